@@ -1,0 +1,45 @@
+"""One exception per thing that a user can fix."""
+
+
+class Error(Exception):
+    """The base of every fault that a caller can cause."""
+
+
+class OptionError(Error, ValueError):
+    """An option is out of range, or does not apply to the method or to the other options."""
+
+
+class ImageError(Error, ValueError):
+    """An image is unreadable or damaged, or of a shape or type that cannot be coded."""
+
+
+class LimitError(Error):
+    """The input is larger than a stated limit."""
+
+
+class TargetError(Error):
+    """The model cannot reach the requested quality or size on this image."""
+
+
+class DamagedFileError(Error):
+    """The bytes are not an intact container."""
+
+
+class NewerFormatError(Error):
+    """The container or model needs a later release of imgcomp."""
+
+
+class MissingModelError(Error):
+    """The model that is needed was not given and cannot be found."""
+
+
+class WrongModelError(Error):
+    """The given model is not the one that the file was encoded with."""
+
+
+class DamagedModelError(Error):
+    """The bytes are not an intact model."""
+
+
+class OutputError(Error):
+    """An output cannot be written as asked."""

@@ -1,0 +1,1 @@
+"""The container and the model file, as docs/format.md specifies them."""

@@ -1,0 +1,89 @@
+"""The small pieces that formats are made of: varints, runs of parts, and bit fields."""
+
+from collections.abc import Sequence
+
+from imgcomp.errors import DamagedFileError
+
+Buffer = bytes | memoryview
+
+
+def varint(value: int) -> bytes:
+    """Seven bits a byte, lowest first; the top bit says that more follow."""
+    data = bytearray()
+    while value > 127:
+        data.append(value & 127 | 128)
+        value >>= 7
+    data.append(value)
+    return bytes(data)
+
+
+def join_parts(parts: Sequence[Buffer]) -> bytes:
+    """Each part after its length, but for the last, which runs to the end."""
+    sized = [piece for part in parts[:-1] for piece in (varint(len(part)), part)]
+    return b"".join([*sized, *parts[-1:]])
+
+
+class ByteReader:
+    def __init__(self, data: Buffer) -> None:
+        self._data = memoryview(data)
+        self._position = 0
+
+    def take(self, count: int) -> memoryview:
+        start, self._position = self._position, self._position + count
+        if self._position > len(self._data):
+            raise DamagedFileError("the file is damaged: a field runs past its end")
+        return self._data[start : self._position]
+
+    def varint(self) -> int:
+        value = 0
+        for shift in range(0, 63, 7):
+            byte = self.take(1)[0]
+            value |= (byte & 127) << shift
+            if byte < 128:
+                return value
+        raise DamagedFileError("the file is damaged: a number is too long")
+
+    def rest(self) -> memoryview:
+        return self.take(len(self._data) - self._position)
+
+    def parts(self, count: int) -> list[memoryview]:
+        """Undo `join_parts`."""
+        return [*(self.take(self.varint()) for _ in range(count - 1)), self.rest()]
+
+
+class BitWriter:
+    """Packs fields from the lowest bit of each byte up."""
+
+    def __init__(self) -> None:
+        self._bits = 0
+        self._count = 0
+
+    def put(self, value: int, width: int) -> None:
+        """Append the low `width` bits of `value`, so a negative one as two's complement."""
+        self._bits |= (int(value) & ((1 << width) - 1)) << self._count
+        self._count += width
+
+    def to_bytes(self) -> bytes:
+        return self._bits.to_bytes((self._count + 7) // 8, "little")
+
+
+class BitReader:
+    """Takes from `source` only the bytes that it needs, so byte fields may follow."""
+
+    def __init__(self, source: ByteReader) -> None:
+        self.source = source
+        self._bits = 0
+        self._count = 0
+
+    def get(self, width: int) -> int:
+        while self._count < width:
+            self._bits |= self.source.take(1)[0] << self._count
+            self._count += 8
+        value = self._bits & ((1 << width) - 1)
+        self._bits >>= width
+        self._count -= width
+        return value
+
+    def get_signed(self, width: int) -> int:
+        value = self.get(width)
+        return value - (value >> (width - 1) << width)

@@ -1,0 +1,89 @@
+"""The head of the pixel section: the array's shape and type, and the model that it needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from imgcomp.errors import DamagedFileError, ImageError, LimitError, NewerFormatError
+from imgcomp.formats.fields import ByteReader, varint
+from imgcomp.formats.model import ID_BYTES
+
+SAMPLE_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.int16))
+MAX_CHANNELS = 65535
+_SAMPLES_PER_ALLOWED_PIXEL = 4  # so that a header cannot dodge the limit with many channels
+_NEEDS_MODEL = 0x10
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`shape` is (H, W), (H, W, C) or (pages, H, W, C)."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __post_init__(self) -> None:
+        if self.dtype not in SAMPLE_TYPES:
+            raise ImageError(f"samples must be uint8, uint16 or int16, not {self.dtype}")
+        if not 2 <= len(self.shape) <= 4 or min(self.shape) < 1:
+            raise ImageError(
+                f"pixels must be (H, W), (H, W, C) or (pages, H, W, C), none 0, not {self.shape}"
+            )
+        if self.channels > MAX_CHANNELS:
+            raise LimitError(f"{self.channels} channels are more than the {MAX_CHANNELS} allowed")
+
+    @property
+    def pages(self) -> int:
+        return self.shape[0] if len(self.shape) == 4 else 1
+
+    @property
+    def page_shape(self) -> tuple[int, int, int]:
+        height, width, channels = (*self.shape, 1)[:3] if len(self.shape) < 4 else self.shape[1:]
+        return height, width, channels
+
+    @property
+    def height(self) -> int:
+        return self.page_shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.page_shape[1]
+
+    @property
+    def channels(self) -> int:
+        return self.page_shape[2]
+
+    @property
+    def pixels(self) -> int:
+        return self.pages * self.height * self.width
+
+    @property
+    def raw_bytes(self) -> int:
+        return self.pixels * self.channels * self.dtype.itemsize
+
+    def check_limit(self, max_pixels: int) -> None:
+        height, width, channels = self.page_shape
+        if height * width * max(channels / _SAMPLES_PER_ALLOWED_PIXEL, 1) > max_pixels:
+            raise LimitError(
+                f"a page of {width}×{height}×{channels} is over the limit of {max_pixels:,} "
+                "pixels; raise --max-pixels to allow it"
+            )
+
+
+def write_layout(layout: Layout, model_id: str | None) -> bytes:
+    form = SAMPLE_TYPES.index(layout.dtype) | (len(layout.shape) - 2) << 2
+    form |= _NEEDS_MODEL if model_id else 0
+    return b"".join([bytes([form]), *map(varint, layout.shape), bytes.fromhex(model_id or "")])
+
+
+def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
+    """Return the layout, and the id of the model if decoding needs one."""
+    form = reader.take(1)[0]
+    sample_type, extra_axes = form & 3, form >> 2 & 3
+    if form >= 2 * _NEEDS_MODEL or sample_type >= len(SAMPLE_TYPES):
+        raise NewerFormatError("the file holds an unknown kind of pixels; upgrade imgcomp")
+    shape = tuple(reader.varint() for _ in range(2 + extra_axes))
+    try:
+        layout = Layout(shape, SAMPLE_TYPES[sample_type])
+    except ImageError as error:
+        raise DamagedFileError(f"the file is damaged: {error}") from error
+    return layout, reader.take(ID_BYTES).hex() if form & _NEEDS_MODEL else None

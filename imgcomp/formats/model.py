@@ -1,0 +1,161 @@
+"""The `.imgm` model file: named integer arrays, identified by a hash of their contents."""
+
+import hashlib
+import json
+import math
+import os
+import zlib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from imgcomp.atomic import atomic_output
+from imgcomp.errors import DamagedFileError, DamagedModelError, MissingModelError, NewerFormatError
+from imgcomp.formats.fields import Buffer, ByteReader, join_parts
+
+MAGIC = b"\x8dIMGM"
+VERSION = 1
+ID_BYTES = 4
+MAX_BYTES = 1 << 28  # unpacked; bounds what a crafted model can make us allocate
+_ARRAY_TYPES = {"uint8": "<u1", "int8": "<i1", "uint16": "<u2", "int16": "<i2", "int32": "<i4"}
+
+
+class Model:
+    """A trained codec. Immutable, so one model serves any number of threads.
+
+    `method` names the learner and `kind` the coder that reads `arrays`. `notes` describe the
+    training; they take no part in coding or in the id.
+    """
+
+    def __init__(
+        self,
+        method: str,
+        kind: str,
+        arrays: Mapping[str, np.ndarray],
+        notes: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.method = method
+        self.kind = kind
+        self.arrays = MappingProxyType({name: _frozen(arrays[name]) for name in sorted(arrays)})
+        self.notes = dict(notes or {})
+
+    @cached_property
+    def id(self) -> str:
+        """The content hash by which a container names this model."""
+        return hashlib.sha256(self._contents()).digest()[:ID_BYTES].hex()
+
+    def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
+        """The named array, checked, since kernels trust their shapes. None allows any length."""
+        found = self.arrays.get(name)
+        self.require(
+            found is not None
+            and found.dtype == dtype
+            and found.ndim == len(shape)
+            and all(want in (None, have) for want, have in zip(shape, found.shape, strict=True)),
+            name,
+        )
+        return self.arrays[name]
+
+    def number(self, name: str, low: int, high: int) -> int:
+        value = int(self.array(name, np.int32))
+        self.require(low <= value <= high, name)
+        return value
+
+    def require(self, condition: object, name: str) -> None:
+        if not condition:
+            raise DamagedModelError(f"the model is damaged: {name} is missing or invalid")
+
+    def to_bytes(self) -> bytes:
+        return _file_bytes(self._packed_contents, self.notes)
+
+    def to_embedded_bytes(self) -> bytes:
+        """The model file without its notes."""
+        return _file_bytes(self._packed_contents, {})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with atomic_output(Path(path)) as file:
+            file.write(self.to_bytes())
+
+    @cached_property
+    def _packed_contents(self) -> bytes:
+        return zlib.compress(self._contents())
+
+    def _contents(self) -> bytes:
+        index = [[name, array.dtype.name, array.shape] for name, array in self.arrays.items()]
+        head = _canonical_json({"arrays": index, "kind": self.kind, "method": self.method})
+        return join_parts([head, b"".join(map(_byte_planes, self.arrays.values()))])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.method, self.kind, dict(self.arrays), self.notes)
+
+    def __repr__(self) -> str:
+        return f"<imgcomp.Model {self.method} {self.id}>"
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` or `imgcomp train` wrote."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(len(MAGIC))
+            data += file.read() if data == MAGIC else b""
+    except (OSError, TypeError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise MissingModelError(f"cannot read the model {path}: {reason}") from error
+    try:
+        return read_model(data)
+    except DamagedModelError as error:
+        raise DamagedModelError(f"{path}: {error}") from error
+
+
+def read_model(data: Buffer) -> Model:
+    view = memoryview(data)
+    if view[: len(MAGIC)] != MAGIC:
+        raise DamagedModelError("not an imgcomp model")
+    if zlib.crc32(view[:-4]) != int.from_bytes(view[-4:], "little"):
+        raise DamagedModelError("the model is damaged or cut short: its checksum does not match")
+    try:
+        reader = ByteReader(view[len(MAGIC) : -4])
+        if (version := reader.take(1)[0]) != VERSION:
+            raise NewerFormatError(f"the model has format version {version}; upgrade imgcomp")
+        notes, packed = reader.parts(2)
+        head, values = ByteReader(zlib.decompressobj().decompress(packed, MAX_BYTES)).parts(2)
+        index = json.loads(bytes(head))
+        source = ByteReader(values)
+        arrays = {str(name): _read_array(source, *form) for name, *form in index["arrays"]}
+        return Model(str(index["method"]), str(index["kind"]), arrays, json.loads(bytes(notes)))
+    except (DamagedFileError, zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DamagedModelError("the model is damaged: its contents are malformed") from error
+
+
+def _file_bytes(packed_contents: bytes, notes: Mapping[str, Any]) -> bytes:
+    body = MAGIC + bytes([VERSION]) + join_parts([_canonical_json(notes), packed_contents])
+    return body + zlib.crc32(body).to_bytes(4, "little")
+
+
+def _canonical_json(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _byte_planes(array: np.ndarray) -> bytes:
+    """All the low bytes, then the next: high bytes repeat, so they compress well together."""
+    little = array.astype(_ARRAY_TYPES[array.dtype.name]).reshape(-1, 1)
+    return little.view(np.uint8).T.tobytes()
+
+
+def _read_array(source: ByteReader, type_name: str, shape: list[int]) -> np.ndarray:
+    dtype = np.dtype(_ARRAY_TYPES[type_name])
+    if not all(type(length) is int and 0 <= length <= MAX_BYTES for length in shape):
+        raise ValueError(shape)
+    planes = np.frombuffer(source.take(math.prod(shape) * dtype.itemsize), np.uint8)
+    interleaved = np.stack(np.split(planes, dtype.itemsize), axis=1)
+    return interleaved.view(dtype).reshape(shape)
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    copy = np.array(array, order="C")
+    copy.flags.writeable = False
+    return copy

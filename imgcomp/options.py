@@ -1,0 +1,168 @@
+"""The options of training and encoding, checked once for the command line and the library."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from imgcomp.errors import OptionError
+
+BLOCK_METHODS = ("pca", "gha", "kmeans", "som", "autoencoder")
+METHODS = ("mixture", *BLOCK_METHODS)
+DEFAULT_METHOD = "mixture"
+TUNINGS = ("psnr", "perceptual")
+DEFAULT_QUALITY = 70
+DEFAULT_EFFORT = 3
+DEFAULT_BLOCK_SIZE = 8
+DEFAULT_MAX_PIXELS = 10**9
+MAX_CODEBOOK_SIZE = 4096
+
+_TARGETS = ("quality", "psnr", "bpp", "ratio", "max_error", "lossless")
+_METHODS_THAT_TAKE = {
+    "components": ("pca", "gha", "autoencoder"),
+    "codebook_size": ("kmeans", "som"),
+    "block_size": BLOCK_METHODS,
+    "epochs": ("mixture", "gha", "kmeans", "som", "autoencoder"),
+    "learning_rate": ("mixture", "gha", "som", "autoencoder"),
+    "fixed_rate": BLOCK_METHODS,
+    "effort": ("mixture",),
+    "tune": ("mixture",),
+}
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    """What to learn. None leaves the choice to the method."""
+
+    method: str = DEFAULT_METHOD
+    components: int | None = None
+    codebook_size: int | None = None
+    block_size: int | None = None
+    epochs: int | None = None
+    learning_rate: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_choice("method", self.method, METHODS)
+        _check_applies(self, self.method)
+        check_whole("block_size", self.block_size, 4, 32)
+        check_whole("components", self.components, 1, (self.block_size or DEFAULT_BLOCK_SIZE) ** 2)
+        check_whole("codebook_size", self.codebook_size, 2, MAX_CODEBOOK_SIZE)
+        check_whole("epochs", self.epochs, 1, 10**6)
+        check_whole("seed", self.seed, 0, 2**63 - 1)
+        check_positive("learning_rate", self.learning_rate, 1)
+
+
+@dataclass(frozen=True)
+class EncodeOptions:
+    """How to encode. With no target, 8-bit images get quality 70 and deeper ones stay exact."""
+
+    quality: float | None = None
+    psnr: float | None = None
+    bpp: float | None = None
+    ratio: float | None = None
+    max_error: int | None = None
+    lossless: bool = False
+    fixed_rate: bool = False
+    effort: int | None = None
+    tune: str | None = None
+    peak: int | None = None
+    embed_model: bool = False
+
+    def __post_init__(self) -> None:
+        targets = [_flag(name) for name in _TARGETS if _is_given(getattr(self, name))]
+        if len(targets) > 1:
+            raise OptionError(f"give one target, not {' and '.join(targets)}")
+        if self.quality is not None and not _is_within(self.quality, Real, 0, 100):
+            raise OptionError(f"--quality must be from 0 to 100, not {self.quality!r}")
+        for name in ("psnr", "bpp", "ratio"):
+            check_positive(name, getattr(self, name), 10**9)
+        check_whole("max_error", self.max_error, 0, 65535)
+        check_whole("effort", self.effort, 1, 5)
+        check_whole("peak", self.peak, 1, 65535)
+        if self.tune is not None:
+            _check_choice("tune", self.tune, TUNINGS)
+        if self.fixed_rate and self.error_bound is not None:
+            raise OptionError(f"--fixed-rate cannot promise {targets[0]}")
+
+    @property
+    def error_bound(self) -> int | None:
+        """The limit on every sample's error, if one was asked for."""
+        return 0 if self.lossless else self.max_error
+
+    @property
+    def targets_size(self) -> bool:
+        return self.bpp is not None or self.ratio is not None or self.fixed_rate
+
+    def check_method(self, method: str) -> None:
+        _check_applies(self, method)
+
+
+def train_options(given: Mapping[str, Any]) -> TrainOptions:
+    _check_known(given, _names(TrainOptions))
+    return TrainOptions(**given)
+
+
+def encode_options(given: Mapping[str, Any]) -> tuple[EncodeOptions, TrainOptions | None]:
+    """Split `encode`'s options into its own and, with `method`, those for learning from the image.
+
+    Options that are None count as not given.
+    """
+    _check_known(given, _names(EncodeOptions) | _names(TrainOptions))
+    given = {name: value for name, value in given.items() if value is not None}
+    learning = {name: given[name] for name in sorted(given.keys() & _names(TrainOptions))}
+    options = EncodeOptions(**{name: given[name] for name in given.keys() - learning.keys()})
+    if not learning:
+        return options, None
+    if "method" not in learning:
+        raise OptionError(f"{_flag(next(iter(learning)))} needs --method")
+    training = TrainOptions(**learning)
+    options.check_method(training.method)
+    return options, training
+
+
+def check_whole(name: str, value: object, low: int, high: int) -> None:
+    if value is not None and not _is_within(value, Integral, low, high):
+        raise OptionError(
+            f"{_flag(name)} must be a whole number from {low} to {high}, not {value!r}"
+        )
+
+
+def check_positive(name: str, value: object, high: float) -> None:
+    if value is not None and not _is_within(value, Real, math.ulp(0), high):
+        raise OptionError(f"{_flag(name)} must be above 0 and at most {high}, not {value!r}")
+
+
+def _is_within(value: Any, kind: type, low: float, high: float) -> bool:
+    return not isinstance(value, bool) and isinstance(value, kind) and low <= value <= high  # type: ignore[operator]
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise OptionError(f"{_flag(name)} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _check_applies(options: TrainOptions | EncodeOptions, method: str) -> None:
+    for name, methods in _METHODS_THAT_TAKE.items():
+        if _is_given(getattr(options, name, None)) and method not in methods:
+            raise OptionError(
+                f"{_flag(name)} does not apply to {method}, only to {', '.join(methods)}"
+            )
+
+
+def _check_known(given: Mapping[str, Any], known: set[str]) -> None:
+    if unknown := given.keys() - known:
+        raise OptionError(f"unknown option {min(unknown)!r}")
+
+
+def _names(options: type) -> set[str]:
+    return {field.name for field in fields(options)}
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

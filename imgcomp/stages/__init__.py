@@ -1,0 +1,1 @@
+"""The stages that every method shares: colour, blocks, steps and entropy coding."""
