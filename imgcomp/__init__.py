@@ -1,3 +1,58 @@
 """Learn an image codec from your own images, and compress them with it."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from imgcomp.errors import (
+    DamagedFileError,
+    DamagedModelError,
+    Error,
+    ImageError,
+    LimitError,
+    MissingModelError,
+    NewerFormatError,
+    OptionError,
+    OutputError,
+    TargetError,
+    WrongModelError,
+)
+
+if TYPE_CHECKING:
+    from imgcomp.api import decode, encode, train
+    from imgcomp.formats.model import Model, load_model
+
 __version__ = "0.1.0"
+__all__ = [
+    "DamagedFileError",
+    "DamagedModelError",
+    "Error",
+    "ImageError",
+    "LimitError",
+    "MissingModelError",
+    "Model",
+    "NewerFormatError",
+    "OptionError",
+    "OutputError",
+    "TargetError",
+    "WrongModelError",
+    "decode",
+    "encode",
+    "load_model",
+    "train",
+]
+
+# Loaded on first use, so that the command line starts without numpy and numba.
+_HOMES = {
+    "decode": "imgcomp.api",
+    "encode": "imgcomp.api",
+    "train": "imgcomp.api",
+    "Model": "imgcomp.formats.model",
+    "load_model": "imgcomp.formats.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'imgcomp' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+    return value

@@ -10,11 +10,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
+
+from imgcomp.kernels.jit import inline
 
 Vector = Any  # in kernel signatures
 _INT32 = ir.IntType(32)
@@ -212,6 +215,20 @@ def take(typing: Any, vector: Any, start: Any, stride: Any, lanes: Any) -> Any:
 
 
 @_operation
+def interleave(typing: Any, vector: Any, runs: Any, length: Any) -> Any:
+    """The first `runs` runs of `length` lanes, dealt together: abc abc from aa bb cc."""
+    if not all(isinstance(number, types.IntegerLiteral) for number in (runs, length)):
+        return None
+    count, size = runs.literal_value, length.literal_value
+    picked = [run * size + lane for lane in range(size) for run in range(count)]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _shuffle(builder, values[0], values[0], picked)
+
+    return VectorType(vector.dtype, len(picked))(vector, runs, length), generate
+
+
+@_operation
 def join(typing: Any, first: Any, second: Any) -> Any:
     """Two vectors of one type, end to end."""
 
@@ -313,6 +330,22 @@ def _lanewise(combine: Callable[[Any, VectorType, Any, Any], Any]) -> Any:
 
 minimum = _lanewise(lambda builder, kind, a, b: builder.select(_less(builder, kind, a, b), a, b))
 maximum = _lanewise(lambda builder, kind, a, b: builder.select(_less(builder, kind, b, a), a, b))
+
+
+@inline
+def clamp(vector: Vector, low: float, high: float) -> Vector:
+    return minimum(maximum(vector, low), high)
+
+
+@inline
+def absolute(vector: Vector) -> Vector:
+    return maximum(vector, 0 - vector)
+
+
+@inline
+def saturate(vector: Vector) -> Vector:
+    """int32 lanes as the nearest int16."""
+    return convert(clamp(vector, -32768, 32767), np.int16)
 
 
 def _reduction(combine: Callable[[Any, VectorType, Any, Any], Any]) -> Any:

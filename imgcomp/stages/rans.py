@@ -136,3 +136,10 @@ def code_symbol(stream: Stream, bounds: np.ndarray, value: int | None) -> int:
         return symbol
     put(stream, np.int64(bounds[value]), np.int64(bounds[value + 1] - bounds[value]))
     return value
+
+
+@inline
+def moved(stream: Stream, cursor: np.ndarray) -> Stream:
+    """The stream with its cursor copied to `cursor`. On the stack, that can live in registers."""
+    cursor[0], cursor[1] = stream.cursor[0], stream.cursor[1]
+    return Stream(stream.words, cursor)

@@ -1,0 +1,1 @@
+"""Pages and a model to a container, and back."""

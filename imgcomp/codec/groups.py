@@ -1,0 +1,120 @@
+"""A page as groups of channels, each coded with loss or within a bound."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from imgcomp.channels import Channels
+from imgcomp.codec.outliers import encode_outliers, restore_outliers
+from imgcomp.coders.protocol import Coder
+from imgcomp.errors import DamagedFileError, NewerFormatError
+from imgcomp.formats.fields import BitReader, BitWriter, Buffer, ByteReader, join_parts, varint
+from imgcomp.options import EncodeOptions
+from imgcomp.stages.colour import read_colour_map
+from imgcomp.stages.picture import lossy_groups, new_picture
+from imgcomp.stages.steps import COARSEST_CODE, CODES_PER_OCTAVE
+
+_MODE_BITS = 2
+_BOUNDED, _LOSSY, _PATCHED = range(3)
+
+# Takes the step code for data that fills its range, and returns the coded page or group.
+StepEncoder = Callable[[int], bytes]
+
+
+def encode_bounded_page(page: np.ndarray, channels: Channels, bound: int, threads: int) -> bytes:
+    """Every sample within `bound`, and alpha exact."""
+    colours = page.shape[2] - channels.alpha
+    groups = [(page[:, :, :colours], bound), (page[:, :, colours:], 0)]
+    groups = [(pixels, limit) for pixels, limit in groups if pixels.size]
+    return _join_groups(
+        [pixels.shape[2] for pixels, _ in groups],
+        [_encode_bounded(pixels, limit, threads) for pixels, limit in groups],
+    )
+
+
+def lossy_page_encoder(
+    page: np.ndarray, channels: Channels, coder: Coder, options: EncodeOptions, threads: int
+) -> StepEncoder:
+    groups = [page[:, :, group] for group in lossy_groups(page, channels)]
+    encoders = [_lossy_encoder(pixels, coder, options, threads) for pixels in groups]
+    counts = [pixels.shape[2] for pixels in groups] + [1] * channels.alpha
+    alpha = [_encode_bounded(page[:, :, -1:], 0, threads)] if channels.alpha else []
+    return lambda code: _join_groups(counts, [*(encode(code) for encode in encoders), *alpha])
+
+
+def decode_page(data: Buffer, coder: Coder | None, out: np.ndarray, threads: int) -> None:
+    reader = ByteReader(data)
+    edges = [0]
+    while (left := out.shape[2] - edges[-1]) > 0:
+        count = reader.varint() if left > 1 else 1
+        if not 1 <= count <= left:
+            raise DamagedFileError("the file is damaged: its channels do not add up")
+        edges.append(edges[-1] + count)
+    for first, end, part in zip(edges, edges[1:], reader.parts(len(edges) - 1), strict=False):
+        _decode_group(BitReader(ByteReader(part)), coder, out[:, :, first:end], threads)
+
+
+def _join_groups(counts: list[int], groups: list[bytes]) -> bytes:
+    stated = counts[:-1] if counts[-1] == 1 else counts  # one channel left needs no count
+    return b"".join(map(varint, stated)) + join_parts(groups)
+
+
+def _encode_bounded(pixels: np.ndarray, bound: int, threads: int) -> bytes:
+    from imgcomp.coders.bounded import encode_bounded
+
+    header = BitWriter()
+    header.put(_BOUNDED, _MODE_BITS)
+    header.put(bound.bit_length(), 5)
+    header.put(bound, bound.bit_length())
+    return header.to_bytes() + encode_bounded(pixels, bound, threads=threads)
+
+
+def _lossy_encoder(
+    pixels: np.ndarray, coder: Coder, options: EncodeOptions, threads: int
+) -> StepEncoder:
+    if (pixels[-1, -1] == pixels[0, 0]).all() and _is_flat(pixels):
+        exact = _encode_bounded(pixels, 0, threads)
+        return lambda code: exact
+    picture = new_picture(pixels)
+    encode_planes = coder.encoder(picture, options, threads)
+    outliers = encode_outliers(pixels, picture.colour)
+    offset = round(CODES_PER_OCTAVE * math.log2(picture.spread))
+
+    def encode(code: int) -> bytes:
+        header = BitWriter()
+        header.put(_LOSSY, _MODE_BITS)
+        picture.colour.write(header, pixels.dtype)
+        body = encode_planes(min(max(code + offset, coder.finest_code), COARSEST_CODE), header)
+        coded = header.to_bytes() + body
+        return bytes([_PATCHED]) + join_parts([outliers, coded]) if outliers else coded
+
+    return encode
+
+
+def _decode_group(header: BitReader, coder: Coder | None, out: np.ndarray, threads: int) -> None:
+    mode, outliers = header.get(_MODE_BITS), None
+    if mode == _PATCHED:
+        outliers, coded = header.source.parts(2)
+        header = BitReader(ByteReader(coded))
+        mode = header.get(_MODE_BITS)
+    if mode == _BOUNDED:
+        from imgcomp.coders.bounded import decode_bounded
+
+        bound = header.get(header.get(5))
+        if bound > 0xFFFF:
+            raise DamagedFileError("the file is damaged: its error bound is out of range")
+        decode_bounded(header.source.rest(), out, bound, threads=threads)
+    elif mode != _LOSSY:
+        raise NewerFormatError("the file uses an unknown way of coding; upgrade imgcomp")
+    elif coder is None:
+        raise DamagedFileError("the file is damaged: it needs a model but names none")
+    else:
+        colour = read_colour_map(header, out.shape[2], out.dtype)
+        coder.decode(header, colour, out, threads)
+    if outliers is not None:
+        restore_outliers(outliers, out)
+
+
+def _is_flat(pixels: np.ndarray) -> bool:
+    return all((row == pixels[0, 0]).all() for row in pixels)

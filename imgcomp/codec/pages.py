@@ -1,0 +1,147 @@
+"""Pages of pixels to a container, and back."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from imgcomp.channels import Channels, usual_channels
+from imgcomp.codec.builtin import builtin_model, is_builtin
+from imgcomp.codec.coders import coder_for
+from imgcomp.codec.groups import decode_page, encode_bounded_page
+from imgcomp.codec.targets import PageEncoder
+from imgcomp.errors import (
+    DamagedFileError,
+    MissingModelError,
+    OptionError,
+    TargetError,
+    WrongModelError,
+)
+from imgcomp.formats.container import Section, Sections, write_container
+from imgcomp.formats.fields import ByteReader, join_parts, varint
+from imgcomp.formats.layout import Layout, read_layout, write_layout
+from imgcomp.formats.model import Model, read_model
+from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, TrainOptions
+
+_ESTIMATE_SIDE = 96
+
+
+def encode_pages(
+    pages: Iterable[np.ndarray],
+    layout: Layout,
+    model: Model | None,
+    options: EncodeOptions,
+    *,
+    training: TrainOptions | None = None,
+    channels: Channels | None = None,
+    sections: Sections | None = None,
+    threads: int = 1,
+) -> bytes:
+    """The whole container for (H, W, C) `pages`, with `sections` counted in any size target.
+
+    With `training`, a model is learned from the pages themselves and embedded.
+    """
+    if model is not None and training is not None:
+        raise OptionError("give a model or --method, not both")
+    origin = model or training
+    options.check_method(origin.method if origin else DEFAULT_METHOD)
+    channels = channels or usual_channels(layout.channels)
+    extra = dict(sections or {})
+
+    def container(parts: list[bytes], model_id: str | None) -> bytes:
+        pixels = write_layout(layout, model_id) + join_parts(parts)
+        return write_container({**extra, Section.PIXELS: pixels})
+
+    if (bound := _error_bound(options, layout)) is not None:
+        return container([encode_bounded_page(p, channels, bound, threads) for p in pages], None)
+    if training is not None:
+        from imgcomp.training import train_model
+
+        pages = list(pages)
+        colours = layout.channels - channels.alpha
+        model = train_model((page[:, :, :colours] for page in pages), training, threads=threads)
+    model = model or builtin_model()
+    if training is not None or options.embed_model:
+        extra[Section.MODEL] = model.to_embedded_bytes()
+    encoders = (PageEncoder(page, channels, coder_for(model), options, threads) for page in pages)
+    if options.psnr is not None:
+        return container([encoder.at_psnr(options.psnr) for encoder in encoders], model.id)
+    if (cap := _size_cap(options, layout)) is None:
+        return container([encoder.at_quality() for encoder in encoders], model.id)
+    overhead = len(container([], model.id)) + (layout.pages - 1) * len(varint(cap))
+    room = (cap - overhead) // layout.pages
+    parts = [encoder.within(room, overhead / layout.pages) for encoder in encoders]
+    if len(data := container(parts, model.id)) > cap:
+        raise TargetError(
+            f"the smallest file that this model can make is {len(data):,} bytes "
+            f"({len(data) * 8 / layout.pixels:.3g} bpp, ratio {layout.raw_bytes / len(data):.3g})"
+            f", and the target allows {cap:,}"
+        )
+    return data
+
+
+def decode_pages(
+    sections: Sections,
+    model: Model | None,
+    *,
+    threads: int = 1,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+) -> Iterator[np.ndarray]:
+    """The (H, W, C) pages of a container. The header and the model are checked at once."""
+    reader = ByteReader(sections[Section.PIXELS])
+    layout, model_id = read_layout(reader)
+    layout.check_limit(max_pixels)
+    coder = coder_for(_find_model(model_id, sections, model)) if model_id else None
+
+    def decode(part: memoryview) -> np.ndarray:
+        page = np.empty(layout.page_shape, layout.dtype)
+        decode_page(part, coder, page, threads)
+        return page
+
+    return map(decode, reader.parts(layout.pages))
+
+
+def estimate_exact_bytes(page: np.ndarray) -> int:
+    """About the size of lossless coding, from a mosaic of crops spread over the page."""
+    height, width, count = page.shape
+    sample = page[_spread_runs(height)][:, _spread_runs(width)]
+    size = len(encode_bounded_page(sample, Channels(count == 3, False), 0, 1))
+    return round(size * page.size / sample.size)
+
+
+def _spread_runs(length: int) -> np.ndarray:
+    if length <= _ESTIMATE_SIDE:
+        return np.arange(length)
+    run = _ESTIMATE_SIDE // 4
+    starts = (np.arange(4) * 2 + 1) * length // 8 - run // 2
+    return (starts[:, None] + np.arange(run)).ravel()
+
+
+def _error_bound(options: EncodeOptions, layout: Layout) -> int | None:
+    has_target = options.targets_size or options.quality is not None or options.psnr is not None
+    if options.error_bound is None and layout.dtype != np.uint8 and not has_target:
+        return 0
+    return None if options.error_bound is None else int(options.error_bound)
+
+
+def _size_cap(options: EncodeOptions, layout: Layout) -> int | None:
+    if options.bpp is not None:
+        return math.floor(options.bpp * layout.pixels / 8)
+    if options.ratio is not None:
+        return math.floor(min(layout.raw_bytes / options.ratio, 2.0**60))
+    return None
+
+
+def _find_model(model_id: str, sections: Sections, given: Model | None) -> Model:
+    if given is not None and given.id == model_id:
+        return given
+    if Section.MODEL in sections:
+        embedded = read_model(sections[Section.MODEL])
+        if embedded.id != model_id:
+            raise DamagedFileError("the file is damaged: it embeds another model than it names")
+        return embedded
+    if is_builtin(model_id):
+        return builtin_model(model_id)
+    if given is None:
+        raise MissingModelError(f"the file needs the model {model_id}, which was not given")
+    raise WrongModelError(f"the file needs the model {model_id}, not {given.id}")

@@ -1,0 +1,78 @@
+"""How close decoded pixels are to their source."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from imgcomp.channels import Channels
+from imgcomp.kernels.jit import kernel
+from imgcomp.threads import spans
+
+_SAMPLES_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    squared_error: int
+    samples: int
+    max_error: int
+    peak: int
+
+    @property
+    def psnr(self) -> float | None:
+        """None when exact."""
+        if self.squared_error == 0:
+            return None
+        return 10 * math.log10(self.peak**2 * self.samples / self.squared_error)
+
+    def __add__(self, other: "Fidelity") -> "Fidelity":
+        return Fidelity(
+            self.squared_error + other.squared_error,
+            self.samples + other.samples,
+            max(self.max_error, other.max_error),
+            max(self.peak, other.peak),
+        )
+
+
+def compare(
+    original: np.ndarray, decoded: np.ndarray, channels: Channels, peak: int | None
+) -> Fidelity:
+    """Of two (H, W, C) pages. Alpha counts only towards the largest error."""
+    count = original.shape[2] - channels.alpha
+    squared_error, max_error = _errors(original[:, :, :count], decoded[:, :, :count])
+    if channels.alpha:
+        max_error = max(max_error, _errors(original[:, :, count:], decoded[:, :, count:])[1])
+    colours = original[:, :, :count]
+    return Fidelity(squared_error, colours.size, max_error, peak_of(colours, peak))
+
+
+def peak_of(samples: np.ndarray, given: int | None) -> int:
+    """255 for 8 bits. Else `given`, or the 2ⁿ − 1 that covers all but the outermost 0.01%."""
+    if samples.dtype == np.uint8:
+        return 255
+    if given is not None:
+        return given
+    values = samples.flatten()
+    spared = len(values) // 10_000
+    values.partition([spared, len(values) - 1 - spared])
+    span = int(values[-1 - spared]) - min(int(values[spared]), 0)
+    return max(255, (1 << max(span, 0).bit_length()) - 1)
+
+
+def _errors(original: np.ndarray, decoded: np.ndarray) -> tuple[int, int]:
+    squared = largest = 0
+    for rows in spans(len(original), _SAMPLES_AT_ONCE // max(original[0].size, 1) + 1):
+        differences = np.subtract(original[rows], decoded[rows], dtype=np.int32, order="C")
+        part, worst = _sum_squares(differences.ravel())
+        squared, largest = squared + part, max(largest, worst)
+    return squared, largest
+
+
+@kernel
+def _sum_squares(differences: np.ndarray) -> tuple[int, int]:
+    squared, largest = 0, np.int32(0)
+    for index in range(len(differences)):
+        squared += differences[index] * differences[index]
+        largest = max(largest, np.int32(abs(differences[index])))
+    return squared, largest

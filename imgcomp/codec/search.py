@@ -1,0 +1,56 @@
+"""Find the step at which an encoder just meets a target."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+_MOST_FREE_TRIALS = 6  # after these, bisection bounds the rest
+_LONGEST_JUMP = 1024
+
+
+class Trial(NamedTuple):
+    setting: int
+    margin: float  # by how much the target is met; negative when it is missed
+    data: bytes
+
+
+def just_meet(
+    attempt: Callable[[int], Trial], start: int, limits: range, slope: float, tolerance: float
+) -> Trial:
+    """A trial whose margin is from 0 to `tolerance`, or else the nearest to that.
+
+    `slope` is the usual change of margin for a setting higher by one. If no setting within
+    `limits` meets the target, the result has a negative margin and is the best that was seen.
+    """
+    lowest, highest = limits[0], limits[-1]
+    setting = min(max(start, lowest), highest)
+    trials: list[Trial] = []
+    while True:
+        trial = attempt(setting)
+        trials.append(trial)
+        if 0 <= trial.margin <= tolerance:
+            return trial
+        if (trial.margin < 0) == (slope > 0):
+            lowest = setting + 1
+        else:
+            highest = setting - 1
+        if lowest > highest:
+            met = [trial for trial in trials if trial.margin >= 0]
+            if met:
+                return min(met, key=lambda trial: (trial.margin, len(trial.data)))
+            return max(trials, key=lambda trial: trial.margin)
+        is_bracketed = lowest > limits[0] and highest < limits[-1]
+        if is_bracketed and len(trials) >= _MOST_FREE_TRIALS:
+            setting = (lowest + highest) // 2
+        else:
+            jump = (tolerance / 2 - trial.margin) / _measured_slope(trials, slope)
+            setting += round(min(max(jump, -_LONGEST_JUMP), _LONGEST_JUMP))
+            setting = min(max(setting, lowest), highest)
+
+
+def _measured_slope(trials: list[Trial], usual: float) -> float:
+    """The secant of the last two trials. On a plateau it shrinks, so that jumps grow."""
+    if len(trials) < 2:
+        return usual
+    before, last = trials[-2:]
+    relative = (last.margin - before.margin) / (last.setting - before.setting) / usual
+    return usual * (min(relative, 8) if relative > 4.0 ** -len(trials) else 4.0 ** -len(trials))

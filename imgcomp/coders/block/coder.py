@@ -1,0 +1,98 @@
+"""The entropy-coded form of the block methods, stripe by stripe."""
+
+import numpy as np
+
+from imgcomp.coders.block.codebook import Codebook
+from imgcomp.coders.block.contexts import Grid, Trace, new_grid, read_contexts
+from imgcomp.coders.block.fixed_rate import decode_fixed_rate, fixed_rate_encoder
+from imgcomp.coders.block.means import code_means
+from imgcomp.coders.block.transform import Transform
+from imgcomp.coders.protocol import Encoder
+from imgcomp.formats.fields import BitReader, BitWriter, join_parts
+from imgcomp.formats.model import Model
+from imgcomp.options import EncodeOptions
+from imgcomp.stages import rans
+from imgcomp.stages.blocks import block_grid, cut_blocks, paste_blocks
+from imgcomp.stages.colour import ColourMap, new_planes
+from imgcomp.stages.picture import Picture
+from imgcomp.stages.steps import STEP_CODE_BITS, step_code, step_size
+from imgcomp.threads import map_threads, spans
+
+_STRIPE_PIXELS = 1 << 19
+_FEWEST_STRIPE_BLOCKS = 8
+
+
+class BlockCoder:
+    step_at_quality_50 = 14.5
+
+    def __init__(self, model: Model) -> None:
+        self.size = model.number("block_size", 4, 32)
+        self.details = (Codebook if model.kind == "codebook" else Transform)(model, self.size)
+        self.contexts = read_contexts(model, self.details.components)
+        self.finest_code = step_code(self.size / 32)  # finer, and levels would outgrow tokens
+
+    def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
+        stripes = self._stripes(picture.pixels)
+        if options.fixed_rate:
+            fixed = fixed_rate_encoder(self.details, self.size, picture, stripes, threads)
+
+        def encode(code: int, header: BitWriter) -> bytes:
+            header.put(options.fixed_rate, 1)
+            if options.fixed_rate:
+                return fixed(code, header)
+            header.put(code, STEP_CODE_BITS)
+            return join_parts(map_threads(lambda rows: encode_stripe(rows, code), stripes, threads))
+
+        def encode_stripe(rows: slice, code: int) -> bytes:
+            planes = picture.planes(rows, self.size)
+            return rans.finish(self.encode_planes(planes, step_size(code))[0])
+
+        return encode
+
+    def encode_planes(
+        self, planes: np.ndarray, step: int, traces: tuple[Trace, Trace] | None = None
+    ) -> tuple[rans.Stream, list[Grid]]:
+        """`traces` record what is coded in luma and in chroma."""
+        grids = self._grids(planes)
+        blocks_per_plane = len(grids[0][0].counts)
+        stream = rans.writing(len(planes) * blocks_per_plane * (self.details.symbols_per_block + 2))
+        for index, plane in enumerate(planes):
+            contexts, trace = self.contexts[index > 0], traces[index > 0] if traces else None
+            blocks, means = cut_blocks(plane, self.size)
+            self.details.encode(stream, contexts, step, grids[index], blocks, trace)
+            code_means(stream, contexts, step, self.size, *grids[index], means, trace)
+        return stream, [grid for grid, _ in grids]
+
+    def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:
+        stripes = self._stripes(out)
+        if header.get(1):
+            decode_fixed_rate(self.details, self.size, header, colour, out, stripes, threads)
+            return
+        step = step_size(header.get(STEP_CODE_BITS))
+
+        def decode_stripe(job: tuple[slice, memoryview]) -> None:
+            pixels, stream = out[job[0]], rans.reading(job[1])
+            planes = new_planes(pixels.shape[2], *pixels.shape[:2], self.size)
+            for index, grids in enumerate(self._grids(planes)):
+                contexts = self.contexts[index > 0]
+                blocks = self.details.decode(stream, contexts, step, grids)
+                code_means(stream, contexts, step, self.size, *grids, None, None)
+                paste_blocks(blocks, grids[0].means[:-1], self.size, planes[index])
+            rans.check_finished(stream)
+            colour.to_pixels(planes, pixels)
+
+        parts = header.source.parts(len(stripes))
+        map_threads(decode_stripe, zip(stripes, parts, strict=True), threads)
+
+    def _stripes(self, pixels: np.ndarray) -> list[slice]:
+        height, width, _ = pixels.shape
+        rows = max(_STRIPE_PIXELS // (width * self.size), _FEWEST_STRIPE_BLOCKS)
+        return spans(height, rows * self.size)
+
+    def _grids(self, planes: np.ndarray) -> list[tuple[Grid, Grid]]:
+        """Each plane's grid, with the luma grid that it refers to: an empty one for luma itself."""
+        shape = block_grid(planes, self.size)
+        empty, luma, *chroma = (
+            new_grid(*shape, self.details.components) for _ in range(len(planes) + 1)
+        )
+        return [(luma, empty), *((grid, luma) for grid in chroma)]

@@ -1,0 +1,93 @@
+"""Block means: predicted from the neighbours' means and from the slopes inside the blocks."""
+
+import numpy as np
+
+from imgcomp.coders.block.contexts import (
+    HINTS,
+    MEAN,
+    MEAN_TAPS,
+    Contexts,
+    Grid,
+    Trace,
+    block_table,
+    fineness,
+    neighbours,
+    record,
+)
+from imgcomp.kernels.jit import inline, kernel
+from imgcomp.kernels.vectors import load, pair_products, scratch, total
+from imgcomp.stages.rans import Stream, moved
+from imgcomp.stages.steps import STEP_FRACTION_BITS
+from imgcomp.stages.tokens import MAX_MAGNITUDE, code_integer
+
+TAP_BITS = 10
+_ROUNDING = 104  # of 256: under a half, since smaller levels cost less
+
+
+@kernel
+def code_means(
+    stream: Stream,
+    contexts: Contexts,
+    step: int,
+    size: int,
+    grid: Grid,
+    luma: Grid,
+    source: np.ndarray | None,
+    trace: Trace | None,
+) -> None:
+    """Fill `grid.means`, writing those nearest to `source`, or reading if it is None.
+
+    A mean's step is the components' step over the block's side, as in an orthonormal basis.
+    """
+    local = moved(stream, scratch(2, np.int64))
+    mean_step = max((step << STEP_FRACTION_BITS) // size, 1)  # in 256ths of a plane unit
+    per_step = (1 << 32) // mean_step
+    means, levels = grid.means, grid.mean_levels
+    for row in range((len(means) - 1) // grid.columns):
+        for column in range(grid.columns):
+            block = row * grid.columns + column
+            around = neighbours(grid, row, column)
+            top, left, top_left, top_right = around
+            predicted = _predict(contexts, grid, around, block, mean_step)
+            change = abs(means[top] - means[top_left]) + abs(means[left] - means[top_left])
+            change += abs(means[top] - means[top_right])
+            features = (
+                16,
+                fineness(step),
+                abs(levels[top]) + abs(levels[left]),
+                abs(levels[top_left]) + abs(levels[top_right]),
+                min(change * per_step >> 22, 1023),
+                np.int64(grid.counts[block]),
+                np.int64(grid.energies[block]),
+                grid.energies[top] + grid.energies[left],
+                np.int64(abs(luma.mean_levels[block])),
+            )
+            table = block_table(contexts, MEAN, features)
+            if source is None:
+                level = code_integer(local, contexts.tables.bounds, table, True, None)
+            else:
+                miss = source[block] - predicted
+                level = min(((abs(miss) * per_step >> 16) + _ROUNDING) >> 8, MAX_MAGNITUDE)
+                level = -level if miss < 0 else level
+                code_integer(local, contexts.tables.bounds, table, True, level)
+            record(trace, MEAN, table, level, features)
+            levels[block] = level
+            means[block] = min(max(predicted + ((level * mean_step + 128) >> 8), -32768), 32767)
+    moved(local, stream.cursor)
+
+
+@inline
+def _predict(
+    contexts: Contexts, grid: Grid, around: tuple[int, int, int, int], block: int, mean_step: int
+) -> int:
+    hints = contexts.mean_hints
+    slopes = pair_products(load(grid.levels, block, HINTS), load(hints, 0, HINTS))
+    if around[0] != around[1]:  # the hints were fitted with both neighbours present
+        slopes += pair_products(load(grid.levels, around[0], HINTS), load(hints, 1, HINTS))
+        slopes += pair_products(load(grid.levels, around[1], HINTS), load(hints, 2, HINTS))
+        weighted = total(slopes) * mean_step >> 8
+    else:
+        weighted = 0
+    for tap in range(MEAN_TAPS):
+        weighted += contexts.mean_taps[tap] * grid.means[around[tap]]
+    return min(max((weighted + (1 << TAP_BITS >> 1)) >> TAP_BITS, -32768), 32767)

@@ -1,0 +1,96 @@
+"""Bases and networks: blocks to coefficients, and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.coders.block.contexts import Contexts, Grid, Trace
+from imgcomp.coders.block.levels import code_levels, dequantise
+from imgcomp.formats.model import Model
+from imgcomp.stages.layers import MAX_SHIFT, WIDTH, Layer, apply_layer, packed
+from imgcomp.stages.rans import Stream
+
+BASIS_BITS = 12
+_MOST_HIDDEN_UNITS = 1024
+
+
+def scale_bits(size: int) -> int:
+    """Coefficients count 2^scale_bits plane units, which keeps the largest within an int16."""
+    return (size - 1).bit_length() - 2
+
+
+class Mapping(NamedTuple):
+    """A linear layer, which in a network also takes a layer of ReLU units on the same inputs."""
+
+    output: Layer
+    hidden: Layer | None
+
+    def apply(self, inputs: np.ndarray, used: np.ndarray | None = None) -> np.ndarray:
+        if self.hidden is None:
+            return apply_layer(self.output, inputs, used=used)
+        hidden = apply_layer(self.hidden, inputs, rectify=True, used=used)
+        counts = None if used is None else np.where(used > 0, used + hidden.shape[1], 0)
+        return apply_layer(self.output, np.hstack([hidden, inputs]), used=counts)
+
+
+class Transform:
+    """Codes what is left of blocks after their means, through a basis or a network."""
+
+    def __init__(self, model: Model, size: int) -> None:
+        self.scale_bits = scale_bits(size)
+        # Analysis and synthesis for blocks that keep their mean, which only a basis can take.
+        self.whole_block: tuple[Mapping, Mapping] | None = None
+        if model.kind == "basis":
+            basis = model.array("basis", np.int16, None, size * size)
+            self.components = len(basis)
+            model.require(1 <= len(basis) <= size * size, "basis")
+            order = model.array("scan_order", np.int16, len(basis))
+            model.require(np.array_equal(np.sort(order), np.arange(len(basis))), "scan_order")
+            self.analysis, self.synthesis = self._basis_mappings(basis[order])
+            self.whole_block = self._basis_mappings(basis)
+        else:
+            self.components = model.number("latents", 1, size * size)
+            self.analysis = _read_network(model, "encoder", size * size, self.components)
+            self.synthesis = _read_network(model, "decoder", self.components, size * size)
+
+    @property
+    def symbols_per_block(self) -> int:
+        return 2 * self.components + 2
+
+    def encode(
+        self,
+        stream: Stream,
+        contexts: Contexts,
+        step: int,
+        grids: tuple[Grid, Grid],
+        blocks: np.ndarray,
+        trace: Trace | None,
+    ) -> None:
+        source = self.analysis.apply(blocks)
+        code_levels(stream, contexts, step, self.scale_bits, self.components, *grids, source, trace)
+
+    def decode(
+        self, stream: Stream, contexts: Contexts, step: int, grids: tuple[Grid, Grid]
+    ) -> np.ndarray:
+        code_levels(stream, contexts, step, self.scale_bits, self.components, *grids, None, None)
+        grid = grids[0]
+        coefficients = np.empty_like(grid.levels[:-1])
+        dequantise(grid, step, self.scale_bits, coefficients)
+        return self.synthesis.apply(coefficients, grid.counts[:-1])
+
+    def _basis_mappings(self, basis: np.ndarray) -> tuple[Mapping, Mapping]:
+        return (
+            Mapping(Layer(packed(basis.T), BASIS_BITS + self.scale_bits), None),
+            Mapping(Layer(packed(basis), BASIS_BITS - self.scale_bits), None),
+        )
+
+
+def _read_network(model: Model, name: str, inputs: int, outputs: int) -> Mapping:
+    hidden = model.array(f"{name}_hidden", np.int16, inputs, None)
+    units = hidden.shape[1]
+    model.require(0 < units <= _MOST_HIDDEN_UNITS and units % WIDTH == 0, f"{name}_hidden")
+    output = model.array(f"{name}_output", np.int16, units + inputs, outputs)
+    return Mapping(
+        Layer(packed(output), model.number(f"{name}_output_shift", 0, MAX_SHIFT)),
+        Layer(packed(hidden), model.number(f"{name}_hidden_shift", 0, MAX_SHIFT)),
+    )

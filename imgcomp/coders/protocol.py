@@ -1,0 +1,25 @@
+"""What the codec asks of a lossy coder."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from imgcomp.formats.fields import BitReader, BitWriter
+from imgcomp.options import EncodeOptions
+from imgcomp.stages.colour import ColourMap
+from imgcomp.stages.picture import Picture
+
+# Takes a step code, appends its fields to the header, and returns the bytes that follow it.
+Encoder = Callable[[int, BitWriter], bytes]
+
+
+class Coder(Protocol):
+    step_at_quality_50: float  # in 8-bit grey levels
+    finest_code: int
+
+    def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
+        """Prepare to code `picture`, perhaps at several steps in search of a target."""
+
+    def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:
+        """Read the fields and the bytes after them into `out`, (H, W, 1 or 3)."""

@@ -1,0 +1,9 @@
+"""The learners, on any (n, d) array of numbers. Each gives the same result for any `threads`."""
+
+from imgcomp.learn.backpropagation import Autoencoder, autoencoder
+from imgcomp.learn.covariance import pca
+from imgcomp.learn.hebbian import gha
+from imgcomp.learn.kohonen import som
+from imgcomp.learn.lloyd import kmeans
+
+__all__ = ["Autoencoder", "autoencoder", "gha", "kmeans", "pca", "som"]

@@ -1,0 +1,129 @@
+"""The Generalized Hebbian Algorithm: Sanger's rule, Δwⱼ = η·yⱼ·(x − Σₖ≤ⱼ wₖyₖ), on mini-batches."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from imgcomp.kernels.jit import kernel
+from imgcomp.kernels.vectors import load, multiply_add, splat, store, total
+from imgcomp.learn.covariance import with_standard_signs
+from imgcomp.learn.points import (
+    Progress,
+    check_finite,
+    checked,
+    generator,
+    no_progress,
+    normalised,
+    shuffled_rounds,
+    step_count,
+)
+from imgcomp.learn.products import (
+    LANES,
+    gather_rows,
+    multiply,
+    multiply_onto,
+    pad_columns,
+    padded,
+    transpose,
+)
+from imgcomp.options import check_positive, check_whole
+from imgcomp.threads import thread_count
+
+_BATCH = 256
+_STEPS = 8192
+_FEWEST_STEPS = 768
+_WORK = 1 << 26  # steps × weights, to which long vectors are held
+_FINAL_RATE = 1 / 400  # of the first
+_LONGEST_MOVE = 0.3
+
+
+class HebbianLayer(NamedTuple):
+    weights: np.ndarray  # (components, d)
+    variances: np.ndarray  # running mean of each output's square
+    transposed: np.ndarray
+    inputs: np.ndarray
+    outputs: np.ndarray
+    correlations: np.ndarray
+    change: np.ndarray
+
+
+def gha(
+    x: ArrayLike,
+    components: int,
+    *,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = no_progress,
+) -> np.ndarray:
+    """The weights of a linear layer trained from random values, as (components, d) unit vectors.
+
+    Each output's rate is `learning_rate` over its variance, so that weak components converge as
+    fast as strong ones. The rate falls geometrically.
+    """
+    x = checked(x)
+    check_whole("components", components, 1, x.shape[1])
+    check_positive("learning_rate", learning_rate, 1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        check_finite(mean := x.mean(axis=0, dtype=np.float64))
+    points = normalised(x, thread_count(threads), mean).values
+    random = generator(seed)
+    start = np.linalg.qr(random.standard_normal((x.shape[1], components)))[0].T
+    layer = new_layer(start, _BATCH)
+    affordable = min(max(_WORK // layer.weights.size, _FEWEST_STEPS), _STEPS)
+    steps = step_count(len(x), _BATCH, epochs, affordable)
+    for rows, done in shuffled_rounds(points, _BATCH, steps, random, progress):
+        apply_sanger(layer, points, rows, (learning_rate or 0.4) * _FINAL_RATE**done**2)
+    # The rule leaves the weights only nearly orthonormal, and a codec needs them exactly so.
+    learned = layer.weights[:, : x.shape[1]].astype(np.float64)
+    return with_standard_signs(np.linalg.qr(learned.T)[0].T)
+
+
+def new_layer(weights: np.ndarray, batch: int) -> HebbianLayer:
+    count, width = len(weights), padded(weights.shape[1])
+    shapes = (
+        count,
+        (width, padded(count)),
+        (batch, width),
+        (batch, padded(count)),
+        (count, padded(count)),
+        (count, width),
+    )
+    return HebbianLayer(pad_columns(weights), *(np.zeros(shape, np.float32) for shape in shapes))
+
+
+@kernel
+def apply_sanger(
+    layer: HebbianLayer, points: np.ndarray, batches: np.ndarray, rates: np.ndarray
+) -> None:
+    """One update for each row of `batches`: ΔW = η·(YᵀX − lower(YᵀY)·W)."""
+    weights, variances, transposed, inputs, outputs, correlations, change = layer
+    count, width = weights.shape
+    for step in range(len(batches)):
+        gather_rows(points, batches[step], inputs)
+        transpose(weights, transposed)
+        multiply(inputs, transposed, outputs)
+        multiply(outputs.T[:count], inputs, change)
+        multiply(outputs.T[:count], outputs, correlations)
+        for unit in range(count):
+            energy = correlations[unit, unit]
+            variances[unit] += (energy - variances[unit]) * (0.05 if variances[unit] else 1.0)
+            for other in range(count):
+                correlations[unit, other] *= -1 if other <= unit else 0
+        multiply_onto(correlations[:, :count], weights, change)
+        for unit in range(count):
+            squares = splat(np.float32(0), LANES)
+            for column in range(0, width, LANES):
+                part = load(change, (unit, column), LANES)
+                squares = multiply_add(part, part, squares)
+            # Image blocks are heavy-tailed: one batch must not throw a unit vector far.
+            rate = min(
+                rates[step] / (variances[unit] + 1e-6),
+                _LONGEST_MOVE / (np.sqrt(total(squares)) + 1e-12),
+            )
+            for column in range(0, width, LANES):
+                part = load(change, (unit, column), LANES)
+                moved = multiply_add(part, rate, load(weights, (unit, column), LANES))
+                store(weights, (unit, column), moved)

@@ -1,0 +1,83 @@
+"""Assign points to their nearest centres: the step that k-means and the SOM share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.kernels.jit import kernel
+from imgcomp.kernels.vectors import (
+    lane_numbers,
+    load,
+    lowest,
+    minimum,
+    multiply_add,
+    splat,
+    store,
+    total,
+    where_less,
+)
+from imgcomp.learn.products import LANES, multiply, pad_columns, padded
+from imgcomp.threads import map_threads, spans
+
+_TILE_ROWS = 24
+_MOST_SPANS = 16
+_SMALLEST_SPAN = 2048
+
+
+class Assignment(NamedTuple):
+    labels: np.ndarray  # (n,)
+    errors: np.ndarray  # (n,) squared distances
+    sums: np.ndarray  # (centres, d) of each centre's points
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=len(self.sums))
+
+
+def assign(points: np.ndarray, centres: np.ndarray, threads: int) -> Assignment:
+    """Both are float32 with padded columns."""
+    directions = pad_columns(-2 * centres.T)
+    norms = np.full(padded(len(centres)), np.inf, np.float32)
+    norms[: len(centres)] = np.einsum("ij,ij->i", centres, centres)
+    labels, errors = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
+
+    def assign_span(span: slice) -> np.ndarray:
+        result = Assignment(labels[span], errors[span], np.zeros(centres.shape, np.float32))
+        scores = np.empty((_TILE_ROWS, len(norms)), np.float32)
+        _assign(points[span], directions, norms, scores, result)
+        return result.sums
+
+    pieces = spans(len(points), max(_SMALLEST_SPAN, -(-len(points) // _MOST_SPANS)))
+    return Assignment(labels, errors, np.sum(map_threads(assign_span, pieces, threads), axis=0))
+
+
+@kernel
+def _assign(
+    points: np.ndarray,
+    directions: np.ndarray,
+    norms: np.ndarray,
+    scores: np.ndarray,
+    result: Assignment,
+) -> None:
+    """|x − c|² = |x|² + |c|² − 2x·c, with the products taken for a tile of points at once."""
+    for start in range(0, len(points), _TILE_ROWS):
+        tile = points[start : start + _TILE_ROWS]
+        multiply(tile, directions, scores)
+        for row in range(len(tile)):
+            best = splat(np.float32(np.inf), LANES)
+            winners = splat(np.int32(0), LANES)
+            for first in range(0, len(norms), LANES):
+                score = load(scores, (row, first), LANES) + load(norms, first, LANES)
+                winners = where_less(score, best, first, winners)
+                best = minimum(score, best)
+            least = lowest(best)
+            winners += lane_numbers(winners)
+            label = lowest(where_less(splat(least, LANES), best, len(norms), winners))
+            squares = splat(np.float32(0), LANES)
+            for column in range(0, tile.shape[1], LANES):
+                part = load(tile, (row, column), LANES)
+                squares = multiply_add(part, part, squares)
+                store(
+                    result.sums, (label, column), load(result.sums, (label, column), LANES) + part
+                )
+            result.labels[start + row] = label
+            result.errors[start + row] = max(total(squares) + least, 0)

@@ -1,0 +1,117 @@
+"""The learners' input: checked, normalised, and dealt into mini-batches."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from imgcomp.errors import OptionError
+from imgcomp.learn.products import padded
+from imgcomp.options import check_whole
+from imgcomp.threads import map_threads, spans
+
+Progress = Callable[[float], None]
+_SAMPLE_ROWS = 4096
+_VALUES_PER_SPAN = 1 << 18
+_VALUES_PER_ROUND = 1 << 21  # between progress reports, which is also when Ctrl-C is noticed
+
+
+def no_progress(fraction: float) -> None:
+    pass
+
+
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    return lambda fraction: progress(start + (end - start) * fraction)
+
+
+class Points(NamedTuple):
+    """`values` is (x − origin) / scale in padded float32, whatever the offset and units of x."""
+
+    values: np.ndarray
+    origin: np.ndarray
+    scale: float
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.origin)
+
+    def restore(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, : self.dimensions].astype(np.float64) * self.scale + self.origin
+
+
+def checked(x: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise OptionError("the rows of x differ in length") from error
+    if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "buif":
+        raise OptionError(f"x must be an (n, d) array of numbers, not {array.shape} {array.dtype}")
+    return array
+
+
+def check_finite(summary: ArrayLike) -> None:
+    if not np.isfinite(summary).all():
+        raise OptionError("x holds NaN, infinity or values too far apart")
+
+
+def row_spans(x: np.ndarray) -> list[slice]:
+    return spans(len(x), max(256, _VALUES_PER_SPAN // x.shape[1]))
+
+
+def rough_frame(x: np.ndarray) -> tuple[np.ndarray, float]:
+    """The mean and a power of two near the spread, of a sample of the rows."""
+    sample = x[:: len(x) // _SAMPLE_ROWS + 1].astype(np.float64)
+    check_finite(sample)
+    return sample.mean(axis=0), 2.0 ** np.frexp(np.sqrt(sample.var(axis=0).mean()))[1]
+
+
+def normalise_into(out: np.ndarray, x: np.ndarray, origin: np.ndarray, scale: float) -> None:
+    precise = np.result_type(x.dtype, np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        shifted = np.subtract(x, origin.astype(precise), dtype=precise)
+        np.multiply(shifted, precise.type(1 / scale), out=out[:, : x.shape[1]], casting="unsafe")
+
+
+def normalised(x: ArrayLike, threads: int, origin: np.ndarray | None = None) -> Points:
+    """Without `origin`, one near the mean is chosen."""
+    x = checked(x)
+    near_mean, scale = rough_frame(x)
+    centre = near_mean if origin is None else origin
+    values = np.zeros((len(x), padded(x.shape[1])), np.float32)
+
+    def fill(span: slice) -> None:
+        normalise_into(values[span], x[span], centre, scale)
+        check_finite(values[span])
+
+    map_threads(fill, row_spans(x), threads)
+    return Points(values, centre, scale)
+
+
+def generator(seed: int) -> np.random.Generator:
+    check_whole("seed", seed, 0, 2**63 - 1)
+    return np.random.default_rng(seed)
+
+
+def step_count(count: int, batch: int, epochs: int | None, default: int) -> int:
+    check_whole("epochs", epochs, 1, 10**6)
+    return default if epochs is None else -(-epochs * count // batch)
+
+
+def shuffled_rounds(
+    points: np.ndarray, batch: int, steps: int, random: np.random.Generator, progress: Progress
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield row numbers, (some steps, batch), and the share of training done before each step.
+
+    Every row comes once before any comes again.
+    """
+    count, width = points.shape
+    waiting = np.empty(0, np.int64)
+    for span in spans(steps, max(1, _VALUES_PER_ROUND // (batch * max(width, width**2 // 64)))):
+        needed = (span.stop - span.start) * batch
+        if len(waiting) < needed:
+            epochs = np.tile(np.arange(count), (-(-needed // count), 1))
+            waiting = np.concatenate([waiting, random.permuted(epochs, axis=1).ravel()])
+        yield waiting[:needed].reshape(-1, batch), np.arange(span.start, span.stop) / steps
+        waiting = waiting[needed:]
+        progress(span.stop / steps)

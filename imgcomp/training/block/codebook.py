@@ -1,0 +1,83 @@
+"""`kmeans` and `som`: a codebook for each stage, learned on what the earlier stages left."""
+
+import math
+
+import numpy as np
+
+from imgcomp import learn
+from imgcomp.coders.block.codebook import codeword_scale_bits
+from imgcomp.learn.nearest import assign
+from imgcomp.learn.points import Progress
+from imgcomp.learn.products import pad_columns
+from imgcomp.stages.tokens import odds_from_counts
+from imgcomp.training.block.job import Job
+
+DEFAULT_SIZE = 256
+_SAMPLES = 1 << 24
+_POINTS_PER_CODEWORD = 256
+_MOST_STAGES = 32
+_MOST_WEIGHTS = 1 << 22
+_BLOCKS_PER_CODEWORD = 4  # with fewer, over all stages, a model only memorises its images
+_GOOD_ENOUGH = (3 * 16) ** 2  # a sample's squared error, in plane units, that ends a block
+_SOM_WIDTH = 0.4
+
+
+def learn_codebook(job: Job, progress: Progress) -> dict[str, np.ndarray]:
+    count, area = int(job.options.codebook_size or DEFAULT_SIZE), job.size**2
+    unit = 1 << codeword_scale_bits(job.size)
+    residuals = pad_columns(job.blocks(_SAMPLES, remove_means=True)) / np.float32(unit)
+    affordable = min(
+        len(residuals) // (_BLOCKS_PER_CODEWORD * count), _MOST_WEIGHTS // (count * area)
+    )
+    stages = min(max(affordable, 1), _MOST_STAGES)
+    spread = np.mean([picture.spread**2 for picture in job.pictures])
+    energies = np.einsum("ij,ij->i", residuals, residuals)
+    enough = min(_GOOD_ENOUGH * spread * area / unit**2, np.median(energies))
+    codewords, uses = [], []
+    for stage in range(stages):
+        # Faint blocks are many and stop early; leave the codewords to those that go on.
+        floor = min(enough, np.quantile(energies, max(1 - 16 * count / len(energies), 0)))
+        going_on = energies >= floor
+        residuals, energies = residuals[going_on], energies[going_on]
+        sample = residuals[_favour_faint(energies, _POINTS_PER_CODEWORD * count, job.random)]
+        words = np.rint(_learn_stage(job, sample[:, :area], count))
+        padded = pad_columns(words)
+        assignment = assign(residuals, padded, job.threads)
+        residuals -= padded[assignment.labels]
+        energies = assignment.errors
+        codewords.append(words)
+        uses.append(assignment.counts() + 1)
+        progress((stage + 1) / stages)
+    return {
+        "codewords": np.array(codewords).astype(np.int16),
+        "codeword_odds": odds_from_counts(np.array(uses)),
+    }
+
+
+def lattice_shape(count: int) -> tuple[int, int]:
+    """The squarest lattice with `count` units."""
+    rows = max(side for side in range(1, math.isqrt(count) + 1) if count % side == 0)
+    return rows, count // rows
+
+
+def _favour_faint(energies: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Rows for the learner. Drawn evenly, a few hard edges would take most of the codewords."""
+    keys = random.exponential(size=len(energies)) * np.sqrt(energies + np.median(energies) + 1)
+    return np.argsort(keys)[:count]
+
+
+def _learn_stage(job: Job, sample: np.ndarray, count: int) -> np.ndarray:
+    options = job.options
+    if options.method == "kmeans":
+        return learn.kmeans(
+            sample, count, epochs=options.epochs, seed=job.seed(), threads=job.threads
+        )
+    return learn.som(
+        sample,
+        lattice_shape(count),
+        epochs=options.epochs,
+        learning_rate=options.learning_rate,
+        final_width=_SOM_WIDTH,
+        seed=job.seed(),
+        threads=job.threads,
+    )

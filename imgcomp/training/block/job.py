@@ -1,0 +1,34 @@
+"""What every step of a block method's training works from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.options import TrainOptions
+from imgcomp.stages.blocks import cut_blocks
+from imgcomp.stages.picture import Picture
+
+_CHROMA_SHARE = 4  # one chroma block in this many is taken, as chroma holds little detail
+
+
+class Job(NamedTuple):
+    pictures: list[Picture]  # in random order
+    size: int
+    options: TrainOptions
+    random: np.random.Generator
+    threads: int
+
+    def blocks(self, most_samples: int, remove_means: bool) -> np.ndarray:
+        """(n, size²) int16 blocks in plane units, spread over all the pictures."""
+        available = sum(picture.pixels[:, :, 0].size for picture in self.pictures)
+        share = min(most_samples / available, 1)
+        area, chosen = self.size**2, []
+        for picture in self.pictures:
+            for index, plane in enumerate(picture.planes(slice(None), self.size)):
+                blocks = cut_blocks(plane, self.size, remove_means)[0][:, :area]
+                chance = share / _CHROMA_SHARE if index else share
+                chosen.append(blocks[self.random.random(len(blocks)) < chance])
+        return np.concatenate(chosen)[: 2 * most_samples // area]
+
+    def seed(self) -> int:
+        return int(self.random.integers(1 << 62))

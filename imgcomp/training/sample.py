@@ -1,0 +1,60 @@
+"""A bounded, uniform sample of tiles from a stream of pages."""
+
+import heapq
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.channels import usual_channels
+from imgcomp.errors import ImageError
+from imgcomp.stages.picture import Picture, lossy_groups, new_picture
+from imgcomp.threads import spans
+
+_TILE_OVERHEAD = 1024  # bytes, for the objects around a tile's samples
+
+
+class Tile(NamedTuple):
+    picture: Picture
+    page: int  # which page of the stream it came from
+
+
+class Sample(NamedTuple):
+    tiles: list[Tile]  # in random order
+    pages: int
+    pixels: int
+
+    def notes(self) -> dict[str, int]:
+        return {"images": self.pages, "pixels": self.pixels}
+
+
+def sample_tiles(
+    pages: Iterable[np.ndarray], side: int, budget: int, random: np.random.Generator
+) -> Sample:
+    """Each tile draws a random key, and the highest keys that fit in `budget` bytes stay."""
+    kept: list[tuple[float, int, Tile]] = []
+    held = drawn = page_count = pixels = 0
+    threshold = 0.0
+    for page in pages:
+        height, width, count = page.shape
+        areas = [(rows, columns) for rows in spans(height, side) for columns in spans(width, side)]
+        for group in lossy_groups(page, usual_channels(count)):
+            keys = random.random(len(areas)).tolist()
+            whole = new_picture(page[:, :, group]) if max(keys) > threshold else None
+            for key, area in zip(keys, areas, strict=True):
+                if whole is None or key <= threshold:
+                    continue
+                tile = Tile(whole._replace(pixels=whole.pixels[area].copy()), page_count)
+                heapq.heappush(kept, (key, drawn := drawn + 1, tile))
+                held += _weight(tile)
+                while held > budget:
+                    threshold, _, dropped = heapq.heappop(kept)
+                    held -= _weight(dropped)
+        page_count, pixels = page_count + 1, pixels + height * width
+    if not kept:
+        raise ImageError("there are no images to train on")
+    return Sample([tile for _, _, tile in sorted(kept)], page_count, pixels)
+
+
+def _weight(tile: Tile) -> int:
+    return tile.picture.pixels.nbytes + _TILE_OVERHEAD
