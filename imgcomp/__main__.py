@@ -1,0 +1,3 @@
+from imgcomp.cli import main
+
+main()

@@ -1,0 +1,211 @@
+"""Choose the form that an image takes in its container: lossy, lossless or stored."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.batch.contents import Contents
+from imgcomp.batch.exactness import LEAST_SAVING, is_label_mask, loss_pays
+from imgcomp.batch.fidelity import measure
+from imgcomp.batch.fingerprint import Fingerprint
+from imgcomp.batch.inputs import Input
+from imgcomp.batch.plan import Task
+from imgcomp.batch.report import Report
+from imgcomp.codec.pages import encode_pages, estimate_exact_bytes
+from imgcomp.errors import OptionError, OutputError, TargetError
+from imgcomp.formats.container import Section, write_container
+from imgcomp.formats.layout import Layout
+from imgcomp.formats.model import Model
+from imgcomp.images import SourceImage, default_extension, open_image
+from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, TrainOptions
+
+_SMALL_SAVING = f"loss would save under {LEAST_SAVING:.0%}"
+_STORING_BYTES = 16  # what a container adds to a stored file
+_SMALLEST = "the source is the smallest exact form"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides the bytes of a container, besides the source."""
+
+    options: EncodeOptions
+    training: TrainOptions | None = None
+    model: Model | None = None
+    strip: bool = False
+    lossless_for: tuple[str, ...] = ()
+    max_pixels: int = DEFAULT_MAX_PIXELS
+
+    def __post_init__(self) -> None:
+        if self.training is None:
+            self.options.check_method(self.model.method if self.model else DEFAULT_METHOD)
+        if self.lossless_for and not self.may_stay_exact:
+            raise OptionError("--lossless-for does not apply with --method or a size target")
+
+    @property
+    def may_stay_exact(self) -> bool:
+        return self.training is None and not self.options.targets_size
+
+    def fingerprint(self, item: Input) -> Fingerprint:
+        return Fingerprint.of(item, self._summary + bytes([item.matches(self.lossless_for)]))
+
+    @cached_property
+    def _summary(self) -> bytes:
+        """Only what was given, so that a release with more options can resume this one's work."""
+        values = asdict(self.options) | (asdict(self.training) if self.training else {})
+        values |= {"model": self.model and self.model.id, "strip": self.strip}
+        given = [pair for pair in values.items() if pair[1] is not None and pair[1] is not False]
+        return repr(sorted(given)).encode()
+
+
+class Form(NamedTuple):
+    data: bytes
+    exact_because: str | None = None
+
+
+def store(item: Input, fingerprint: Fingerprint) -> bytes:
+    return write_container(
+        {Section.STORED: item.read(), Section.FINGERPRINT: fingerprint.to_bytes()}
+    )
+
+
+class ImageEncoder:
+    def __init__(
+        self, task: Task, image: SourceImage, recipe: Recipe, fingerprint: Fingerprint, threads: int
+    ) -> None:
+        self._task = task
+        wants_loss = not recipe.may_stay_exact and recipe.options.error_bound != 0
+        self._image = image.expanded() if image.indexed and wants_loss else image
+        self._recipe = recipe
+        self._fingerprint = fingerprint
+        self._threads = threads
+
+    def encode(self) -> tuple[bytes, Report]:
+        """The container, and a report that is measured on what it really decodes to."""
+        data, reason = self._choose()
+        contents, recipe = Contents(data), self._recipe
+        report = contents.report(self._task.input.path)
+        report.reason = reason
+        if contents.stored is None:
+            model = None if Section.MODEL in contents.sections else recipe.model
+            decoded = contents.pages(model, self._threads, recipe.max_pixels)
+            measure(report, self._pages(), decoded, self._image.channels, recipe.options.peak)
+        elif recipe.strip and self._has_metadata():
+            raise OutputError(f"--strip cannot apply, since it must be kept as it is: {reason}")
+        if reason is not None and _misses_size(report, recipe.options):
+            raise TargetError(
+                f"it must stay exact ({reason}), and takes {report.bpp:.3g} bpp, "
+                "which misses the size target"
+            )
+        return data, report
+
+    def _choose(self) -> Form:
+        image, recipe = self._image, self._recipe
+        if image.unkeepable is not None:
+            return self._stored(image.unkeepable)
+        if not image.description.lossless_format and (
+            default_extension(image.description, self._layout) in self._task.taken_suffixes
+        ):
+            return self._stored("decoded, it would take the name of another file")
+        if reason := self._reason_to_stay_exact():
+            return self._exact(reason)
+        data = self._code(recipe.model, recipe.options, recipe.training)
+        if not recipe.may_stay_exact or (
+            loss_pays(len(data), self._task.input.size) and loss_pays(len(data), self._exact_bytes)
+        ):
+            return Form(data)
+        return self._exact(_SMALL_SAVING)
+
+    def _reason_to_stay_exact(self) -> str | None:
+        options, layout = self._recipe.options, self._layout
+        targets = (options.quality, options.psnr, options.max_error)
+        if options.error_bound == 0:
+            return "lossless was asked for"
+        if layout.dtype.itemsize > 1 and targets == (None,) * 3 and not options.targets_size:
+            return "deep samples stay exact unless a target is given"
+        if self._image.indexed:
+            return "a palette or 1-bit image"
+        if not self._recipe.may_stay_exact:
+            return None
+        if self._task.input.matches(self._recipe.lossless_for):
+            return "it matches --lossless-for"
+        pair_count = layout.pages * layout.height * (layout.width - 1) * layout.channels
+        return "it looks like a label mask" if is_label_mask(self._pages(), pair_count) else None
+
+    def _exact(self, reason: str) -> Form:
+        """The smaller of lossless coding and the source file."""
+        size = self._task.input.size
+        is_lossy_source = not self._image.description.lossless_format
+        # Lossless coding multiplies a JPEG's size: for --strip's sake only where it was asked for.
+        must_code = (
+            self._recipe.strip
+            and not (is_lossy_source and reason == _SMALL_SAVING)
+            and self._has_metadata()
+        )
+        if must_code or not (is_lossy_source and size < self._exact_bytes):
+            data = self._code(None, EncodeOptions(lossless=True), None)
+            if must_code or len(data) <= size + _STORING_BYTES:
+                return Form(data, reason)
+        return self._stored(f"{reason}, and {_SMALLEST}")
+
+    def _stored(self, reason: str) -> Form:
+        for _ in self._pages():  # a damaged image is an error, even when it is only copied
+            pass
+        return Form(store(self._task.input, self._fingerprint), reason)
+
+    def _code(
+        self, model: Model | None, options: EncodeOptions, training: TrainOptions | None
+    ) -> bytes:
+        sections = {
+            Section.SOURCE: self._image.description.to_bytes(),
+            Section.FINGERPRINT: self._fingerprint.to_bytes(),
+        }
+        return encode_pages(
+            self._pages(),
+            self._layout,
+            model,
+            options,
+            training=training,
+            channels=self._image.channels,
+            sections=sections,
+            threads=self._threads,
+        )
+
+    @property
+    def _layout(self) -> Layout:
+        assert self._image.layout is not None  # such an image is unkeepable, and never coded
+        return self._image.layout
+
+    @cached_property
+    def _exact_bytes(self) -> int:
+        metadata = len(self._image.description.to_bytes())
+        return metadata + sum(map(estimate_exact_bytes, self._pages()))
+
+    def _pages(self) -> Iterable[np.ndarray]:
+        """A stack streams anew each time; a lone page is read once."""
+        return self._lone_page if self._image.page_count == 1 else self._image.pages()
+
+    @cached_property
+    def _lone_page(self) -> list[np.ndarray]:
+        return list(self._image.pages())
+
+    def _has_metadata(self) -> bool:
+        """Whether the source file may hold something that --strip drops."""
+        source, max_pixels = self._task.input.source, self._recipe.max_pixels
+        with (
+            open_image(source, max_pixels=max_pixels) as whole,
+            open_image(source, max_pixels=max_pixels, strip=True) as stripped,
+        ):
+            # A file that cannot be kept whole has parts that no description shows.
+            is_opaque = whole.unkeepable is not None and whole.description.format != "npy"
+            return is_opaque or whole.description != stripped.description
+
+
+def _misses_size(report: Report, options: EncodeOptions) -> bool:
+    if options.bpp is not None:
+        return report.bpp is None or report.bpp > options.bpp
+    if options.ratio is not None:
+        return report.ratio is None or report.ratio < options.ratio
+    return options.fixed_rate

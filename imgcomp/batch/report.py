@@ -1,0 +1,93 @@
+"""What happened to one file, and to a whole batch."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from imgcomp.formats.layout import Layout
+
+_JSON_KEYS = (
+    *("input", "output", "model", "status", "reason", "width", "height", "channels", "pages"),
+    *("bytes", "source_bytes", "ratio", "bpp", "psnr", "peak", "max_error"),
+)
+
+
+class Status(StrEnum):
+    OK = "ok"
+    STORED = "stored"
+    COPIED = "copied"
+    SKIPPED = "skipped"
+    ERROR = "error"
+
+
+@dataclass(slots=True)
+class Report:
+    input: str
+    status: Status = Status.OK
+    reason: str | None = None
+    output: str | None = None
+    model: str | None = None
+    width: int | None = None
+    height: int | None = None
+    channels: int | None = None
+    pages: int | None = None
+    raw_bytes: int | None = None
+    bytes: int | None = None
+    source_bytes: int | None = None
+    psnr: float | None = None
+    peak: int | None = None
+    max_error: int | None = None
+    container_bytes: int | None = None  # what `ratio` and `bpp` are of, if that is not the output
+    kept_model: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def set_layout(self, layout: Layout) -> None:
+        self.height, self.width, self.channels = layout.page_shape
+        self.pages, self.raw_bytes = layout.pages, layout.raw_bytes
+
+    @property
+    def ratio(self) -> float | None:
+        coded = self.container_bytes or self.bytes
+        return self.raw_bytes / coded if self.raw_bytes and coded else None
+
+    @property
+    def bpp(self) -> float | None:
+        coded = self.container_bytes or self.bytes
+        if coded and self.width and self.height and self.pages:
+            return 8 * coded / (self.width * self.height * self.pages)
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in _JSON_KEYS} | self.details
+
+
+@dataclass
+class Totals:
+    """Sums over any number of reports, in constant memory."""
+
+    statuses: Counter[Status] = field(default_factory=Counter)
+    bytes: int = 0
+    source_bytes: int = 0
+    raw_bytes: int = 0
+    image_bytes: int = 0
+    lossy_count: int = 0
+    psnr_sum: float = 0.0
+    lowest_psnr: float = float("inf")
+    kept_models: set[str] = field(default_factory=set)
+
+    def add(self, report: Report) -> None:
+        self.statuses[report.status] += 1
+        if report.kept_model is not None:
+            self.kept_models.add(report.kept_model)
+        if report.status is Status.ERROR:
+            return
+        self.bytes += report.bytes or 0
+        self.source_bytes += report.source_bytes or 0
+        if report.raw_bytes:
+            self.raw_bytes += report.raw_bytes
+            self.image_bytes += report.bytes or 0
+        if report.psnr is not None:
+            self.lossy_count += 1
+            self.psnr_sum += report.psnr
+            self.lowest_psnr = min(self.lowest_psnr, report.psnr)

@@ -1,0 +1,141 @@
+"""The job of `verify`, and its plan."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from imgcomp.batch.contents import Contents
+from imgcomp.batch.fidelity import measure
+from imgcomp.batch.fingerprint import Fingerprint
+from imgcomp.batch.inputs import Input, Kind, Selection, find_inputs
+from imgcomp.batch.models import ModelFinder, load_kept_model
+from imgcomp.batch.names import (
+    CONTAINER_SUFFIX,
+    base_name,
+    is_container_name,
+    is_kept_model_name,
+    is_model_name,
+    is_reserved_name,
+)
+from imgcomp.batch.outputs import has_contents
+from imgcomp.batch.plan import Task
+from imgcomp.batch.report import Report, Status
+from imgcomp.batch.resources import Reserve
+from imgcomp.images import SourceImage, is_image_name, open_image
+from imgcomp.options import DEFAULT_MAX_PIXELS
+
+
+@dataclass(frozen=True)
+class VerifySettings:
+    finder: ModelFinder
+    strip: bool = False
+    peak: int | None = None
+    max_pixels: int = DEFAULT_MAX_PIXELS
+
+
+def plan_verification(selection: Selection, source: str | None) -> list[Task]:
+    """With a source, every file of it gets a task, or an error if nothing holds it."""
+    tasks = [Task(item) for item in find_inputs(selection, [source] if source else [])]
+    if source is None:
+        return tasks
+    by_name = {base_name(task.input.path): task for task in tasks if task.input.folder is None}
+    by_name |= {task.input.name: task for task in tasks if task.input.is_file}
+    for original in find_inputs(Selection([source], None, selection.exclude), selection.arguments):
+        container, copy = by_name.get(original.name + CONTAINER_SUFFIX), by_name.get(original.name)
+        if not original.is_file:
+            tasks.append(Task(original))
+        elif container is not None:
+            container.original = original
+        elif copy is not None and _is_same_entry(copy.input, original):
+            # Encoded in place: other files are not copied, and stay where they are.
+            if is_image_name(original.path):
+                tasks.append(_missing(original))
+        elif copy is None or is_reserved_name(original.name) or _is_link(copy.input, original):
+            tasks.append(_missing(original))
+        else:
+            copy.original = original
+    return tasks
+
+
+def verify_file(task: Task, settings: VerifySettings, reserve: Reserve) -> Report | None:
+    item, original = task.input, task.original
+    if original is not None and not is_container_name(item.path):
+        return _verify_copy(item, original)
+    if is_model_name(item.path) and (item.folder is None or is_kept_model_name(item.path)):
+        return Report(item.path, model=load_kept_model(Path(item.path)).id, bytes=item.size)
+    if item.folder is not None and not is_container_name(item.path):
+        return None
+    contents = Contents(item.read())
+    report = contents.report(item.path)
+    with reserve(contents.working_bytes) as threads:
+        if original is not None:
+            report.source_bytes = original.size
+            if fault := _compare(item, contents, original, report, settings, threads):
+                report.status, report.reason = Status.ERROR, fault
+        elif contents.stored is None:
+            contents.description  # noqa: B018  (reading it checks it)
+            model = contents.find_model(settings.finder, item)
+            for _ in contents.pages(model, threads, settings.max_pixels):
+                pass
+    return report
+
+
+def _missing(original: Input) -> Task:
+    reason = "this source file has no encoded or copied counterpart"
+    return Task(replace(original, kind=Kind.UNREADABLE, reason=reason))
+
+
+def _is_same_entry(first: Input, second: Input) -> bool:
+    return first.identity == second.identity and Path(first.path).parent.samefile(
+        Path(second.path).parent
+    )
+
+
+def _is_link(copy: Input, original: Input) -> bool:
+    """A link to the source would be left dangling."""
+    return copy.identity == original.identity and Path(copy.path).is_symlink()
+
+
+def _verify_copy(item: Input, original: Input) -> Report:
+    report = Report(item.path, Status.COPIED, bytes=item.size, source_bytes=original.size)
+    with original.open() as file:
+        if not has_contents(item.path, file):
+            report.status, report.reason = Status.ERROR, f"it differs from {original.path}"
+    return report
+
+
+def _compare(
+    item: Input,
+    contents: Contents,
+    original: Input,
+    report: Report,
+    settings: VerifySettings,
+    threads: int,
+) -> str | None:
+    """Why the container cannot stand in for the original, if it cannot."""
+    changed = f"it was not made from {original.path} as that is now"
+    if contents.stored is not None:
+        return None if contents.stored == original.read() else changed
+    fingerprint = contents.fingerprint
+    if fingerprint is not None and fingerprint.source != Fingerprint.of(original).source:
+        return changed
+    limit, strip = settings.max_pixels, settings.strip
+    with (
+        open_image(original.source, max_pixels=limit) as whole,
+        open_image(original.source, max_pixels=limit, strip=strip) as accepted,
+    ):
+        if (image := _as_encoded(contents, whole, accepted)) is None:
+            return f"it lacks metadata of {original.path}; --strip accepts what --strip dropped"
+        decoded = contents.pages(contents.find_model(settings.finder, item), threads, limit)
+        measure(report, image.pages(), decoded, image.channels, settings.peak)
+    if fingerprint is None and report.max_error:
+        return (
+            f"it differs from {original.path}, and has no fingerprint to show that it is its copy"
+        )
+    return None
+
+
+def _as_encoded(contents: Contents, *images: SourceImage) -> SourceImage | None:
+    """The view of the source whose shape and metadata the container holds."""
+    kept = (contents.layout, contents.description)
+    views = (view for image in images if not image.unkeepable for view in (image, image.expanded()))
+    return next((view for view in views if (view.layout, view.description) == kept), None)

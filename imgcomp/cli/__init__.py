@@ -1,0 +1,60 @@
+"""The command line: the only code that prints.
+
+Commands import what they need when they run, so that `--help` and completion start at once.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from imgcomp import __version__
+from imgcomp.atomic import abandon_outputs
+from imgcomp.cli import decode, encode, info, train, verify
+from imgcomp.cli.text import say
+from imgcomp.errors import Error, OptionError
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (train.train, encode.encode, decode.decode, verify.verify, info.info):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"imgcomp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Learn an image codec from your own images, and compress them in batches."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(arguments, prog_name="imgcomp")
+    except (Error, OSError) as error:
+        say(f"imgcomp: {error}")
+        sys.exit(2 if isinstance(error, OptionError) else 1)
+    except SystemExit as leaving:
+        if leaving.code != _INTERRUPTED:
+            raise
+        # A running kernel cannot be stopped, and an ordinary exit would wait for it.
+        abandon_outputs()
+        say("imgcomp: interrupted")
+        os._exit(_INTERRUPTED)

@@ -1,0 +1,59 @@
+"""`imgcomp decode`."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Option
+
+from imgcomp.cli import parameters as shared
+from imgcomp.cli.text import size_text, time_text
+from imgcomp.options import DEFAULT_MAX_PIXELS
+from imgcomp.threads import thread_count
+
+
+def decode(
+    inputs: shared.Inputs = None,
+    output: shared.Output = None,
+    model_path: shared.ModelPath = None,
+    format: Annotated[
+        str | None, Option(metavar="EXT", help="Write this format, not the source's.")
+    ] = None,
+    files_from: shared.FilesFrom = None,
+    null: shared.Null = False,
+    exclude: shared.Exclude = None,
+    force: shared.Force = False,
+    resume: shared.Resume = False,
+    max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
+    jobs: shared.Jobs = None,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Turn .imgc files back into images."""
+    threads = thread_count(jobs)
+    selection = shared.select(inputs, files_from, null, exclude)
+
+    from imgcomp.batch.decoding import DecodeSettings, asked_extension, decode_file, plan_decoding
+    from imgcomp.batch.models import ModelFinder
+    from imgcomp.batch.names import DECODED_SUFFIXES
+    from imgcomp.batch.outputs import prepare_writer
+    from imgcomp.batch.plan import Place, choose_place
+    from imgcomp.batch.runner import run_tasks
+    from imgcomp.cli.display import Display
+
+    place = choose_place(selection, output)
+    if place is Place.STREAM:
+        shared.check_standard_output(as_json)
+    extension = asked_extension(format, output, place)
+    finder = ModelFinder(model_path)
+    tasks = plan_decoding(selection, output, extension)
+    suffixes = [extension] if extension else DECODED_SUFFIXES
+    writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
+    if place is Place.BESIDE:
+        advice = "it may be the original, so only a decode with -o replaces it"
+        writer = replace(writer, force=False, advice=advice)
+    settings = DecodeSettings(finder, writer, extension, max_pixels)
+    display = Display(as_json=as_json, quiet=quiet)
+    display.follow("Decoding", len(tasks), run_tasks(decode_file, tasks, settings, threads))
+    size, time = size_text(display.totals.bytes), time_text(display.seconds)
+    display.tell(f"{display.tally('decoded')}; {size} in {time}")
+    display.finish()

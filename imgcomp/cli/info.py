@@ -1,0 +1,74 @@
+"""`imgcomp info`."""
+
+from typing import TYPE_CHECKING
+
+from imgcomp.cli import parameters as shared
+from imgcomp.cli.text import counted, printable, size_text
+
+if TYPE_CHECKING:
+    from imgcomp.batch.report import Report
+
+
+def info(
+    inputs: shared.Inputs = None,
+    files_from: shared.FilesFrom = None,
+    null: shared.Null = False,
+    exclude: shared.Exclude = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Describe containers and models."""
+    selection = shared.select(inputs, files_from, null, exclude)
+
+    from imgcomp.batch.describing import describe_file
+    from imgcomp.batch.inputs import find_inputs
+    from imgcomp.batch.plan import Task
+    from imgcomp.batch.runner import run_tasks
+    from imgcomp.cli.display import Display
+
+    tasks = [Task(item) for item in find_inputs(selection)]
+    display = Display(as_json=as_json, quiet=True)
+    results = run_tasks(describe_file, tasks, None, threads=1)
+    display.follow("Reading", len(tasks), results, None if as_json else _show)
+    display.finish()
+
+
+def _show(report: "Report | None") -> None:
+    if report is not None and report.details:
+        lines = _model_lines(report) if report.details["type"] == "model" else _image_lines(report)
+        print(printable(report.input))
+        for name, value in lines.items():
+            if value is not None:
+                print(printable(f"  {name.replace('_', ' '):<14} {value}"))
+
+
+def _model_lines(report: "Report") -> dict[str, object]:
+    lines = {"model": report.model, "method": report.details["method"], "size": _size(report)}
+    for name, note in report.details["notes"].items():
+        if name == "summary" and isinstance(note, list):
+            lines[name] = " ".join(map(str, note))
+        elif not isinstance(note, list | dict):
+            lines.setdefault(name, note)
+    return lines
+
+
+def _image_lines(report: "Report") -> dict[str, object]:
+    details = report.details
+    shape = None
+    if report.channels and report.pages:
+        channels, pages = counted(report.channels, "channel"), counted(report.pages, "page")
+        shape = f"{report.width}x{report.height}, {channels}, {pages}"
+    return {
+        "image": shape,
+        "samples": details["samples"],
+        "source_format": details["source_format"],
+        "stored": report.source_bytes and f"{size_text(report.source_bytes)}, byte for byte",
+        "model": report.model and f"{report.model} ({details['model_place']})",
+        "method": details["method"],
+        "size": _size(report),
+        "ratio": report.ratio and f"{report.ratio:.2f}",
+        "bpp": report.bpp and f"{report.bpp:.3f}",
+    }
+
+
+def _size(report: "Report") -> str:
+    return f"{report.bytes:,} bytes"

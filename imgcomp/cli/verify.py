@@ -1,0 +1,58 @@
+"""`imgcomp verify`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from imgcomp.cli import parameters as shared
+from imgcomp.cli.text import counted
+from imgcomp.errors import Error, OptionError
+from imgcomp.options import DEFAULT_MAX_PIXELS, check_whole
+from imgcomp.threads import thread_count
+
+
+def verify(
+    inputs: shared.Inputs = None,
+    model_path: shared.ModelPath = None,
+    source: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Also check that the inputs hold every file of this folder."),
+    ] = None,
+    strip: Annotated[
+        bool, Option("--strip", help="Accept the loss of what encode --strip drops.")
+    ] = False,
+    files_from: shared.FilesFrom = None,
+    null: shared.Null = False,
+    exclude: shared.Exclude = None,
+    max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
+    peak: shared.Peak = None,
+    jobs: shared.Jobs = None,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Check containers and models by decoding them; write nothing."""
+    threads = thread_count(jobs)
+    check_whole("peak", peak, 1, 65535)
+    if source is None and (strip or peak is not None):
+        raise OptionError(f"{'--strip' if strip else '--peak'} needs --source")
+    selection = shared.select(inputs, files_from, null, exclude)
+
+    from imgcomp.batch.models import ModelFinder
+    from imgcomp.batch.runner import run_tasks
+    from imgcomp.batch.verifying import VerifySettings, plan_verification, verify_file
+    from imgcomp.cli.display import Display
+    from imgcomp.cli.summary import quality_line
+
+    settings = VerifySettings(ModelFinder(model_path), strip, peak, max_pixels)
+    tasks = plan_verification(selection, source)
+    display = Display(as_json=as_json, quiet=quiet)
+    display.follow("Verifying", len(tasks), run_tasks(verify_file, tasks, settings, threads))
+    if not display.totals.statuses:
+        raise Error("found nothing to verify")
+    display.tell(display.tally("intact"))
+    if display.totals.lossy_count:
+        display.tell(quality_line(display.totals))
+    display.finish()
+    if source is not None:
+        count = sum(task.original is not None for task in tasks)
+        display.tell(f"The inputs hold {counted(count, 'file')} of {source}, and none is missing")

@@ -1,0 +1,24 @@
+import pickle
+from contextlib import nullcontext
+
+import numpy as np
+
+from imgcomp.batch.encoding import EncodeSettings, encode_file, plan_encoding
+from imgcomp.batch.forms import Recipe
+from imgcomp.batch.inputs import Selection
+from imgcomp.batch.models import ModelKeeper
+from imgcomp.options import EncodeOptions, TrainOptions
+from imgcomp.training import train_model
+
+
+def test_a_job_runs_from_pickles(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    np.save(tmp_path / "a.npy", pixels)
+    model = train_model([pixels], TrainOptions("pca"), threads=1)
+    [task] = plan_encoding(Selection([str(tmp_path)]), None)
+    recipe = Recipe(EncodeOptions(bpp=4), model=model)
+    sent = encode_file, task, EncodeSettings(recipe, keeper=ModelKeeper(model, False))
+    job, *arguments = pickle.loads(pickle.dumps(sent))
+    report = pickle.loads(pickle.dumps(job(*arguments, lambda size: nullcontext(1))))
+    assert report.bytes == (tmp_path / "a.npy.imgc").stat().st_size
+    assert (tmp_path / f"{model.id}.imgm").exists()

@@ -1,0 +1,36 @@
+from pathlib import Path
+
+from imgcomp.formats.model import load_model
+
+
+def test_training_is_repeatable_and_info_describes_the_model(run, photo):
+    photo("in/a.png")
+    Path("in/labels.txt").write_text("cat")
+    words = "train in --method kmeans --codebook-size 8 --seed 3"
+    report = run(f"{words} -o one.imgm -j 1 --json").reports["in"]
+    assert run(f"{words} -o - -j 2").out[:5] == Path("one.imgm").read_bytes()[:5]
+    run(f"{words} -o two.imgm -j 2")
+    assert report["model"] == load_model("one.imgm").id == load_model("two.imgm").id
+    assert b"kmeans" in run("info one.imgm").out
+
+
+def test_a_bad_image_is_left_out(run, photo):
+    photo("in/a.png")
+    Path("in/b.png").write_text("no")
+    assert "in/b.png" in run("train in --method pca -o m.imgm", status=1).err
+    assert load_model("m.imgm").method == "pca"
+
+
+def test_no_image_makes_no_model(run, tree):
+    Path("in").mkdir()
+    assert "no readable image" in run("train in --method pca -o m.imgm", status=1).err
+    assert tree(".") == {}
+
+
+def test_existing_files_are_kept(run, photo, model, tree):
+    photo("a.png")
+    before = tree(".")
+    run("train a.png --method pca -o m.imgm", status=1)
+    run("train a.png --method pca -o a.png --force", status=1)
+    run("train a.png --method pca --codebook-size 4 -o new.imgm", status=2)
+    assert tree(".") == before
