@@ -1,0 +1,57 @@
+"""Lossless WebP for screenshots and drawings, whose repeats prediction cannot see.
+
+The WebP headers are left out and rebuilt from the tile's shape, so a stream cannot claim another
+size.
+"""
+
+import struct
+
+import imagecodecs
+import numpy as np
+
+from imgcomp.errors import DamagedFileError
+from imgcomp.formats.fields import Buffer
+
+_HEADERS = struct.Struct("<4sI8sIBI")  # RIFF's, the VP8L chunk's and the bitstream's
+_SIGNATURE = 0x2F
+_SAMPLED_ROWS = 64
+_FEWEST_PIXELS = 1024
+_FEW_COLOURS = 32
+# Masks and alpha planes come out below this, and WebP would take many times as long over them.
+_GREY_PIXELS_PER_BYTE = 128
+
+
+def is_worth_trying(samples: np.ndarray, predicted_bytes: int) -> bool:
+    """Whether the samples look like graphics, and prediction has left something to gain."""
+    height, width, channels = samples.shape
+    if not _fits(samples) or height * width < _FEWEST_PIXELS:
+        return False
+    if predicted_bytes * (_GREY_PIXELS_PER_BYTE if channels == 1 else 4096) < height * width:
+        return False
+    colours = samples[:: height // _SAMPLED_ROWS + 1] @ (256 ** np.arange(channels))
+    repeats = np.count_nonzero(colours[:, 1:] == colours[:, :-1])
+    return 2 * repeats >= colours.size or len(np.unique(colours)) <= _FEW_COLOURS
+
+
+def encode_webp(samples: np.ndarray) -> bytes:
+    colour = samples.repeat(3, axis=2) if samples.shape[2] == 1 else np.ascontiguousarray(samples)
+    return bytes(imagecodecs.webp_encode(colour, lossless=True)[_HEADERS.size :])
+
+
+def decode_webp(body: Buffer, out: np.ndarray) -> None:
+    height, width, channels = out.shape
+    if not _fits(out):
+        raise DamagedFileError("the file is damaged: a WebP tile cannot hold its samples")
+    has_alpha = channels == 4
+    shape = width - 1 | height - 1 << 14 | has_alpha << 28
+    size = len(body)
+    headers = _HEADERS.pack(b"RIFF", size + 17, b"WEBPVP8L", size + 5, _SIGNATURE, shape)
+    try:
+        colour = imagecodecs.webp_decode(headers + body, hasalpha=has_alpha)
+    except imagecodecs.WebpError as error:
+        raise DamagedFileError("the file is damaged: a WebP tile does not decode") from error
+    out[:] = colour[:, :, 1:2] if channels == 1 else colour
+
+
+def _fits(samples: np.ndarray) -> bool:
+    return samples.dtype == np.uint8 and samples.shape[2] in (1, 3, 4)

@@ -1,0 +1,133 @@
+"""Adaptive probabilities, in 30 bits: of flags, and of residuals given their expected size.
+
+Each estimate moves towards what it sees by about 1/n after n events, down to a slowest rate.
+"""
+
+from functools import cache
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+
+from imgcomp.kernels.jit import inline
+from imgcomp.kernels.vectors import lane_numbers, load, mask_less, splat, store, where_less
+from imgcomp.stages.rans import (
+    PRECISION,
+    TOTAL,
+    Stream,
+    advance,
+    code_bits,
+    code_flag,
+    peek,
+    put,
+)
+
+CERTAIN = 1 << 30
+_SLOT_BITS = 30 - PRECISION
+_FLAG_MEMORY = 1024
+
+SIZE_CLASSES = 80  # four to the octave
+VARIANTS = 3
+_TOKENS = 32
+_ESCAPE = _TOKENS - 1
+_SEEN = _TOKENS + 1  # a table holds the tokens' 33 bounds, then its count of events
+_TABLE_LENGTH = 40
+_TABLE_TRUST, _TABLE_MEMORY = 128, 4096
+_UNSHIFTED_OCTAVES = 5
+
+
+@inline
+def floor_log2(value: int) -> int:
+    return 63 - leading_zeros(np.int64(value))
+
+
+def initial_flags(count: int, chance: int = CERTAIN // 2) -> np.ndarray:
+    """Rows of the chance that a flag is true, and a count of events."""
+    return np.full((count, 2), (chance, 2), np.int32)
+
+
+@inline
+def learn_flag(flags: np.ndarray, row: int, value: bool, memory: int) -> None:
+    index = np.uint64(row)
+    chance, seen = flags[index, 0], flags[index, 1]
+    flags[index, 0] = chance + (CERTAIN * value - chance >> floor_log2(seen))
+    flags[index, 1] = min(seen + 1, memory)
+
+
+@inline
+def code_adaptive_flag(stream: Stream, flags: np.ndarray, row: int, value: bool | None) -> bool:
+    true_slots = min(max(flags[np.uint64(row), 0] >> _SLOT_BITS, 1), TOTAL - 1)
+    flag = code_flag(stream, TOTAL - true_slots, value)
+    learn_flag(flags, row, flag, _FLAG_MEMORY)
+    return flag
+
+
+@cache
+def initial_tables() -> np.ndarray:
+    """A bell with heavy tails for each size class, so that small images need not learn it."""
+    tables = np.zeros((SIZE_CLASSES, VARIANTS, _TABLE_LENGTH), np.int32)
+    for size_class, variants in enumerate(tables):
+        octave, quarter = divmod(size_class, 4)
+        width = 11 * max((9 + 2 * quarter << octave) - 8, 6)
+        shift = max(octave - _UNSHIFTED_OCTAVES, 0)
+        for token in range(_TOKENS):
+            far = (width + (256 * token << shift)) ** 4
+            share = (CERTAIN - (_TOKENS << _SLOT_BITS)) * (far - width**4) // (far + width**4)
+            variants[:, token] = share + (token << _SLOT_BITS)
+    tables[:, :, _TOKENS] = CERTAIN
+    tables[:, :, _SEEN] = _TABLE_TRUST
+    return tables.reshape(-1, _TABLE_LENGTH)
+
+
+@inline
+def classify_size(size: int) -> int:
+    """The class of an expected residual, given in 64ths of a quantiser step."""
+    octave = floor_log2(size + 4) - 2
+    return min(4 * octave + (size + 4 >> octave & 3), SIZE_CLASSES - 1)
+
+
+@inline
+def code_number(
+    stream: Stream, tables: np.ndarray, size_class: int, variant: int, number: int | None
+) -> int:
+    """A number below 65536: a token for its high bits, and the low bits as they are."""
+    shift = max((size_class >> 2) - _UNSHIFTED_OCTAVES, 0)
+    row = np.uint64(size_class * VARIANTS + variant)
+    high = _code_token(stream, tables, row, None if number is None else number >> shift)
+    if high == _ESCAPE:
+        high += _code_excess(stream, None if number is None else (number >> shift) - _ESCAPE)
+    if shift == 0:
+        return high
+    low = code_bits(stream, shift, None if number is None else number & (1 << shift) - 1)
+    return high << shift | low
+
+
+@inline
+def _code_token(stream: Stream, tables: np.ndarray, row: int, value: int | None) -> int:
+    bounds = load(tables, row, _TOKENS)
+    if value is None:
+        reached = mask_less(bounds, peek(stream) + 1 << _SLOT_BITS)
+        token = trailing_zeros(~reached) - 1
+    else:
+        token = min(value + 0, _ESCAPE)
+    low = tables[row, np.uint64(token)] >> _SLOT_BITS
+    size = (tables[row, np.uint64(token + 1)] >> _SLOT_BITS) - low
+    if value is None:
+        advance(stream, low, size)
+    else:
+        put(stream, low, size)
+
+    # The target leaves every token one slot, and so does any step towards it.
+    lanes = lane_numbers(bounds)
+    spare = splat(np.int32(CERTAIN - (_TOKENS << _SLOT_BITS)), _TOKENS)
+    target = (lanes << _SLOT_BITS) + where_less(lanes, token + 1, 0, spare)
+    seen = tables[row, _SEEN]
+    store(tables, row, bounds + (target - bounds >> floor_log2(seen)))
+    tables[row, _SEEN] = min(seen + 1, _TABLE_MEMORY)
+    return token
+
+
+@inline
+def _code_excess(stream: Stream, excess: int | None) -> int:
+    width = code_bits(stream, 4, None if excess is None else floor_log2(excess + 1))
+    first = (1 << width) - 1
+    return first + code_bits(stream, width, None if excess is None else excess - first)

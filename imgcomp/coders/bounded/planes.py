@@ -1,0 +1,256 @@
+"""The sample loop, which encodes when it is given originals and decodes when it is not.
+
+A sample is coded in the first of three ways that applies: in a run across a flat area; as a copy
+of a neighbour, where copies have been the rule; or as a quantised error of prediction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.coders.bounded.odds import (
+    CERTAIN,
+    classify_size,
+    code_adaptive_flag,
+    code_number,
+    floor_log2,
+    initial_flags,
+    initial_tables,
+    learn_flag,
+)
+from imgcomp.coders.bounded.prediction import (
+    FRACTION_BITS,
+    Filters,
+    at,
+    correction,
+    expected_size,
+    gather_cues,
+    gather_taps,
+    initial_filters,
+    learn,
+)
+from imgcomp.formats.fields import Buffer
+from imgcomp.kernels.jit import inline, kernel
+from imgcomp.kernels.vectors import absolute, load, mask_less, splat, store, total
+from imgcomp.stages.rans import Stream, check_finished, code_bits, finish, reading, writing
+
+_ABOVE, _BELOW, _SIDE = 2, 1, 3  # the margins of a plane
+_INSIDE = np.s_[1:, _ABOVE:-_BELOW, _SIDE:-_SIDE]
+_MOST_SYMBOLS_PER_SAMPLE, _SYMBOLS_PER_PLANE = 7, 3
+_RUN = 16
+_PATTERNS = 256
+_RUN_FLAG = 2 * _PATTERNS
+_COPYING_PAYS = CERTAIN // 8 * 7
+_HABIT_MEMORY = 32
+_FINE_SIZE_CLASSES = 16  # in which it matters how near a prediction is to a whole number
+
+
+class Limits(NamedTuple):
+    """A plane's samples run from 0 to `top`, and may each be changed by `bound`."""
+
+    top: int
+    bound: int
+
+
+class _Learned(NamedTuple):
+    filters: Filters
+    tables: np.ndarray
+    flags: np.ndarray  # for each pattern its two copies, then the run
+    habits: np.ndarray  # for each pattern, how often a copy would have been right
+
+
+def encode_planes(samples: np.ndarray, limits: list[Limits]) -> bytes:
+    """Code (C, H, W) samples."""
+    channels, height, width = samples.shape
+    planes = _blank_planes(channels, height, width)
+    planes[_INSIDE] = samples
+    stream = writing(samples.size * _MOST_SYMBOLS_PER_SAMPLE + channels * _SYMBOLS_PER_PLANE)
+    _code_planes(stream, planes, limits, _find_related(planes[_INSIDE]))
+    return finish(stream)
+
+
+def decode_planes(data: Buffer, height: int, width: int, limits: list[Limits]) -> np.ndarray:
+    planes, stream = _blank_planes(len(limits), height, width), reading(data)
+    _code_planes(stream, planes, limits, [None] * len(limits))
+    check_finished(stream)
+    return planes[_INSIDE]
+
+
+def _blank_planes(channels: int, height: int, width: int) -> np.ndarray:
+    """Plane 0 stays zero, and stands in for the channels before the first."""
+    return np.zeros((channels + 1, _ABOVE + height + _BELOW, width + 2 * _SIDE), np.int32)
+
+
+def _find_related(planes: np.ndarray) -> list[int]:
+    """Whether each plane gets smoother when the one before it is subtracted."""
+    slopes = np.diff(planes[:, ::8])
+    alone, together = np.abs(slopes[1:]), np.abs(slopes[1:] - slopes[:-1])
+    return [0, *map(int, together.sum(axis=(1, 2)) < alone.sum(axis=(1, 2)))]
+
+
+def _code_planes(
+    stream: Stream, planes: np.ndarray, limits: list[Limits], related: list[int] | list[None]
+) -> None:
+    errors, tables = np.zeros(planes.shape, np.int32), initial_tables().copy()
+    for channel, (top, bound) in enumerate(limits):
+        habits = initial_flags(_PATTERNS, _COPYING_PAYS)
+        learned = _Learned(initial_filters(), tables, initial_flags(_RUN_FLAG + 1), habits)
+        _code_plane(stream, learned, planes, errors, channel, top, bound, related[channel])
+
+
+@kernel
+def _code_plane(
+    stream: Stream,
+    learned: _Learned,
+    planes: np.ndarray,
+    errors: np.ndarray,
+    channel: int,
+    top: int,
+    bound: int,
+    related: int | None,
+) -> None:
+    """Read a plane if `related` is None. Else write it, leaving what the reader will get."""
+    own, last, own_errors = planes[channel + 1], planes[channel], errors[channel + 1]
+    older = planes[channel - 1 if channel > 1 else channel]
+    under = planes[channel * code_bits(stream, 1 if channel else 0, related)]
+    bottom, right = own.shape[0] - _BELOW, own.shape[1] - _SIDE
+    # The first sample is exact, and so then is a flat plane.
+    first = _code_exactly(stream, top, None if related is None else at(own, _ABOVE, _SIDE))
+    own[:_ABOVE] = first
+    step, recent = 2 * bound + 1, 0
+    per_step = (4 << 20) // step
+
+    for y in range(_ABOVE, bottom):
+        own[y, :_SIDE], own_errors[y, :_SIDE] = own[y - 1, _SIDE], own_errors[y - 1, _SIDE]
+        x = _SIDE
+        while x < right:
+            west, north = at(own, y, x - 1), at(own, y - 1, x)
+            if (
+                (x - _SIDE) % _RUN == 0
+                and x + _RUN <= right
+                and _is_level(own, y - 1, x, west, 0)
+                and code_adaptive_flag(
+                    stream,
+                    learned.flags,
+                    _RUN_FLAG,
+                    None if related is None else _is_level(own, y, x, west, bound),
+                )
+            ):
+                store(own, (y, x), splat(np.int32(west), _RUN))
+                x += _RUN
+                continue
+
+            original = None if related is None else at(own, y, x)
+            pattern = _equalities(own, last, y, x)
+            other = north if north != west else at(own, y - 1, x + 1)
+            copying = at(learned.habits, pattern, 0) > _COPYING_PAYS
+            value, miss = -1, 0
+            if copying:
+                value = _code_copy(stream, learned.flags, 2 * pattern, west, bound, original)
+                if value < 0 and other != west:
+                    value = _code_copy(
+                        stream, learned.flags, 2 * pattern + 1, other, bound, original
+                    )
+            if value < 0:
+                guess, taps = gather_taps(own, under, last, older, y, x)
+                slopes = absolute(taps)
+                activity = np.int64(total(slopes))
+                octave = floor_log2((activity * per_step >> 22) + 1)
+                fine = (guess << FRACTION_BITS) + correction(learned.filters, octave, taps)
+                fine = min(max(fine, 0), top << FRACTION_BITS)
+                cues = gather_cues(errors, channel, y, x, slopes, activity, recent >> 4)
+                size = expected_size(learned.filters, cues)
+                size_class = classify_size(size * per_step >> 20)
+                value = _code_error(
+                    stream, learned.tables, size_class, copying, fine, top, bound, original
+                )
+                error = (value << FRACTION_BITS) - fine
+                learn(learned.filters, octave, taps, activity, cues, size, error, step)
+                miss = abs(error)
+                recent += miss - (recent >> 4)
+            learn_flag(learned.habits, pattern, (value == west) | (value == other), _HABIT_MEMORY)
+            own[np.uint64(y), np.uint64(x)], own_errors[np.uint64(y), np.uint64(x)] = value, miss
+            x += 1
+        own[y, right:], own_errors[y, right:] = own[y, right - 1], own_errors[y, right - 1]
+    for x in range(own.shape[1]):
+        own[bottom, x] = own[bottom - 1, x]
+
+
+@inline
+def _code_exactly(stream: Stream, top: int, value: int | None) -> int:
+    width = floor_log2(top | 1) + 1
+    high = code_bits(stream, width - 1, None if value is None else value >> 1)
+    return min(high << 1 | code_bits(stream, 1, None if value is None else value & 1), top)
+
+
+@inline
+def _is_level(plane: np.ndarray, y: int, x: int, level: int, bound: int) -> bool:
+    offsets = load(plane, (y, x), _RUN) - level
+    return mask_less(absolute(offsets), bound + 1) == (1 << _RUN) - 1
+
+
+@inline
+def _equalities(own: np.ndarray, last: np.ndarray, y: int, x: int) -> int:
+    west, north, corner = at(own, y, x - 1), at(own, y - 1, x), at(own, y - 1, x - 1)
+    return (
+        (west == north)
+        | (west == corner) << 1
+        | (north == corner) << 2
+        | (north == at(own, y - 1, x + 1)) << 3
+        | (west == at(own, y, x - 2)) << 4
+        | (north == at(own, y - 2, x)) << 5
+        | (at(last, y, x) == at(last, y, x - 1)) << 6
+        | (at(last, y, x) == at(last, y - 1, x)) << 7
+    )
+
+
+@inline
+def _code_copy(
+    stream: Stream, flags: np.ndarray, row: int, neighbour: int, bound: int, original: int | None
+) -> int:
+    """The neighbour if it is near enough, or else −1."""
+    is_near = None if original is None else abs(original - neighbour) <= bound
+    return neighbour if code_adaptive_flag(stream, flags, row, is_near) else -1
+
+
+@inline
+def _code_error(
+    stream: Stream,
+    tables: np.ndarray,
+    size_class: int,
+    copying: bool,
+    fine: int,
+    top: int,
+    bound: int,
+    original: int | None,
+) -> int:
+    """Code the steps from the prediction `fine` to the original, and return where they lead.
+
+    Steps are numbered 0, 1, −1, 2, ..., the likelier side first, until one side leaves 0..top;
+    the numbers after that all go to the other side.
+    """
+    predicted = fine + 8 >> FRACTION_BITS
+    fraction = fine - (predicted << FRACTION_BITS)
+    is_between = (abs(fraction) >= 4) & (size_class < _FINE_SIZE_CLASSES) & (bound == 0)
+    variant = 2 if copying else np.int64(is_between)
+    likelier = fraction >> 63 | 1
+    room = _steps(min(predicted, top - predicted), bound)
+    if original is None:
+        number = code_number(stream, tables, size_class, variant, None)
+        if number > 2 * room:
+            steps = number - room if 2 * predicted < top else room - number
+        else:
+            steps = (number + 1 >> 1) * (likelier if number & 1 else -likelier)
+    else:
+        distance = _steps(abs(original - predicted), bound)
+        steps = distance * (original - predicted >> 63 | 1)
+        number = room + distance if distance > room else 2 * distance - (steps * likelier > 0)
+        code_number(stream, tables, size_class, variant, number)
+    return min(max(predicted + steps * (2 * bound + 1), 0), top)
+
+
+@inline
+def _steps(distance: int, bound: int) -> int:
+    if bound == 0:
+        return distance
+    return np.int64(np.uint64(distance + bound) // np.uint64(2 * bound + 1))
