@@ -29,7 +29,11 @@ class EncodeSettings:
 
 
 def plan_encoding(selection: Selection, output: str | None) -> list[Task]:
-    tasks = plan_tasks(selection, output)
+    tasks = [  # beside the inputs, imgcomp's own files are an earlier run's outputs
+        task
+        for task in plan_tasks(selection, output)
+        if task.carries or task.input.folder is None or not is_reserved_name(task.input.path)
+    ]
     rivals = find_rivals(tasks)
     refuse_collisions(rivals, lambda task: task.output_with(CONTAINER_SUFFIX))
     suffixes = defaultdict(list)
@@ -44,7 +48,7 @@ def plan_encoding(selection: Selection, output: str | None) -> list[Task]:
 def encode_file(task: Task, settings: EncodeSettings, reserve: Reserve) -> Report | None:
     item, recipe = task.input, settings.recipe
     if item.folder is not None and is_reserved_name(item.path):
-        return _write_container(task, settings, reserve, is_image=False) if task.carries else None
+        return _write_container(task, settings, reserve, is_image=False)
     name_bytes = len(os.fsencode(base_name(task.output) + CONTAINER_SUFFIX))
     if task.carries and name_bytes > MAX_NAME_BYTES:
         is_defeated = is_image_name(item.path) and (recipe.strip or recipe.options.targets_size)

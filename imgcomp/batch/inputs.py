@@ -98,8 +98,9 @@ def read_list(path: str, null_separated: bool) -> list[str]:
     if b"\0" in data and not null_separated:
         raise OptionError(f"the list {path} holds NUL bytes; give -0 if they separate its names")
     data = data.removeprefix(codecs.BOM_UTF8)
-    names = data.split(b"\0") if null_separated else data.splitlines()
-    return [os.fsdecode(name) for name in names if name]
+    if null_separated:
+        return [os.fsdecode(name) for name in data.split(b"\0") if name]
+    return [os.fsdecode(line) for line in data.splitlines() if line.strip()]
 
 
 def find_inputs(selection: Selection, avoid: Sequence[str] = ()) -> Iterator[Input]:

@@ -50,7 +50,7 @@ def test_exclude(glob):
 
 def test_lists_as_editors_save_them():
     path = Path("list")
-    path.write_bytes(b"\xef\xbb\xbfa b.png\r\n\r\n\xff.png")
+    path.write_bytes(b"\xef\xbb\xbfa b.png\r\n \r\n\xff.png")
     assert read_list("list", False) == ["a b.png", "\udcff.png"]
     path.write_bytes(b"a\nb\0c\0")
     assert read_list("list", True) == ["a\nb", "c"]
