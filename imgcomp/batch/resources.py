@@ -9,7 +9,7 @@ Reserve = Callable[[int], AbstractContextManager[int]]
 
 _BUDGET_PER_CORE = 256 << 20
 _SMALLEST_BUDGET = 512 << 20
-_COPIES = 3  # the source's pixels, the decoded pixels, and the codec's working space
+_COPIES = 4  # the source's pixels, the decoded pixels, the codec's working space and its output
 
 
 class Resources:
