@@ -14,7 +14,8 @@ from imgcomp.formats.fields import Buffer
 
 _HEADERS = struct.Struct("<4sI8sIBI")  # RIFF's, the VP8L chunk's and the bitstream's
 _SIGNATURE = 0x2F
-_SAMPLED_ROWS = 64
+_EFFORT = 100
+_SAMPLED_ROWS = 32
 _FEWEST_PIXELS = 1024
 _FEW_COLOURS = 32
 # Masks and alpha planes come out below this, and WebP would take many times as long over them.
@@ -30,12 +31,13 @@ def is_worth_trying(samples: np.ndarray, predicted_bytes: int) -> bool:
         return False
     colours = samples[:: height // _SAMPLED_ROWS + 1] @ (256 ** np.arange(channels))
     repeats = np.count_nonzero(colours[:, 1:] == colours[:, :-1])
-    return 2 * repeats >= colours.size or len(np.unique(colours)) <= _FEW_COLOURS
+    shades = np.count_nonzero(np.diff(np.sort(colours, axis=None))) + 1
+    return bool(2 * repeats >= colours.size or shades <= _FEW_COLOURS)
 
 
 def encode_webp(samples: np.ndarray) -> bytes:
     colour = samples.repeat(3, axis=2) if samples.shape[2] == 1 else np.ascontiguousarray(samples)
-    return bytes(imagecodecs.webp_encode(colour, lossless=True)[_HEADERS.size :])
+    return bytes(imagecodecs.webp_encode(colour, _EFFORT, lossless=True)[_HEADERS.size :])
 
 
 def decode_webp(body: Buffer, out: np.ndarray) -> None:

@@ -25,13 +25,13 @@ CERTAIN = 1 << 30
 _SLOT_BITS = 30 - PRECISION
 _FLAG_MEMORY = 1024
 
-SIZE_CLASSES = 80  # four to the octave
-VARIANTS = 3
+_SIZE_CLASSES = 80  # four to the octave
+_VARIANTS = 3
 _TOKENS = 32
 _ESCAPE = _TOKENS - 1
 _SEEN = _TOKENS + 1  # a table holds the tokens' 33 bounds, then its count of events
 _TABLE_LENGTH = 40
-_TABLE_TRUST, _TABLE_MEMORY = 128, 4096
+_TABLE_TRUST, _TABLE_MEMORY = 128, 2048
 _UNSHIFTED_OCTAVES = 5
 
 
@@ -64,7 +64,7 @@ def code_adaptive_flag(stream: Stream, flags: np.ndarray, row: int, value: bool 
 @cache
 def initial_tables() -> np.ndarray:
     """A bell with heavy tails for each size class, so that small images need not learn it."""
-    tables = np.zeros((SIZE_CLASSES, VARIANTS, _TABLE_LENGTH), np.int32)
+    tables = np.zeros((_SIZE_CLASSES, _VARIANTS, _TABLE_LENGTH), np.int32)
     for size_class, variants in enumerate(tables):
         octave, quarter = divmod(size_class, 4)
         width = 11 * max((9 + 2 * quarter << octave) - 8, 6)
@@ -75,24 +75,25 @@ def initial_tables() -> np.ndarray:
             variants[:, token] = share + (token << _SLOT_BITS)
     tables[:, :, _TOKENS] = CERTAIN
     tables[:, :, _SEEN] = _TABLE_TRUST
-    return tables.reshape(-1, _TABLE_LENGTH)
+    return tables
 
 
 @inline
 def classify_size(size: int) -> int:
     """The class of an expected residual, given in 64ths of a quantiser step."""
     octave = floor_log2(size + 4) - 2
-    return min(4 * octave + (size + 4 >> octave & 3), SIZE_CLASSES - 1)
+    return min(4 * octave + (size + 4 >> octave & 3), _SIZE_CLASSES - 1)
 
 
 @inline
 def code_number(
-    stream: Stream, tables: np.ndarray, size_class: int, variant: int, number: int | None
+    stream: Stream, table: np.ndarray, size_class: int, learning: bool, number: int | None
 ) -> int:
     """A number below 65536: a token for its high bits, and the low bits as they are."""
     shift = max((size_class >> 2) - _UNSHIFTED_OCTAVES, 0)
-    row = np.uint64(size_class * VARIANTS + variant)
-    high = _code_token(stream, tables, row, None if number is None else number >> shift)
+    high = _code_token(stream, table, None if number is None else min(number >> shift, _ESCAPE))
+    if learning:
+        _learn_token(table, high)
     if high == _ESCAPE:
         high += _code_excess(stream, None if number is None else (number >> shift) - _ESCAPE)
     if shift == 0:
@@ -102,28 +103,30 @@ def code_number(
 
 
 @inline
-def _code_token(stream: Stream, tables: np.ndarray, row: int, value: int | None) -> int:
-    bounds = load(tables, row, _TOKENS)
+def _code_token(stream: Stream, table: np.ndarray, value: int | None) -> int:
     if value is None:
-        reached = mask_less(bounds, peek(stream) + 1 << _SLOT_BITS)
+        reached = mask_less(load(table, 0, _TOKENS), peek(stream) + 1 << _SLOT_BITS)
         token = trailing_zeros(~reached) - 1
     else:
-        token = min(value + 0, _ESCAPE)
-    low = tables[row, np.uint64(token)] >> _SLOT_BITS
-    size = (tables[row, np.uint64(token + 1)] >> _SLOT_BITS) - low
+        token = value + 0  # sheds the optional type
+    low = table[np.uint64(token)] >> _SLOT_BITS
+    size = (table[np.uint64(token + 1)] >> _SLOT_BITS) - low
     if value is None:
         advance(stream, low, size)
     else:
         put(stream, low, size)
+    return token
 
-    # The target leaves every token one slot, and so does any step towards it.
+
+@inline
+def _learn_token(table: np.ndarray, token: int) -> None:
+    """The target leaves every token one slot, and so does any step towards it."""
+    bounds, seen = load(table, 0, _TOKENS), table[_SEEN]
     lanes = lane_numbers(bounds)
     spare = splat(np.int32(CERTAIN - (_TOKENS << _SLOT_BITS)), _TOKENS)
     target = (lanes << _SLOT_BITS) + where_less(lanes, token + 1, 0, spare)
-    seen = tables[row, _SEEN]
-    store(tables, row, bounds + (target - bounds >> floor_log2(seen)))
-    tables[row, _SEEN] = min(seen + 1, _TABLE_MEMORY)
-    return token
+    store(table, 0, bounds + (target - bounds >> floor_log2(seen)))
+    table[_SEEN] = min(seen + 1, _TABLE_MEMORY)
 
 
 @inline

@@ -21,7 +21,9 @@ from imgcomp.coders.bounded.odds import (
 from imgcomp.coders.bounded.prediction import (
     FRACTION_BITS,
     Filters,
+    Lesson,
     at,
+    blank_lesson,
     correction,
     expected_size,
     gather_cues,
@@ -42,6 +44,8 @@ _PATTERNS = 256
 _RUN_FLAG = 2 * _PATTERNS
 _COPYING_PAYS = CERTAIN // 8 * 7
 _HABIT_MEMORY = 32
+_REPEAT_SHARE = 4
+_YOUTH = 1 << 14  # after this many predictions, tables and sizes learn from only one in four
 _FINE_SIZE_CLASSES = 16  # in which it matters how near a prediction is to a whole number
 
 
@@ -117,16 +121,17 @@ def _code_plane(
     # The first sample is exact, and so then is a flat plane.
     first = _code_exactly(stream, top, None if related is None else at(own, _ABOVE, _SIDE))
     own[:_ABOVE] = first
-    step, recent = 2 * bound + 1, 0
+    step, recent, predictions, lesson = 2 * bound + 1, 0, 0, blank_lesson()
     per_step = (4 << 20) // step
 
     for y in range(_ABOVE, bottom):
         own[y, :_SIDE], own_errors[y, :_SIDE] = own[y - 1, _SIDE], own_errors[y - 1, _SIDE]
-        x = _SIDE
+        x, repetitive = _SIDE, _is_repetitive(own, y - 1)
         while x < right:
             west, north = at(own, y, x - 1), at(own, y - 1, x)
             if (
-                (x - _SIDE) % _RUN == 0
+                repetitive
+                and (x - _SIDE) % _RUN == 0
                 and x + _RUN <= right
                 and _is_level(own, y - 1, x, west, 0)
                 and code_adaptive_flag(
@@ -141,10 +146,11 @@ def _code_plane(
                 continue
 
             original = None if related is None else at(own, y, x)
-            pattern = _equalities(own, last, y, x)
-            other = north if north != west else at(own, y - 1, x + 1)
-            copying = at(learned.habits, pattern, 0) > _COPYING_PAYS
-            value, miss = -1, 0
+            value, miss, pattern, other, copying = -1, 0, 0, 0, False
+            if repetitive:
+                pattern = _equalities(own, last, y, x)
+                other = north if north != west else at(own, y - 1, x + 1)
+                copying = at(learned.habits, pattern, 0) > _COPYING_PAYS
             if copying:
                 value = _code_copy(stream, learned.flags, 2 * pattern, west, bound, original)
                 if value < 0 and other != west:
@@ -152,23 +158,30 @@ def _code_plane(
                         stream, learned.flags, 2 * pattern + 1, other, bound, original
                     )
             if value < 0:
+                # Activity and learning both lag by a sample, so that the CPU need not await them.
+                octave = floor_log2((lesson.activity * per_step >> 22) + 1)
                 guess, taps = gather_taps(own, under, last, older, y, x)
-                slopes = absolute(taps)
-                activity = np.int64(total(slopes))
-                octave = floor_log2((activity * per_step >> 22) + 1)
                 fine = (guess << FRACTION_BITS) + correction(learned.filters, octave, taps)
                 fine = min(max(fine, 0), top << FRACTION_BITS)
-                cues = gather_cues(errors, channel, y, x, slopes, activity, recent >> 4)
+                slopes = absolute(taps)
+                cues = gather_cues(errors, channel, y, x, slopes, lesson.activity, recent >> 4)
                 size = expected_size(learned.filters, cues)
+                thorough = predictions < _YOUTH or predictions & 3 == 0
+                learn(learned.filters, lesson, step, thorough)
                 size_class = classify_size(size * per_step >> 20)
-                value = _code_error(
-                    stream, learned.tables, size_class, copying, fine, top, bound, original
-                )
+                table = learned.tables[
+                    np.uint64(size_class), _variant(size_class, copying, fine, bound)
+                ]
+                value = _code_error(stream, table, size_class, thorough, fine, top, bound, original)
                 error = (value << FRACTION_BITS) - fine
-                learn(learned.filters, octave, taps, activity, cues, size, error, step)
+                lesson = Lesson(octave, taps, np.int64(total(slopes)), cues, size, error)
                 miss = abs(error)
                 recent += miss - (recent >> 4)
-            learn_flag(learned.habits, pattern, (value == west) | (value == other), _HABIT_MEMORY)
+                predictions += 1
+            if repetitive:
+                learn_flag(
+                    learned.habits, pattern, (value == west) | (value == other), _HABIT_MEMORY
+                )
             own[np.uint64(y), np.uint64(x)], own_errors[np.uint64(y), np.uint64(x)] = value, miss
             x += 1
         own[y, right:], own_errors[y, right:] = own[y, right - 1], own_errors[y, right - 1]
@@ -181,6 +194,18 @@ def _code_exactly(stream: Stream, top: int, value: int | None) -> int:
     width = floor_log2(top | 1) + 1
     high = code_bits(stream, width - 1, None if value is None else value >> 1)
     return min(high << 1 | code_bits(stream, 1, None if value is None else value & 1), top)
+
+
+@inline
+def _is_repetitive(plane: np.ndarray, y: int) -> bool:
+    """Whether enough of a row repeats its neighbours to look for runs and copies in the next."""
+    repeats, width = 0, plane.shape[1] - 2 * _SIDE
+    for column in range(width):
+        x = _SIDE + column
+        repeats += (at(plane, y, x) == at(plane, y, x - 1)) & (
+            at(plane, y, x) == at(plane, y - 1, x)
+        )
+    return repeats * _REPEAT_SHARE >= width
 
 
 @inline
@@ -214,11 +239,17 @@ def _code_copy(
 
 
 @inline
+def _variant(size_class: int, copying: bool, fine: int, bound: int) -> np.uint64:
+    is_between = (fine - 4 & 15 <= 8) & (size_class < _FINE_SIZE_CLASSES) & (bound == 0)
+    return np.uint64(2 if copying else is_between + 0)
+
+
+@inline
 def _code_error(
     stream: Stream,
-    tables: np.ndarray,
+    table: np.ndarray,
     size_class: int,
-    copying: bool,
+    learning: bool,
     fine: int,
     top: int,
     bound: int,
@@ -230,13 +261,10 @@ def _code_error(
     the numbers after that all go to the other side.
     """
     predicted = fine + 8 >> FRACTION_BITS
-    fraction = fine - (predicted << FRACTION_BITS)
-    is_between = (abs(fraction) >= 4) & (size_class < _FINE_SIZE_CLASSES) & (bound == 0)
-    variant = 2 if copying else np.int64(is_between)
-    likelier = fraction >> 63 | 1
+    likelier = fine - (predicted << FRACTION_BITS) >> 63 | 1
     room = _steps(min(predicted, top - predicted), bound)
     if original is None:
-        number = code_number(stream, tables, size_class, variant, None)
+        number = code_number(stream, table, size_class, learning, None)
         if number > 2 * room:
             steps = number - room if 2 * predicted < top else room - number
         else:
@@ -245,7 +273,7 @@ def _code_error(
         distance = _steps(abs(original - predicted), bound)
         steps = distance * (original - predicted >> 63 | 1)
         number = room + distance if distance > room else 2 * distance - (steps * likelier > 0)
-        code_number(stream, tables, size_class, variant, number)
+        code_number(stream, table, size_class, learning, number)
     return min(max(predicted + steps * (2 * bound + 1), 0), top)
 
 
@@ -253,4 +281,4 @@ def _code_error(
 def _steps(distance: int, bound: int) -> int:
     if bound == 0:
         return distance
-    return np.int64(np.uint64(distance + bound) // np.uint64(2 * bound + 1))
+    return (distance + bound) // (2 * bound + 1)

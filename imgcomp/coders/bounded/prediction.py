@@ -17,13 +17,30 @@ _ONE = 1 << 28
 _TAPS, _CUES = 32, 16
 _ACTIVITY_OCTAVES = 24
 _NEAR_WEST, _NEAR_NORTH_WEST, _NEAR_NORTH, _NEAR_NORTH_EAST = 1, 4, 5, 6  # lanes of `_near`
-_START_BOOST, _BOOST_FADING = 2048, 9
+_START_BOOST, _BOOST_FADING = 1024, 9
 
 
 class Filters(NamedTuple):
     weights: np.ndarray  # int32 (octaves, taps): noise and edges need different filters
     boosts: np.ndarray  # int32 (octaves,): what is added to the learning rate of a young filter
     size_weights: np.ndarray  # int32 (cues,)
+
+
+class Lesson(NamedTuple):
+    """What the filters were given for one sample, and how far out they were."""
+
+    octave: int
+    taps: Vector
+    activity: int  # the sum of the taps' magnitudes
+    cues: Vector
+    size: int
+    error: int
+
+
+@inline
+def blank_lesson() -> Lesson:
+    zero = np.int64(0)
+    return Lesson(zero, splat(np.int32(0), _TAPS), zero, splat(np.int32(1), _CUES), zero, zero)
 
 
 def initial_filters() -> Filters:
@@ -49,7 +66,7 @@ def _near(plane: np.ndarray, y: int, x: int) -> Vector:
 
 @inline
 def at(plane: np.ndarray, y: int, x: int) -> int:
-    return np.int64(plane[np.uint64(y), np.uint64(x)])
+    return plane[np.uint64(y), np.uint64(x)] + 0  # as an int64
 
 
 @inline
@@ -88,12 +105,12 @@ def gather_cues(
 
 @inline
 def correction(filters: Filters, octave: int, taps: Vector) -> int:
-    return np.int64(total(taps * (load(filters.weights, octave, _TAPS) >> 14))) >> 10
+    return total(taps * (load(filters.weights, octave, _TAPS) >> 14)) >> 10
 
 
 @inline
 def expected_size(filters: Filters, cues: Vector) -> int:
-    return max(np.int64(total(cues * (load(filters.size_weights, 0, _CUES) >> 18))) >> 10, 1)
+    return max(total(cues * (load(filters.size_weights, 0, _CUES) >> 18)) >> 10, 1)
 
 
 @inline
@@ -103,25 +120,17 @@ def _roughly_divide(dividend: int, divisor: int) -> int:
 
 
 @inline
-def learn(
-    filters: Filters,
-    octave: int,
-    taps: Vector,
-    activity: int,
-    cues: Vector,
-    size: int,
-    error: int,
-    step: int,
-) -> None:
-    """A normalised gradient step for both filters, in which outliers count for less."""
+def learn(filters: Filters, lesson: Lesson, step: int, sizes_too: bool) -> None:
+    """A normalised gradient step, in which outliers count for less."""
+    octave, taps, activity, cues, size, error = lesson
     boost = filters.boosts[np.uint64(octave)]
     filters.boosts[np.uint64(octave)] = boost - (boost >> _BOOST_FADING)
     rate, miss = 256 + (boost >> 8), abs(error)
 
-    gain = _roughly_divide(error * rate << 14, (miss + 3 * size + 4 * step) * (activity + 64))
+    gain = _roughly_divide(error * rate << 15, (miss + 3 * size + 4 * step) * (activity + 64))
     store(filters.weights, octave, load(filters.weights, octave, _TAPS) + taps * gain)
-
-    spread = (size + (miss >> 2) + 16 * step) * np.int64(total(cues))
-    gain = _roughly_divide((miss - size) * rate << 12, spread)
-    size_weights = load(filters.size_weights, 0, _CUES) + cues * gain
-    store(filters.size_weights, 0, maximum(size_weights, 0))
+    if sizes_too:
+        spread = (size + (miss >> 2) + 16 * step) * np.int64(total(cues))
+        gain = _roughly_divide((miss - size) * rate << 13, spread)
+        size_weights = load(filters.size_weights, 0, _CUES) + cues * gain
+        store(filters.size_weights, 0, maximum(size_weights, 0))
