@@ -9,6 +9,7 @@ import numpy as np
 
 from imgcomp.coders.bounded import graphics
 from imgcomp.coders.bounded.tiles import Mode, decode_tile, encode_tile
+from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
 from imgcomp.threads import map_threads, spans
 
@@ -16,7 +17,7 @@ Window = tuple[slice, ...]
 
 _TILE_PIXELS = 1 << 19  # large enough that learning afresh in each tile costs little
 _TILE_ROWS, _TILE_COLUMNS, _TILE_CHANNELS = 4096, 2048, 16
-_WEBP_TILE = (4096, 8192, 4)
+_WEBP_TILE = (4096, 4096, 4)
 _WIDEST_BOUND = 65535
 
 
@@ -40,6 +41,8 @@ def decode_bounded(data: Buffer, out: np.ndarray, bound: int, threads: int = 1) 
     windows = _windows(out.shape, _WEBP_TILE if is_webp else _tile_shape(out.shape))
     reader = ByteReader(data)
     modes = reader.take(len(windows))
+    if any((mode == Mode.WEBP) != is_webp for mode in modes):
+        raise DamagedFileError("the file is damaged: it mixes WebP tiles with others")
     bodies = reader.parts(len(windows))
     map_threads(
         lambda index: decode_tile(modes[index], bodies[index], out[windows[index]], bound),

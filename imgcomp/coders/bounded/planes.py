@@ -1,4 +1,4 @@
-"""The sample loop, which encodes when it is given originals and decodes when it is not.
+"""The sample loop, one kernel for both directions.
 
 A sample is coded in the first of three ways that applies: in a run across a flat area; as a copy
 of a neighbour, where copies have been the rule; or as a quantised error of prediction.
@@ -174,7 +174,7 @@ def _code_plane(
                 ]
                 value = _code_error(stream, table, size_class, thorough, fine, top, bound, original)
                 error = (value << FRACTION_BITS) - fine
-                lesson = Lesson(octave, taps, np.int64(total(slopes)), cues, size, error)
+                lesson = Lesson(octave, taps, total(slopes) + 0, cues, size, error)
                 miss = abs(error)
                 recent += miss - (recent >> 4)
                 predictions += 1

@@ -4,7 +4,7 @@ Predictions and errors have 4 fraction bits, and weights 28. Sums wrap at 32 bit
 compression: the results are clamped.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,12 +39,13 @@ class Lesson(NamedTuple):
 
 @inline
 def blank_lesson() -> Lesson:
-    zero = np.int64(0)
+    zero: Any = np.int64(0)  # a literal would give the tuple another type
     return Lesson(zero, splat(np.int32(0), _TAPS), zero, splat(np.int32(1), _CUES), zero, zero)
 
 
 def initial_filters() -> Filters:
     weights = np.zeros((_ACTIVITY_OCTAVES, _TAPS), np.int32)
+    weights[:, _NEAR_WEST] = _ONE * 5 // 8
     weights[:, _NEAR_NORTH_WEST] = -_ONE // 4
     weights[:, _NEAR_NORTH_EAST] = _ONE // 8
     size_weights = np.full(_CUES, _ONE // 32, np.int32)
@@ -84,7 +85,7 @@ def gather_taps(
     `last` and `older` are the two planes before `own`. Related channels are taken as differences
     from `under`, since the filter learns slowly from taps that move together.
     """
-    level = at(own, y, x - 1) - at(under, y, x - 1) + at(own, y - 1, x) - at(under, y - 1, x) >> 1
+    level = at(own, y - 1, x) - at(under, y - 1, x)
     near = _near(own, y, x) - _near(under, y, x) - level
     far = load(own, (y - 2, x - 1), 4) - load(under, (y - 2, x - 1), 4) - level
     below = load(last, (y + 1, x - 1), 4) - at(last, y, x)
@@ -100,7 +101,8 @@ def gather_cues(
     """What the size of the next error depends on. `slopes` are the taps' magnitudes."""
     earlier = _pair(at(errors[channel], y, x), at(errors[max(channel - 1, 0)], y, x))
     broad = join(earlier, _pair(activity >> 1, recent))
-    return join(_near(errors[channel + 1], y, x), join(take(slopes, 4, 1, 4) << 3, broad)) + 4
+    nearest = join(take(slopes, _NEAR_WEST, 3, 2), take(slopes, _NEAR_NORTH_EAST, 3, 2))
+    return join(_near(errors[channel + 1], y, x), join(nearest << 3, broad)) + 4
 
 
 @inline
