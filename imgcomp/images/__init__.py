@@ -1,0 +1,18 @@
+"""Files to pixels and metadata, and back, as docs/images.md describes."""
+
+from imgcomp.images.description import Description
+from imgcomp.images.files import NotAnImageError, open_image, read_array, write_image
+from imgcomp.images.names import default_extension, format_of_extension, is_image_name
+from imgcomp.images.source import SourceImage
+
+__all__ = [
+    "Description",
+    "NotAnImageError",
+    "SourceImage",
+    "default_extension",
+    "format_of_extension",
+    "is_image_name",
+    "open_image",
+    "read_array",
+    "write_image",
+]

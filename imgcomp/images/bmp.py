@@ -1,0 +1,154 @@
+"""BMP. The file's own header is carried, with its palette, resolution and colour space."""
+
+import io
+import struct
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from PIL.BmpImagePlugin import BmpImageFile
+
+from imgcomp.formats.layout import Layout
+from imgcomp.images.description import HEADER, Description, depth_records
+from imgcomp.images.metadata import Metadata
+from imgcomp.images.pillow_bridge import to_page
+from imgcomp.images.samples import pack_rows, palette_record
+from imgcomp.images.source import SourceImage, damaged, page_shape, trailing_data
+
+_FIXED = struct.Struct("<2sIIIIiiHHIIiiII")
+_FILE_HEADER_BYTES, _INFO_BYTES, _V4_INFO_BYTES = 14, 40, 108
+_RAW, _RUNS, _MASKED = 0, (1, 2), 3
+_BYTE_MASKS = (0xFF, 0xFF00, 0xFF0000, 0xFF000000)
+_BGRA = [2, 1, 0, 3]
+_GREYS = np.arange(256, dtype=np.uint8).repeat(3).reshape(-1, 3)
+
+
+class _Header(NamedTuple):
+    magic: bytes
+    file_bytes: int
+    reserved: int
+    start: int
+    info_bytes: int
+    width: int
+    height: int  # negative where the top row comes first
+    planes: int
+    depth: int
+    compression: int
+    image_bytes: int
+    x_density: int
+    y_density: int
+    colours: int
+    important_colours: int
+
+    @property
+    def row_bytes(self) -> int:
+        return (self.width * self.depth + 31) // 32 * 4
+
+    def rows(self, page: np.ndarray) -> np.ndarray:
+        return page if self.height < 0 else page[::-1]
+
+
+def read(file: BinaryIO) -> SourceImage:
+    data = file.read()
+    header = _Header(*_FIXED.unpack(data[: _FIXED.size].ljust(_FIXED.size, b"\0")))
+    order = _byte_order(header, data)
+    if header.info_bytes < _INFO_BYTES or not (order or header.depth in (1, 4, 8)):
+        return _rare_kind(data)
+    height, width = abs(header.height), header.width
+    size = header.image_bytes if header.compression in _RUNS else height * header.row_bytes
+    if width < 0 or not _FIXED.size <= header.start <= len(data) - size:
+        raise damaged("bmp")
+    records = Metadata(pixels_per_metre=(header.x_density, header.y_density)).to_records()
+    compression = _RAW if header.compression in _RUNS else header.compression
+    carried = header._replace(file_bytes=0, image_bytes=0, compression=compression)
+    records.append((HEADER, _FIXED.pack(*carried) + data[_FIXED.size : header.start]))
+    has_palette = False
+    if order:
+        rows = np.frombuffer(data, np.uint8, size, header.start).reshape(height, header.row_bytes)
+        pixels = header.rows(rows)[:, : width * len(order)].reshape(height, width, len(order))
+        if len(order) == 4 and not pixels[..., order[3]].any() and not _has_alpha(header, data):
+            order = order[:3]  # else the spare byte is alpha, as many programs write it
+    else:
+        count, start = header.colours or 1 << header.depth, _FILE_HEADER_BYTES + header.info_bytes
+        palette = np.frombuffer(data, np.uint8, 4 * count, start).reshape(-1, 4)[:256, 2::-1]
+        if has_palette := not np.array_equal(palette, _GREYS):
+            records += [*depth_records(header.depth), palette_record(palette)]
+
+    def decode() -> Iterator[np.ndarray]:
+        yield pixels.take(order, axis=2) if order else _indices(header, data)
+
+    return SourceImage(
+        page_shape(height, width, len(order) or 1),
+        np.dtype(np.uint8),
+        Description("bmp", tuple(records)),
+        decode,
+        indexed=has_palette,
+        unkeepable=trailing_data(data[header.start + size :]),
+    )
+
+
+def write(
+    file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
+) -> None:
+    (page,) = pages
+    head = description.first(HEADER) or _new_head(layout, Metadata.of(description))
+    header = _Header(*_FIXED.unpack_from(head))
+    if (abs(header.height), header.width) != page.shape[:2] or header.depth > 32:
+        raise ValueError("its header is that of another image")
+    if order := _byte_order(header, head):
+        samples = np.zeros((*page.shape[:2], len(order)), np.uint8)
+        samples[..., order[: layout.channels]] = page
+    else:
+        samples = page if header.depth == 8 else pack_rows(page, header.depth, has_palette=True)
+    rows = header.rows(samples).reshape(layout.height, -1)
+    rows = np.pad(rows, ((0, 0), (0, header.row_bytes - rows.shape[1])))
+    header = header._replace(
+        file_bytes=len(head) + rows.size, start=len(head), image_bytes=rows.size
+    )
+    file.write(_FIXED.pack(*header) + head[_FIXED.size :])
+    file.write(np.ascontiguousarray(rows).data)
+
+
+def _byte_order(header: _Header, head: bytes) -> list[int]:
+    """The places in a pixel of red, green, blue and any fourth byte; none if they are not bytes."""
+    if header.compression == _RAW and header.depth in (24, 32):
+        return _BGRA[: header.depth // 8]
+    if header.compression == _MASKED and header.depth == 32:
+        masks = struct.unpack_from("<3I", head, _FIXED.size)
+        if len(spare := set(_BYTE_MASKS) - set(masks)) == 1:
+            return [_BYTE_MASKS.index(mask) for mask in (*masks, *spare)]
+    return []
+
+
+def _has_alpha(header: _Header, head: bytes) -> bool:
+    alpha_mask = head[_FIXED.size + 12 : _FILE_HEADER_BYTES + header.info_bytes][:4]
+    return header.compression == _MASKED and any(alpha_mask)
+
+
+def _indices(header: _Header, data: bytes) -> np.ndarray:
+    # Pillow misreads the depth of images whose palette it finds grey, so give it a red entry.
+    at = _FILE_HEADER_BYTES + header.info_bytes
+    return to_page(BmpImageFile(io.BytesIO(data[:at] + b"\0\0\xff" + data[at + 3 :])))
+
+
+def _rare_kind(data: bytes) -> SourceImage:
+    image = BmpImageFile(io.BytesIO(data))
+    return SourceImage(
+        page_shape(image.height, image.width, len(image.getbands())),
+        np.dtype(np.uint8),
+        Description("bmp"),
+        lambda: [to_page(BmpImageFile(io.BytesIO(data)))],
+        unkeepable="it is a kind of BMP that imgcomp does not write",
+    )
+
+
+def _new_head(layout: Layout, metadata: Metadata) -> bytes:
+    info_bytes, compression, rest = _INFO_BYTES, _RAW, b""
+    if layout.channels == 1:
+        rest = np.pad(_GREYS, ((0, 0), (0, 1))).tobytes()
+    elif layout.channels == 4:
+        info_bytes, compression = _V4_INFO_BYTES, _MASKED
+        rest = struct.pack("<4I4s48x", *(_BYTE_MASKS[place] for place in _BGRA), b"BGRs")
+    density = [round(count) for count in metadata.pixels_per_metre or (0, 0)]
+    form = (layout.width, layout.height, 1, 8 * layout.channels, compression)
+    return _FIXED.pack(b"BM", 0, 0, 0, info_bytes, *form, 0, *density, 0, 0) + rest

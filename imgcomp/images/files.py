@@ -1,0 +1,119 @@
+"""Open a file by its content, and write pages in a chosen format."""
+
+import importlib
+import io
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import BinaryIO
+
+import numpy as np
+
+from imgcomp.errors import Error, ImageError, OutputError
+from imgcomp.formats.layout import Layout
+from imgcomp.images.conversion import convert
+from imgcomp.images.description import FORMATS, Description
+from imgcomp.images.metadata import stripped
+from imgcomp.images.names import can_hold
+from imgcomp.images.source import SourceImage, reading
+from imgcomp.options import DEFAULT_MAX_PIXELS
+
+_SIGNATURES = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)"
+    rb"|(?P<jpeg>\xff\xd8\xff)"
+    rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
+    rb"|(?P<webp>RIFF....WEBP)"
+    rb"|(?P<avif>....ftyp(?:....){0,8}avi[fs])"
+    rb"|(?P<bmp>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
+    rb"|(?P<gif>GIF8[79]a)"
+    rb"|(?P<pnm>P[1-6]\s+(?:#|\d+\s+[\d#]))"
+    rb"|(?P<npy>\x93NUMPY)",
+    re.DOTALL,
+)
+_SIGNATURE_BYTES = 64
+
+
+class NotAnImageError(ImageError):
+    """The content is in no image format that imgcomp reads."""
+
+
+def open_image(
+    source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS, strip: bool = False
+) -> SourceImage:
+    """Read the headers, and check the size before any pixel is decoded."""
+    with ExitStack() as on_failure:
+        try:
+            file: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+            on_failure.enter_context(file)
+            signature = _SIGNATURES.match(file.read(_SIGNATURE_BYTES))
+            file.seek(0)
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise ImageError(f"cannot read the file: {reason}") from error
+        if not signature or not signature.lastgroup:
+            raise NotAnImageError("not an image in a format that imgcomp reads, or a damaged one")
+        with reading(signature.lastgroup):
+            image: SourceImage = _module(signature.lastgroup).read(file)
+            image.check_limit(max_pixels)
+            if strip:
+                image.description = stripped(image.description)
+            obstacle = image.examine(image.description)
+        if image.description.is_oversized:
+            obstacle = "its metadata is too large"
+        image.unkeepable = image.unkeepable or obstacle
+        image.file = file
+        on_failure.pop_all()
+    return image
+
+
+def read_array(source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS) -> np.ndarray:
+    """The whole image as Pillow would give it, unrotated and as indices, but deep samples whole."""
+    with open_image(source, max_pixels=max_pixels) as image:
+        pages = list(image.pages())
+    if not pages:
+        raise ImageError(f"the file holds no pixels that can be read: {image.unkeepable}")
+    return np.stack(pages) if len(image.shape) == 4 else pages[0].reshape(image.shape)
+
+
+def write_image(
+    file: BinaryIO,
+    pages: Iterable[np.ndarray],
+    layout: Layout,
+    description: Description | None,
+    format: str,
+) -> None:
+    """Write (H, W, C) `pages` as they come. `file` need not be seekable."""
+    if format not in FORMATS:
+        raise OutputError(f"cannot write {format!r}; the formats are {', '.join(FORMATS)}")
+    faults_of_pages: list[Exception] = []
+
+    def watched() -> Iterator[np.ndarray]:
+        try:
+            yield from pages
+        except Exception as error:
+            faults_of_pages.append(error)
+            raise
+
+    try:
+        description = description or Description(format)
+        converted, layout, description = convert(watched(), layout, description, format)
+        if not can_hold(format, layout):
+            raise OutputError(
+                f"{format.upper()} cannot hold {layout.pages} page(s) of {layout.channels} "
+                f"channel(s) of {layout.dtype}; choose TIFF"
+            )
+        _module(format).write(file, converted, layout, replace(description, format=format))
+    except Exception as error:
+        is_system_fault = isinstance(error, MemoryError) or getattr(error, "errno", None)
+        if faults_of_pages or is_system_fault or isinstance(error, Error):
+            raise
+        # An encoder's own limit, or a description that does not fit its pixels.
+        raise OutputError(f"cannot write this image as {format.upper()}: {error}") from error
+
+
+def _module(format: str) -> ModuleType:
+    """Each has `read` and `write`, and is imported on first use with the library behind it."""
+    return importlib.import_module(f"imgcomp.images.{format}")

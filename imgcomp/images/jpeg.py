@@ -1,0 +1,163 @@
+"""JPEG. Its segments become the PNG chunks that say the same."""
+
+import io
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import imagecodecs
+import numpy as np
+import simplejpeg  # type: ignore[import-untyped]
+from PIL import Image
+
+from imgcomp.channels import Channels
+from imgcomp.errors import ImageError, OutputError
+from imgcomp.formats.layout import Layout
+from imgcomp.images.description import CMYK, INK, Description, Record
+from imgcomp.images.directory import DirectoryReader, has_maker_note
+from imgcomp.images.metadata import EXIF_PREFIX, METRES_PER_UNIT, Metadata
+from imgcomp.images.pillow_bridge import save
+from imgcomp.images.source import SourceImage, damaged, page_shape, trailing_data
+
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # all but stuffing, restarts and padding
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_END, _APP0, _APP1, _APP2, _COMMENT = 0xD9, 0xE0, 0xE1, 0xE2, 0xFE
+_APP11, _APP13, _APP14 = 0xEB, 0xED, 0xEE
+_XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
+_ICC_PREFIX = b"ICC_PROFILE\0"
+_PHOTOSHOP_PREFIX = b"Photoshop 3.0\0"
+_JFIF = struct.Struct(">7xBHH2x")
+_JFIF_UNITS = {1: "inch", 2: "centimetre"}
+_SEGMENT = b"jpSg"  # a private chunk for any other segment: its marker, then its content
+_SEGMENT_BYTES = 65533
+_LOST_DATA = re.compile("premature end|bad .* code|instead of RST", re.IGNORECASE)
+
+Segment = tuple[int, bytes]
+
+
+def read(file: BinaryIO) -> SourceImage:
+    data = file.read()
+    segments, end = _segments(data)
+    frames = [content for marker, content in segments if marker in _FRAMES]
+    if not frames:
+        raise damaged("jpeg", "it has no frame header")
+    depth, height, width, channels = struct.unpack_from(">BHHB", frames[0])
+    is_cmyk = channels == 4
+    records = _records(segments) + ([(INK, CMYK)] if is_cmyk else [])
+
+    def decode() -> Iterator[np.ndarray]:
+        page = imagecodecs.jpeg8_decode(data, outcolorspace="CMYK" if is_cmyk else None)
+        if is_cmyk:  # stored inverted, after Adobe
+            np.subtract(2**depth - 1, page, out=page)
+        yield page
+
+    def examine(description: Description) -> str | None:
+        complaint = _complaint(data) if depth == 8 else None
+        return complaint or _immovable_metadata(description)
+
+    return SourceImage(
+        page_shape(height, width, channels),
+        np.dtype(np.uint16 if depth > 8 else np.uint8),
+        Description("jpeg", tuple(records), lossless_format=False),
+        decode,
+        unkeepable=trailing_data(data[end:]),
+        declared_channels=Channels(colour=channels >= 3, alpha=False),
+        examine=examine,
+    )
+
+
+def write(
+    file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
+) -> None:
+    (page,) = pages
+    if layout.channels == 4 and description.first(INK) != CMYK:
+        raise OutputError("JPEG cannot hold alpha; choose PNG")
+    mode = {1: "L", 3: "RGB", 4: "CMYK"}[layout.channels]
+    image = Image.frombytes(mode, (layout.width, layout.height), page.tobytes())
+    metadata = Metadata.of(description)
+    segments = [bytes([_COMMENT]) + comment for comment in metadata.comments]
+    step = _SEGMENT_BYTES - len(_PHOTOSHOP_PREFIX)
+    for start in range(0, len(metadata.photoshop), step):
+        segments.append(bytes([_APP13]) + _PHOTOSHOP_PREFIX + metadata.photoshop[start:][:step])
+    extra = b"".join(
+        b"\xff" + segment[:1] + (len(segment) + 1).to_bytes(2) + segment[1:]
+        for segment in segments + description.every(_SEGMENT)
+    )
+    dpi = [count * METRES_PER_UNIT["inch"] for count in metadata.pixels_per_metre or (0, 0)]
+    save(file, image, "JPEG", metadata, quality=95, subsampling=0, dpi=dpi, extra=extra)
+
+
+def _segments(data: bytes) -> tuple[list[Segment], int]:
+    """The segments, and where the image ends."""
+    segments: list[Segment] = []
+    position = 2
+    while found := _MARKER.search(data, position):
+        marker, position = found[0][1], found.end()
+        if marker == _END:
+            return segments, position
+        end = position + int.from_bytes(data[position : position + 2])
+        segments.append((marker, data[position + 2 : end]))
+        position = end
+    raise damaged("jpeg")
+
+
+def _records(segments: list[Segment]) -> list[Record]:
+    exif = xmp = b""
+    icc, photoshop, comments, others = [], [], [], []
+    density: tuple[float, ...] = ()
+    for marker, content in segments:
+        if marker == _APP0 and content.startswith(b"JFIF\0") and len(content) >= _JFIF.size:
+            unit, *counts = _JFIF.unpack_from(content)
+            if unit in _JFIF_UNITS:
+                density = tuple(count / METRES_PER_UNIT[_JFIF_UNITS[unit]] for count in counts)
+            elif counts[0] != counts[1]:  # the shape of a pixel, with no unit
+                others.append((b"pHYs", struct.pack(">IIB", *counts, 0)))
+            if len(content) > _JFIF.size:  # a thumbnail follows
+                others.append((_SEGMENT, bytes([marker]) + content))
+        elif marker == _APP1 and content.startswith(EXIF_PREFIX) and not exif:
+            exif = content.removeprefix(EXIF_PREFIX)
+        elif marker == _APP1 and content.startswith(_XMP_PREFIX) and not xmp:
+            xmp = content.removeprefix(_XMP_PREFIX)
+        elif marker == _APP2 and content.startswith(_ICC_PREFIX):
+            icc.append(content.removeprefix(_ICC_PREFIX))  # its number, their count, a piece
+        elif marker == _APP13 and content.startswith(_PHOTOSHOP_PREFIX):
+            photoshop.append(content.removeprefix(_PHOTOSHOP_PREFIX))
+        elif marker == _COMMENT and b"\0" not in content.rstrip(b"\0"):
+            comments.append(content.rstrip(b"\0"))
+        elif marker >= _APP0 and not (marker == _APP14 and content.startswith(b"Adobe")):
+            others.append((_SEGMENT, bytes([marker]) + content))
+    profile = b"".join(piece[2:] for piece in sorted(icc))
+    metadata = Metadata(profile, exif, xmp, b"".join(photoshop), tuple(comments), density)
+    return metadata.to_records() + others
+
+
+def _complaint(data: bytes) -> str | None:
+    """libjpeg paints lost data grey with a mere warning, which only simplejpeg passes on."""
+    try:
+        simplejpeg.decode_jpeg(data, "gray", min_height=1, min_width=1, strict=True)
+    except ValueError as error:
+        if _LOST_DATA.search(str(error)):
+            raise damaged("jpeg", str(error)) from error
+        return f"it is an irregular JPEG ({error})"
+    return None
+
+
+def _immovable_metadata(description: Description) -> str | None:
+    segments = description.every(_SEGMENT)
+    if any(segment[0] == _APP11 for segment in segments):
+        return "it has content credentials or extension layers, which hold only for this file"
+    if description.first(INK):  # it will come back as TIFF
+        metadata = Metadata.of(description)
+        if segments or metadata.comments or (metadata.exif and not _fits_tiff(metadata.exif)):
+            return "it is CMYK, with metadata that TIFF cannot hold"
+    return None
+
+
+def _fits_tiff(exif: bytes) -> bool:
+    try:
+        reader = DirectoryReader(io.BytesIO(exif))
+        directory = reader.next_directory()
+    except ImageError:
+        return False
+    return reader.is_whole and not reader.following and not has_maker_note(directory)

@@ -1,0 +1,187 @@
+"""The metadata that formats share, held as PNG chunks and translated to and from TIFF tags."""
+
+import re
+import struct
+import zlib
+from dataclasses import dataclass, replace
+
+from imgcomp.images import directory as tags
+from imgcomp.images.description import MAX_BYTES, TIFF_TAGS, Description, Record
+from imgcomp.images.directory import Dialect, Directory, Field, parse_exif
+
+EXIF_PREFIX = b"Exif\0\0"
+METRES_PER_UNIT = {"inch": 0.0254, "centimetre": 0.01}
+_XMP_KEY = b"XML:com.adobe.xmp\0"
+_COMMENT_KEY = b"Comment\0"
+_PROFILE_KEY = b"Raw profile type %s\0"  # ImageMagick's way to put other formats' blocks in PNG
+_DESCRIPTION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 270, 282, 283, 296
+_BLOCK_TAGS = {
+    "icc": (34675, tags.UNDEFINED),
+    "xmp": (700, tags.BYTE),
+    "photoshop": (34377, tags.BYTE),
+}
+_TIFF_UNITS = {(): "inch", (2,): "inch", (3,): "centimetre"}
+
+# Tags that say how samples are stored, and tags that say what they mean.
+STORAGE_TAGS = {256, 257, 258, 259, 266, 273, 277, 278, 279, 288, 289, 292, 293, 317, 322, 323}
+STORAGE_TAGS |= {324, 325, 339, 347, 530, 531, 32997, 32998, 50674}
+SAMPLE_TAGS = {262, 280, 281, 284, 320, 332, 334, 338, 340, 341, 529, 532, 42113}
+
+_COLOUR_CHUNKS = {b"PLTE", b"tRNS", b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"sBIT"}
+_COLOUR_CHUNKS |= {b"mDCV", b"cLLI"}
+_COLOUR_TAGS = {tags.ORIENTATION, 290, 291, 301, 318, 319, 342, 34675, 40961, 42240}
+_XMP_ORIENTATION = re.compile(rb"""tiff:Orientation(?:=["']|>)([2-8])""")
+_ORIENTATION_PACKET = (
+    b'<x:xmpmeta xmlns:x="adobe:ns:meta/">'
+    b'<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+    b'<rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" tiff:Orientation="%s"/>'
+    b"</rdf:RDF></x:xmpmeta>"
+)
+
+
+@dataclass(frozen=True)
+class Metadata:
+    icc: bytes = b""
+    exif: bytes = b""
+    xmp: bytes = b""
+    photoshop: bytes = b""  # image resources, which hold IPTC
+    comments: tuple[bytes, ...] = ()
+    pixels_per_metre: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, description: Description) -> "Metadata":
+        if description.format == "tiff":
+            return cls._from_tags(*parse_exif(description.first(TIFF_TAGS)))
+        density = description.first(b"pHYs")
+        return cls(
+            icc=_inflate(description.first(b"iCCP").partition(b"\0")[2][1:]),
+            exif=(description.first(b"eXIf") or _profile(description, b"exif")).removeprefix(
+                EXIF_PREFIX
+            ),
+            xmp=b"".join(_texts(description, _XMP_KEY)[:1]),
+            photoshop=_profile(description, b"8bim"),
+            comments=tuple(_texts(description, _COMMENT_KEY)),
+            pixels_per_metre=struct.unpack(">IIx", density) if density[8:] == b"\1" else (),
+        )
+
+    @classmethod
+    def _from_tags(cls, dialect: Dialect, directory: Directory) -> "Metadata":
+        icc, xmp, photoshop = (
+            field.value if isinstance(field := directory.pop(code, None), Field) else b""
+            for code, _ in _BLOCK_TAGS.values()
+        )
+        unit = _TIFF_UNITS.get(dialect.numbers(directory.get(_RESOLUTION_UNIT)))
+        ratios = [dialect.numbers(directory.get(code)) for code in (_X_RESOLUTION, _Y_RESOLUTION)]
+        density: tuple[float, ...] = ()
+        if unit and all(len(ratio) == 2 and ratio[1] for ratio in ratios):
+            density = tuple(count / per / METRES_PER_UNIT[unit] for count, per in ratios)
+        rest = {code: field for code, field in directory.items() if code not in SAMPLE_TAGS}
+        return cls(icc, dialect.to_exif(rest) if rest else b"", xmp, photoshop, (), density)
+
+    def to_records(self) -> list[Record]:
+        records = [(b"tEXt", _COMMENT_KEY + comment) for comment in self.comments]
+        if self.icc:
+            records.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(self.icc)))
+        if self.exif:
+            records.append((b"eXIf", self.exif.removeprefix(EXIF_PREFIX)))
+        if self.xmp:
+            records.append((b"iTXt", _XMP_KEY + bytes(4) + self.xmp))
+        if self.photoshop:
+            text = f"\n8bim\n{len(self.photoshop):8}\n{self.photoshop.hex(chr(10), -36)}\n"
+            records.append((b"zTXt", _PROFILE_KEY % b"8bim" + b"\0" + zlib.compress(text.encode())))
+        if density := self._whole_density():
+            records.append((b"pHYs", struct.pack(">IIB", *density, 1)))
+        return records
+
+    def to_tags(self) -> tuple[Dialect, Directory]:
+        dialect, directory = parse_exif(self.exif)
+        for code in STORAGE_TAGS | SAMPLE_TAGS:
+            directory.pop(code, None)
+        for name, (code, type) in _BLOCK_TAGS.items():
+            if block := getattr(self, name):
+                directory[code] = Field(type, block)
+        if self.comments:
+            text = b"\n".join(self.comments) + b"\0"
+            directory.setdefault(_DESCRIPTION, Field(tags.ASCII, text))
+        if (density := self._whole_density()) and _X_RESOLUTION not in directory:
+            directory[_RESOLUTION_UNIT] = dialect.field(tags.SHORT, 3)
+            for code, count in zip((_X_RESOLUTION, _Y_RESOLUTION), density, strict=True):
+                directory[code] = dialect.field(tags.RATIONAL, count, 100)
+        return dialect, directory
+
+    @property
+    def orientation(self) -> int:
+        dialect, directory = parse_exif(self.exif)
+        return (*dialect.numbers(directory.get(tags.ORIENTATION)), 1)[0]
+
+    def _whole_density(self) -> list[int]:
+        density = [round(count) for count in self.pixels_per_metre]
+        return density if all(0 < count < 2**31 for count in density) else []
+
+
+def stripped(description: Description) -> Description:
+    """Without metadata, but for what keeps the picture the same way up and in the same colours."""
+    records: list[Record] = []
+    for name, content in description.records:
+        if name == TIFF_TAGS:
+            dialect, directory = parse_exif(content)
+            kept = _appearance_tags(dialect, directory, _COLOUR_TAGS | SAMPLE_TAGS)
+            records.append((name, dialect.to_exif(kept)))
+        elif name in _COLOUR_CHUNKS or not name.isalpha():
+            records.append((name, content))
+    if description.format != "tiff":
+        metadata = Metadata.of(description)
+        dialect, directory = parse_exif(metadata.exif)
+        kept = _appearance_tags(dialect, directory, _COLOUR_TAGS)
+        turn = None if tags.ORIENTATION in directory else _XMP_ORIENTATION.search(metadata.xmp)
+        records += Metadata(
+            exif=dialect.to_exif(kept) if kept else b"",
+            xmp=_ORIENTATION_PACKET % turn[1] if turn else b"",
+        ).to_records()
+    return replace(description, records=tuple(records))
+
+
+def _appearance_tags(dialect: Dialect, directory: Directory, codes: set[int]) -> Directory:
+    """The tags among `codes`, less those that only say upright or sRGB."""
+    upright = srgb = dialect.field(tags.SHORT, 1)
+    defaults = {tags.ORIENTATION: upright, 40961: srgb, 1: Field(tags.ASCII, b"R98\0")}
+    # Cameras mark Adobe RGB by tag 1 of the interoperability directory.
+    inner_codes = {tags.EXIF: codes, tags.INTEROPERABILITY: {1}}
+    kept: Directory = {}
+    for code, field in directory.items():
+        if isinstance(field, dict):
+            if inner := _appearance_tags(dialect, field, inner_codes.get(code, set())):
+                kept[code] = inner
+        elif code in codes and field != defaults.get(code):
+            kept[code] = field
+    return kept
+
+
+def _texts(description: Description, key: bytes) -> list[bytes]:
+    texts = []
+    for name, content in description.records:
+        if name in (b"tEXt", b"zTXt", b"iTXt") and content.startswith(key):
+            text = content[len(key) :]
+            if name == b"iTXt":  # a flag for compression, its method, a language, the key in it
+                is_packed, text = text[:1] == b"\1", text[2:].split(b"\0", 2)[-1]
+                text = _inflate(text) if is_packed else text
+            texts.append(_inflate(text[1:]) if name == b"zTXt" else text)
+            if sum(map(len, texts)) >= MAX_BYTES or len(texts) == 256:
+                break
+    return texts
+
+
+def _profile(description: Description, kind: bytes) -> bytes:
+    """A block that is held as text: its kind, its length, then hexadecimal digits."""
+    try:
+        return bytes.fromhex(_texts(description, _PROFILE_KEY % kind)[0].split(None, 2)[2].decode())
+    except (IndexError, ValueError):
+        return b""
+
+
+def _inflate(packed: bytes) -> bytes:
+    """What no reader could unpack is no metadata."""
+    try:
+        return zlib.decompressobj().decompress(packed, MAX_BYTES)
+    except zlib.error:
+        return b""

@@ -1,0 +1,57 @@
+"""File extensions, and which format can hold which pixels."""
+
+import os
+from pathlib import PurePath
+
+import numpy as np
+
+from imgcomp.formats.layout import Layout
+from imgcomp.images.description import INK, Description
+
+_EXTENSIONS = {
+    "png": (".png", ".apng"),
+    "jpeg": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "tiff": (".tif", ".tiff", ".btf"),
+    "webp": (".webp",),
+    "avif": (".avif",),
+    "bmp": (".bmp",),
+    "gif": (".gif",),
+    "pnm": (".pnm", ".pbm", ".pgm", ".ppm"),
+    "npy": (".npy",),
+}
+_FORMATS = {extension: name for name, listed in _EXTENSIONS.items() for extension in listed}
+
+# The channel counts and sample types of the formats that hold one page. TIFF and npy hold any.
+_CAPACITY = {
+    "png": ((1, 2, 3, 4), (np.uint8, np.uint16)),
+    "jpeg": ((1, 3, 4), (np.uint8,)),
+    "webp": ((1, 2, 3, 4), (np.uint8,)),
+    "avif": ((1, 3, 4), (np.uint8,)),
+    "bmp": ((1, 3, 4), (np.uint8,)),
+    "gif": ((1,), (np.uint8,)),
+    "pnm": ((1, 3), (np.uint8, np.uint16)),
+}
+
+
+def format_of_extension(extension: str) -> str | None:
+    """The dot is optional, and case does not matter."""
+    return _FORMATS.get("." + extension.lower().removeprefix("."))
+
+
+def is_image_name(path: str | os.PathLike[str]) -> bool:
+    return PurePath(path).suffix.lower() in _FORMATS
+
+
+def can_hold(format: str, layout: Layout) -> bool:
+    if format not in _CAPACITY:
+        return True
+    channel_counts, sample_types = _CAPACITY[format]
+    return layout.pages == 1 and layout.channels in channel_counts and layout.dtype in sample_types
+
+
+def default_extension(description: Description | None, layout: Layout) -> str:
+    """That of the source's format if it is lossless, else PNG's, else TIFF's."""
+    if description and description.lossless_format:
+        return _EXTENSIONS[description.format][0]
+    has_ink = description and description.first(INK)
+    return ".png" if can_hold("png", layout) and not has_ink else ".tif"

@@ -1,0 +1,106 @@
+"""Write TIFF page by page. tifffile cannot write EXIF or GPS directories, nor to a pipe."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import BinaryIO
+
+import imagecodecs
+import numpy as np
+
+from imgcomp.formats.layout import Layout
+from imgcomp.images.description import BIG_TIFF, CMYK, INK, TIFF_TAGS, Description
+from imgcomp.images.directory import LONG, LONG8, SHORT, Dialect, Directory, parse_exif
+from imgcomp.images.metadata import STORAGE_TAGS, Metadata
+from imgcomp.images.samples import pack_rows
+
+PHOTOMETRIC_TAG, COLOUR_MAP_TAG = 262, 320
+_WIDTH, _HEIGHT, _BITS, _COMPRESSION, _OFFSETS, _CHANNELS = 256, 257, 258, 259, 273, 277
+_ROWS, _BYTE_COUNTS, _PLANAR, _PREDICTOR, _EXTRA_SAMPLES, _SIGNED = 278, 279, 284, 317, 338, 339
+_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
+_DEFLATE, _UNASSOCIATED_ALPHA = 8, 2
+_STRIP_BYTES = 1 << 18
+_CLASSIC_BYTES = 2**32 - 2**28  # leaves room for tags, and for samples that do not compress
+
+
+def write(
+    file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
+) -> None:
+    carried = description.every(TIFF_TAGS)
+    if carried and len(carried) != layout.pages:
+        raise ValueError("the metadata is for another number of pages")
+    dialect, shared = parse_exif(carried[0]) if carried else _new_tags(layout, description)
+    is_big = bool(description.first(BIG_TIFF)) or layout.raw_bytes > _CLASSIC_BYTES
+    dialect = Dialect(dialect.order, is_big)
+    depth = description.depth or 8 * layout.dtype.itemsize
+    if depth > 8 * layout.dtype.itemsize:
+        raise ValueError(f"its samples cannot have {depth} bits")
+    rows = max(1, _STRIP_BYTES // (layout.width * layout.channels * layout.dtype.itemsize))
+    offset_type = LONG8 if is_big else LONG
+    file.write(dialect.header)
+    position = len(dialect.header)
+    for index, page in enumerate(pages):
+        tags = parse_exif(carried[index])[1] if carried else shared
+        tags = {code: field for code, field in tags.items() if code not in STORAGE_TAGS}
+        if layout.channels == 3 and tags.pop(COLOUR_MAP_TAG, None):  # the palette was looked up
+            tags[PHOTOMETRIC_TAG] = dialect.field(SHORT, _RGB)
+        strips = list(_strips(page, depth, rows, dialect, tags))
+        sizes = [len(strip) for strip in strips]
+        tags |= _storage_tags(layout, depth, rows, dialect)
+        tags[_OFFSETS] = tags[_BYTE_COUNTS] = dialect.field(offset_type, *sizes)
+        *offsets, end = accumulate(sizes, initial=position + len(dialect.pack(tags, position)))
+        tags[_OFFSETS] = dialect.field(offset_type, *offsets)
+        following = end + end % 2 if index + 1 < layout.pages else 0
+        for piece in dialect.pack(tags, position, following), *strips, bytes(end % 2):
+            file.write(piece)
+        position = following
+
+
+def _new_tags(layout: Layout, description: Description) -> tuple[Dialect, Directory]:
+    dialect, tags = Metadata.of(description).to_tags()
+    if description.first(INK) == CMYK:
+        photometric, extra = _CMYK, layout.channels - 4
+    elif layout.channels in (3, 4):
+        photometric, extra = _RGB, layout.channels - 3
+    else:
+        photometric, extra = _GREY, layout.channels - 1
+    tags[PHOTOMETRIC_TAG] = dialect.field(SHORT, photometric)
+    tags[_PLANAR] = dialect.field(SHORT, 1)
+    if extra:
+        kinds = [_UNASSOCIATED_ALPHA] if extra == 1 else [0] * extra
+        tags[_EXTRA_SAMPLES] = dialect.field(SHORT, *kinds)
+    return dialect, tags
+
+
+def _storage_tags(layout: Layout, depth: int, rows: int, dialect: Dialect) -> Directory:
+    tags: Directory = {
+        _WIDTH: dialect.field(LONG, layout.width),
+        _HEIGHT: dialect.field(LONG, layout.height),
+        _BITS: dialect.field(SHORT, *[depth] * layout.channels),
+        _COMPRESSION: dialect.field(SHORT, _DEFLATE),
+        _CHANNELS: dialect.field(SHORT, layout.channels),
+        _ROWS: dialect.field(LONG, min(rows, layout.height)),
+    }
+    if depth in (8, 16):
+        tags[_PREDICTOR] = dialect.field(SHORT, 2)
+    if layout.dtype.kind == "i":
+        tags[_SIGNED] = dialect.field(SHORT, *[2] * layout.channels)
+    return tags
+
+
+def _strips(
+    page: np.ndarray, depth: int, rows: int, dialect: Dialect, tags: Directory
+) -> Iterator[bytes | bytearray]:
+    photometric = dialect.numbers(tags.get(PHOTOMETRIC_TAG)) or (_WHITE_IS_ZERO,)
+    is_inverted = photometric == (_WHITE_IS_ZERO,) and depth <= 8 and page.shape[2] == 1
+    is_planar = dialect.numbers(tags.get(_PLANAR)) == (2,)
+    for plane in np.split(page, page.shape[2], axis=2) if is_planar else [page]:
+        for top in range(0, len(page), rows):
+            strip = plane[top : top + rows]
+            if is_inverted:
+                strip = 1 - np.minimum(strip, 1) if depth == 1 else 255 - strip
+            if depth in (8, 16):
+                strip = np.diff(strip, axis=1, prepend=strip.dtype.type(0))
+                strip = strip.astype(dialect.order + strip.dtype.char)
+            else:
+                strip = pack_rows(strip, depth, has_palette=photometric == (_PALETTE,))
+            yield imagecodecs.deflate_encode(strip.tobytes(), level=1)
