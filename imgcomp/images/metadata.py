@@ -50,8 +50,8 @@ class Metadata:
 
     @classmethod
     def of(cls, description: Description) -> "Metadata":
-        if description.format == "tiff":
-            return cls._from_tags(*parse_exif(description.first(TIFF_TAGS)))
+        if first_page := description.first(TIFF_TAGS):
+            return cls._from_tags(*parse_exif(first_page))
         density = description.first(b"pHYs")
         return cls(
             icc=_inflate(description.first(b"iCCP").partition(b"\0")[2][1:]),

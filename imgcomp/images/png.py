@@ -1,5 +1,6 @@
 """PNG. libpng sees only the samples; every other chunk is carried as it is."""
 
+import logging
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -30,6 +31,11 @@ _REWRITTEN = {b"IHDR", b"IDAT", b"IEND", b"iDOT"}  # iDOT is Apple's index into 
 _KNOWN = {b"PLTE", b"tRNS", b"cHRM", b"gAMA", b"iCCP", b"sBIT", b"sRGB", b"cICP", b"mDCV", b"cLLI"}
 _KNOWN |= {b"bKGD", b"hIST", b"sPLT", b"tIME", b"pCAL", b"sCAL", b"sTER"}
 _SAMPLES = (b"IDAT", b"")  # the record that parts the chunks before the samples from those after
+
+# imagecodecs logs this for every interlaced file, which it decodes correctly all the same.
+logging.getLogger("imagecodecs").addFilter(
+    lambda record: "Interlace handling should be turned on" not in record.getMessage()
+)
 
 
 def read(file: BinaryIO) -> SourceImage:

@@ -30,7 +30,7 @@ _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
 _PLAIN = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 # Unused bytes that are normal: padding, and the old directory that an editor leaves behind.
-_SLACK, _SLACK_PER_SEGMENT = 4096, 32
+_SLACK, _SLACK_PER_SEGMENT = 4096, 64
 
 
 def read(file: BinaryIO) -> SourceImage:
@@ -164,7 +164,13 @@ def _survey(
     if obstacle or used < reader.size:
         return obstacle or "it holds data that its tags do not describe"
     file.seek(end)
-    return trailing_data(file.read())
+    rest = file.read()
+    for field in directories[
+        -1
+    ].values():  # tifffile leaves spare copies of values that pages share
+        if not isinstance(field, dict) and len(field.value) > reader.dialect.offset.size:
+            rest = rest.replace(field.value, b"", 1)
+    return trailing_data(rest)
 
 
 def _tag_obstacle(directory: Directory) -> str | None:

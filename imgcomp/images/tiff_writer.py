@@ -41,7 +41,8 @@ def write(
     for index, page in enumerate(pages):
         tags = parse_exif(carried[index])[1] if carried else shared
         tags = {code: field for code, field in tags.items() if code not in STORAGE_TAGS}
-        if layout.channels == 3 and tags.pop(COLOUR_MAP_TAG, None):  # the palette was looked up
+        if layout.channels == 3 and COLOUR_MAP_TAG in tags:  # the palette was looked up
+            del tags[COLOUR_MAP_TAG]
             tags[PHOTOMETRIC_TAG] = dialect.field(SHORT, _RGB)
         strips = list(_strips(page, depth, rows, dialect, tags))
         sizes = [len(strip) for strip in strips]
