@@ -95,6 +95,13 @@ class EncodeOptions:
     def targets_size(self) -> bool:
         return self.bpp is not None or self.ratio is not None or self.fixed_rate
 
+    def bound_for(self, sample_bytes: int) -> int | None:
+        """The limit that applies: deep samples are measurements, so exact by default."""
+        if self.error_bound is not None:
+            return int(self.error_bound)
+        has_target = self.targets_size or self.quality is not None or self.psnr is not None
+        return 0 if sample_bytes > 1 and not has_target else None
+
     def check_method(self, method: str) -> None:
         _check_applies(self, method)
 

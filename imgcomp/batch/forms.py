@@ -120,10 +120,9 @@ class ImageEncoder:
 
     def _reason_to_stay_exact(self) -> str | None:
         options, layout = self._recipe.options, self._layout
-        targets = (options.quality, options.psnr, options.max_error)
         if options.error_bound == 0:
             return "lossless was asked for"
-        if layout.dtype.itemsize > 1 and targets == (None,) * 3 and not options.targets_size:
+        if options.bound_for(layout.dtype.itemsize) == 0:
             return "deep samples stay exact unless a target is given"
         if self._image.indexed:
             return "a palette or 1-bit image"

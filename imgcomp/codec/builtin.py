@@ -6,7 +6,7 @@ from pathlib import Path
 from imgcomp.formats.model import Model, load_model
 
 FOLDER = Path(__file__).parents[1] / "models"
-DEFAULT_ID = "00000000"
+DEFAULT_ID = "e7352028"
 
 
 def is_builtin(model_id: str) -> bool:

@@ -1,20 +1,15 @@
 """The coder that reads each kind of model. Each is imported only when it is needed."""
 
-from weakref import WeakKeyDictionary
-
 from imgcomp.coders.protocol import Coder
 from imgcomp.errors import NewerFormatError
 from imgcomp.formats.model import Model
 
-_coders: WeakKeyDictionary[Model, Coder] = WeakKeyDictionary()
-
 
 def coder_for(model: Model) -> Coder:
     """Checks the model and lays it out for the kernels, once."""
-    coder = _coders.get(model)
-    if coder is None:
-        coder = _coders[model] = _new_coder(model)
-    return coder
+    if model.coder is None:
+        model.coder = _new_coder(model)
+    return model.coder
 
 
 def _new_coder(model: Model) -> Coder:
@@ -22,4 +17,8 @@ def _new_coder(model: Model) -> Coder:
         from imgcomp.coders.block.coder import BlockCoder
 
         return BlockCoder(model)
+    if model.kind == "mixture":
+        from imgcomp.coders.mixture.coder import MixtureCoder
+
+        return MixtureCoder(model)
     raise NewerFormatError(f"the model is of unknown kind {model.kind!r}; upgrade imgcomp")

@@ -1,6 +1,5 @@
 """A page as groups of channels, each coded with loss or within a bound."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,7 +12,7 @@ from imgcomp.formats.fields import BitReader, BitWriter, Buffer, ByteReader, joi
 from imgcomp.options import EncodeOptions
 from imgcomp.stages.colour import read_colour_map
 from imgcomp.stages.picture import lossy_groups, new_picture
-from imgcomp.stages.steps import COARSEST_CODE, CODES_PER_OCTAVE
+from imgcomp.stages.steps import COARSEST_CODE, code_offset
 
 _MODE_BITS = 2
 _BOUNDED, _LOSSY, _PATCHED = range(3)
@@ -79,7 +78,7 @@ def _lossy_encoder(
     picture = new_picture(pixels)
     encode_planes = coder.encoder(picture, options, threads)
     outliers = encode_outliers(pixels, picture.colour)
-    offset = round(CODES_PER_OCTAVE * math.log2(picture.spread))
+    offset = code_offset(picture.spread)
 
     def encode(code: int) -> bytes:
         header = BitWriter()

@@ -9,6 +9,7 @@ from imgcomp.channels import Channels, usual_channels
 from imgcomp.codec.builtin import builtin_model, is_builtin
 from imgcomp.codec.coders import coder_for
 from imgcomp.codec.groups import decode_page, encode_bounded_page
+from imgcomp.codec.mosaic import mosaic
 from imgcomp.codec.targets import PageEncoder
 from imgcomp.errors import (
     DamagedFileError,
@@ -23,7 +24,7 @@ from imgcomp.formats.layout import Layout, read_layout, write_layout
 from imgcomp.formats.model import Model, read_model
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, TrainOptions
 
-_ESTIMATE_SIDE = 96
+_ESTIMATE_PIXELS = 100**2
 
 
 def encode_pages(
@@ -52,7 +53,7 @@ def encode_pages(
         pixels = write_layout(layout, model_id) + join_parts(parts)
         return write_container({**extra, Section.PIXELS: pixels})
 
-    if (bound := _error_bound(options, layout)) is not None:
+    if (bound := options.bound_for(layout.dtype.itemsize)) is not None:
         return container([encode_bounded_page(p, channels, bound, threads) for p in pages], None)
     if training is not None:
         from imgcomp.training import train_model
@@ -61,7 +62,7 @@ def encode_pages(
         colours = layout.channels - channels.alpha
         model = train_model((page[:, :, :colours] for page in pages), training, threads=threads)
     model = model or builtin_model()
-    if training is not None or options.embed_model:
+    if (training is not None or options.embed_model) and not is_builtin(model.id):
         extra[Section.MODEL] = model.to_embedded_bytes()
     encoders = (PageEncoder(page, channels, coder_for(model), options, threads) for page in pages)
     if options.psnr is not None:
@@ -102,26 +103,15 @@ def decode_pages(
 
 
 def estimate_exact_bytes(page: np.ndarray) -> int:
-    """About the size of lossless coding, from a mosaic of crops spread over the page."""
-    height, width, count = page.shape
-    sample = page[_spread_runs(height)][:, _spread_runs(width)]
-    size = len(encode_bounded_page(sample, Channels(count == 3, False), 0, 1))
+    """About the size of lossless coding."""
+    sample = (
+        mosaic(page, _ESTIMATE_PIXELS / page[:, :, 0].size)
+        if page[:, :, 0].size > _ESTIMATE_PIXELS
+        else None
+    )
+    sample = page[:_ESTIMATE_PIXELS, :_ESTIMATE_PIXELS] if sample is None else sample
+    size = len(encode_bounded_page(sample, Channels(page.shape[2] == 3, False), 0, 1))
     return round(size * page.size / sample.size)
-
-
-def _spread_runs(length: int) -> np.ndarray:
-    if length <= _ESTIMATE_SIDE:
-        return np.arange(length)
-    run = _ESTIMATE_SIDE // 4
-    starts = (np.arange(4) * 2 + 1) * length // 8 - run // 2
-    return (starts[:, None] + np.arange(run)).ravel()
-
-
-def _error_bound(options: EncodeOptions, layout: Layout) -> int | None:
-    has_target = options.targets_size or options.quality is not None or options.psnr is not None
-    if options.error_bound is None and layout.dtype != np.uint8 and not has_target:
-        return 0
-    return None if options.error_bound is None else int(options.error_bound)
 
 
 def _size_cap(options: EncodeOptions, layout: Layout) -> int | None:

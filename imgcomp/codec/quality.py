@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgcomp.channels import Channels
-from imgcomp.kernels.jit import kernel
+from imgcomp.stages.squares import sum_squares
 from imgcomp.threads import spans
 
 _SAMPLES_AT_ONCE = 1 << 20
@@ -64,15 +64,6 @@ def _errors(original: np.ndarray, decoded: np.ndarray) -> tuple[int, int]:
     squared = largest = 0
     for rows in spans(len(original), _SAMPLES_AT_ONCE // max(original[0].size, 1) + 1):
         differences = np.subtract(original[rows], decoded[rows], dtype=np.int32, order="C")
-        part, worst = _sum_squares(differences.ravel())
+        part, worst = sum_squares(differences.ravel())
         squared, largest = squared + part, max(largest, worst)
-    return squared, largest
-
-
-@kernel
-def _sum_squares(differences: np.ndarray) -> tuple[int, int]:
-    squared, largest = 0, np.int32(0)
-    for index in range(len(differences)):
-        squared += differences[index] * differences[index]
-        largest = max(largest, np.int32(abs(differences[index])))
     return squared, largest

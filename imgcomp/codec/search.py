@@ -1,10 +1,12 @@
 """Find the step at which an encoder just meets a target."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 _MOST_FREE_TRIALS = 6  # after these, bisection bounds the rest
 _LONGEST_JUMP = 1024
+_SHORTEST_BASE = 96  # between two rough trials, for their slope to mean something
 
 
 class Trial(NamedTuple):
@@ -42,9 +44,28 @@ def just_meet(
         if is_bracketed and len(trials) >= _MOST_FREE_TRIALS:
             setting = (lowest + highest) // 2
         else:
-            jump = (tolerance / 2 - trial.margin) / _measured_slope(trials, slope)
-            setting += round(min(max(jump, -_LONGEST_JUMP), _LONGEST_JUMP))
-            setting = min(max(setting, lowest), highest)
+            setting = min(max(setting + _jump(trials, slope, tolerance), lowest), highest)
+
+
+def estimate(
+    attempt: Callable[[int], Trial], start: int, limits: range, slope: float, tolerance: float
+) -> tuple[int, float]:
+    """A better `start` and `slope` for `just_meet`, from an `attempt` that is cheap but rough."""
+    trials = [attempt(start)]
+    for _ in range(2):
+        jump = _jump(trials, slope, tolerance)
+        if abs(jump) < _SHORTEST_BASE and len(trials) > 1:
+            break
+        setting = trials[-1].setting + int(math.copysign(max(abs(jump), _SHORTEST_BASE), jump))
+        if setting not in limits:
+            return start, slope
+        trials.append(attempt(setting))
+    return trials[-1].setting + _jump(trials, slope, tolerance), _measured_slope(trials, slope)
+
+
+def _jump(trials: list[Trial], usual_slope: float, tolerance: float) -> int:
+    jump = (tolerance / 2 - trials[-1].margin) / _measured_slope(trials, usual_slope)
+    return round(min(max(jump, -_LONGEST_JUMP), _LONGEST_JUMP))
 
 
 def _measured_slope(trials: list[Trial], usual: float) -> float:

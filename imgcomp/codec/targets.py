@@ -1,23 +1,31 @@
 """Turn a quality, a PSNR floor or a size cap into a step, for one page."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.codec.groups import decode_page, lossy_page_encoder
+from imgcomp.codec.mosaic import mosaic
 from imgcomp.codec.quality import compare, peak_of
-from imgcomp.codec.search import Trial, just_meet
+from imgcomp.codec.search import Trial, estimate, just_meet
 from imgcomp.coders.protocol import Coder
 from imgcomp.errors import TargetError
 from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
-from imgcomp.stages.steps import COARSEST_CODE, CODES_PER_OCTAVE, step_code
+from imgcomp.stages.steps import (
+    COARSEST_CODE,
+    CODES_PER_OCTAVE,
+    DB_PER_OCTAVE,
+    DB_PER_QUALITY,
+    code_for_quality,
+)
 
-_DB_PER_OCTAVE = 4.3  # of the step, on photographs
-_DB_PER_QUALITY = 0.2
-_DEEP_STEP = 0.4  # deep images are kept for their fine detail, so a quality means more there
-_PSNR_TOLERANCE = 0.18
-_SIZE_TOLERANCE = 0.028
+_PSNR_TOLERANCE = 0.195
+_SIZE_TOLERANCE = 0.0295
+_LOG_SIZE_PER_OCTAVE = 0.68
+_DRAFT_SHARE = 1 / 14
 _EXACT_MARGIN = 50.0
 _ALL_CODES = range(2 * COARSEST_CODE)  # the upper half serves data that uses little of its range
 
@@ -40,19 +48,17 @@ class PageEncoder:
         return self._encode(self._code_at(DEFAULT_QUALITY if quality is None else quality))
 
     def at_psnr(self, floor: float) -> bytes:
-        decoded = np.empty(self._page.shape, self._page.dtype)
         colours = self._page[:, :, : self._page.shape[2] - self._channels.alpha]
         peak = peak_of(colours, self._options.peak)
 
-        def attempt(code: int) -> Trial:
-            data = self._encode(code)
+        def margin(encoder: PageEncoder, data: bytes) -> float:
+            decoded = np.empty(encoder._page.shape, encoder._page.dtype)
             decode_page(data, self._coder, decoded, self._threads)
-            psnr = compare(self._page, decoded, self._channels, peak).psnr
-            return Trial(code, _EXACT_MARGIN if psnr is None else psnr - floor, data)
+            psnr = compare(encoder._page, decoded, self._channels, peak).psnr
+            return _EXACT_MARGIN if psnr is None else psnr - floor
 
-        start = self._code_at((floor - 26) / _DB_PER_QUALITY)
-        slope = -_DB_PER_OCTAVE / CODES_PER_OCTAVE
-        best = just_meet(attempt, start, _ALL_CODES, slope, _PSNR_TOLERANCE)
+        slope = -DB_PER_OCTAVE / CODES_PER_OCTAVE
+        best = self._search(margin, (floor - 26) / DB_PER_QUALITY, slope, _PSNR_TOLERANCE)
         if best.margin < 0:
             reached = math.floor((floor + best.margin) * 100) / 100
             raise TargetError(f"this model reaches {reached:.2f} dB at best, not {floor:g}")
@@ -64,18 +70,37 @@ class PageEncoder:
         `overhead` is the page's share of the rest of the file.
         """
 
-        def attempt(code: int) -> Trial:
-            data = self._encode(code)
-            margin = math.log(max(room + overhead, 1) / (len(data) + overhead))
-            return Trial(code, margin, data)
+        def margin(encoder: PageEncoder, data: bytes) -> float:
+            size = len(data) * self._page.size / encoder._page.size
+            return math.log(max(room + overhead, 1) / (size + overhead))
 
-        bits_per_pixel = max(room, 1) * 8 / self._page[:, :, 0].size
-        start = self._code_at(62 + 19 * math.log2(bits_per_pixel))
+        quality = 66 + 19 * math.log2(max(room, 1) * 8 / self._page[:, :, 0].size)
         # At a fixed rate, trials are cheap and every bit that fits is wanted.
         tolerance = 0 if self._options.fixed_rate else _SIZE_TOLERANCE
-        return just_meet(attempt, start, _ALL_CODES, 0.62 / CODES_PER_OCTAVE, tolerance).data
+        return self._search(
+            margin, quality, _LOG_SIZE_PER_OCTAVE / CODES_PER_OCTAVE, tolerance
+        ).data
+
+    def _search(
+        self,
+        margin: Callable[["PageEncoder", bytes], float],
+        likely_quality: float,
+        slope: float,
+        tolerance: float,
+    ) -> Trial:
+        """A mosaic finds the neighbourhood first, so that the page takes about two trials."""
+
+        def attempt(encoder: PageEncoder, code: int) -> Trial:
+            data = encoder._encode(code)
+            return Trial(code, margin(encoder, data), data)
+
+        start = self._code_at(likely_quality)
+        sample = mosaic(self._page, _DRAFT_SHARE)
+        if sample is not None and not self._options.fixed_rate:
+            draft = PageEncoder(sample, self._channels, self._coder, self._options, self._threads)
+            start, slope = estimate(partial(attempt, draft), start, _ALL_CODES, slope, tolerance)
+        return just_meet(partial(attempt, self), start, _ALL_CODES, slope, tolerance)
 
     def _code_at(self, quality: float) -> int:
-        octaves = (50 - min(max(quality, -100), 300)) * _DB_PER_QUALITY / _DB_PER_OCTAVE
-        depth = 1 if self._page.dtype == np.uint8 else _DEEP_STEP
-        return step_code(self._coder.step_at_quality_50 * depth * 2**octaves)
+        is_deep = self._page.dtype != np.uint8
+        return code_for_quality(quality, self._coder.step_at_quality_50, is_deep)

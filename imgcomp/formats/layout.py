@@ -12,6 +12,7 @@ SAMPLE_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.int16))
 MAX_CHANNELS = 65535
 _SAMPLES_PER_ALLOWED_PIXEL = 4  # so that a header cannot dodge the limit with many channels
 _NEEDS_MODEL = 0x10
+_SQUARE = 0x20  # the width is left out; a byte counts in a thumbnail
 
 
 @dataclass(frozen=True)
@@ -72,18 +73,24 @@ class Layout:
 def write_layout(layout: Layout, model_id: str | None) -> bytes:
     form = SAMPLE_TYPES.index(layout.dtype) | (len(layout.shape) - 2) << 2
     form |= _NEEDS_MODEL if model_id else 0
-    return b"".join([bytes([form]), *map(varint, layout.shape), bytes.fromhex(model_id or "")])
+    lengths = list(layout.shape)
+    if layout.height == layout.width:
+        form |= _SQUARE
+        del lengths[1]
+    return b"".join([bytes([form]), *map(varint, lengths), bytes.fromhex(model_id or "")])
 
 
 def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     """Return the layout, and the id of the model if decoding needs one."""
     form = reader.take(1)[0]
     sample_type, extra_axes = form & 3, form >> 2 & 3
-    if form >= 2 * _NEEDS_MODEL or sample_type >= len(SAMPLE_TYPES):
+    if form >= 2 * _SQUARE or sample_type >= len(SAMPLE_TYPES):
         raise NewerFormatError("the file holds an unknown kind of pixels; upgrade imgcomp")
-    shape = tuple(reader.varint() for _ in range(2 + extra_axes))
+    shape = [reader.varint() for _ in range(2 + extra_axes - bool(form & _SQUARE))]
+    if form & _SQUARE:
+        shape.insert(1, shape[extra_axes >= 2])
     try:
-        layout = Layout(shape, SAMPLE_TYPES[sample_type])
+        layout = Layout(tuple(shape), SAMPLE_TYPES[sample_type])
     except ImageError as error:
         raise DamagedFileError(f"the file is damaged: {error}") from error
     return layout, reader.take(ID_BYTES).hex() if form & _NEEDS_MODEL else None

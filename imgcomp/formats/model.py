@@ -42,6 +42,7 @@ class Model:
         self.kind = kind
         self.arrays = MappingProxyType({name: _frozen(arrays[name]) for name in sorted(arrays)})
         self.notes = dict(notes or {})
+        self.coder: Any = None  # the codec keeps here the arrays as its kernels want them
 
     @cached_property
     def id(self) -> str:

@@ -11,14 +11,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
+import numpy as np
 import platformdirs
 
 _SETTINGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^from (imgcomp[\w.]*) import (\w*)", re.MULTILINE)
+# In a kernel `int` keeps a value's type, and unsigned mixed with signed turns to float.
+as_int = cast(Callable[[Any], int], np.int64)
+
 _cache_setting_lock = threading.Lock()
 
 

@@ -62,6 +62,10 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def _has_avx2(context: Any) -> bool:
+    return "+avx2" in context.codegen().magic_tuple()[2]
+
+
 def _suffix(vector: VectorType) -> str:
     return f"v{vector.lanes}{'f' if vector.is_float else 'i'}{vector.dtype.bitwidth}"
 
@@ -129,7 +133,8 @@ def scratch(typing: Any, shape: Any, dtype: Any) -> Any:
         strides = [context.get_abi_sizeof(lane)]
         for length in reversed(lengths):
             strides.insert(0, strides[0] * length)
-        memory = cgutils.alloca_once(builder, ir.ArrayType(lane, strides[0] // strides[-1]))
+        with builder.goto_entry_block():  # numba's own helper would clear it at every call
+            memory = builder.alloca(ir.ArrayType(lane, strides[0] // strides[-1]))
         memory.align = 32
         array = context.make_array(array_type)(context, builder)
         populate_array(
@@ -246,7 +251,7 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         # LLVM finds this instruction in the portable form only some of the time.
-        if "+avx2" in context.codegen().magic_tuple()[2] and first.lanes in (16, 32, 64, 128):
+        if _has_avx2(context) and first.lanes in (16, 32, 64, 128):
             pieces = []
             for start in range(0, first.lanes, 16):
                 halves = [_shuffle(builder, v, v, range(start, start + 16)) for v in values]
@@ -276,6 +281,55 @@ def multiply_add(typing: Any, first: Any, second: Any, addend: Any) -> Any:
         return _call(builder, name, factor.type, values[0], factor, values[2])
 
     return first(first, second, first), generate
+
+
+@_operation
+def add_saturating(typing: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, f"llvm.sadd.sat.{_suffix(first)}", values[0].type, *values)
+
+    return first(first, first), generate
+
+
+@_operation
+def permute(typing: Any, vector: Any, places: Any) -> Any:
+    """vector[places], for int32 `places` that lie within it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if _has_avx2(context) and (vector.lanes, places.lanes, vector.dtype.bitwidth) == (8, 8, 32):
+            name = "llvm.x86.avx2.permps" if vector.is_float else "llvm.x86.avx2.permd"
+            return _call(builder, name, values[0].type, *values)
+        fetch = partial(builder.extract_element, values[0])
+        return _lane_by_lane(context, builder, signature.return_type, values[1], fetch)
+
+    return VectorType(vector.dtype, places.lanes)(vector, places), generate
+
+
+@_operation
+def gather(typing: Any, array: Any, places: Any) -> Any:
+    """The values at `places` in a C-ordered array, taken as flat."""
+    if array.layout != "C":
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(array)(context, builder, values[0])
+
+        def fetch(place: Any) -> Any:
+            offset = builder.zext(place, source.nitems.type)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, offset, source.nitems)
+            return builder.load(builder.gep(source.data, [offset]))
+
+        return _lane_by_lane(context, builder, signature.return_type, values[1], fetch)
+
+    return VectorType(array.dtype, places.lanes)(array, places), generate
+
+
+def _lane_by_lane(context: Any, builder: Any, vector: VectorType, places: Any, fetch: Any) -> Any:
+    result = context.get_value_type(vector)(ir.Undefined)
+    for lane in map(_INT32, range(vector.lanes)):
+        result = builder.insert_element(result, fetch(builder.extract_element(places, lane)), lane)
+    return result
 
 
 def _less(builder: Any, vector: VectorType, first: Any, second: Any) -> Any:

@@ -23,7 +23,8 @@ class Adam(NamedTuple):
 def new_adam(initial: Sequence[np.ndarray]) -> tuple[Adam, list[np.ndarray], list[np.ndarray]]:
     """The optimiser, and views shaped like `initial` of its parameters and of its gradients."""
     flat = np.concatenate([array.ravel() for array in initial]).astype(np.float32)
-    adam = Adam(flat, *(np.zeros_like(flat) for _ in range(3)), np.zeros(1, np.int64))
+    gradients, means, squares = np.zeros((3, len(flat)), np.float32)
+    adam = Adam(flat, gradients, means, squares, np.zeros(1, np.int64))
     return adam, shaped_like(initial, adam.parameters), shaped_like(initial, adam.gradients)
 
 

@@ -9,11 +9,19 @@ from imgcomp.options import check_whole
 from imgcomp.threads import map_threads, thread_count
 
 
-def pca(x: ArrayLike, components: int, *, threads: int | None = None) -> np.ndarray:
-    """The leading principal axes of the rows of `x`, as (components, d) unit vectors."""
+def pca(
+    x: ArrayLike, components: int, *, remove_row_means: bool = False, threads: int | None = None
+) -> np.ndarray:
+    """The leading principal axes of the rows of `x`, as (components, d) unit vectors.
+
+    `remove_row_means` acts as if each row's own mean had been subtracted, without a copy of `x`.
+    """
     x = checked(x)
     check_whole("components", components, 1, x.shape[1])
-    return principal_axes(covariance(x, thread_count(threads)))[:components]
+    scatter = covariance(x, thread_count(threads))
+    if remove_row_means:
+        scatter = scatter - scatter.mean(axis=0) - scatter.mean(axis=1)[:, None] + scatter.mean()
+    return principal_axes(scatter)[:components]
 
 
 def covariance(x: np.ndarray, threads: int) -> np.ndarray:

@@ -4,6 +4,9 @@ A plane unit is about a 4096th of the range that the data uses: a sixteenth of a
 the coders see every kind of image alike.
 """
 
+import math
+import operator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,15 +51,24 @@ class ColourMap(NamedTuple):
         """How far from its mean a sample may lie. Farther ones are clipped in the planes."""
         return PLANE_RANGE << 4 >> (self.shift + 4)
 
+    def offsets(self, dtype: np.dtype) -> list[int]:
+        """Where each plane's zero lies, in plane units from mid-grey; 0 for deep samples."""
+        if dtype != np.uint8:
+            return [0] * len(self.means)
+        centred = [mean - 128 for mean in self.means.tolist()]
+        sums = (sum(map(operator.mul, row, centred)) for row in self.matrix.tolist())
+        return [total >> (_MATRIX_BITS - self.shift) for total in sums]
+
     def to_planes(self, pixels: np.ndarray, multiple: int) -> np.ndarray:
         """(C, H, W + SLACK), with H and W brought to a multiple by repeating the edge."""
         height, width, channels = pixels.shape
         planes = new_planes(channels, height, width, multiple)
-        forward = np.rint(np.linalg.inv(self.matrix) * 2.0 ** (_MATRIX_BITS + _FORWARD_BITS))
         rows = np.ascontiguousarray(pixels).reshape(height, -1).view()
         rows.flags.writeable = False  # or numba would compile once for each
         shift = _FORWARD_BITS - self.shift
-        _separate(rows, self.means, forward.astype(np.int32), shift, self.reach, planes)
+        _separate(
+            rows, self.means, _forward_matrix(self.matrix.tobytes()), shift, self.reach, planes
+        )
         return planes
 
     def to_pixels(self, planes: np.ndarray, out: np.ndarray) -> None:
@@ -71,7 +83,8 @@ class ColourMap(NamedTuple):
     def write(self, header: BitWriter, dtype: np.dtype) -> None:
         if dtype.itemsize > 1:
             header.put(self.shift, 4)
-        for mean in self.means.tolist():
+        header.put(has_means := bool(self.means.any()), 1)
+        for mean in self.means.tolist() if has_means else ():
             header.put(mean, 8 * dtype.itemsize)
         if len(self.means) > 1:
             header.put(own := self.matrix is not _OPPONENT, 1)
@@ -84,7 +97,8 @@ def read_colour_map(header: BitReader, channels: int, dtype: np.dtype) -> Colour
     if channels not in (1, 3) or abs(shift) > _EIGHT_BIT_SHIFT:
         raise DamagedFileError("the file is damaged: its colour transform is invalid")
     get = header.get_signed if dtype.kind == "i" else header.get
-    means = np.array([get(8 * dtype.itemsize) for _ in range(channels)], np.int32)
+    has_means = header.get(1)
+    means = np.array([has_means and get(8 * dtype.itemsize) for _ in range(channels)], np.int32)
     matrix = _GREY if channels == 1 else _OPPONENT
     if channels > 1 and header.get(1):
         matrix = np.array([header.get_signed(8) for _ in range(9)], np.int32).reshape(3, 3)
@@ -95,12 +109,15 @@ def fit_colour_map(pixels: np.ndarray, low: int, high: int) -> ColourMap:
     """For (H, W, 1 or 3) pixels whose samples, outliers aside, lie from `low` to `high`."""
     height, width, channels = pixels.shape
     shift = min(PLANE_RANGE.bit_length() - (high - low).bit_length(), _EIGHT_BIT_SHIFT)
-    stride = int(np.sqrt(height * width / _SAMPLE_PIXELS)) | 1
+    stride = math.isqrt(height * width // _SAMPLE_PIXELS) | 1
     sample = pixels[::stride, ::stride].reshape(-1, channels)
-    means = np.rint(sample.mean(axis=0)).clip(low, high).astype(np.int32)
+    # In a thumbnail the first block weighs much, and its corner is often a black background.
+    is_small = height * width < _PIXELS_TO_REPAY_A_MATRIX
+    means = (sample[0] if is_small else np.rint(sample.mean(axis=0))).astype(np.int32)
+    means = np.minimum(np.maximum(means, low), high)
     if channels == 1:
         return ColourMap(means, _GREY, shift)
-    if height * width < _PIXELS_TO_REPAY_A_MATRIX or min(height, width) <= 4:
+    if is_small or min(height, width) <= 4:
         return ColourMap(means, _OPPONENT, shift)
     return ColourMap(means, _principal_colours(pixels, stride, 2.0 ** (shift - 4)), shift)
 
@@ -110,6 +127,13 @@ def new_planes(count: int, height: int, width: int, multiple: int) -> np.ndarray
     planes = np.empty(shape, np.int16)
     planes[:, :, -SLACK:] = 0
     return planes
+
+
+@lru_cache(maxsize=8)
+def _forward_matrix(matrix_bytes: bytes) -> np.ndarray:
+    entries = np.frombuffer(matrix_bytes, np.int32)
+    inverse = np.linalg.inv(entries.reshape(math.isqrt(len(entries)), -1))
+    return np.rint(inverse * 2.0 ** (_MATRIX_BITS + _FORWARD_BITS)).astype(np.int32, order="C")
 
 
 def _principal_colours(pixels: np.ndarray, stride: int, to_levels: float) -> np.ndarray:
@@ -136,7 +160,7 @@ def _separate(
     """`rows` is (H, W × C). Samples past its edges repeat the last ones."""
     count = len(planes)
     width = rows.shape[1] // count
-    edge = scratch(_COLOUR_LANES, np.int32)
+    edge = scratch(_COLOUR_LANES, rows.dtype)
     half = 1 << shift >> 1
     for y in range(planes.shape[1]):
         row = rows[min(y, len(rows) - 1)]
@@ -146,21 +170,22 @@ def _separate(
                 for lane in range(_LANES * count):
                     edge[lane] = row[min(x + lane // count, width - 1) * count + lane % count]
             if count == 1:
-                grey = convert(load(row, x, _LANES), np.int32) if inside else load(edge, 0, _LANES)
-                mixed = clamp(grey - means[0], -reach, reach) * forward[0, 0]
+                grey = load(row, x, _LANES) if inside else load(edge, 0, _LANES)
+                mixed = _offsets(grey, means[0], reach) * forward[0, 0]
                 store(planes, (0, y, x), convert((mixed + half) >> shift, np.int16))
                 continue
-            samples = (
-                convert(load(row, 3 * x, _COLOUR_LANES), np.int32)
-                if inside
-                else load(edge, 0, _COLOUR_LANES)
-            )
-            red = clamp(take(samples, 0, 3, _LANES) - means[0], -reach, reach)
-            green = clamp(take(samples, 1, 3, _LANES) - means[1], -reach, reach)
-            blue = clamp(take(samples, 2, 3, _LANES) - means[2], -reach, reach)
+            samples = load(row, 3 * x, _COLOUR_LANES) if inside else load(edge, 0, _COLOUR_LANES)
+            red = _offsets(take(samples, 0, 3, _LANES), means[0], reach)
+            green = _offsets(take(samples, 1, 3, _LANES), means[1], reach)
+            blue = _offsets(take(samples, 2, 3, _LANES), means[2], reach)
             for plane in range(3):
                 mixed = _mix(red, green, blue, forward, plane)
                 store(planes, (plane, y, x), convert((mixed + half) >> shift, np.int16))
+
+
+@inline
+def _offsets(samples: Vector, mean: int, reach: int) -> Vector:
+    return clamp(convert(samples, np.int32) - mean, -reach, reach)
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.stages.colour import PLANE_RANGE, ColourMap, fit_colour_map
+from imgcomp.stages.steps import code_for_quality, code_offset
 
 _COLOUR_RANGE_RATIO = 4  # deep channels further apart in range than this are coded one by one
 
@@ -17,6 +18,10 @@ class Picture(NamedTuple):
 
     def planes(self, rows: slice, multiple: int) -> np.ndarray:
         return self.colour.to_planes(self.pixels[rows], multiple)
+
+    def code_for(self, quality: float, step_at_50: float) -> int:
+        code = code_for_quality(quality, step_at_50, self.pixels.dtype != np.uint8)
+        return max(code + code_offset(self.spread), 0)
 
 
 def new_picture(pixels: np.ndarray) -> Picture:

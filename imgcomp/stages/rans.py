@@ -14,7 +14,7 @@ import numpy as np
 
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer
-from imgcomp.kernels.jit import inline, kernel
+from imgcomp.kernels.jit import as_int, inline, kernel
 
 PRECISION = 15
 TOTAL = 1 << PRECISION
@@ -59,12 +59,12 @@ def _code_backwards(words: np.ndarray, end: int) -> int:
     """Overwrite the shares from the end, never passing the next one; return where words begin."""
     state, start = 0, end
     for index in range(end - 1, 1, -1):
-        low, size = np.int64(words[index] >> 16), np.int64(words[index] & 0xFFFF)
+        low, size = as_int(words[index] >> 16), as_int(words[index] & 0xFFFF)
         if state >> (63 - PRECISION) >= size:
             start -= 1
             words[start] = state & 0xFFFFFFFF
             state >>= 32
-        state += np.int64(np.uint64(state) // np.uint64(size)) * (TOTAL - size) + low
+        state += as_int(np.uint64(state) // np.uint64(size)) * (TOTAL - size) + low
     words[start - 1] = state & 0xFFFFFFFF
     words[start - 2] = state >> 32
     return start - 2
@@ -89,7 +89,7 @@ def advance(stream: Stream, low: int, size: int) -> None:
     position, state = stream.cursor[0], stream.cursor[1]
     state = size * (state >> PRECISION) + (state & (TOTAL - 1)) - low
     if state < _STATE_FLOOR and position < len(stream.words):
-        state = state << 32 | np.int64(stream.words[np.uint64(position)])
+        state = state << 32 | as_int(stream.words[np.uint64(position)])
         stream.cursor[0] = position + 1
     stream.cursor[1] = state
 
@@ -132,9 +132,9 @@ def code_symbol(stream: Stream, bounds: np.ndarray, value: int | None) -> int:
             half = count >> 1
             symbol += half if bounds[symbol + half] <= slot else 0
             count -= half
-        advance(stream, np.int64(bounds[symbol]), np.int64(bounds[symbol + 1] - bounds[symbol]))
+        advance(stream, as_int(bounds[symbol]), as_int(bounds[symbol + 1] - bounds[symbol]))
         return symbol
-    put(stream, np.int64(bounds[value]), np.int64(bounds[value + 1] - bounds[value]))
+    put(stream, as_int(bounds[value]), as_int(bounds[value + 1] - bounds[value]))
     return value
 
 

@@ -6,6 +6,10 @@ STEP_CODE_BITS = 12
 CODES_PER_OCTAVE = 256
 COARSEST_CODE = (1 << STEP_CODE_BITS) - 1
 STEP_FRACTION_BITS = 4
+DB_PER_OCTAVE = 4.3  # of the step, on photographs
+DB_PER_QUALITY = 0.2
+_FLATTENING = 0.06  # at coarse steps, where few levels are left, an octave costs fewer dB
+_DEEP_STEP = 0.5  # deep images are kept for their fine detail, so a quality means more there
 
 
 def step_size(code: int) -> int:
@@ -19,3 +23,15 @@ def step_code(levels: float) -> int:
     mantissa, exponent = math.frexp(levels * 16)
     code = round((exponent - 1 + 2 * mantissa - 1) * CODES_PER_OCTAVE)
     return min(max(code, 0), COARSEST_CODE)
+
+
+def code_for_quality(quality: float, step_at_50: float, is_deep: bool) -> int:
+    """About 26 + 0.2 × quality dB on photographs, for data that fills its range."""
+    octaves = (50 - min(max(quality, -100), 300)) * DB_PER_QUALITY / DB_PER_OCTAVE
+    octaves += _FLATTENING * max(octaves, 0) ** 2
+    return step_code(step_at_50 * (_DEEP_STEP if is_deep else 1) * 2**octaves)
+
+
+def code_offset(spread: float) -> int:
+    """What to add to a code for data that uses this share of its range."""
+    return round(CODES_PER_OCTAVE * math.log2(spread))

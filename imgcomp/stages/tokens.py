@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from imgcomp.kernels.jit import inline
+from imgcomp.kernels.jit import as_int, inline
 from imgcomp.kernels.vectors import load, mask_less, splat
 from imgcomp.stages.rans import TOTAL, Stream, advance, code_bits, peek, put
 
@@ -73,17 +73,17 @@ def code_integer(
     else:
         token = np.uint64(TOKEN_OF[np.uint64(abs(value))])
     row = np.uint64(table)
-    low = np.int64(bounds[row, token])
-    size = np.int64(bounds[row, token + np.uint64(1)]) - low
-    size >>= np.int64(signed and token > 0)
+    low = as_int(bounds[row, token])
+    size = as_int(bounds[row, token + np.uint64(1)]) - low
+    size >>= as_int(signed and token > 0)
     if value is None:
-        negative = np.int64(slot - low >= size)
+        negative = as_int(slot - low >= size)
         advance(stream, low + (size & -negative), size)
-        magnitude = np.int64(token)
+        magnitude = as_int(token)
         if token >= _PLAIN_TOKENS:
             magnitude = FIRST_MAGNITUDE[token] + code_bits(stream, EXTRA_BITS[token], None)
         return (magnitude ^ -negative) + negative
-    put(stream, low + (size & -np.int64(value < 0)), size)
+    put(stream, low + (size & -as_int(value < 0)), size)
     if token >= _PLAIN_TOKENS:
         code_bits(stream, EXTRA_BITS[token], abs(value) - FIRST_MAGNITUDE[token])
     return value

@@ -40,7 +40,7 @@ from imgcomp.stages.tokens import COST_SCALE, TOKEN_OF, bits_of, bounds_from_odd
 
 MOST_STAGES = 64
 _MOST_SAMPLES = 1024
-_PRICE = 0.085  # squared steps a bit
+_PRICE = 0.11  # squared steps a bit
 _PATIENCE = 2  # stages tried past the best stop so far
 _NEVER = 1 << 30
 

@@ -23,7 +23,7 @@ _FEWEST_STRIPE_BLOCKS = 8
 
 
 class BlockCoder:
-    step_at_quality_50 = 14.5
+    step_at_quality_50 = 19.5
 
     def __init__(self, model: Model) -> None:
         self.size = model.number("block_size", 4, 32)
@@ -72,7 +72,7 @@ class BlockCoder:
 
         def decode_stripe(job: tuple[slice, memoryview]) -> None:
             pixels, stream = out[job[0]], rans.reading(job[1])
-            planes = new_planes(pixels.shape[2], *pixels.shape[:2], self.size)
+            planes = new_planes(out.shape[2], len(pixels), out.shape[1], self.size)
             for index, grids in enumerate(self._grids(planes)):
                 contexts = self.contexts[index > 0]
                 blocks = self.details.decode(stream, contexts, step, grids)

@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from imgcomp.formats.model import Model
-from imgcomp.kernels.jit import inline
+from imgcomp.kernels.jit import as_int, inline
 from imgcomp.stages.layers import padded_width
 from imgcomp.stages.rans import Stream
 from imgcomp.stages.tokens import TOKENS, Tables, code_integer, tables_from_odds
@@ -106,8 +106,8 @@ def fineness(step: int) -> int:
 @inline
 def table_for(family: int, expected: int) -> int:
     shifted = np.uint64(max(expected, 0) + _SMALLEST_EXPECTED)
-    octave = 61 - np.int64(leading_zeros(shifted))
-    index = 4 * (octave - (WEIGHT_BITS - 7)) + np.int64(shifted >> np.uint64(octave)) - 4
+    octave = 61 - as_int(leading_zeros(shifted))
+    index = 4 * (octave - (WEIGHT_BITS - 7)) + as_int(shifted >> np.uint64(octave)) - 4
     return family * TABLES_PER_FAMILY + min(index, TABLES_PER_FAMILY - 1)
 
 
@@ -142,13 +142,13 @@ def count_features(
     return (
         16,
         fineness(step),
-        np.int64(counts[top]),
-        np.int64(counts[left]),
+        as_int(counts[top]),
+        as_int(counts[left]),
         counts[top_left] + counts[top_right],
-        np.int64(min(counts[top], counts[left])),
+        as_int(min(counts[top], counts[left])),
         grid.energies[top] + grid.energies[left],
-        np.int64(luma.counts[block]),
-        np.int64(luma.energies[block]),
+        as_int(luma.counts[block]),
+        as_int(luma.energies[block]),
     )
 
 

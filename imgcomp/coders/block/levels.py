@@ -22,7 +22,7 @@ from imgcomp.coders.block.contexts import (
     record,
     table_for,
 )
-from imgcomp.kernels.jit import inline, kernel
+from imgcomp.kernels.jit import as_int, inline, kernel
 from imgcomp.kernels.vectors import (
     Vector,
     absolute,
@@ -115,13 +115,13 @@ def code_levels(
                     code_integer(local, bounds, table, True, level)
                 if trace is not None:
                     local_features = (
-                        np.int64(seen[0, index]),
-                        np.int64(seen[1, index]),
-                        np.int64(seen[2, index]),
+                        as_int(seen[0, index]),
+                        as_int(seen[1, index]),
+                        as_int(seen[2, index]),
                         recent,
                         earlier,
                     )
-                    record(trace, 2 + index, table, level, shared + local_features)  # noqa: RUF005
+                    record(trace, 2 + index, table, level, shared + local_features)
                 grid.levels[np.uint64(block), index] = level
                 size = min(abs(level), _CONTEXT_LIMIT)
                 energy += size
@@ -161,9 +161,9 @@ def _choose_count(
         while candidates:
             index = np.uint64(first + trailing_zeros(candidates))
             candidates &= candidates - 1
-            distance = min(np.int64(distances[index]), 8 * _ONE)
+            distance = min(as_int(distances[index]), 8 * _ONE)
             saved += max(_ONE * (2 * distance - _ONE) - _PRICE * _LEVEL_COST, 0)
-            count = np.int64(index) + 1
+            count = as_int(index) + 1
             gain = saved - _PRICE * (_ZERO_COST * count + costs[TOKEN_OF[np.uint64(count)]])
             best_count = count if gain > best else best_count
             best = max(gain, best)
@@ -178,4 +178,4 @@ def _choose_level(distance: int, costs: np.ndarray, table: int, is_last: bool) -
     extra = costs[row, TOKEN_OF[np.uint64(lower + 1)]] - costs[row, TOKEN_OF[np.uint64(lower)]]
     extra += COST_SCALE if lower == 0 else 0  # the sign
     closer = _ONE * (2 * (distance - lower * _ONE) - _ONE)
-    return max(lower + np.int64(closer > _PRICE * extra), np.int64(is_last))
+    return max(lower + as_int(closer > _PRICE * extra), as_int(is_last))

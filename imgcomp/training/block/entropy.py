@@ -25,7 +25,7 @@ from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress
 from imgcomp.stages.blocks import block_grid, cut_blocks
 from imgcomp.stages.picture import Picture
-from imgcomp.stages.steps import STEP_FRACTION_BITS, step_code, step_size
+from imgcomp.stages.steps import STEP_FRACTION_BITS, step_size
 from imgcomp.stages.tokens import TOKEN_OF, TOKENS, heavy_tailed, odds_from_counts
 from imgcomp.threads import map_threads
 from imgcomp.training.block.job import Job
@@ -34,7 +34,6 @@ _ROUNDS = 4
 _SAMPLES_PER_ROUND = 12 << 20
 _MOST_TILES_PER_ROUND = 2000
 _REPEATS = 6  # of a small sample in one round, each at another step
-_STEPS = (3.0, 48.0)  # in 8-bit grey levels
 _ROWS_PER_FIT = 12_000
 _PRIOR_COUNT = 40
 _LARGEST_WEIGHT = (1 << 17) - 1  # keeps the coder's sums within an int32
@@ -89,13 +88,16 @@ def _first_guess(components: int) -> dict[str, np.ndarray]:
 
 
 def _deal(job: Job, is_last: bool) -> list[tuple[Picture, int]]:
-    """Pictures and the step for each."""
+    """Pictures and the step code for each."""
     order = np.tile(job.random.permutation(len(job.pictures)), _REPEATS)[:_MOST_TILES_PER_ROUND]
     samples = np.cumsum([job.pictures[index].pixels.size for index in order])
     order = order[samples <= _SAMPLES_PER_ROUND * (2 if is_last else 1)]
-    steps = job.random.permutation(np.geomspace(*_STEPS, len(order)))
+    qualities = job.random.permutation(np.linspace(5, 100, len(order)))
     pictures = [job.pictures[index] for index in order]
-    return [(p, step_code(step * p.spread)) for p, step in zip(pictures, steps, strict=True)]
+    return [
+        (picture, picture.code_for(quality, BlockCoder.step_at_quality_50))
+        for picture, quality in zip(pictures, qualities, strict=True)
+    ]
 
 
 def _observe(coder: BlockCoder, task: tuple[Picture, int]) -> Evidence:

@@ -1,0 +1,233 @@
+"""The encoder's decisions for a whole picture: its layers, its steps and what to restore."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from imgcomp.coders.mixture.assembly import Assembly, stripes_of
+from imgcomp.coders.mixture.canvas import Stripe, interior
+from imgcomp.coders.mixture.layer import (
+    CODE_GRAIN,
+    Layer,
+    LayerHeader,
+    Setting,
+    setting_for,
+    switch_shape,
+    write_layers,
+)
+from imgcomp.coders.mixture.masking import area_offsets
+from imgcomp.coders.mixture.search import Effort
+from imgcomp.coders.mixture.stripe import Choices
+from imgcomp.coders.mixture.weights import SIDE
+from imgcomp.formats.fields import BitWriter, join_parts
+from imgcomp.options import DEFAULT_EFFORT, EncodeOptions
+from imgcomp.stages.colour import SLACK
+from imgcomp.stages.picture import Picture
+from imgcomp.stages.scaling import add_doubled, halved
+from imgcomp.stages.squares import sum_squares
+from imgcomp.stages.steps import CODES_PER_OCTAVE, STEP_FRACTION_BITS, step_size
+from imgcomp.threads import map_threads
+
+if TYPE_CHECKING:
+    from imgcomp.coders.mixture.coder import MixtureCoder
+
+EFFORTS = {
+    1: Effort(ranked=2, ranked_bits=1.5, quantised=1, quantised_bits=0.0, worth_trying=1.3),
+    2: Effort(ranked=6, ranked_bits=4.0, quantised=2, quantised_bits=3.0, worth_trying=1.3),
+    3: Effort(ranked=14, ranked_bits=7.0, quantised=5, quantised_bits=7.0, worth_trying=1.2),
+    4: Effort(ranked=32, ranked_bits=11.0, quantised=10, quantised_bits=12.0),
+    5: Effort(ranked=128, ranked_bits=24.0, quantised=32, quantised_bits=24.0),
+}
+_SMALLEST_LAYERED = 96  # pixels a side; below it, a second layer cannot repay its header
+_LAYER_HEADER_BYTES = 4
+_OVERSHOOT = 0.35  # steps
+_WORTH_HALVING = 0.15  # squared steps a pixel that halving may lose, for it to be tried
+_HALVED_OCTAVES = 0.9  # by which a halved picture's step is finer
+_CORRECTION_OCTAVES = -0.15  # likewise for a correction, plus one for each halving
+_PLAN_PRICE = 0.43  # squared steps a bit
+_PERCEPTUAL_TILT = 2
+_PERCEPTUAL_CHROMA_OFFSET = 3
+
+Source = Callable[[int], np.ndarray]  # the planes of a layer's stripe, by its number
+
+
+class Plan(NamedTuple):
+    """One way of coding the picture."""
+
+    layers: list[LayerHeader]
+    parts: list[bytes]
+    squared_error: float  # in plane units; 0 where there is nothing to compare it with
+
+    def cost(self, price: float) -> float:
+        size = sum(map(len, self.parts)) + _LAYER_HEADER_BYTES * len(self.layers)
+        return self.squared_error + price * 8 * size
+
+
+class PictureEncoder:
+    """Codes one picture, at any number of steps."""
+
+    def __init__(
+        self, coder: "MixtureCoder", picture: Picture, options: EncodeOptions, threads: int
+    ) -> None:
+        self._coder, self._picture, self._threads = coder, picture, threads
+        self.restores = options.effort != 1
+        self._effort = EFFORTS[options.effort or DEFAULT_EFFORT]
+        self._is_perceptual = options.tune == "perceptual"
+        self._height, self._width, self._channels = picture.pixels.shape
+        self._is_aligned = (self._height, self._width) == coder.aligned_size
+        self._rows = stripes_of(self._height)
+        self._offsets = picture.colour.offsets(picture.pixels.dtype)
+        self._is_layered = self.restores and min(picture.pixels.shape[:2]) >= _SMALLEST_LAYERED
+
+    def __call__(self, code: int, header: BitWriter) -> bytes:
+        layer = Layer(_shifted(code, 0), tuple(range(self._channels)))
+        if self._is_perceptual:
+            layer = layer._replace(
+                tilt=_PERCEPTUAL_TILT,
+                has_area_steps=True,
+                follower_offset=_PERCEPTUAL_CHROMA_OFFSET,
+            )
+        plans = self._plans(layer, code)
+        if self._is_layered and self._lost_by_halving < _WORTH_HALVING * _squared_step(code):
+            plans += self._plans(
+                layer._replace(code=_shifted(code, -_HALVED_OCTAVES), scale_bits=1), code
+            )
+        best = min(plans, key=lambda plan: plan.cost(_PLAN_PRICE * _squared_step(code)))
+        write_layers(header, best.layers, self._channels)
+        return join_parts(best.parts)
+
+    def encode_stripe(
+        self, planes: np.ndarray, setting: Setting, choices: Choices
+    ) -> tuple[bytes, Stripe]:
+        """Training overrides this, to record what is coded."""
+        return self._coder.stripes.encode(planes, setting, choices)
+
+    def _plans(self, layer: Layer, code: int) -> list[Plan]:
+        """The layer alone, and with a correction."""
+        setting = setting_for(layer, [], self._offsets)
+        source = _source_of(self._reduced(layer, None)[0]) if layer.scale_bits else self._planes
+        if self._is_aligned and self._channels == 1 and not layer.scale_bits:
+            source = [self._past_the_limits(code)].__getitem__
+        parts, stripes = self._code(setting, source)
+        if not self.restores:
+            return [Plan([LayerHeader(setting, None)], parts, 0)]
+        switches = np.ones(switch_shape(layer, self._height, self._width), bool)
+        self._coder.restore(stripes, setting, switches, self._threads, source)
+        alone = Plan([LayerHeader(setting, switches)], parts, 0)
+        if not self._is_layered:
+            return [alone]
+        assembly = Assembly(self._picture.pixels.shape, self._coder.taps, self._threads)
+        assembly.add(layer, stripes)
+        del stripes
+        residual, error = self._reduced(layer._replace(scale_bits=2), assembly)
+        alone = alone._replace(squared_error=error)
+        smaller = np.stack([halved(plane, self._coder.taps) for plane in residual])
+        return [
+            alone,
+            self._corrected(alone, code, 2, residual),
+            self._corrected(alone, code, 3, smaller),
+        ]
+
+    def _corrected(self, alone: Plan, code: int, scale_bits: int, wanted: np.ndarray) -> Plan:
+        """A small offset never repays a level in its own block, but over many blocks it shows."""
+        main = alone.layers[0].setting.layer
+        octaves = _CORRECTION_OCTAVES + scale_bits
+        setting = setting_for(
+            Layer(_shifted(code, -octaves), main.planes, scale_bits), [main], self._offsets
+        )
+        parts, stripes = self._code(setting, _source_of(wanted))
+        found = np.hstack([[interior(canvas) for canvas in stripe.canvases] for stripe in stripes])
+        removed = _energy(wanted) - _energy(wanted - found[:, : wanted.shape[1], : wanted.shape[2]])
+        layers = [*alone.layers, LayerHeader(setting, None)]
+        return Plan(layers, alone.parts + parts, alone.squared_error - removed * 4**scale_bits)
+
+    def _code(self, setting: Setting, source: Source) -> tuple[list[bytes], list[Stripe]]:
+        level = 16 * self._picture.spread * self._channels**0.5
+        # Repeating the edge suits any class. Classes made for these very edges need no such help,
+        # and then spend no bits outside the picture.
+        shown = (self._height, self._width) if self._is_aligned else None
+
+        def encode(index: int) -> tuple[bytes, Stripe]:
+            planes = source(index)
+            offsets = area_offsets(planes[0], level) if setting.layer.has_area_steps else None
+            return self.encode_stripe(planes, setting, Choices(self._effort, offsets, shown))
+
+        count = len(stripes_of(setting.layer.size(self._height, self._width)[0]))
+        results = map_threads(encode, range(count), self._threads)
+        return [data for data, _ in results], [stripe for _, stripe in results]
+
+    def _planes(self, index: int) -> np.ndarray:
+        """Those of a large picture are made anew each time, to bound the memory."""
+        if len(self._rows) == 1:
+            return self._only_planes
+        return self._picture.planes(self._rows[index], SIDE)
+
+    @cached_property
+    def _only_planes(self) -> np.ndarray:
+        return self._picture.planes(self._rows[0], SIDE)
+
+    def _past_the_limits(self, code: int) -> np.ndarray:
+        """Aim beyond pure black and white backgrounds: clipping then removes their noise."""
+        pixels, limits = self._picture.pixels[:, :, 0], np.iinfo(self._picture.pixels.dtype)
+        planes, push = (
+            self._planes(0).copy(),
+            min(round(_OVERSHOOT * _squared_step(code) ** 0.5), 2048),
+        )
+        shown = planes[0, : self._height, : self._width]
+        shown[pixels == limits.min] -= push
+        shown[pixels == limits.max] += push
+        return planes
+
+    def _reduced(self, layer: Layer, coded: Assembly | None) -> tuple[np.ndarray, float]:
+        """The picture less what is `coded`, at the layer's scale, and its energy at full size."""
+
+        def reduce_stripe(index: int) -> tuple[np.ndarray, float]:
+            planes = self._planes(index)[:, :, :-SLACK]
+            if coded is not None:
+                planes = planes - coded.stripes[index][:, : planes.shape[1], : planes.shape[2]]
+            smaller = list(planes)
+            for _ in range(layer.scale_bits):
+                smaller = [halved(plane, self._coder.taps) for plane in smaller]
+            return np.stack(smaller), _energy(planes) if coded else 0
+
+        height, width = layer.size(self._height, self._width)
+        results = map_threads(reduce_stripe, range(len(self._rows)), self._threads)
+        whole = np.hstack([planes for planes, _ in results])[:, :height, :width]
+        return whole, sum(energy for _, energy in results)
+
+    @cached_property
+    def _lost_by_halving(self) -> float:
+        """The squared error a pixel from halving and doubling, judged on a few bands of rows."""
+        starts = np.linspace(0, self._height - 24, min(self._height // 128 + 2, 16)).astype(int)
+        bands = self._picture.pixels[(starts[:, None] + np.arange(24)).ravel()]
+        lost = 0.0
+        for plane in self._picture.colour.to_planes(bands, SIDE)[:, :, :-SLACK]:
+            error = -plane
+            add_doubled(halved(plane, self._coder.taps), self._coder.taps, 0, error)
+            inner = error.reshape(len(starts), 24, -1)[:, 6:-6]
+            lost += _energy(inner) / inner.size
+        return lost
+
+
+def _source_of(samples: np.ndarray) -> Source:
+    rows = stripes_of(samples.shape[1])
+
+    def planes(index: int) -> np.ndarray:
+        _, height, width = (own := samples[:, rows[index]]).shape
+        return np.pad(own, ((0, 0), (0, -height % SIDE), (0, -width % SIDE + SLACK)), "edge")
+
+    return planes
+
+
+def _energy(samples: np.ndarray) -> float:
+    return float(sum_squares(np.ascontiguousarray(samples).ravel())[0])
+
+
+def _shifted(code: int, octaves: float) -> int:
+    return max(round(code + octaves * CODES_PER_OCTAVE), 0) // CODE_GRAIN * CODE_GRAIN
+
+
+def _squared_step(code: int) -> float:
+    return (step_size(code) / (1 << STEP_FRACTION_BITS)) ** 2

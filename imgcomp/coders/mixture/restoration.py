@@ -1,0 +1,237 @@
+"""Restoration: a small autoencoder that estimates the coding error, over overlapping windows.
+
+Each 8×8 window is analysed into a few coefficients. A network turns their sizes, and what was
+coded in the blocks under the window, into a gate for each. The gated coefficients are synthesised
+and added to the plane. Windows at each offset from the block grid have weights of their own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.coders.mixture.canvas import MARGIN, Canvas, interior
+from imgcomp.coders.mixture.layer import AREA
+from imgcomp.coders.mixture.weights import MOST_UNITS, SAMPLES, SIDE, SUMMARY
+from imgcomp.formats.model import Model
+from imgcomp.kernels.jit import inline, kernel
+from imgcomp.kernels.vectors import (
+    Vector,
+    add_saturating,
+    clamp,
+    convert,
+    join,
+    load,
+    maximum,
+    pair_products,
+    saturate,
+    scratch,
+    splat,
+    store,
+    take,
+    total,
+)
+from imgcomp.stages.layers import WIDTH, packed, rounded_shift, strip_sums
+from imgcomp.stages.logarithms import fixed_log, log_sizes
+from imgcomp.stages.steps import STEP_FRACTION_BITS
+
+SIDE_INPUTS = 2 * SUMMARY + 4
+MOST_PHASES = 16
+GATE_BITS = 10
+_LEAST_GAIN = 0.005
+_AREA_BLOCKS = AREA // SIDE
+_USUAL_LOG_STEP = 11 << 6
+
+
+class Restorer(NamedTuple):
+    """Matrices are packed, and indexed by phase first."""
+
+    phases: np.ndarray  # (phases, 2): how far up and left of a block its window starts, 0 to 7
+    analysis: np.ndarray  # SAMPLES → units, Q10
+    mixing: np.ndarray  # SIDE_INPUTS + units → hidden, Q10
+    gates: np.ndarray  # hidden → units, Q12
+    gate_biases: np.ndarray  # (phases, units) int32, Q10
+    synthesis: np.ndarray  # units → SAMPLES, Q10
+
+
+class Scene(NamedTuple):
+    """A plane of a stripe, with its margins filled."""
+
+    samples: np.ndarray
+    summaries: np.ndarray  # (rows, columns, SUMMARY)
+    lead_summaries: np.ndarray
+    steps: np.ndarray  # (rows, columns)
+    offset: int
+    tilt: int
+
+
+def read_restorer(model: Model, name: str) -> Restorer:
+    phases = model.array(f"{name}_phases", np.uint8, None, 2).astype(np.int64)
+    model.require(0 < len(phases) <= MOST_PHASES and phases.max() < SIDE, f"{name}_phases")
+    analysis = model.array(f"{name}_analysis", np.int16, len(phases), SAMPLES, None)
+    units = analysis.shape[2]
+    gates = model.array(f"{name}_gates", np.int16, len(phases), None, units)
+    hidden = gates.shape[1]
+    model.require(all(0 < n <= MOST_UNITS and n % WIDTH == 0 for n in (units, hidden)), name)
+    return Restorer(
+        phases,
+        packed(analysis),
+        packed(model.array(f"{name}_mixing", np.int16, len(phases), SIDE_INPUTS + units, hidden)),
+        packed(gates),
+        model.array(f"{name}_gate_biases", np.int16, len(phases), units).astype(np.int32),
+        packed(model.array(f"{name}_synthesis", np.int16, len(phases), units, SAMPLES)),
+    )
+
+
+def fill_margins(stripes: list[Canvas]) -> None:
+    """One plane's stripes get their neighbours' rows, and repeat the image's edges."""
+    for index, canvas in enumerate(stripes):
+        inside, across = interior(canvas), canvas.samples[:, MARGIN:-MARGIN]
+        across[:MARGIN] = interior(stripes[index - 1])[-MARGIN:] if index else inside[0]
+        is_last = index + 1 == len(stripes)
+        across[-MARGIN:] = inside[-1] if is_last else interior(stripes[index + 1])[:MARGIN]
+        canvas.samples[:, :MARGIN], canvas.samples[:, -MARGIN:] = across[:, :1], across[:, -1:]
+
+
+def scene_of(canvases: list[Canvas], place: int, offset: int, tilt: int) -> Scene:
+    canvas = canvases[place]
+    grid = tuple(length // SIDE for length in interior(canvas).shape)
+    summaries, lead = (c.summaries[:-1].reshape(*grid, SUMMARY) for c in (canvas, canvases[0]))
+    return Scene(canvas.samples, summaries, lead, canvas.steps[:-1].reshape(grid), offset, tilt)
+
+
+def restore(
+    restorer: Restorer, scene: Scene, switches: np.ndarray, source: np.ndarray | None = None
+) -> None:
+    """Restore, in place, the areas whose switch is on.
+
+    The encoder gives the `source`, and areas that gain too little to be worth the decoder's time
+    are switched off first.
+    """
+    changes = np.zeros(scene.samples.shape, np.int16)
+    _find_changes(restorer, scene, switches, changes)
+    if source is not None:
+        errors = np.zeros((*switches.shape, 2))
+        _measure_changes(source, scene.samples, changes, errors)
+        switches &= errors[:, :, 1] < (1 - _LEAST_GAIN) * errors[:, :, 0]
+    _apply_changes(changes, switches, scene.samples)
+
+
+@inline
+def gather_window(
+    scene: Scene, row: int, column: int, up: int, left: int, window: np.ndarray, inputs: np.ndarray
+) -> int:
+    """Put the window, less its mean, in `window`, fill inputs[:SIDE_INPUTS], return the step."""
+    y, x, samples = MARGIN + row * SIDE - up, MARGIN + column * SIDE - left, scene.samples
+    upper = join(_two_rows(samples, y, x), _two_rows(samples, y + 2, x))
+    whole = join(upper, join(_two_rows(samples, y + 4, x), _two_rows(samples, y + 6, x)))
+    mean = (total(pair_products(whole, splat(np.int16(1), SAMPLES))) + 32) >> 6
+    store(window, 0, whole - mean)
+    rows, columns = scene.steps.shape
+    top, bottom = max(row - (up > 0), 0), min(row, rows - 1)
+    first, last = max(column - (left > 0), 0), min(column, columns - 1)
+    top, first = min(top, bottom), min(first, last)
+    for place, summaries in enumerate((scene.summaries, scene.lead_summaries)):
+        sums = load(summaries, (top, first), SUMMARY) + load(summaries, (top, last), SUMMARY)
+        sums += load(summaries, (bottom, first), SUMMARY) + load(summaries, (bottom, last), SUMMARY)
+        store(inputs, place * SUMMARY, sums >> 2)
+    step = scene.steps[bottom, last]
+    scalars = inputs[2 * SUMMARY :]
+    scalars[0], scalars[1] = 256, fixed_log(step) - _USUAL_LOG_STEP
+    scalars[2], scalars[3] = (mean + scene.offset) >> 4, 64 * scene.tilt
+    return step
+
+
+@inline
+def _two_rows(samples: np.ndarray, y: int, x: int) -> Vector:
+    return join(load(samples, (y, x), SIDE), load(samples, (y + 1, x), SIDE))
+
+
+@kernel
+def _find_changes(
+    restorer: Restorer, scene: Scene, switches: np.ndarray, changes: np.ndarray
+) -> None:
+    window, inputs = scratch(SAMPLES, np.int16), scratch(320, np.int16)
+    coefficients, hidden = scratch(MOST_UNITS, np.int16), scratch(MOST_UNITS, np.int16)
+    rows, columns = scene.steps.shape
+    units = restorer.gate_biases.shape[1]
+    for row in range(rows + 1):
+        for phase in range(len(restorer.phases)):
+            up, left = restorer.phases[phase, 0], restorer.phases[phase, 1]
+            for column in range((columns + (left > 0)) * (row < rows or up > 0)):
+                if not _touches_switch(switches, row, column, up, left):
+                    continue
+                step = gather_window(scene, row, column, up, left, window, inputs)
+                for strip in range(units // WIDTH):
+                    sums = strip_sums(restorer.analysis[phase, strip], window, SAMPLES // 2)
+                    found = rounded_shift(sums, 10)
+                    store(coefficients, strip * WIDTH, saturate(found))
+                    sizes = log_sizes(found, step >> STEP_FRACTION_BITS)
+                    store(inputs, SIDE_INPUTS + strip * WIDTH, sizes)
+                for strip in range(restorer.mixing.shape[1]):
+                    sums = strip_sums(
+                        restorer.mixing[phase, strip], inputs, (SIDE_INPUTS + units) // 2
+                    )
+                    store(hidden, strip * WIDTH, maximum(saturate(sums >> 8), 0))
+                for strip in range(units // WIDTH):
+                    first = strip * WIDTH
+                    sums = strip_sums(restorer.gates[phase, strip], hidden, restorer.gates.shape[2])
+                    gates = (sums >> 10) + load(restorer.gate_biases, (phase, first), WIDTH)
+                    gated = convert(load(coefficients, first, WIDTH), np.int32)
+                    gated *= clamp(gates, 0, 1 << GATE_BITS)
+                    store(coefficients, first, saturate(rounded_shift(gated, GATE_BITS)))
+                y, x = MARGIN + row * SIDE - up, MARGIN + column * SIDE - left
+                for half in range(2):
+                    sums = strip_sums(restorer.synthesis[phase, half], coefficients, units // 2)
+                    _add_rows(changes, y + 4 * half, x, saturate(rounded_shift(sums, 10)))
+
+
+@inline
+def _touches_switch(switches: np.ndarray, row: int, column: int, up: int, left: int) -> bool:
+    rows, columns = switches.shape
+    top = min(max(row - (up > 0), 0) // _AREA_BLOCKS, rows - 1)
+    first = min(max(column - (left > 0), 0) // _AREA_BLOCKS, columns - 1)
+    bottom, last = min(row // _AREA_BLOCKS, rows - 1), min(column // _AREA_BLOCKS, columns - 1)
+    return (
+        switches[top, first]
+        | switches[top, last]
+        | switches[bottom, first]
+        | switches[bottom, last]
+    )
+
+
+@inline
+def _add_rows(changes: np.ndarray, y: int, x: int, rows: Vector) -> None:
+    store(changes, (y, x), load(changes, (y, x), SIDE) + take(rows, 0, 1, SIDE))
+    store(changes, (y + 1, x), load(changes, (y + 1, x), SIDE) + take(rows, 8, 1, SIDE))
+    store(changes, (y + 2, x), load(changes, (y + 2, x), SIDE) + take(rows, 16, 1, SIDE))
+    store(changes, (y + 3, x), load(changes, (y + 3, x), SIDE) + take(rows, 24, 1, SIDE))
+
+
+@kernel
+def _measure_changes(
+    source: np.ndarray, samples: np.ndarray, changes: np.ndarray, errors: np.ndarray
+) -> None:
+    """Add up each area's squared error without the changes, and with them."""
+    width = samples.shape[1] - 2 * MARGIN
+    for y in range(len(samples) - 2 * MARGIN):
+        for area in range(errors.shape[1]):
+            before = after = splat(np.float32(0), SIDE)
+            for x in range(area * AREA, min((area + 1) * AREA, width), SIDE):
+                place = MARGIN + y, MARGIN + x
+                error = convert(load(samples, place, SIDE) - load(source, (y, x), SIDE), np.float32)
+                changed = error + convert(load(changes, place, SIDE), np.float32)
+                before, after = before + error * error, after + changed * changed
+            errors[y // AREA, area, 0] += total(before)
+            errors[y // AREA, area, 1] += total(after)
+
+
+@kernel
+def _apply_changes(changes: np.ndarray, switches: np.ndarray, samples: np.ndarray) -> None:
+    width = samples.shape[1] - 2 * MARGIN
+    for y in range(len(samples) - 2 * MARGIN):
+        for area in range(switches.shape[1]):
+            end = min((area + 1) * AREA, width) if switches[y // AREA, area] else 0
+            for x in range(area * AREA, end, SIDE):
+                place = MARGIN + y, MARGIN + x
+                restored = add_saturating(load(samples, place, SIDE), load(changes, place, SIDE))
+                store(samples, place, restored)

@@ -1,0 +1,145 @@
+"""Adapt the built-in mixture to a collection, and check on images set aside that it gained."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from imgcomp.codec.builtin import builtin_model
+from imgcomp.coders.mixture.weights import MOST_CLASSES, SIDE
+from imgcomp.formats.model import Model
+from imgcomp.learn.points import Progress, generator
+from imgcomp.options import TrainOptions
+from imgcomp.stages.picture import Picture
+from imgcomp.training.mixture.classes import confined
+from imgcomp.training.mixture.fixed_point import to_floats
+from imgcomp.training.mixture.observe import deal, observe
+from imgcomp.training.mixture.scratch import TILE_SIDE, TRAINING_EFFORT
+from imgcomp.training.mixture.student import Lesson, Student, positions_of, with_classes
+from imgcomp.training.mixture.trial import Trial
+from imgcomp.training.mixture.variations import is_small, jostled, regridded
+from imgcomp.training.sample import Sample, sample_tiles
+
+_SAMPLE_BYTES = 256 << 20
+_SET_ASIDE = 0.1
+_MOST_BLOCKS_SET_ASIDE = 20_000
+_BLOCKS_PER_CLASS = 600  # a class needs about this many to beat sharing another's weights
+_ALIGNED_BLOCKS_PER_CLASS = 170
+_FEWEST_CLASSES = 8
+_INERTIA, _ALIGNED_INERTIA = 400, 60
+_JOSTLED_SHARE = 0.85
+_ROUNDS = 20
+_MOST_BLOCKS_PER_ROUND = 80_000
+_PASSES_PER_ROUND = 2  # of a small collection
+_CHECKS = 2
+_RATE = 0.004
+_SMALLEST_GAIN = 0.005
+
+
+def adapt_builtin(
+    pages: Iterable[np.ndarray], options: TrainOptions, threads: int, progress: Progress
+) -> Model:
+    """The best model seen on the way, which is the built-in one unless another beat it."""
+    random, builtin = generator(options.seed), builtin_model()
+    sample = sample_tiles(pages, TILE_SIDE, _SAMPLE_BYTES, random)
+    pictures, set_aside = _split(sample)
+    best, gain, saved_per_pixel = builtin, 0.0, 0.0
+    if pictures:
+        trial = Trial(set_aside, builtin, threads)
+        blocks = min(_blocks(pictures) * _PASSES_PER_ROUND, _MOST_BLOCKS_PER_ROUND)
+        student = _sized_student(builtin, pictures, blocks, random, threads)
+        rounds = options.epochs or _ROUNDS
+        inertia: float = _ALIGNED_INERTIA if student.aligned_size else _INERTIA
+        inertia *= max(blocks / _blocks(pictures), 1)  # a block seen twice is no surer
+        for index in range(rounds):
+            done = index / rounds
+            # Thumbnails have few blocks each. The last rounds see them as they really are.
+            vary = jostled if student.aligned_size and done < _JOSTLED_SHARE else regridded
+            tasks = deal(pictures, blocks, vary, random)
+            evidence = observe(student.model(min(0.6 + done, 1)), tasks, TRAINING_EFFORT, threads)
+            rate = (options.learning_rate or _RATE) * (1.02 - done)
+            lesson = Lesson(rate, inertia * 20**done if done < 0.8 else None, 0.8)
+            student.learn(evidence, lesson, random, threads)
+            if (rounds - 1 - index) % math.ceil(rounds / _CHECKS) == 0:
+                found = trial.gain_of(model := student.model())
+                if found > max(gain, _SMALLEST_GAIN):
+                    best, gain, saved_per_pixel = model, found, found * trial.bytes_per_pixel
+            progress((index + 1) / rounds)
+    notes = sample.notes() | {"seed": int(options.seed), "gain": round(gain, 4)}
+    summary = _summary(best, gain, saved_per_pixel * sample.pixels / sample.pages, bool(pictures))
+    return Model(best.method, best.kind, best.arrays, {**notes, "summary": summary})
+
+
+def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:
+    """Tiles to learn from and tiles to check on: of other images, unless there is only one."""
+    keys = [tile.page if sample.pages > 1 else index for index, tile in enumerate(sample.tiles)]
+    wanted = min(
+        _SET_ASIDE * _blocks([tile.picture for tile in sample.tiles]), _MOST_BLOCKS_SET_ASIDE
+    )
+    most_keys, set_aside = math.ceil(_SET_ASIDE * len(set(keys))), []
+    chosen: set[int] = set()
+    for key, tile in zip(keys, sample.tiles, strict=True):
+        if wanted > 0 and (key in chosen or len(chosen) < most_keys):
+            chosen.add(key)
+            set_aside.append(tile.picture)
+            wanted -= _blocks([tile.picture])
+    rest = [tile.picture for key, tile in zip(keys, sample.tiles, strict=True) if key not in chosen]
+    return rest, set_aside
+
+
+def _sized_student(
+    builtin: Model, pictures: list[Picture], blocks: int, random: np.random.Generator, threads: int
+) -> Student:
+    """Keep the classes that the collection uses most, and the follower only if it has colour."""
+    parts = to_floats(builtin.arrays)
+    if all(picture.pixels.shape[2] == 1 for picture in pictures):
+        parts = {name: arrays for name, arrays in parts.items() if not name.startswith("follower")}
+    offered, size = len(parts["lead"]["bases"]), _aligned_size(pictures)
+    grid = (-(-size[0] // SIDE), -(-size[1] // SIDE)) if size else (0, 0)
+    positions = max(*grid, positions_of(parts))
+    model = Student(with_classes(parts, np.arange(offered), positions), size).model()
+    lead = observe(
+        model, deal(pictures, blocks, regridded, random), TRAINING_EFFORT, threads
+    ).blocks[0]
+    # Blocks that an aligned collection's right or bottom edge cuts get classes of their own.
+    row, column = np.divmod(lead.embedded[:, 3] - 3 * (offered + 1), positions)
+    cut = 2 * (row == size[0] // SIDE) + (column == size[1] // SIDE) if size else 0
+    pairs, uses = np.unique(cut * offered + lead.classes, return_counts=True)
+    count = min(
+        _blocks(pictures) // (_ALIGNED_BLOCKS_PER_CLASS if size else _BLOCKS_PER_CLASS),
+        MOST_CLASSES,
+    )
+    kept = np.argsort(-uses, kind="stable")[: max(count, _FEWEST_CLASSES)]
+    student = Student(with_classes(parts, pairs[kept] % offered, positions), size)
+    if size:
+        cuts = pairs[kept] // offered
+        rows, columns = (
+            np.where(cuts & bit, side % SIDE, SIDE) for bit, side in zip((2, 1), size, strict=True)
+        )
+        student.classes = [confined(classes, rows, columns) for classes in student.classes]
+    return student
+
+
+def _aligned_size(pictures: list[Picture]) -> tuple[int, int] | None:
+    """The size of a collection of small pictures that nearly all have one size."""
+    (height, width), count = Counter(p.pixels.shape[:2] for p in pictures).most_common(1)[0]
+    is_aligned = count > 0.9 * len(pictures) and is_small(np.empty((height, width)))
+    return (height, width) if is_aligned else None
+
+
+def _blocks(pictures: list[Picture]) -> int:
+    return sum(picture.pixels[::SIDE, ::SIDE, 0].size for picture in pictures)
+
+
+def _summary(model: Model, gain: float, saved_per_image: float, was_tried: bool) -> list[str]:
+    if not was_tried:
+        return ["This is the built-in model: the input is too small to learn from and check on."]
+    if gain == 0:
+        return ["This is the built-in model: training did not beat it on the images set aside."]
+    size = len(model.to_embedded_bytes())
+    return [
+        f"On images set aside, files are {gain:.1%} smaller than with the built-in model.",
+        f"At -q 70, the model's own {size:,} bytes are repaid after about "
+        f"{math.ceil(size / saved_per_image):,} images.",
+    ]

@@ -1,0 +1,140 @@
+"""Each class's predictor and basis: first guesses, and refits to the blocks that chose it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp import learn
+from imgcomp.coders.mixture.search import analysis_matrices
+from imgcomp.coders.mixture.weights import BLOCK_INPUTS, BORDER, SAMPLES, SIDE, SUMMARY
+from imgcomp.learn.covariance import principal_axes
+from imgcomp.learn.nearest import assign
+from imgcomp.learn.products import pad_columns, product
+from imgcomp.training.mixture.blocks import Blocks
+
+_MOST_BLOCKS = 6000  # of one class in one refit
+_QUIET_ENERGY = 40  # squared steps: blocks weigh about alike until they fall below this
+_DOWN, _ACROSS = np.divmod(np.arange(SAMPLES), SIDE)
+_COSINES = np.cos(np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5) * np.pi / SIDE)
+_COSINES /= np.linalg.norm(_COSINES, axis=1, keepdims=True)
+_DCT = np.kron(_COSINES, _COSINES)
+
+
+class Classes(NamedTuple):
+    predictors: np.ndarray  # (classes, BORDER, SAMPLES) float32
+    bases: np.ndarray  # (classes, components, SAMPLES) float32
+
+    def analysis(self) -> np.ndarray:
+        return analysis_matrices(*self)
+
+
+def plain_classes(count: int) -> Classes:
+    """No prediction, and the DCT."""
+    basis = _DCT[np.argsort(_DOWN + _ACROSS, kind="stable")].astype(np.float32)
+    return Classes(np.zeros((count, BORDER, SAMPLES), np.float32), np.tile(basis, (count, 1, 1)))
+
+
+def group_by_gradients(blocks: Blocks, count: int, seed: int, threads: int) -> np.ndarray:
+    """First classes: k-means on the direction, place and strength of each block's gradients."""
+    pixels = (blocks.inputs[:, BORDER:] * blocks.per_step()).reshape(-1, SIDE, SIDE)
+    across, down = np.diff(pixels, axis=2), np.diff(pixels, axis=1)
+    across, down = across[:, 1:] + across[:, :-1], down[:, :, 1:] + down[:, :, :-1]
+    energy = across**2 + down**2
+    strength = energy.sum(axis=(1, 2)) + 30
+    place = (np.arange(SIDE - 1) - 3) / 6
+    shares = [
+        (across**2 - down**2).sum(axis=(1, 2)),
+        (2 * across * down).sum(axis=(1, 2)),
+        energy.sum(axis=1) @ place,
+        energy.sum(axis=2) @ place,
+    ]
+    traits = np.column_stack(
+        [*(share / strength for share in shares), np.log(strength).clip(0, 8) / 7]
+    )
+    centres = learn.kmeans(traits, count, seed=seed, threads=threads)
+    return assign(pad_columns(traits), pad_columns(centres), threads).labels.astype(np.int16)
+
+
+def confined(classes: Classes, rows: np.ndarray, columns: np.ndarray) -> Classes:
+    """Each class for blocks that are blank past its number of rows and columns."""
+    shown = (rows[:, None] > _DOWN) & (columns[:, None] > _ACROSS)
+    bases = classes.bases.copy()
+    for kind in np.flatnonzero(~shown.all(axis=1)):
+        spread = bases[kind] * shown[kind] / (1 + np.arange(SAMPLES))[:, None]
+        bases[kind] = principal_axes(spread.T @ spread)
+    return Classes(classes.predictors * shown[:, None], bases)
+
+
+def refit(classes: Classes, blocks: Blocks, inertia: float) -> Classes:
+    """Move each class towards its best fit, as if `inertia` blocks more had fitted it as it is."""
+    predictors, bases, analysis = (
+        classes.predictors.copy(),
+        classes.bases.copy(),
+        classes.analysis(),
+    )
+    order = np.argsort(blocks.classes, kind="stable")
+    edges = np.searchsorted(blocks.classes[order], np.arange(len(bases) + 1))
+    per_step = blocks.per_step()
+    for kind in np.flatnonzero(np.diff(edges) >= 8):
+        rows = order[edges[kind] : edges[kind + 1]]
+        rows = rows[:: len(rows) // _MOST_BLOCKS + 1]
+        inputs = blocks.inputs[rows] * per_step[rows]
+        border, coefficients = inputs[:, :BORDER], product(inputs, analysis[kind])
+        trust = len(rows) / (len(rows) + inertia)
+        change, rotation = _principal(border, coefficients, trust)
+        predictors[kind] += product(change.astype(np.float32, order="C"), bases[kind])
+        bases[kind] = _orthonormal(product(rotation.astype(np.float32, order="C"), bases[kind]))
+    return Classes(predictors, bases)
+
+
+def _principal(
+    border: np.ndarray, coefficients: np.ndarray, trust: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted least squares for what the border still predicts, and PCA of what is left."""
+    weights = (np.einsum("ij,ij->i", coefficients, coefficients) + _QUIET_ENERGY) ** -0.5
+    both = pad_columns(np.hstack([border, coefficients]) * weights[:, None])
+    scatter = product(both.T, both)[:BLOCK_INPUTS, :BLOCK_INPUTS].astype(np.float64)
+    change = _solve(scatter[:BORDER, :BORDER], scatter[:BORDER, BORDER:])
+    left = scatter[BORDER:, BORDER:] - scatter[BORDER:, :BORDER] @ change
+    settled = np.diag(left) + 1e-6 * np.arange(SAMPLES, 0, -1)
+    return trust * change, principal_axes(trust * left + (1 - trust) * np.diag(settled))
+
+
+def _solve(scatter: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Flat or repeated borders leave `scatter` singular."""
+    ridge = 1e-5 * np.trace(scatter) / BORDER + 0.05
+    return np.linalg.solve(scatter + ridge * np.eye(BORDER), right)
+
+
+def _orthonormal(basis: np.ndarray) -> np.ndarray:
+    """Of a basis that is nearly so already."""
+    return 1.5 * basis - 0.5 * product(product(basis, np.ascontiguousarray(basis.T)), basis)
+
+
+def traits_of(bases: np.ndarray) -> np.ndarray:
+    """How much of each component lies in each band of frequencies and each part of the block.
+
+    Components of different classes are unrelated, and this lets neighbours be compared.
+    """
+    rank, lean = _DOWN + _ACROSS, _ACROSS - _DOWN
+    middle, high = (rank >= 2) & (rank <= 4), rank >= 5
+    bands = [
+        rank >= 0,
+        rank == 0,
+        (rank == 1) | (rank == 2),
+        middle & (lean > 1),
+        middle & (lean < -1),
+    ]
+    bands += [high & (lean > 2), high & (lean < -2), high & (abs(lean) <= 2), rank >= 9]
+    parts = [_DOWN >= 6, _ACROSS >= 6, _DOWN < 4, _ACROSS < 4]
+    flat, tiles = bases.reshape(-1, SAMPLES), bases.reshape(-1, SIDE, SIDE)
+    in_bands = product(product(flat, pad_columns(_DCT.T)) ** 2, pad_columns(np.transpose(bands)))
+    in_parts = product(flat**2, pad_columns(np.transpose(parts)))
+    slant = (tiles[:, 1:, 1:] * tiles[:, :-1, :-1] - tiles[:, 1:, :-1] * tiles[:, :-1, 1:]).sum(
+        (1, 2)
+    )
+    is_late = np.tile(np.arange(SAMPLES) >= 16, len(bases))
+    traits = np.column_stack(
+        [in_bands[:, : len(bands)], in_parts[:, : len(parts)], slant, -slant, is_late]
+    )
+    return np.rint(traits.clip(0, 1) * 8).reshape(len(bases), SAMPLES, SUMMARY) * 2

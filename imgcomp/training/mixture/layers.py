@@ -1,0 +1,71 @@
+"""The pieces of backpropagation that the mixture's networks share."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from imgcomp.kernels.jit import kernel
+from imgcomp.learn.adam import Adam, adam_step, new_adam
+from imgcomp.learn.products import pad_columns, product
+
+LOG_GAIN = 0.28  # brings logarithms in bits to about unit size
+_GAIN_PER_NAT = np.float32(LOG_GAIN / math.log(2))
+
+
+class Trainer:
+    """Named weights and their gradients, under one optimiser."""
+
+    def __init__(self, initial: Mapping[str, np.ndarray]) -> None:
+        self._adam, weights, gradients = new_adam(list(initial.values()))
+        self.weights = dict(zip(initial, weights, strict=True))
+        self.gradients = dict(zip(initial, gradients, strict=True))
+
+    def step(self, rate: float, damping: float) -> None:
+        """Also clears the gradients."""
+        _step(self._adam, rate, damping)
+
+
+@kernel
+def _step(adam: Adam, rate: float, damping: float) -> None:
+    adam_step(adam, rate, damping)
+    for index in range(len(adam.gradients)):
+        adam.gradients[index] = 0
+
+
+def log_size(responses: np.ndarray) -> np.ndarray:
+    return np.log(np.abs(responses) + 1) * _GAIN_PER_NAT
+
+
+def log_size_slope(responses: np.ndarray) -> np.ndarray:
+    return _GAIN_PER_NAT / (responses + np.copysign(np.float32(1), responses))
+
+
+def dense_backward(
+    inputs: np.ndarray, errors: np.ndarray, weights: np.ndarray, gradient: np.ndarray
+) -> np.ndarray:
+    """For outputs = inputs · weights: set `gradient`, and return the inputs' errors."""
+    gradient[:] = product(inputs.T, errors)
+    return product(errors, pad_columns(weights.T))
+
+
+def softmax_errors(logits: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> float:
+    """Turn padded `logits` into the errors of their cross-entropy, and return that in nats."""
+    used, rows = logits[:, : offsets.shape[-1]], np.arange(len(labels))
+    logits[:, offsets.shape[-1] :] = 0
+    used += offsets
+    used -= used.max(axis=1, keepdims=True)
+    np.exp(np.maximum(used, -30, out=used), out=used)  # any lower, and denormals slow it all
+    used /= used.sum(axis=1, keepdims=True)
+    nats = -np.log(used[rows, labels]).sum()
+    used[rows, labels] -= 1
+    return float(nats)
+
+
+@kernel
+def add_rows(table: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
+    """Add each row to the table at each of its places."""
+    for index in range(len(rows)):
+        for place in places[index]:
+            for column in range(rows.shape[1]):
+                table[place, column] += rows[index, column]

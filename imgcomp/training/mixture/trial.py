@@ -1,0 +1,54 @@
+"""Compare models by really encoding and decoding pictures that they did not learn from."""
+
+import numpy as np
+
+from imgcomp.codec.coders import coder_for
+from imgcomp.formats.fields import BitReader, BitWriter, ByteReader
+from imgcomp.formats.model import Model
+from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
+from imgcomp.stages.picture import Picture
+from imgcomp.threads import map_threads
+from imgcomp.training.mixture.observe import useful_threads
+
+_QUALITIES = (30, DEFAULT_QUALITY, 95)
+_CONTAINER_BYTES = 16
+_LEAST_ERROR = 0.05  # squared 8-bit levels, so that exact pictures do not count without bound
+
+
+class Trial:
+    def __init__(self, pictures: list[Picture], baseline: Model, threads: int) -> None:
+        self._pictures, self._threads = pictures, useful_threads(pictures, threads)
+        self._sizes, self._errors = self._measure(baseline)
+        pixels = sum(picture.pixels[:, :, 0].size for picture in pictures)
+        self.bytes_per_pixel = self._sizes[_QUALITIES.index(DEFAULT_QUALITY)] / pixels
+
+    def gain_of(self, model: Model) -> float:
+        """The share of the baseline's bytes that `model` saves at equal error."""
+        sizes, errors = self._measure(model)
+        span = self._errors[0] - self._errors[-1]
+        slope = np.log(self._sizes[-1] / self._sizes[0]) / span if span > 0.1 else 1.0
+        change = np.log(sizes / self._sizes) + slope * (errors - self._errors)
+        return float(1 - np.exp(change.mean()))
+
+    def _measure(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """At each quality, the total bytes and the mean logarithm of the squared error."""
+        coder = coder_for(model)
+
+        def measure(picture: Picture) -> list[tuple[int, float]]:
+            encode, results = coder.encoder(picture, EncodeOptions(effort=2), 1), []
+            level = picture.spread * 2.0 ** (4 - picture.colour.shift)
+            for quality in _QUALITIES:
+                header, decoded = BitWriter(), np.empty(picture.pixels.shape, picture.pixels.dtype)
+                code = max(picture.code_for(quality, coder.step_at_quality_50), coder.finest_code)
+                body = encode(code, header)
+                data = header.to_bytes() + body
+                coder.decode(BitReader(ByteReader(data)), picture.colour, decoded, 1)
+                error = np.square(np.subtract(decoded, picture.pixels, dtype=np.float64)).mean()
+                results.append(
+                    (len(data) + _CONTAINER_BYTES, np.log(error / level**2 + _LEAST_ERROR))
+                )
+            return results
+
+        results = np.array(map_threads(measure, self._pictures, self._threads))
+        areas = [picture.pixels.size for picture in self._pictures]
+        return results[:, :, 0].sum(axis=0), np.average(results[:, :, 1], axis=0, weights=areas)
