@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import imgcomp
+from imgcomp.coders.block.codebook import Codebook
+from imgcomp.coders.block.compander import bits_by_log_variance, fit_quantiser
+from imgcomp.options import BLOCK_METHODS
+
+
+@pytest.mark.parametrize("method", BLOCK_METHODS)
+def test_a_fixed_rate_keeps_under_its_cap_and_improves_with_it(trained, sample, psnr, method):
+    pixels, model, scores = sample("chelsea")[:203, :301], trained(method), []
+    for ratio in (60, 30, 15):
+        data = imgcomp.encode(pixels, model, fixed_rate=True, ratio=ratio)
+        assert 0.75 <= len(data) * ratio / pixels.size <= 1
+        scores.append(psnr(pixels, imgcomp.decode(data, model)))
+    assert 22 < scores[0] < scores[1] < scores[2]
+
+
+def test_the_textbook_codec_comes_close_to_unquantised_pca(sample, psnr):
+    pixels = sample("camera")[::2, ::2]
+    model = imgcomp.train(pixels, method="gha", components=8)
+    decoded = imgcomp.decode(imgcomp.encode(pixels, model, fixed_rate=True, ratio=11), model)
+    blocks = pixels.reshape(32, 8, 32, 8).swapaxes(1, 2).reshape(-1, 64)
+    left_out = np.linalg.eigvalsh(np.cov(blocks.T))[:-8].sum() / 64
+    assert psnr(pixels, decoded) > 10 * np.log10(255**2 / left_out) - 0.3
+    assert np.ptp(model.arrays["basis"][0]) < 0.2 * model.arrays["basis"][0].mean()  # the mean
+
+
+def test_bits_follow_the_log_variance():
+    assert bits_by_log_variance(np.array([4096, 256, 4, 1, 0]), 4).tolist() == [5, 3, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("bits", "lloyd_max"), [(1, 0.3634), (3, 0.03454), (5, 0.0025)])
+def test_a_fitted_quantiser_is_near_the_best_for_a_gaussian(random, bits, lloyd_max):
+    values = np.rint(random.normal(300, 1000, 10_000)).astype(np.int16)
+    quantiser = fit_quantiser(values, bits)
+    error = np.mean((quantiser.values()[quantiser.quantise(values)] - values) ** 2)
+    assert error < 1.1 * lloyd_max * 1000**2
+
+
+def test_the_codebook_search_matches_numpy(trained, random):
+    model = trained("kmeans")
+    codebook, words = Codebook(model, 8), model.arrays["codewords"].astype(int)
+    blocks = random.integers(-900, 900, (40, 64), dtype=np.int16)
+    indices, errors = codebook.search(blocks, 0.0)
+    left = (blocks + 4) >> 3
+    for stage, own in enumerate(words):
+        distances = ((left[:, None] - own) ** 2).sum(axis=2)
+        assert np.all(errors[:, stage + 1] <= distances.min(axis=1) + 1)
+        left = left - own[indices[:, stage]]
+        assert np.array_equal(errors[:, stage + 1], (left**2).sum(axis=1))
+    rebuilt = codebook.rebuild(indices, np.full(40, len(words), np.int32))
+    assert np.array_equal(rebuilt >> 3, ((blocks + 4) >> 3) - left)
+
+
+@pytest.mark.parametrize("method", ["pca", "kmeans", "autoencoder"])
+@pytest.mark.parametrize("size", [4, 5, 13, 32])
+def test_other_block_sizes(trained, sample, psnr, method, size):
+    pixels, model = sample("chelsea")[:101, :150], trained(method, block_size=size)
+    for fixed_rate in (False, True):
+        data = imgcomp.encode(pixels, model, quality=60, fixed_rate=fixed_rate)
+        assert psnr(pixels, imgcomp.decode(data, model)) > (22 if method == "kmeans" else 30)

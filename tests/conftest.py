@@ -1,0 +1,53 @@
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import imgcomp
+
+SAMPLES = Path(__file__).parents[1] / "sample_images"
+
+
+@cache
+def _sample(name):
+    return np.asarray(Image.open(SAMPLES / f"{name}.png"))
+
+
+@cache
+def _trained(method, **options):
+    if method == "mixture":
+        return None
+    if method in ("kmeans", "som"):
+        options.setdefault("codebook_size", 32)
+    if method == "autoencoder":
+        options.setdefault("epochs", 4)
+    return imgcomp.train([_sample("astronaut"), _sample("camera")], method=method, **options)
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """A photograph of sample_images/, by name."""
+    return _sample
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """A small model of a block method, trained once; None, for the built-in one, for mixture."""
+    return _trained
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def psnr():
+    def psnr(original, decoded, peak=255):
+        assert (decoded.shape, decoded.dtype) == (original.shape, original.dtype)
+        error = np.mean((original.astype(float) - decoded) ** 2)
+        return 10 * np.log10(peak**2 / error) if error else np.inf
+
+    return psnr

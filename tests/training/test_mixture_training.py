@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+import imgcomp
+from imgcomp.codec.builtin import builtin_model
+from imgcomp.coders.mixture.weights import TABLES
+from imgcomp.stages.picture import new_picture
+from imgcomp.stages.tokens import TOKENS
+from imgcomp.training.mixture.constants import TRANSITIONS
+from imgcomp.training.mixture.fixed_point import to_floats
+from imgcomp.training.mixture.network import ContextNetwork
+from imgcomp.training.mixture.observe import deal, observe
+from imgcomp.training.mixture.restorer import RestorerNetwork
+from imgcomp.training.mixture.scratch import TRAINING_EFFORT, train_from_scratch
+from imgcomp.training.mixture.student import Student
+from imgcomp.training.mixture.variations import turned
+
+
+@pytest.fixture
+def evidence(sample, random):
+    tasks = deal([new_picture(sample("chelsea")[100:188, 150:238])], 600, turned, random)
+    return observe(builtin_model(), tasks, TRAINING_EFFORT, 1)
+
+
+def stripes(count, random):
+    """Pictures unlike any photograph: one fine pattern, at several strengths."""
+    y, x = np.mgrid[:24, :24]
+    pattern = np.sin(x * x / 9 + y) * np.cos(y * y / 11)
+    gains = random.uniform(20, 110, (count, 1, 1))
+    return list((128 + gains * pattern + random.normal(0, 1, (count, 24, 24))).astype(np.uint8))
+
+
+def assert_gradients_match(trainer, loss, names, tolerance):
+    """Along each array's own gradient, where float32 noise matters least."""
+    loss()
+    gradients = {name: trainer.gradients[name].copy() for name in names}
+    for name, gradient in gradients.items():
+        length, losses = np.linalg.norm(gradient), []
+        for nudge in (2e-3, -4e-3, 2e-3):
+            trainer.weights[name] += nudge * gradient / length
+            losses.append(loss())
+        assert (losses[0] - losses[1]) / 4e-3 == pytest.approx(length, rel=tolerance), name
+
+
+def test_the_context_networks_gradients_match_finite_differences(evidence):
+    arrays = to_floats(builtin_model().arrays)["lead"]
+    network, counts = ContextNetwork(arrays, TRANSITIONS), np.zeros((2, TABLES, TOKENS), np.float32)
+    # Gentle tables, so that no slope is clipped.
+    costs = np.abs(np.arange(TABLES)[:, None] - 20 - np.arange(TOKENS)) * np.ones((2, 1, 1)) / 9
+
+    def loss():
+        return sum(network.find_gradients(evidence.blocks[0], costs.astype(np.float32), counts))
+
+    names = [name for name in network._main.weights if name != "shared_couplings"]
+    assert_gradients_match(network._main, loss, [*names, "shared_couplings"], 0.05)
+
+
+def test_the_restorers_gradients_match_finite_differences(evidence, random):
+    arrays = to_floats(builtin_model().arrays)["lead_restorer"]
+    arrays["gates"], arrays["gate_biases"] = arrays["gates"] * 0.01, arrays["gate_biases"] * 0 + 0.5
+    network = RestorerNetwork(arrays)
+    batch = network._gather(evidence.examples[0], 4, random)
+    names = "analysis", "gates", "gate_biases", "synthesis"
+    assert_gradients_match(network._trainer, lambda: network.find_gradients(batch) / 2, names, 0.05)
+
+
+def test_floats_and_integers_convert_without_drift():
+    arrays = builtin_model().arrays
+    again = Student(to_floats(arrays)).model().arrays
+    for name in (name for name in arrays if not name.endswith(("_odds", "traits"))):
+        assert np.array_equal(again[name], arrays[name]), name
+
+
+def test_training_gains_on_a_collection_and_says_how_much(random, psnr, sample):
+    pictures = stripes(420, random)
+    model = imgcomp.train(pictures[:400], epochs=6)
+    sizes = [sum(len(imgcomp.encode(p, m, psnr=40)) for p in pictures[400:]) for m in (model, None)]
+    assert sizes[0] < 0.6 * sizes[1]
+    assert model.notes["gain"] > 0.3 and "repaid after about" in model.notes["summary"][1]
+    assert len(model.to_bytes()) < len(builtin_model().to_bytes()) / 8
+    colour = sample("coffee")[:99, :99]
+    assert psnr(colour, imgcomp.decode(imgcomp.encode(colour, model), model)) > 36
+
+
+def test_training_is_repeatable_on_any_threads(random):
+    pictures = stripes(60, random)
+    first, again = (imgcomp.train(pictures, epochs=2, threads=threads) for threads in (1, 3))
+    assert first.id == again.id != builtin_model().id
+
+
+def test_training_that_does_not_help_returns_the_built_in_model(sample):
+    model = imgcomp.train([sample("coffee")[:96, :96], sample("chelsea")[:96, :96]], epochs=2)
+    assert model.id == builtin_model().id and "built-in" in model.notes["summary"][0]
+
+
+def test_training_from_scratch_makes_a_codec_that_beats_one_basis(sample, trained):
+    model = train_from_scratch(
+        [sample("astronaut")],
+        classes=8,
+        rounds=10,
+        blocks_per_round=12_000,
+        seed=0,
+        threads=2,
+        progress=lambda done: None,
+    )
+    pixels = sample("coffee")[100:356, 150:406]
+    assert len(imgcomp.encode(pixels, model, psnr=35)) < len(
+        imgcomp.encode(pixels, trained("pca"), psnr=35)
+    )
