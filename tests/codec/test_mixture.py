@@ -84,3 +84,12 @@ def test_quality_follows_its_scale(sample, psnr, quality, decibels):
     pictures = [sample(name)[:300, :448] for name in ("coffee", "chelsea", "camera")]
     scores = [psnr(p, imgcomp.decode(imgcomp.encode(p, quality=quality))) for p in pictures]
     assert np.mean(scores) == pytest.approx(decibels, abs=2.5)
+
+
+def test_how_many_stripes_are_held_at_once_changes_nothing(sample, monkeypatch):
+    pixels = np.tile(sample("coffee")[:, 200:300], (4, 1, 1))
+    data = imgcomp.encode(pixels, quality=30)
+    decoded = imgcomp.decode(data)
+    monkeypatch.setattr("imgcomp.coders.mixture.flow._PIXELS_AT_ONCE", 1)
+    assert imgcomp.encode(pixels, quality=30, threads=1) == data
+    assert np.array_equal(imgcomp.decode(data, threads=1), decoded)

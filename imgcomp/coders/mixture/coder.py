@@ -1,19 +1,16 @@
 """The mixture coder: an image as a sum of layers, each coded in stripes and then restored."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
-from imgcomp.coders.mixture.assembly import STRIPE_ROWS, Assembly, stripes_of
 from imgcomp.coders.mixture.canvas import Stripe
 from imgcomp.coders.mixture.encoder import PictureEncoder
-from imgcomp.coders.mixture.layer import AREA, Setting, read_layers
-from imgcomp.coders.mixture.restoration import (
-    fill_margins,
-    read_restorer,
-    restore,
-    scene_of,
-)
+from imgcomp.coders.mixture.flow import Flow, stripes_of
+from imgcomp.coders.mixture.layer import Setting, read_layers
+from imgcomp.coders.mixture.overlay import Overlay, blank_stripe, samples_of
+from imgcomp.coders.mixture.restoration import read_restorer
 from imgcomp.coders.mixture.stripe import StripeCoder
 from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.coders.protocol import Encoder
@@ -36,50 +33,53 @@ class MixtureCoder:
         self.taps = model.array("doubling_taps", np.int16, TAPS).astype(np.int32)
         self.aligned_size = tuple(model.arrays.get("aligned_size", np.empty(0)).ravel().tolist())
         read = {role: read_restorer(model, f"{role}_restorer") for role in set(self.stripes.roles)}
-        self._restorers = [read[role] for role in self.stripes.roles]
+        self.restorers = [read[role] for role in self.stripes.roles]
 
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
         return PictureEncoder(self, picture, options, threads)
 
     def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:
-        layers = read_layers(header, colour, out)
-        sizes = [layer.setting.layer.size(*out.shape[:2]) for layer in layers]
-        parts = iter(header.source.parts(sum(len(stripes_of(height)) for height, _ in sizes)))
-        assembly = Assembly(out.shape, self.taps, threads)
-        for (setting, switches), (height, width) in zip(layers, sizes, strict=True):
-            jobs = [
-                (next(parts), -(-(rows.stop - rows.start) // SIDE), -(-width // SIDE), setting)
-                for rows in stripes_of(height)
-            ]
-            stripes = map_threads(lambda job: self.stripes.decode(*job), jobs, threads)
-            if switches is not None:
-                self.restore(stripes, setting, switches, threads)
-            assembly.add(setting.layer, stripes)
+        """Layers at a small scale are decoded first, and added as the main one streams past."""
+        height, width, channels = out.shape
+        layers, flow = (
+            read_layers(header, colour, out),
+            Flow(self.restorers, (height, width), threads),
+        )
+        counts = [len(stripes_of(layer.setting.layer.size(height, width)[0])) for layer in layers]
+        parts = iter(header.source.parts(sum(counts)))
+        decoders = [
+            self._stripe_decoder(layer.setting, flow.size, list(islice(parts, count)))
+            for layer, count in zip(layers, counts, strict=True)
+        ]
+        first = layers[0].setting.layer
+        has_main = first.scale_bits == 0 and len(first.planes) == channels
+        overlays = [
+            Overlay(
+                layer.setting.layer,
+                flow.run(layer, decode, lambda _, stripe: samples_of(stripe)),
+                flow.size,
+                self.taps,
+            )
+            for layer, decode in zip(layers[has_main:], decoders[has_main:], strict=True)
+        ]
+        rows = stripes_of(height)
 
-        def paint(index: int) -> None:
-            colour.to_pixels(assembly.stripes[index], out[assembly.rows[index]])
+        def paint(index: int, main: Stripe | None = None) -> None:
+            planes = main.planes if main else blank_stripe(channels, rows[index], width)
+            for overlay in overlays:
+                overlay.add_to(planes, rows[index])
+            colour.to_pixels(planes, out[rows[index]])
 
-        map_threads(paint, range(len(assembly.rows)), threads)
+        if has_main:
+            flow.run(layers[0], decoders[0], paint)
+        else:
+            map_threads(paint, range(len(rows)), threads)
 
-    def restore(
-        self,
-        stripes: list[Stripe],
-        setting: Setting,
-        switches: np.ndarray,
-        threads: int,
-        source: Callable[[int], np.ndarray] | None = None,
-    ) -> None:
-        """Restore a layer in place. The encoder gives each stripe's `source`, to set `switches`."""
-        for place in range(len(switches)):
-            fill_margins([stripe.canvases[place] for stripe in stripes])
-
-        def restore_stripe(index: int) -> None:
-            stripe, wanted = stripes[index], source(index) if source else None
-            own = switches[:, index * STRIPE_ROWS // AREA :][:, : -(-stripe.height // AREA)]
-            for place, on in enumerate(own):
-                scene = scene_of(stripe.canvases, place, setting.offsets[place], setting.layer.tilt)
-                restore(
-                    self._restorers[place > 0], scene, on, None if wanted is None else wanted[place]
-                )
-
-        map_threads(restore_stripe, range(len(stripes)), threads)
+    def _stripe_decoder(
+        self, setting: Setting, size: tuple[int, int], parts: list[memoryview]
+    ) -> Callable[[int], Stripe]:
+        height, width = setting.layer.size(*size)
+        blocks = [-((rows.start - rows.stop) // SIDE) for rows in stripes_of(height)]
+        return lambda index: self.stripes.decode(
+            parts[index], blocks[index], -(-width // SIDE), setting
+        )

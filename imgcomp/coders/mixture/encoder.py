@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.mixture.assembly import Assembly, stripes_of
-from imgcomp.coders.mixture.canvas import Stripe, interior
+from imgcomp.coders.mixture.canvas import Stripe
+from imgcomp.coders.mixture.flow import Flow, Result, stripes_of
 from imgcomp.coders.mixture.layer import (
     CODE_GRAIN,
     Layer,
@@ -18,6 +18,7 @@ from imgcomp.coders.mixture.layer import (
     write_layers,
 )
 from imgcomp.coders.mixture.masking import area_offsets
+from imgcomp.coders.mixture.overlay import Overlay, blank_stripe, samples_of
 from imgcomp.coders.mixture.search import Effort
 from imgcomp.coders.mixture.stripe import Choices
 from imgcomp.coders.mixture.weights import SIDE
@@ -43,6 +44,7 @@ EFFORTS = {
 _SMALLEST_LAYERED = 96  # pixels a side; below it, a second layer cannot repay its header
 _LAYER_HEADER_BYTES = 4
 _OVERSHOOT = 0.35  # steps
+_MOST_OVERSHOOT = 2048  # plane units
 _WORTH_HALVING = 0.15  # squared steps a pixel that halving may lose, for it to be tried
 _HALVED_OCTAVES = 0.9  # by which a halved picture's step is finer
 _CORRECTION_OCTAVES = -0.15  # likewise for a correction, plus one for each halving
@@ -51,6 +53,7 @@ _PERCEPTUAL_TILT = 2
 _PERCEPTUAL_CHROMA_OFFSET = 3
 
 Source = Callable[[int], np.ndarray]  # the planes of a layer's stripe, by its number
+Remainder = tuple[np.ndarray, float]  # a stripe's error at quarter size, and its energy in full
 
 
 class Plan(NamedTuple):
@@ -71,15 +74,17 @@ class PictureEncoder:
     def __init__(
         self, coder: "MixtureCoder", picture: Picture, options: EncodeOptions, threads: int
     ) -> None:
-        self._coder, self._picture, self._threads = coder, picture, threads
+        self._coder, self._picture = coder, picture
         self.restores = options.effort != 1
         self._effort = EFFORTS[options.effort or DEFAULT_EFFORT]
         self._is_perceptual = options.tune == "perceptual"
         self._height, self._width, self._channels = picture.pixels.shape
-        self._is_aligned = (self._height, self._width) == coder.aligned_size
+        self._flow = Flow(coder.restorers, (self._height, self._width), threads)
+        self._is_aligned = self._flow.size == coder.aligned_size
         self._rows = stripes_of(self._height)
         self._offsets = picture.colour.offsets(picture.pixels.dtype)
-        self._is_layered = self.restores and min(picture.pixels.shape[:2]) >= _SMALLEST_LAYERED
+        is_large = min(self._flow.size) >= _SMALLEST_LAYERED
+        self._is_layered = self.restores and is_large and not self._is_aligned
 
     def __call__(self, code: int, header: BitWriter) -> bytes:
         layer = Layer(_shifted(code, 0), tuple(range(self._channels)))
@@ -105,58 +110,70 @@ class PictureEncoder:
         return self._coder.stripes.encode(planes, setting, choices)
 
     def _plans(self, layer: Layer, code: int) -> list[Plan]:
-        """The layer alone, and with a correction."""
+        """The layer alone, and with a correction at each of two scales."""
         setting = setting_for(layer, [], self._offsets)
-        source = _source_of(self._reduced(layer, None)[0]) if layer.scale_bits else self._planes
-        if self._is_aligned and self._channels == 1 and not layer.scale_bits:
-            source = [self._past_the_limits(code)].__getitem__
-        parts, stripes = self._code(setting, source)
-        if not self.restores:
-            return [Plan([LayerHeader(setting, None)], parts, 0)]
-        switches = np.ones(switch_shape(layer, self._height, self._width), bool)
-        self._coder.restore(stripes, setting, switches, self._threads, source)
-        alone = Plan([LayerHeader(setting, switches)], parts, 0)
+        switches = np.ones(switch_shape(layer, *self._flow.size), bool) if self.restores else None
+        header = LayerHeader(setting, switches)
         if not self._is_layered:
-            return [alone]
-        assembly = Assembly(self._picture.pixels.shape, self._coder.taps, self._threads)
-        assembly.add(layer, stripes)
-        del stripes
-        residual, error = self._reduced(layer._replace(scale_bits=2), assembly)
-        alone = alone._replace(squared_error=error)
-        smaller = np.stack([halved(plane, self._coder.taps) for plane in residual])
+            is_pushed = self._is_aligned and self._channels == 1
+            source = [self._past_the_limits(code)].__getitem__ if is_pushed else self._planes
+            return [Plan([header], self._code(header, source, lambda *_: None)[0], 0)]
+        if layer.scale_bits:
+            parts, remainders = self._code_halved(header)
+        else:
+            parts, remainders = self._code(
+                header, self._planes, lambda index, stripe: self._remainder(index, stripe.planes)
+            )
+        alone = Plan([header], parts, sum(energy for _, energy in remainders))
+        quarter = self._joined([planes for planes, _ in remainders], 2)
         return [
             alone,
-            self._corrected(alone, code, 2, residual),
-            self._corrected(alone, code, 3, smaller),
+            self._corrected(alone, code, 2, quarter),
+            self._corrected(alone, code, 3, self._halved(quarter)),
         ]
+
+    def _code_halved(self, header: LayerHeader) -> tuple[list[bytes], list[Remainder]]:
+        halves = self._each_stripe(lambda index: self._halved(self._planes(index)[:, :, :-SLACK]))
+        parts, pieces = self._code(header, _source_of(self._joined(halves, 1)), _kept)
+        overlay = Overlay(header.setting.layer, pieces, self._flow.size, self._coder.taps)
+
+        def remainder(index: int) -> Remainder:
+            decoded = blank_stripe(self._channels, self._rows[index], self._width)
+            overlay.add_to(decoded, self._rows[index])
+            return self._remainder(index, decoded)
+
+        return parts, self._each_stripe(remainder)
 
     def _corrected(self, alone: Plan, code: int, scale_bits: int, wanted: np.ndarray) -> Plan:
         """A small offset never repays a level in its own block, but over many blocks it shows."""
         main = alone.layers[0].setting.layer
-        octaves = _CORRECTION_OCTAVES + scale_bits
-        setting = setting_for(
-            Layer(_shifted(code, -octaves), main.planes, scale_bits), [main], self._offsets
-        )
-        parts, stripes = self._code(setting, _source_of(wanted))
-        found = np.hstack([[interior(canvas) for canvas in stripe.canvases] for stripe in stripes])
-        removed = _energy(wanted) - _energy(wanted - found[:, : wanted.shape[1], : wanted.shape[2]])
-        layers = [*alone.layers, LayerHeader(setting, None)]
-        return Plan(layers, alone.parts + parts, alone.squared_error - removed * 4**scale_bits)
+        layer = Layer(_shifted(code, -_CORRECTION_OCTAVES - scale_bits), main.planes, scale_bits)
+        header = LayerHeader(setting_for(layer, [main], self._offsets), None)
+        parts, pieces = self._code(header, _source_of(wanted), _kept)
+        removed = _energy(wanted) - _energy(wanted - self._joined(pieces, scale_bits))
+        error = alone.squared_error - removed * 4**scale_bits
+        return Plan([*alone.layers, header], alone.parts + parts, error)
 
-    def _code(self, setting: Setting, source: Source) -> tuple[list[bytes], list[Stripe]]:
-        level = 16 * self._picture.spread * self._channels**0.5
+    def _code(
+        self, header: LayerHeader, source: Source, use: Callable[[int, Stripe], Result]
+    ) -> tuple[list[bytes], list[Result]]:
+        """Each stripe's bytes, and what `use` makes of it once it is restored."""
+        level, parts = 16 * self._picture.spread * self._channels**0.5, {}
         # Repeating the edge suits any class. Classes made for these very edges need no such help,
         # and then spend no bits outside the picture.
-        shown = (self._height, self._width) if self._is_aligned else None
+        shown = self._flow.size if self._is_aligned else None
 
-        def encode(index: int) -> tuple[bytes, Stripe]:
+        def encode(index: int) -> Stripe:
             planes = source(index)
-            offsets = area_offsets(planes[0], level) if setting.layer.has_area_steps else None
-            return self.encode_stripe(planes, setting, Choices(self._effort, offsets, shown))
+            offsets = (
+                area_offsets(planes[0], level) if header.setting.layer.has_area_steps else None
+            )
+            choices = Choices(self._effort, offsets, shown)
+            parts[index], stripe = self.encode_stripe(planes, header.setting, choices)
+            return stripe
 
-        count = len(stripes_of(setting.layer.size(self._height, self._width)[0]))
-        results = map_threads(encode, range(count), self._threads)
-        return [data for data, _ in results], [stripe for _, stripe in results]
+        results = self._flow.run(header, encode, use, source)
+        return [parts[index] for index in range(len(parts))], results
 
     def _planes(self, index: int) -> np.ndarray:
         """Those of a large picture are made anew each time, to bound the memory."""
@@ -171,31 +188,29 @@ class PictureEncoder:
     def _past_the_limits(self, code: int) -> np.ndarray:
         """Aim beyond pure black and white backgrounds: clipping then removes their noise."""
         pixels, limits = self._picture.pixels[:, :, 0], np.iinfo(self._picture.pixels.dtype)
-        planes, push = (
-            self._planes(0).copy(),
-            min(round(_OVERSHOOT * _squared_step(code) ** 0.5), 2048),
-        )
+        planes = self._planes(0).copy()
+        push = min(round(_OVERSHOOT * _squared_step(code) ** 0.5), _MOST_OVERSHOOT)
         shown = planes[0, : self._height, : self._width]
         shown[pixels == limits.min] -= push
         shown[pixels == limits.max] += push
         return planes
 
-    def _reduced(self, layer: Layer, coded: Assembly | None) -> tuple[np.ndarray, float]:
-        """The picture less what is `coded`, at the layer's scale, and its energy at full size."""
+    def _remainder(self, index: int, decoded: np.ndarray) -> Remainder:
+        planes = self._planes(index)[:, :, :-SLACK]
+        error = planes - decoded[:, : planes.shape[1], : planes.shape[2]]
+        return self._halved(self._halved(error)), _energy(error)
 
-        def reduce_stripe(index: int) -> tuple[np.ndarray, float]:
-            planes = self._planes(index)[:, :, :-SLACK]
-            if coded is not None:
-                planes = planes - coded.stripes[index][:, : planes.shape[1], : planes.shape[2]]
-            smaller = list(planes)
-            for _ in range(layer.scale_bits):
-                smaller = [halved(plane, self._coder.taps) for plane in smaller]
-            return np.stack(smaller), _energy(planes) if coded else 0
+    def _halved(self, planes: np.ndarray) -> np.ndarray:
+        return np.stack([halved(plane, self._coder.taps) for plane in planes])
 
-        height, width = layer.size(self._height, self._width)
-        results = map_threads(reduce_stripe, range(len(self._rows)), self._threads)
-        whole = np.hstack([planes for planes, _ in results])[:, :height, :width]
-        return whole, sum(energy for _, energy in results)
+    def _joined(self, pieces: list[np.ndarray], scale_bits: int) -> np.ndarray:
+        """Stripes at a smaller scale as whole planes, without their padding."""
+        return np.hstack(pieces)[
+            :, : -(-self._height >> scale_bits), : -(-self._width >> scale_bits)
+        ]
+
+    def _each_stripe(self, function: Callable[[int], Result]) -> list[Result]:
+        return map_threads(function, range(len(self._rows)), self._flow.threads)
 
     @cached_property
     def _lost_by_halving(self) -> float:
@@ -219,6 +234,10 @@ def _source_of(samples: np.ndarray) -> Source:
         return np.pad(own, ((0, 0), (0, -height % SIDE), (0, -width % SIDE + SLACK)), "edge")
 
     return planes
+
+
+def _kept(index: int, stripe: Stripe) -> np.ndarray:
+    return samples_of(stripe)
 
 
 def _energy(samples: np.ndarray) -> float:

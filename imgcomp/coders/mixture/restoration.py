@@ -5,6 +5,7 @@ coded in the blocks under the window, into a gate for each. The gated coefficien
 and added to the plane. Windows at each offset from the block grid have weights of their own.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,11 +83,15 @@ def read_restorer(model: Model, name: str) -> Restorer:
     )
 
 
-def fill_margins(stripes: list[Canvas]) -> None:
-    """One plane's stripes get their neighbours' rows, and repeat the image's edges."""
+def fill_margins(stripes: Sequence[Canvas], is_top: bool = True) -> None:
+    """A run of one plane's stripes get their neighbours' rows, and repeat the outer edges.
+
+    Unless the run `is_top` of the image, its first stripe has had its upper margin filled before.
+    """
     for index, canvas in enumerate(stripes):
         inside, across = interior(canvas), canvas.samples[:, MARGIN:-MARGIN]
-        across[:MARGIN] = interior(stripes[index - 1])[-MARGIN:] if index else inside[0]
+        if index or is_top:
+            across[:MARGIN] = interior(stripes[index - 1])[-MARGIN:] if index else inside[0]
         is_last = index + 1 == len(stripes)
         across[-MARGIN:] = inside[-1] if is_last else interior(stripes[index + 1])[:MARGIN]
         canvas.samples[:, :MARGIN], canvas.samples[:, -MARGIN:] = across[:, :1], across[:, -1:]
