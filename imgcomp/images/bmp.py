@@ -17,6 +17,7 @@ from imgcomp.images.source import SourceImage, damaged, page_shape, trailing_dat
 
 _FIXED = struct.Struct("<2sIIIIiiHHIIiiII")
 _FILE_HEADER_BYTES, _INFO_BYTES, _V4_INFO_BYTES = 14, 40, 108
+_COLOUR_SPACE_AT = 70
 _RAW, _RUNS, _MASKED = 0, (1, 2), 3
 _BYTE_MASKS = (0xFF, 0xFF00, 0xFF0000, 0xFF000000)
 _BGRA = [2, 1, 0, 3]
@@ -83,7 +84,7 @@ def read(file: BinaryIO) -> SourceImage:
         Description("bmp", tuple(records)),
         decode,
         indexed=has_palette,
-        unkeepable=trailing_data(data[header.start + size :]),
+        unkeepable=trailing_data(data[header.start + size :]) or _calibration(header, data),
     )
 
 
@@ -123,6 +124,12 @@ def _byte_order(header: _Header, head: bytes) -> list[int]:
 def _has_alpha(header: _Header, head: bytes) -> bool:
     alpha_mask = head[_FIXED.size + 12 : _FILE_HEADER_BYTES + header.info_bytes][:4]
     return header.compression == _MASKED and any(alpha_mask)
+
+
+def _calibration(header: _Header, head: bytes) -> str | None:
+    space = head[_COLOUR_SPACE_AT : _FILE_HEADER_BYTES + _V4_INFO_BYTES]
+    is_calibrated = header.info_bytes >= _V4_INFO_BYTES and not any(space[:4]) and any(space[4:])
+    return "it has a calibrated colour space" if is_calibrated else None
 
 
 def _indices(header: _Header, data: bytes) -> np.ndarray:

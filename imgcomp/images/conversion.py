@@ -8,6 +8,7 @@ import numpy as np
 from imgcomp.errors import OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images import samples
+from imgcomp.images.colour import with_colours_for
 from imgcomp.images.description import CMYK, DEPTH, INK, WHITE_IS_ZERO, Description
 from imgcomp.images.metadata import Metadata
 
@@ -36,11 +37,22 @@ def convert(
     if not _holds_indices(format, layout, source):
         pages = (samples.expand(page, source) for page in pages)
         layout, description = samples.expanded_form(layout, source)
+    description = with_colours_for(format, description, is_grey=_is_grey(layout, description))
     if format in _WITHOUT_ORIENTATION and 2 <= (turn := Metadata.of(source).orientation) <= 8:
         pages = (_upright(page, turn) for page in pages)
         if turn >= 5 and layout.pages == 1:
             layout = replace(layout, shape=(layout.width, layout.height, layout.channels))
     return pages, layout, description
+
+
+def is_more_than_samples(description: Description) -> bool:
+    """Whether the bare array would show another picture: turned, or in other colours."""
+    source = _portable(description)
+    try:
+        with_colours_for("npy", source, is_grey=False)
+    except OutputError:
+        return True
+    return bool(Metadata.of(source).orientation != 1 or source.first(b"PLTE") or source.first(INK))
 
 
 def _portable(description: Description) -> Description:
@@ -59,6 +71,10 @@ def _holds_indices(format: str, layout: Layout, description: Description) -> boo
     if format == "png":
         return layout.dtype == np.uint8 or samples.palette_of(description, layout.channels) is None
     return format == "gif" and bool(description.first(b"PLTE"))
+
+
+def _is_grey(layout: Layout, description: Description) -> bool:
+    return layout.channels <= 2 and not description.first(b"PLTE")
 
 
 def _upright(page: np.ndarray, orientation: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -35,15 +36,26 @@ _SIGNATURES = re.compile(
 )
 _SIGNATURE_BYTES = 64
 
+# These log remarks on files that they read correctly, which Python prints if nothing handles them.
+for library in "imagecodecs", "tifffile", "PIL":
+    logging.getLogger(library).addHandler(logging.NullHandler())
+
 
 class NotAnImageError(ImageError):
     """The content is in no image format that imgcomp reads."""
 
 
 def open_image(
-    source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS, strip: bool = False
+    source: Path | bytes,
+    *,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    strip: bool = False,
+    headers_only: bool = False,
 ) -> SourceImage:
-    """Read the headers, and check the size before any pixel is decoded."""
+    """Read the headers, and check the size before any pixel is decoded.
+
+    `headers_only` leaves out the checks that decode pixels, and so some reasons for `unkeepable`.
+    """
     with ExitStack() as on_failure:
         try:
             file: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
@@ -60,7 +72,7 @@ def open_image(
             image.check_limit(max_pixels)
             if strip:
                 image.description = stripped(image.description)
-            obstacle = image.examine(image.description)
+            obstacle = None if headers_only else image.examine(image.description)
         if image.description.is_oversized:
             obstacle = "its metadata is too large"
         image.unkeepable = image.unkeepable or obstacle

@@ -11,6 +11,7 @@ from PIL import GifImagePlugin
 from imgcomp.errors import OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import HEADER, Description, Record
+from imgcomp.images.metadata import Metadata
 from imgcomp.images.pillow_bridge import to_image, to_page
 from imgcomp.images.source import ANIMATED, SourceImage, damaged, trailing_data
 
@@ -42,6 +43,8 @@ def read(file: BinaryIO) -> SourceImage:
         if block.startswith(_CONTROL) and block[3] & 1:
             records[1:] = [(b"tRNS", b"\xff" * block[6] + b"\0")]
     for block in blocks:
+        if block.startswith(_PROFILE):  # first, since in PNG a profile precedes the palette
+            records[:0] = Metadata(_joined_pieces(block[len(_PROFILE) + 3 :])).to_records()
         is_note = block.startswith(_EXTENSION) and not block.startswith((_CONTROL, _PROFILE))
         records.append((_NOTE if is_note else HEADER, block))
     return SourceImage(
@@ -105,6 +108,11 @@ def _after_pieces(data: bytes, position: int) -> int:
     while size := data[position]:
         position += 1 + size
     return position + 1
+
+
+def _joined_pieces(data: bytes) -> bytes:
+    file = io.BytesIO(data)
+    return b"".join(iter(lambda: file.read(int.from_bytes(file.read(1))), b""))
 
 
 def _new_blocks(layout: Layout, description: Description) -> list[bytes]:

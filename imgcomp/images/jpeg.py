@@ -31,6 +31,7 @@ _JFIF = struct.Struct(">7xBHH2x")
 _JFIF_UNITS = {1: "inch", 2: "centimetre"}
 _SEGMENT = b"jpSg"  # a private chunk for any other segment: its marker, then its content
 _SEGMENT_BYTES = 65533
+_FILLER = bytes(range(255)) * 4
 _LOST_DATA = re.compile("premature end|bad .* code|instead of RST", re.IGNORECASE)
 
 Segment = tuple[int, bytes]
@@ -39,10 +40,7 @@ Segment = tuple[int, bytes]
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
     segments, end = _segments(data)
-    frames = [content for marker, content in segments if marker in _FRAMES]
-    if not frames:
-        raise damaged("jpeg", "it has no frame header")
-    depth, height, width, channels = struct.unpack_from(">BHHB", frames[0])
+    depth, height, width, channels = _frame(segments)
     is_cmyk = channels == 4
     records = _records(segments) + ([(INK, CMYK)] if is_cmyk else [])
 
@@ -53,8 +51,7 @@ def read(file: BinaryIO) -> SourceImage:
         yield page
 
     def examine(description: Description) -> str | None:
-        complaint = _complaint(data) if depth == 8 else None
-        return complaint or _immovable_metadata(description)
+        return check_stream(data, height * width) or _immovable_metadata(description)
 
     return SourceImage(
         page_shape(height, width, channels),
@@ -102,6 +99,14 @@ def _segments(data: bytes) -> tuple[list[Segment], int]:
     raise damaged("jpeg")
 
 
+def _frame(segments: list[Segment]) -> tuple[int, ...]:
+    """The depth, the height, the width and the number of channels."""
+    for marker, content in segments:
+        if marker in _FRAMES:
+            return struct.unpack_from(">BHHB", content)
+    raise damaged("jpeg", "it has no frame header")
+
+
 def _records(segments: list[Segment]) -> list[Record]:
     exif = xmp = b""
     icc, photoshop, comments, others = [], [], [], []
@@ -132,8 +137,23 @@ def _records(segments: list[Segment]) -> list[Record]:
     return metadata.to_records() + others
 
 
+def check_stream(data: bytes, max_pixels: int) -> str | None:
+    """Raise if image data is lost, which libjpeg paints grey; return any lesser irregularity."""
+    segments, end = _segments(data)
+    depth, height, width, _ = _frame(segments)
+    if height * width > max_pixels:
+        raise damaged("jpeg", "it is larger than the image that it is part of")
+    if depth == 8:
+        return _complaint(data)
+    # Filler before the end marker changes the picture only if the decoder ran out of data.
+    filled = data[: end - 2] + _FILLER + data[end - 2 : end]
+    if not np.array_equal(imagecodecs.jpeg8_decode(data), imagecodecs.jpeg8_decode(filled)):
+        raise damaged("jpeg")
+    return None
+
+
 def _complaint(data: bytes) -> str | None:
-    """libjpeg paints lost data grey with a mere warning, which only simplejpeg passes on."""
+    """Only simplejpeg passes libjpeg's warnings on, and it reads only 8 bits."""
     try:
         simplejpeg.decode_jpeg(data, "gray", min_height=1, min_width=1, strict=True)
     except ValueError as error:

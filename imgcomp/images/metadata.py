@@ -112,7 +112,18 @@ class Metadata:
     @property
     def orientation(self) -> int:
         dialect, directory = parse_exif(self.exif)
-        return (*dialect.numbers(directory.get(tags.ORIENTATION)), 1)[0]
+        in_xmp = _XMP_ORIENTATION.search(self.xmp)
+        return (*dialect.numbers(directory.get(tags.ORIENTATION)), int(in_xmp[1]) if in_xmp else 1)[
+            0
+        ]
+
+    @property
+    def is_adobe_rgb(self) -> bool:
+        """As cameras mark it, with no profile."""
+        found: Field | Directory | None = parse_exif(self.exif)[1]
+        for code in tags.EXIF, tags.INTEROPERABILITY, 1:
+            found = found.get(code) if isinstance(found, dict) else None
+        return found == Field(tags.ASCII, b"R03\0")
 
     def _whole_density(self) -> list[int]:
         density = [round(count) for count in self.pixels_per_metre]

@@ -39,7 +39,9 @@ def format_of_extension(extension: str) -> str | None:
 
 
 def is_image_name(path: str | os.PathLike[str]) -> bool:
-    return PurePath(path).suffix.lower() in _FORMATS
+    """macOS keeps the attributes of `a.png` in `._a.png`, which is no image."""
+    file = PurePath(path)
+    return file.suffix.lower() in _FORMATS and not file.name.startswith("._")
 
 
 def can_hold(format: str, layout: Layout) -> bool:

@@ -61,6 +61,8 @@ class SourceImage:
         """Decode the pages afresh, one at a time, each as (H, W, C)."""
         with reading(self.description.format):
             for page in self.decode():
+                if self.layout and page.dtype != self.dtype:
+                    raise ValueError(f"its samples are {page.dtype}, not {self.dtype}")
                 yield np.ascontiguousarray(page).reshape(
                     self.height, self.width, self.channel_count
                 )

@@ -12,6 +12,7 @@ from imgcomp.channels import Channels
 from imgcomp.images import description as records
 from imgcomp.images.description import Description, Record
 from imgcomp.images.directory import SHORT, Directory, DirectoryReader, has_maker_note, parse_exif
+from imgcomp.images.jpeg import check_stream
 from imgcomp.images.metadata import STORAGE_TAGS
 from imgcomp.images.samples import palette_record, stretch
 from imgcomp.images.source import SourceImage, damaged, page_shape, trailing_data
@@ -51,7 +52,10 @@ def read(file: BinaryIO) -> SourceImage:
 
     def decode() -> Iterator[np.ndarray]:
         for index in range(page_count if is_readable else 0):
-            yield from _planes(_page(tiff, index))
+            page = _page(tiff, index)
+            if page.compression == COMPRESSION.JPEG and not obstacle:
+                _check_jpeg_segments(page, file)
+            yield from _planes(page)
 
     shape = page_shape(first.imagelength, first.imagewidth, first.samplesperpixel)
     if (planes := page_count * first.imagedepth) > 1:
@@ -60,7 +64,7 @@ def read(file: BinaryIO) -> SourceImage:
     is_colour = first.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.SEPARATED)
     return SourceImage(
         shape,
-        np.dtype(np.uint8 if first.dtype in (None, bool) else first.dtype),
+        np.dtype(np.uint8 if first.dtype is None or first.dtype == bool else first.dtype),
         Description("tiff", tuple(_records(first, reader, directories))),
         decode,
         indexed=first.photometric in (PHOTOMETRIC.PALETTE, *_LAB)
@@ -92,6 +96,15 @@ def _directories(reader: DirectoryReader) -> list[Directory]:
 
 def _page(tiff: tifffile.TiffFile, index: int) -> TiffPage:
     return tiff.pages[index].aspage()
+
+
+def _check_jpeg_segments(page: TiffPage, file: BinaryIO) -> None:
+    tables = (page.jpegtables or b"")[:-2]  # a stream of its own, here without its end marker
+    max_pixels = max(4 * math.prod(page.chunks), 1 << 20)  # writers may pad a segment
+    for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
+        file.seek(offset)
+        segment = file.read(count)
+        check_stream(tables + segment[2:] if tables else segment, max_pixels)
 
 
 def _planes(page: TiffPage) -> np.ndarray:
