@@ -71,7 +71,7 @@ class Contents:
         if self.stored is not None:
             report.status, report.source_bytes = Status.STORED, len(self.stored)
             report.max_error = 0
-            if (image := self._stored_image) is not None:
+            if (image := self._stored_image) is not None and image.dtype != np.void:
                 report.width, report.height = image.width, image.height
                 report.channels, report.pages = image.channel_count, image.page_count
                 report.raw_bytes = image.layout.raw_bytes if image.layout else None
@@ -82,7 +82,9 @@ class Contents:
         """The stored file's header, if it is an image. No pixels are read, so no limit applies."""
         with (
             suppress(Error),
-            open_image(bytes(self.stored or b""), max_pixels=sys.maxsize) as image,
+            open_image(
+                bytes(self.stored or b""), max_pixels=sys.maxsize, headers_only=True
+            ) as image,
         ):
             return image
         return None

@@ -16,6 +16,7 @@ from imgcomp.batch.resources import Reserve
 from imgcomp.errors import Error, OptionError, OutputError
 from imgcomp.formats.container import Section
 from imgcomp.images import format_of_extension, open_image, write_image
+from imgcomp.images.conversion import is_more_than_samples
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 
@@ -76,6 +77,8 @@ def decode_file(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
     report = contents.report(item.path)
     report.output, report.container_bytes = target.path, contents.size
     report.source_bytes = contents.size
+    if target.format == "npy" and (found := contents.description) and is_more_than_samples(found):
+        report.reason = "the array holds the bare samples, without their orientation or colours"
 
     def write(file: BinaryIO) -> None:
         with reserve(contents.working_bytes) as threads:

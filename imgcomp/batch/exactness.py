@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from imgcomp.channels import Channels
 from imgcomp.threads import spans
 
 LEAST_SAVING = 0.25
 _MASK_VALUES = 256
 _MASK_REPEATS = 0.9
+_FAINT_SPAN = 32
 _STRIP_SAMPLES = 1 << 20
 
 
@@ -29,6 +31,18 @@ def is_label_mask(pages: Iterable[np.ndarray], pair_count: int) -> bool:
             if np.count_nonzero(seen) > _MASK_VALUES:
                 return False
     return pair_count > 0
+
+
+def has_faint_channel(pages: Iterable[np.ndarray], channels: Channels) -> bool:
+    """Whether a channel varies so little that the default 8-bit step would wipe it out."""
+    for page in pages:
+        colours, end = 3 * channels.colour, page.shape[2] - channels.alpha
+        groups = [page[..., index] for index in range(colours, end)]
+        if channels.colour:
+            groups.append(page[..., :colours])
+        if any(0 < np.ptp(group) < _FAINT_SPAN for group in groups):
+            return True
+    return False
 
 
 def _strips(pages: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -1,8 +1,6 @@
 """Measure what decoding really returns against the source."""
 
-from collections.abc import Iterable
-from functools import reduce
-from operator import add
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -11,14 +9,17 @@ from imgcomp.channels import Channels
 from imgcomp.codec.quality import compare
 
 
-def measure(
+def measured(
     report: Report,
     originals: Iterable[np.ndarray],
-    decoded: Iterable[np.ndarray],
     channels: Channels,
     peak: int | None,
-) -> None:
-    """Fill in the report's quality, over all pages."""
-    pairs = zip(originals, decoded, strict=True)
-    fidelity = reduce(add, (compare(original, page, channels, peak) for original, page in pairs))
-    report.psnr, report.peak, report.max_error = fidelity.psnr, fidelity.peak, fidelity.max_error
+    decoded: Iterable[np.ndarray],
+) -> Iterator[np.ndarray]:
+    """Pass the decoded pages on, and fill in the report's quality over all so far."""
+    total = None
+    for original, page in zip(originals, decoded, strict=True):
+        fidelity = compare(original, page, channels, peak)
+        total = fidelity if total is None else total + fidelity
+        report.psnr, report.peak, report.max_error = total.psnr, total.peak, total.max_error
+        yield page

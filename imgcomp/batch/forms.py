@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.batch.contents import Contents
-from imgcomp.batch.exactness import LEAST_SAVING, is_label_mask, loss_pays
-from imgcomp.batch.fidelity import measure
+from imgcomp.batch.exactness import LEAST_SAVING, has_faint_channel, is_label_mask, loss_pays
+from imgcomp.batch.fidelity import measured
 from imgcomp.batch.fingerprint import Fingerprint
 from imgcomp.batch.inputs import Input
 from imgcomp.batch.plan import Task
@@ -91,7 +91,9 @@ class ImageEncoder:
         if contents.stored is None:
             model = None if Section.MODEL in contents.sections else recipe.model
             decoded = contents.pages(model, self._threads, recipe.max_pixels)
-            measure(report, self._pages(), decoded, self._image.channels, recipe.options.peak)
+            peak = recipe.options.peak
+            for _ in measured(report, self._pages(), self._image.channels, peak, decoded):
+                pass
         elif recipe.strip and self._has_metadata():
             raise OutputError(f"--strip cannot apply, since it must be kept as it is: {reason}")
         if reason is not None and _misses_size(report, recipe.options):
@@ -131,7 +133,12 @@ class ImageEncoder:
         if self._task.input.matches(self._recipe.lossless_for):
             return "it matches --lossless-for"
         pair_count = layout.pages * layout.height * (layout.width - 1) * layout.channels
-        return "it looks like a label mask" if is_label_mask(self._pages(), pair_count) else None
+        if is_label_mask(self._pages(), pair_count):
+            return "it looks like a label mask"
+        has_target = (options.quality, options.psnr, options.error_bound) != (None, None, None)
+        if not has_target and has_faint_channel(self._pages(), self._image.channels):
+            return "a channel is too faint for the default quality"
+        return None
 
     def _exact(self, reason: str) -> Form:
         """The smaller of lossless coding and the source file."""

@@ -1,10 +1,15 @@
 """The job of `verify`, and its plan."""
 
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from imgcomp.batch.contents import Contents
-from imgcomp.batch.fidelity import measure
+from imgcomp.batch.fidelity import measured
 from imgcomp.batch.fingerprint import Fingerprint
 from imgcomp.batch.inputs import Input, Kind, Selection, find_inputs
 from imgcomp.batch.models import ModelFinder, load_kept_model
@@ -20,7 +25,7 @@ from imgcomp.batch.outputs import has_contents
 from imgcomp.batch.plan import Task
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.resources import Reserve
-from imgcomp.images import SourceImage, is_image_name, open_image
+from imgcomp.images import SourceImage, format_of_extension, is_image_name, open_image, write_image
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 
@@ -46,8 +51,9 @@ def plan_verification(selection: Selection, source: str | None) -> list[Task]:
         elif container is not None:
             container.original = original
         elif copy is not None and _is_same_entry(copy.input, original):
-            # Encoded in place: other files are not copied, and stay where they are.
-            if is_image_name(original.path):
+            # Encoded in place, other files stay where they are; through a link, they have no copy.
+            is_in_place = Path(copy.input.folder or source).samefile(source)
+            if is_image_name(original.path) or not is_in_place:
                 tasks.append(_missing(original))
         elif copy is None or is_reserved_name(original.name) or _is_link(copy.input, original):
             tasks.append(_missing(original))
@@ -72,11 +78,23 @@ def verify_file(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
             if fault := _compare(item, contents, original, report, settings, threads):
                 report.status, report.reason = Status.ERROR, fault
         elif contents.stored is None:
-            contents.description  # noqa: B018  (reading it checks it)
-            model = contents.find_model(settings.finder, item)
-            for _ in contents.pages(model, threads, settings.max_pixels):
-                pass
+            _rehearse_decoding(item, contents, settings, threads)
     return report
+
+
+def _rehearse_decoding(
+    item: Input,
+    contents: Contents,
+    settings: VerifySettings,
+    threads: int,
+    watch: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]] = iter,
+) -> None:
+    """Build the file that `decode` would write, since pixels alone do not show that it can."""
+    format = format_of_extension(contents.extension)
+    assert contents.layout is not None and format is not None
+    pages = contents.pages(contents.find_model(settings.finder, item), threads, settings.max_pixels)
+    with Path(os.devnull).open("wb") as nowhere:
+        write_image(nowhere, watch(pages), contents.layout, contents.description, format)
 
 
 def _missing(original: Input) -> Task:
@@ -125,8 +143,8 @@ def _compare(
     ):
         if (image := _as_encoded(contents, whole, accepted)) is None:
             return f"it lacks metadata of {original.path}; --strip accepts what --strip dropped"
-        decoded = contents.pages(contents.find_model(settings.finder, item), threads, limit)
-        measure(report, image.pages(), decoded, image.channels, settings.peak)
+        watch = partial(measured, report, image.pages(), image.channels, settings.peak)
+        _rehearse_decoding(item, contents, settings, threads, watch)
     if fingerprint is None and report.max_error:
         return (
             f"it differs from {original.path}, and has no fingerprint to show that it is its copy"

@@ -6,6 +6,7 @@ Commands import what they need when they run, so that `--help` and completion st
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -47,7 +48,9 @@ def _program(
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(arguments, prog_name="imgcomp")
+        with warnings.catch_warnings():  # such as Pillow's on odd EXIF, which is carried unread
+            warnings.filterwarnings("ignore", module="PIL|tifffile|imagecodecs|.*images.npy")
+            app(arguments, prog_name="imgcomp")
     except (Error, OSError) as error:
         say(f"imgcomp: {error}")
         sys.exit(2 if isinstance(error, OptionError) else 1)

@@ -37,6 +37,7 @@ def decode(
     from imgcomp.batch.names import DECODED_SUFFIXES
     from imgcomp.batch.outputs import prepare_writer
     from imgcomp.batch.plan import Place, choose_place
+    from imgcomp.batch.report import Report, Status
     from imgcomp.batch.runner import run_tasks
     from imgcomp.cli.display import Display
 
@@ -53,7 +54,13 @@ def decode(
         writer = replace(writer, force=False, advice=advice)
     settings = DecodeSettings(finder, writer, extension, max_pixels)
     display = Display(as_json=as_json, quiet=quiet)
-    display.follow("Decoding", len(tasks), run_tasks(decode_file, tasks, settings, threads))
+
+    def tell_loss(report: Report | None) -> None:
+        if report is not None and report.reason and report.status in (Status.OK, Status.STORED):
+            display.tell(f"{report.input}: {report.reason}")
+
+    results = run_tasks(decode_file, tasks, settings, threads)
+    display.follow("Decoding", len(tasks), results, tell_loss)
     size, time = size_text(display.totals.bytes), time_text(display.seconds)
     display.tell(f"{display.tally('decoded')}; {size} in {time}")
     display.finish()

@@ -82,6 +82,7 @@ def encode(
     from imgcomp.cli.display import Display
     from imgcomp.cli.dry_run import estimate
     from imgcomp.cli.summary import quality_line, saving_line, show_table
+    from imgcomp.codec.builtin import is_builtin
     from imgcomp.formats.model import load_model
 
     model = None if model_path is None else load_model(model_path)
@@ -90,7 +91,9 @@ def encode(
             shared.check_standard_output(as_json)
         options = replace(options, embed_model=embed_model or model is not None)
     recipe = Recipe(options, training, model, strip, tuple(lossless_for or ()), max_pixels)
-    keeper = None if model is None or options.embed_model else ModelKeeper(model, force)
+    keeper = None
+    if model is not None and not options.embed_model and not is_builtin(model.id):
+        keeper = ModelKeeper(model, force)
     model_bytes = 0 if model is None else len(model.to_bytes())
     tasks = plan_encoding(selection, output)
     display = Display(as_json=as_json, quiet=quiet)

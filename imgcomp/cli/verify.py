@@ -1,5 +1,7 @@
 """`imgcomp verify`."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -54,5 +56,11 @@ def verify(
         display.tell(quality_line(display.totals))
     display.finish()
     if source is not None:
+        if hasattr(os, "sync"):  # the originals may go next, so their copies must be on disk
+            os.sync()
         count = sum(task.original is not None for task in tasks)
-        display.tell(f"The inputs hold {counted(count, 'file')} of {source}, and none is missing")
+        held = f"The inputs hold {counted(count, 'file')} of {source}"
+        if any(Path(name).is_dir() and Path(name).samefile(source) for name in inputs or ()):
+            display.tell(f"{held}, and no image is missing; its other files have no copy")
+        else:
+            display.tell(f"{held}, and none is missing")
