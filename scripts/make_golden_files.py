@@ -1,0 +1,217 @@
+"""Make the files of tests/golden/ that are missing, or those named.
+
+A golden file stands for the files that users hold, so it is replaced only with --force. Models are
+made once and then kept.
+"""
+
+import argparse
+import hashlib
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+import imgcomp
+from imgcomp.codec.builtin import builtin_model
+from imgcomp.coders.mixture.encoder import EFFORTS
+from imgcomp.coders.mixture.flow import stripes_of
+from imgcomp.coders.mixture.layer import (
+    Layer,
+    LayerHeader,
+    setting_for,
+    switch_shape,
+    write_layers,
+)
+from imgcomp.coders.mixture.stripe import Choices, StripeCoder
+from imgcomp.formats.container import Section, write_container
+from imgcomp.formats.fields import BitWriter, join_parts, varint
+from imgcomp.formats.layout import Layout, write_layout
+from imgcomp.formats.model import Model
+from imgcomp.stages.picture import new_picture
+from imgcomp.training.mixture.fixed_point import to_floats
+from imgcomp.training.mixture.student import Student, with_classes
+
+ROOT = Path(__file__).parents[1]
+GOLDEN = ROOT / "tests" / "golden"
+MANIFEST = GOLDEN / "manifest.json"
+LOSSY_MODE = 1
+
+Made = tuple[bytes, str | None]  # a file, and the name of the model that it needs
+
+
+def crop(name: str, height: int, width: int) -> np.ndarray:
+    """From a busy part of a photograph, which repeats if it is too small."""
+    pixels = np.asarray(Image.open(ROOT / "sample_images" / f"{name}.png"))
+    rows, columns = np.arange(100, 100 + height), np.arange(170, 170 + width)
+    return pixels.take(rows, axis=0, mode="wrap").take(columns, axis=1, mode="wrap")
+
+
+def deep(pixels: np.ndarray, gain: int, offset: int = 0) -> np.ndarray:
+    noise = np.random.default_rng(0).integers(gain, size=pixels.shape)
+    return (pixels.astype(int) * gain + noise + offset).astype(
+        np.int16 if offset < 0 else np.uint16
+    )
+
+
+def with_hot_pixels(pixels: np.ndarray) -> np.ndarray:
+    pixels[3, 5] = pixels[20, 11] = np.iinfo(pixels.dtype).max
+    return pixels
+
+
+def on_flat_ground(pixels: np.ndarray) -> np.ndarray:
+    return np.pad(pixels.repeat(2, axis=0).repeat(3, axis=1), ((6, 3), (37, 20)))
+
+
+def block_model(method: str, **options: Any) -> Model:
+    return imgcomp.train(crop("astronaut", 256, 256), method=method, **options)
+
+
+def small_mixture(classes: int, positions: int, *, grey: bool) -> Model:
+    parts = with_classes(to_floats(builtin_model().arrays), np.arange(classes) * 7, positions)
+    for role in ("lead", "follower"):
+        parts[f"{role}_restorer"] = {k: v[:2] for k, v in parts[f"{role}_restorer"].items()}
+    return Student({k: v for k, v in parts.items() if not (grey and "follower" in k)}).model()
+
+
+MODELS: dict[str, Callable[[], Model]] = {
+    "basis": partial(block_model, "pca"),
+    "basis_5": partial(block_model, "gha", block_size=5, components=11),
+    "network": partial(block_model, "autoencoder", block_size=4, components=10),
+    "codebook": partial(block_model, "kmeans", block_size=4, codebook_size=12),
+    "mixture": partial(small_mixture, 5, 2, grey=False),
+    "mixture_grey": partial(small_mixture, 2, 3, grey=True),
+}
+
+
+def frozen_model(name: str) -> Model:
+    if not (path := GOLDEN / f"{name}.imgm").exists():
+        MODELS[name]().save(path)
+    return imgcomp.load_model(path)
+
+
+def encoded(pixels: np.ndarray, model: str | None = None, **options: Any) -> Made:
+    return imgcomp.encode(pixels, frozen_model(model) if model else None, **options), model
+
+
+def layered(pixels: np.ndarray, layers: list[Layer]) -> Made:
+    """Layers and switches that the format allows, whether or not the encoder would choose them."""
+    model, picture, header = frozen_model("mixture"), new_picture(pixels), BitWriter()
+    random, stripes = np.random.default_rng(0), StripeCoder(model)
+    headers, parts = [], []
+    for index, layer in enumerate(layers):
+        setting = setting_for(layer, layers[:index], picture.colour.offsets(pixels.dtype))
+        shape = switch_shape(layer, *pixels.shape[:2])
+        headers.append(LayerHeader(setting, np.indices(shape).sum(axis=0) % 3 != 1))
+        shrunk = pixels[:: 1 << layer.scale_bits, :: 1 << layer.scale_bits]
+        for rows in stripes_of(len(shrunk)):
+            planes = picture.colour.to_planes(shrunk[rows], 8)[list(layer.planes)]
+            planes //= 8 if setting.is_correction else 1
+            areas = random.integers(-15, 16, shrunk[rows][::16, ::16, 0].shape)
+            parts.append(stripes.encode(planes, setting, Choices(EFFORTS[2], areas))[0])
+    header.put(LOSSY_MODE, 2)
+    picture.colour.write(header, pixels.dtype)
+    write_layers(header, headers, 3)
+    layout = write_layout(Layout(pixels.shape, pixels.dtype), model.id)
+    page = varint(3) + header.to_bytes() + join_parts(parts)
+    return write_container({Section.PIXELS: layout + page}), "mixture"
+
+
+def stored(name: str) -> Made:
+    samples = crop(name, 9, 14)
+    return write_container({Section.STORED: b"P6 14 9 255\n" + samples.tobytes()}), None
+
+
+def recipes() -> dict[str, Callable[[], Made]]:
+    colour, grey = crop("astronaut", 27, 43), crop("camera", 35, 29)
+    large, tall = crop("coffee", 67, 75), crop("astronaut", 1035, 11)
+    smooth = np.asarray(Image.fromarray(crop("chelsea", 14, 15)).resize((105, 99)))
+    with_alpha = np.dstack([colour, crop("camera", 27, 43)])
+    bands = deep(np.dstack([colour, crop("coffee", 27, 43)])[:17, :19, :5], 12)
+    pages = deep(np.stack([grey, crop("grass", 35, 29), grey // 9])[:, :18, :18, None], 9, -1000)
+    noise = np.random.default_rng(0).integers(-32768, 32768, (5, 7, 2), np.int16)
+    graphic = np.tile(with_alpha[:8, :8] // 64 * 85, (6, 7, 1))
+    return {
+        "basis_colour": partial(encoded, large, "basis"),
+        "basis_fixed_rate": partial(encoded, colour, "basis", fixed_rate=True),
+        "basis_odd_block": partial(encoded, grey, "basis_5"),
+        "basis_uint16": partial(encoded, deep(colour, 256), "basis", quality=100),
+        "basis_stripes": partial(encoded, crop("camera", 67, 8200), "basis", quality=0),
+        "network_colour": partial(encoded, colour, "network"),
+        "network_fixed_rate": partial(encoded, grey, "network", fixed_rate=True),
+        "network_int16": partial(encoded, deep(grey, 40, -9000), "network", quality=60),
+        "codebook_colour": partial(encoded, colour, "codebook"),
+        "codebook_fixed_rate": partial(encoded, colour, "codebook", fixed_rate=True),
+        "codebook_uint16": partial(encoded, deep(grey, 4), "codebook", quality=50),
+        "embedded_model": partial(encoded, grey, method="som", block_size=6, codebook_size=4),
+        "mixture_colour": partial(encoded, large, "mixture"),
+        "mixture_grey": partial(encoded, grey, "mixture", quality=100, effort=1),
+        "mixture_alpha": partial(encoded, with_alpha, "mixture"),
+        "mixture_bands": partial(encoded, bands, "mixture", quality=100),
+        "mixture_pages": partial(encoded, pages, "mixture", quality=50),
+        "mixture_hot_pixels": partial(
+            encoded, with_hot_pixels(deep(grey, 3, -300)), "mixture", quality=70
+        ),
+        "mixture_halved": partial(encoded, smooth, "mixture", quality=30),
+        "mixture_perceptual": partial(encoded, large, "mixture", tune="perceptual"),
+        "mixture_grey_model": partial(encoded, colour, "mixture_grey"),
+        "mixture_stripes": partial(encoded, tall, "mixture", quality=30),
+        "mixture_corrections": partial(
+            layered,
+            crop("coffee", 21, 139),
+            [
+                Layer(2100, (0, 1, 2), 0, -9, 3, True),
+                Layer(1800, (0, 1, 2), 2),
+                Layer(1500, (2,), 3),
+            ],
+        ),
+        "mixture_split_planes": partial(
+            layered, tall[:, :7], [Layer(2300, (0,), tilt=1), Layer(2000, (1, 2), 1, 5)]
+        ),
+        "builtin": partial(encoded, crop("astronaut", 43, 51)),
+        "bounded_colour": partial(encoded, colour[:20, :24], lossless=True),
+        "bounded_error": partial(encoded, with_alpha[:16, :20], max_error=3),
+        "bounded_int16": partial(encoded, with_hot_pixels(deep(grey, 3, -300))),
+        "bounded_long": partial(encoded, crop("camera", 130, 130), lossless=True),
+        "bounded_runs": partial(encoded, on_flat_ground(deep(grey[:14, :14], 2))),
+        "bounded_ranked": partial(encoded, (grey // 8).astype(np.uint16) ** 2 * 60, max_error=1),
+        "bounded_tiles": partial(encoded, deep(np.tile(colour[:2, :3], 6), 2)),
+        "bounded_wide": partial(encoded, deep(crop("camera", 1, 2060), 2), max_error=2),
+        "bounded_raw": partial(encoded, noise),
+        "bounded_webp": partial(encoded, graphic[:, :, :3], lossless=True),
+        "bounded_webp_grey": partial(encoded, graphic[:, :, 0], lossless=True),
+        "bounded_webp_four": partial(encoded, graphic, lossless=True, alpha=False),
+        "stored": partial(stored, "chelsea"),
+    }
+
+
+def freeze(name: str, data: bytes, model: str | None) -> dict[str, Any]:
+    pixels = imgcomp.decode(data, frozen_model(model) if model else None)
+    (GOLDEN / f"{name}.imgc").write_bytes(data)
+    samples = pixels.astype(pixels.dtype.newbyteorder("<")).tobytes()
+    described = f"{pixels.dtype} {'x'.join(map(str, pixels.shape))}"
+    return {"model": model, "pixels": f"{described} {hashlib.sha256(samples).hexdigest()}"}
+
+
+def main() -> None:
+    parser, known = argparse.ArgumentParser(description=__doc__), recipes()
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--force", action="store_true", help="replace the named files")
+    arguments = parser.parse_args()
+    frozen = {path.stem for path in GOLDEN.glob("*.imgc")}
+    if unknown := set(arguments.names) - known.keys():
+        parser.error(f"there is no recipe for {min(unknown)}")
+    if (kept := frozen.intersection(arguments.names)) and not arguments.force:
+        parser.error(f"{min(kept)} is frozen; --force replaces it")
+    manifest = json.loads(MANIFEST.read_text())
+    for name in arguments.names or sorted(known.keys() - frozen):
+        manifest[name] = freeze(name, *known[name]())
+        MANIFEST.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
+        print(f"made {name}")
+
+
+if __name__ == "__main__":
+    main()

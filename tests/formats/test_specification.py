@@ -1,0 +1,125 @@
+"""The promise about stored data: frozen files keep their pixels, and the documents suffice."""
+
+import json
+import os
+import subprocess
+import sys
+
+import golden
+import numpy as np
+import pytest
+from reference import container
+
+import imgcomp
+from imgcomp.codec import builtin
+
+# What the plain decoder must meet in each file.
+COVERS = {
+    "basis_colour": {"basis", "uint8", "3 channels", "own matrix", "entropy coded"},
+    "basis_fixed_rate": {"basis", "fixed rate"},
+    "basis_odd_block": {"basis", "block size 5", "1 channels"},
+    "basis_stripes": {"basis", "2 stripes"},
+    "basis_uint16": {"basis", "uint16"},
+    "bounded_colour": {"predicted", "bound 0", "related", "uint8"},
+    "bounded_error": {"predicted", "bound 3", "bound 0", "2 groups"},
+    "bounded_int16": {"predicted", "int16", "escape"},
+    "bounded_long": {"not thorough"},
+    "bounded_ranked": {"ranked", "skips", "bound 1"},
+    "bounded_raw": {"raw", "int16"},
+    "bounded_runs": {"run", "west", "second"},
+    "bounded_tiles": {"18 channels", "2 tiles"},
+    "bounded_webp": {"WebP", "3 channels"},
+    "bounded_webp_four": {"WebP", "4 channels", "1 groups"},
+    "bounded_webp_grey": {"WebP", "1 channels"},
+    "bounded_wide": {"1 channels", "2 tiles", "bound 2"},
+    "builtin": {"mixture", "3 channels", "restored"},
+    "codebook_colour": {"codebook", "3 channels", "entropy coded"},
+    "codebook_fixed_rate": {"codebook", "fixed rate"},
+    "codebook_uint16": {"codebook", "uint16"},
+    "embedded_model": {"embedded model", "block size 6"},
+    "mixture_alpha": {"mixture", "4 channels", "bound 0"},
+    "mixture_bands": {"mixture", "uint16", "5 groups"},
+    "mixture_colour": {"own matrix", "follower with follower_arrays", "restored"},
+    "mixture_corrections": {"correction", "scale 2", "scale 3", "mixed switches", "area steps"},
+    "mixture_grey": {"mixture", "1 channels"},
+    "mixture_grey_model": {"follower with lead_arrays", "mixed switches", "restored"},
+    "mixture_halved": {"scale 1", "restored"},
+    "mixture_hot_pixels": {"mixture", "int16", "patched"},
+    "mixture_pages": {"mixture", "int16", "3 pages"},
+    "mixture_perceptual": {"area steps", "tilt", "follower_offset"},
+    "mixture_split_planes": {"2 stripes", "scale 0", "scale 1", "mixed switches"},
+    "mixture_stripes": {"mixture", "2 stripes", "restored"},
+    "network_colour": {"network", "3 channels", "entropy coded"},
+    "network_fixed_rate": {"network", "fixed rate"},
+    "network_int16": {"network", "int16"},
+    "stored": {"stored"},
+}
+DECODE_ALL = """
+import json, golden
+print(json.dumps({name: golden.described(golden.decoded(name)) for name in golden.MANIFEST}))
+"""
+
+
+@pytest.fixture(scope="module")
+def models():
+    paths = [*golden.FOLDER.glob("*.imgm"), *builtin.FOLDER.glob("*.imgm")]
+    return [container.read_model(path.read_bytes()) for path in paths]
+
+
+def test_every_golden_file_is_listed():
+    assert (
+        {path.stem for path in golden.FOLDER.glob("*.imgc")} == set(golden.MANIFEST) == set(COVERS)
+    )
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", COVERS)
+def test_the_package_decodes_a_golden_file(name, threads):
+    assert golden.described(golden.decoded(name, threads)) == golden.MANIFEST[name]["pixels"]
+
+
+@pytest.mark.parametrize("name", COVERS)
+def test_the_documents_suffice_to_decode_a_golden_file(name, models):
+    decoded = container.decode(golden.contents(name), models, met := set())
+    if name == "stored":
+        decoded = np.frombuffer(decoded.removeprefix(b"P6 14 9 255\n"), np.uint8).reshape(9, 14, 3)
+    assert golden.described(decoded) == golden.MANIFEST[name]["pixels"]
+    assert met >= COVERS[name]
+
+
+def test_a_processor_without_extensions_decodes_the_same_pixels(cache):
+    settings = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(cache.mkdir("generic-kernels")),
+    }
+    output = subprocess.check_output(
+        [sys.executable, "-c", DECODE_ALL], cwd=golden.FOLDER.parent, env=os.environ | settings
+    )
+    assert json.loads(output) == {name: entry["pixels"] for name, entry in golden.MANIFEST.items()}
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int16])
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (None, {"quality": 100}),
+        (None, {"quality": 10, "tune": "perceptual"}),
+        (None, {"lossless": True}),
+        (None, {"max_error": 5}),
+        ("basis_5", {"quality": 100}),
+        ("network", {"quality": 40}),
+        ("network", {"fixed_rate": True}),
+        ("codebook", {"quality": 80}),
+    ],
+)
+def test_the_decoders_agree_on_a_fresh_harsh_image(model, options, dtype, models, sample, random):
+    limits = np.iinfo(dtype)
+    pixels = (
+        sample("coffee")[200:219, 300:321].astype(int) * 257 ** (limits.bits // 16) + limits.min
+    )
+    pixels[:9, 10:] = random.choice([limits.min, limits.max], (9, 11, 3))
+    model = imgcomp.load_model(golden.FOLDER / f"{model}.imgm") if model else None
+    data = imgcomp.encode(pixels.astype(dtype), model, **options)
+    plain = container.decode(data, models, set())
+    assert golden.described(plain) == golden.described(imgcomp.decode(data, model))

@@ -1,0 +1,129 @@
+"""format.md: the container, the colour map and the model file."""
+
+import hashlib
+import json
+import math
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from . import block, bounded, mixture
+from .notation import Reader, rounded
+
+DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
+PIXELS, MODEL, STORED = 1, 2, 3
+
+
+class Model(NamedTuple):
+    id: bytes
+    kind: str
+    arrays: dict
+
+
+def opened(data, magic):
+    assert zlib.crc32(data[:-4]) == int.from_bytes(data[-4:], "little")
+    reader = Reader(data[:-4])
+    assert reader.take(len(magic) + 1) == magic + b"\x01"
+    return reader
+
+
+def read_model(data):
+    _notes, compressed = opened(data, b"\x8dIMGM").parts(2)
+    contents = zlib.decompress(compressed)
+    text, values = Reader(contents).parts(2)
+    listing, reader, arrays = json.loads(text), Reader(values), {}
+    for name, type_name, shape in listing["arrays"]:
+        dtype = np.dtype(type_name).newbyteorder("<")
+        by_byte = np.frombuffer(reader.take(dtype.itemsize * math.prod(shape)), np.uint8)
+        elements = np.frombuffer(by_byte.reshape(dtype.itemsize, -1).T.tobytes(), dtype)
+        arrays[name] = elements.astype(np.int64).reshape(shape) if shape else int(elements[0])
+    return Model(hashlib.sha256(contents).digest()[:4], listing["kind"], arrays)
+
+
+def read_sections(data):
+    reader, sections = opened(data, b"\x8dI"), {}
+    while True:
+        tag, last = reader.u(7), reader.u(1)
+        sections[tag] = reader.rest() if last else reader.take(reader.varint())
+        if last:
+            return sections
+
+
+def decode(data, models, met):
+    """The pixels, or the bytes of a stored file. `models` are the models at hand."""
+    sections = read_sections(data)
+    if STORED in sections:
+        met.add("stored")
+        return sections[STORED]
+    if MODEL in sections:
+        met.add("embedded model")
+        models = [read_model(sections[MODEL])]
+
+    reader = Reader(sections[PIXELS])
+    dtype = np.dtype(["uint8", "uint16", "int16"][reader.u(2)])
+    axes, needs_model, square = reader.u(2), reader.u(1), reader.u(1)
+    assert reader.u(2) == 0
+    pages = reader.varint() if axes == 2 else 1
+    height = reader.varint()
+    width = height if square else reader.varint()
+    channels = reader.varint() if axes else 1
+    model = {model.id: model for model in models}[reader.take(4)] if needs_model else None
+    met |= {dtype.name, f"{pages} pages", f"{channels} channels"}
+
+    shape = (height, width, channels)
+    pixels = np.stack([read_page(part, shape, dtype, model, met) for part in reader.parts(pages)])
+    return [pixels[0, :, :, 0], pixels[0], pixels][axes].astype(dtype)
+
+
+def read_page(data, shape, dtype, model, met):
+    height, width, channels = shape
+    reader, counts = Reader(data), []
+    while left := channels - sum(counts):
+        counts.append(reader.varint() if left > 1 else 1)
+    met.add(f"{len(counts)} groups")
+    return np.dstack(
+        [
+            read_group(part, (height, width, count), dtype, model, met)
+            for count, part in zip(counts, reader.parts(len(counts)), strict=True)
+        ]
+    )
+
+
+def read_group(data, shape, dtype, model, met):
+    reader = Reader(data)
+    mode = ["bounded", "lossy", "patched"][reader.u(2)]
+    met.add(mode)
+    if mode == "bounded":
+        bound = reader.u(reader.u(5))
+        return bounded.decode(reader.rest(), shape, dtype, bound, met)
+    if mode == "lossy":
+        return read_lossy(reader, shape, dtype, model, met)
+    listing, group = reader.parts(2)
+    samples = read_group(group, shape, dtype, model, met)
+    patches, position = Reader(listing), -1
+    for _ in range(patches.varint()):
+        position += patches.varint() + 1
+        samples.flat[position] = patches.varint() + np.iinfo(dtype).min
+    return samples
+
+
+def read_lossy(reader, shape, dtype, model, met):
+    channels, limits = shape[2], np.iinfo(dtype)
+    shift = 4 if dtype == np.uint8 else reader.s(4)
+    mean = np.zeros(channels, np.int64)
+    if reader.u(1):
+        met.add("means")
+        mean[:] = [(reader.s if limits.min else reader.u)(limits.bits) for _ in range(channels)]
+    matrix = np.array(DEFAULT_MATRICES[channels])
+    if channels == 3 and reader.u(1):
+        met.add("own matrix")
+        matrix = np.array([reader.s(8) for _ in range(9)]).reshape(3, 3)
+
+    met.add(model.kind)
+    if model.kind == "mixture":
+        offsets = matrix @ (mean - 128) >> 3 if dtype == np.uint8 else [0] * channels
+        planes = mixture.decode(reader, shape, offsets, model.arrays, met)
+    else:
+        planes = block.decode(reader, shape, model.kind, model.arrays, met)
+    return np.clip(mean + rounded(np.dstack(planes) @ matrix, 7 + shift), limits.min, limits.max)
