@@ -95,7 +95,11 @@ class ImageEncoder:
             for _ in measured(report, self._pages(), self._image.channels, peak, decoded):
                 pass
         elif recipe.strip and self._has_metadata():
-            raise OutputError(f"--strip cannot apply, since it must be kept as it is: {reason}")
+            way_out = "; --lossless strips it, at a larger size"
+            raise OutputError(
+                f"--strip cannot apply, since it must be kept as it is: {reason}"
+                + (way_out if str(reason).startswith(_SMALL_SAVING) else "")
+            )
         if reason is not None and _misses_size(report, recipe.options):
             raise TargetError(
                 f"it must stay exact ({reason}), and takes {report.bpp:.3g} bpp, "

@@ -52,10 +52,12 @@ def read(file: BinaryIO) -> SourceImage:
 
     def decode() -> Iterator[np.ndarray]:
         for index in range(page_count if is_readable else 0):
-            page = _page(tiff, index)
-            if page.compression == COMPRESSION.JPEG and not obstacle:
-                _check_jpeg_segments(page, file)
-            yield from _planes(page)
+            yield from _planes(_page(tiff, index))
+
+    def examine(description: Description) -> str | None:
+        pages = (_page(tiff, index) for index in range(0 if obstacle else page_count))
+        complaints = {complaint for page in pages for complaint in _jpeg_complaints(page, file)}
+        return min(complaints, default=None) or _maker_note(description)
 
     shape = page_shape(first.imagelength, first.imagewidth, first.samplesperpixel)
     if (planes := page_count * first.imagedepth) > 1:
@@ -77,7 +79,7 @@ def read(file: BinaryIO) -> SourceImage:
             colour=is_colour and first.samplesperpixel >= 3,
             alpha=any(alphas[-1:]) and first.samplesperpixel > 1,
         ),
-        examine=_maker_note,
+        examine=examine,
     )
 
 
@@ -98,13 +100,16 @@ def _page(tiff: tifffile.TiffFile, index: int) -> TiffPage:
     return tiff.pages[index].aspage()
 
 
-def _check_jpeg_segments(page: TiffPage, file: BinaryIO) -> None:
+def _jpeg_complaints(page: TiffPage, file: BinaryIO) -> Iterator[str]:
+    if page.compression != COMPRESSION.JPEG:
+        return
     tables = (page.jpegtables or b"")[:-2]  # a stream of its own, here without its end marker
     max_pixels = max(4 * math.prod(page.chunks), 1 << 20)  # writers may pad a segment
     for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
         file.seek(offset)
         segment = file.read(count)
-        check_stream(tables + segment[2:] if tables else segment, max_pixels)
+        if complaint := check_stream(tables + segment[2:] if tables else segment, max_pixels):
+            yield complaint
 
 
 def _planes(page: TiffPage) -> np.ndarray:

@@ -14,6 +14,7 @@ from PIL import Image
 
 from imgcomp.codec.builtin import builtin_model
 from imgcomp.formats.container import Section, write_container
+from imgcomp.images import open_image
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i4", "u4", "i8", "c8"])
@@ -39,7 +40,15 @@ def test_jpeg_data_that_ends_early_is_an_error(run, name):
 
 def test_jpeg_tables_shared_by_tiff_strips_are_no_damage(run, photo):
     photo("a.tif", compression="jpeg", strip_size=8000)
+    assert open_image(Path("a.tif").read_bytes()).unkeepable is None
     run("encode a.tif")
+
+
+def test_irregular_jpeg_data_in_a_tiff_is_stored(run):
+    data = tiff_file(noise(64, 64, 3), compression="jpeg")
+    middle = len(data) // 2
+    Path("a.tif").write_bytes(data[:middle] + b"\x28\xa2\x8a" * 300 + data[middle + 900 :])
+    assert "irregular" in run("encode a.tif --json").reports["a.tif"]["reason"]
 
 
 def test_a_stored_jpeg_is_described_without_decoding_it(run):
