@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import faiss
+import imageio.v3 as imageio
 import numpy as np
 import torch
 from minisom import MiniSom
-from PIL import Image
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import pairwise_distances_chunked
@@ -34,7 +34,7 @@ def timed(call: Callable[[], Any], repeats: int = 3) -> tuple[Any, float]:
 
 
 def read_grey(folder: Path) -> list[np.ndarray]:
-    return [np.asarray(Image.open(path).convert("L")) for path in sorted(folder.glob("*.png"))]
+    return [imageio.imread(path, mode="L") for path in sorted(folder.glob("*.png"))]
 
 
 def cut(images: list[np.ndarray]) -> np.ndarray:

@@ -8,8 +8,7 @@ imgcomp/codec/builtin.py. Keep the models of earlier releases there: files name 
 import argparse
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
+import imageio.v3 as imageio
 from rich.progress import Progress
 
 from imgcomp.threads import thread_count
@@ -29,7 +28,7 @@ def main() -> None:
     with Progress() as bar:
         task = bar.add_task("training", total=1)
         model = train_from_scratch(
-            (np.asarray(Image.open(path).convert("RGB")) for path in paths),
+            (imageio.imread(path, mode="RGB") for path in paths),
             classes=arguments.classes,
             rounds=arguments.rounds,
             blocks_per_round=arguments.blocks_per_round,

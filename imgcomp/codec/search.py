@@ -60,7 +60,10 @@ def estimate(
         if setting not in limits:
             return start, slope
         trials.append(attempt(setting))
-    return trials[-1].setting + _jump(trials, slope, tolerance), _measured_slope(trials, slope)
+    measured = _measured_slope(trials, slope)
+    if not 0.2 < measured / slope < 3:  # a blank or otherwise untypical sample
+        return start, slope
+    return trials[-1].setting + _jump(trials, slope, tolerance), measured
 
 
 def _jump(trials: list[Trial], usual_slope: float, tolerance: float) -> int:

@@ -16,6 +16,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 import platformdirs
+from numba.core.caching import FunctionCache
 
 _SETTINGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parents[2]
@@ -26,6 +27,12 @@ as_int = cast(Callable[[Any], int], np.int64)
 _cache_setting_lock = threading.Lock()
 
 
+class _ForgivingCache(FunctionCache):
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk under the cache must not fail the user's work
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(**_SETTINGS)(function)
@@ -34,7 +41,7 @@ def kernel(function: Callable[..., Any]) -> Any:
         base = users_folder or platformdirs.user_cache_dir("imgcomp")
         numba.config.CACHE_DIR = str(Path(base, _source_digest(function.__module__)))
         with suppress(RuntimeError):  # no writable folder: compile in every process
-            compiled.enable_caching()
+            compiled._cache = _ForgivingCache(function)
         numba.config.CACHE_DIR = users_folder
     return compiled
 

@@ -45,3 +45,12 @@ def test_a_kernels_cache_key_covers_the_modules_that_it_imports(monkeypatch):
     edited = "imgcomp.kernels.vectors"
     monkeypatch.setattr(jit, "_source", lambda name: read(name) + b"#" * (name == edited))
     assert _source_digest.__wrapped__("imgcomp.stages.blocks") != before
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", refuse)
+    assert kernel(lambda value: value + 1)(2) == 3

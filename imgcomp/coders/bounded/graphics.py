@@ -14,6 +14,7 @@ from imgcomp.formats.fields import Buffer
 
 _HEADERS = struct.Struct("<4sI8sIBI")  # RIFF's, the VP8L chunk's and the bitstream's
 _SIGNATURE = 0x2F
+_METHOD = 5  # the first that tries several transforms, which gains 3% on palette graphics
 _EFFORT = 100
 _SAMPLED_ROWS = 32
 _FEWEST_PIXELS = 1024
@@ -37,7 +38,8 @@ def is_worth_trying(samples: np.ndarray, predicted_bytes: int) -> bool:
 
 def encode_webp(samples: np.ndarray) -> bytes:
     colour = samples.repeat(3, axis=2) if samples.shape[2] == 1 else np.ascontiguousarray(samples)
-    return bytes(imagecodecs.webp_encode(colour, _EFFORT, lossless=True)[_HEADERS.size :])
+    data = imagecodecs.webp_encode(colour, _EFFORT, lossless=True, method=_METHOD)
+    return bytes(data[_HEADERS.size :])
 
 
 def decode_webp(body: Buffer, out: np.ndarray) -> None:

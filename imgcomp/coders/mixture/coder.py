@@ -9,7 +9,7 @@ from imgcomp.coders.mixture.canvas import Stripe
 from imgcomp.coders.mixture.encoder import PictureEncoder
 from imgcomp.coders.mixture.flow import Flow, stripes_of
 from imgcomp.coders.mixture.layer import Setting, read_layers
-from imgcomp.coders.mixture.overlay import Overlay, blank_stripe, samples_of
+from imgcomp.coders.mixture.overlay import Overlay, blank_stripe
 from imgcomp.coders.mixture.restoration import read_restorer
 from imgcomp.coders.mixture.stripe import StripeCoder
 from imgcomp.coders.mixture.weights import SIDE
@@ -53,15 +53,10 @@ class MixtureCoder:
         ]
         first = layers[0].setting.layer
         has_main = first.scale_bits == 0 and len(first.planes) == channels
-        overlays = [
-            Overlay(
-                layer.setting.layer,
-                flow.run(layer, decode, lambda _, stripe: samples_of(stripe)),
-                flow.size,
-                self.taps,
-            )
-            for layer, decode in zip(layers[has_main:], decoders[has_main:], strict=True)
-        ]
+        overlays = []
+        for layer, decode in zip(layers[has_main:], decoders[has_main:], strict=True):
+            overlays.append(Overlay(layer.setting.layer, flow.size, self.taps))
+            flow.run(layer, decode, overlays[-1].keep)
         rows = stripes_of(height)
 
         def paint(index: int, main: Stripe | None = None) -> None:

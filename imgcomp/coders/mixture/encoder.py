@@ -18,7 +18,7 @@ from imgcomp.coders.mixture.layer import (
     write_layers,
 )
 from imgcomp.coders.mixture.masking import area_offsets
-from imgcomp.coders.mixture.overlay import Overlay, blank_stripe, samples_of
+from imgcomp.coders.mixture.overlay import Overlay, blank_stripe
 from imgcomp.coders.mixture.search import Effort
 from imgcomp.coders.mixture.stripe import Choices
 from imgcomp.coders.mixture.weights import SIDE
@@ -134,8 +134,10 @@ class PictureEncoder:
 
     def _code_halved(self, header: LayerHeader) -> tuple[list[bytes], list[Remainder]]:
         halves = self._each_stripe(lambda index: self._halved(self._planes(index)[:, :, :-SLACK]))
-        parts, pieces = self._code(header, _source_of(self._joined(halves, 1)), _kept)
-        overlay = Overlay(header.setting.layer, pieces, self._flow.size, self._coder.taps)
+        source = _source_of(self._joined(halves, 1))
+        del halves
+        overlay = Overlay(header.setting.layer, self._flow.size, self._coder.taps)
+        parts = self._code(header, source, overlay.keep)[0]
 
         def remainder(index: int) -> Remainder:
             decoded = blank_stripe(self._channels, self._rows[index], self._width)
@@ -149,8 +151,9 @@ class PictureEncoder:
         main = alone.layers[0].setting.layer
         layer = Layer(_shifted(code, -_CORRECTION_OCTAVES - scale_bits), main.planes, scale_bits)
         header = LayerHeader(setting_for(layer, [main], self._offsets), None)
-        parts, pieces = self._code(header, _source_of(wanted), _kept)
-        removed = _energy(wanted) - _energy(wanted - self._joined(pieces, scale_bits))
+        found = Overlay(layer, self._flow.size, self._coder.taps)
+        parts = self._code(header, _source_of(wanted), found.keep)[0]
+        removed = _energy(wanted) - _energy(wanted - found.planes)
         error = alone.squared_error - removed * 4**scale_bits
         return Plan([*alone.layers, header], alone.parts + parts, error)
 
@@ -234,10 +237,6 @@ def _source_of(samples: np.ndarray) -> Source:
         return np.pad(own, ((0, 0), (0, -height % SIDE), (0, -width % SIDE + SLACK)), "edge")
 
     return planes
-
-
-def _kept(index: int, stripe: Stripe) -> np.ndarray:
-    return samples_of(stripe)
 
 
 def _energy(samples: np.ndarray) -> float:

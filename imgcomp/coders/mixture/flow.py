@@ -13,7 +13,7 @@ from imgcomp.threads import map_threads, spans
 
 Result = TypeVar("Result")
 STRIPE_ROWS = 512  # shorter stripes cost bytes and show seams
-_PIXELS_AT_ONCE = 24 << 20
+_PIXELS_AT_ONCE = 12 << 20
 
 
 def stripes_of(height: int) -> list[slice]:

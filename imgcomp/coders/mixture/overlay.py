@@ -1,16 +1,13 @@
-"""A whole decoded layer, ready to be added to full-size stripes."""
+"""A whole decoded layer at its own scale, to be added to full-size stripes."""
 
 import numpy as np
 
 from imgcomp.coders.mixture.canvas import Stripe
+from imgcomp.coders.mixture.flow import STRIPE_ROWS
 from imgcomp.coders.mixture.layer import Layer
 from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.stages.colour import SLACK, new_planes
-from imgcomp.stages.scaling import add_doubled
-
-
-def samples_of(stripe: Stripe) -> np.ndarray:
-    return stripe.planes[:, : stripe.height, : stripe.width]
+from imgcomp.stages.scaling import TAPS, add_doubled
 
 
 def blank_stripe(channels: int, rows: slice, width: int) -> np.ndarray:
@@ -18,32 +15,31 @@ def blank_stripe(channels: int, rows: slice, width: int) -> np.ndarray:
 
 
 class Overlay:
-    """A small layer is held at half size: the last doubling happens stripe by stripe."""
+    def __init__(self, layer: Layer, size: tuple[int, int], taps: np.ndarray) -> None:
+        """`size` is the image's."""
+        self._layer, self._size, self._taps = layer, size, taps
+        self.planes = np.empty((len(layer.planes), *layer.size(*size)), np.int16)
 
-    def __init__(
-        self, layer: Layer, pieces: list[np.ndarray], size: tuple[int, int], taps: np.ndarray
-    ) -> None:
-        """`pieces` are the layer's stripes, and `size` is the image's."""
-        self._layer, self._taps, self._planes = layer, taps, list(np.hstack(pieces))
-        for scale_bits in range(layer.scale_bits, 0, -1):
-            height, width = layer._replace(scale_bits=scale_bits).size(*size)
-            self._planes = [plane[:height, :width] for plane in self._planes]
-            if scale_bits > 1:
-                self._planes = [self._doubled(plane) for plane in self._planes]
+    def keep(self, index: int, stripe: Stripe) -> None:
+        own = self.planes[:, index * STRIPE_ROWS :][:, : stripe.height]
+        own[...] = stripe.planes[:, : own.shape[1], : own.shape[2]]
 
     def add_to(self, planes: np.ndarray, rows: slice) -> None:
         """`planes` start at the first of the image's `rows`."""
-        count = rows.stop - rows.start + -rows.stop % SIDE
-        for number, own in zip(self._layer.planes, self._planes, strict=True):
+        for number, own in zip(self._layer.planes, self.planes, strict=True):
             if self._layer.scale_bits:
-                add_doubled(own, self._taps, rows.start, planes[number, :count])
+                padded = rows.stop - rows.start + -rows.stop % SIDE
+                self._add_band(own, 0, rows.start, planes[number, :padded])
             else:
-                covered = planes[number, :count, : own.shape[1]]
-                total = np.add(covered, own[rows.start :][:count], dtype=np.int32)
-                covered[...] = total.clip(-32768, 32767)
+                covered = planes[number, : rows.stop - rows.start, : own.shape[1]]
+                covered[...] = np.add(covered, own[rows], dtype=np.int32).clip(-32768, 32767)
 
-    def _doubled(self, plane: np.ndarray) -> np.ndarray:
-        height, width = plane.shape
-        doubled = np.zeros((2 * height, 2 * width + -2 * width % SLACK), np.int16)
-        add_doubled(plane, self._taps, 0, doubled)
-        return doubled
+    def _add_band(self, plane: np.ndarray, scale_bits: int, top: int, out: np.ndarray) -> None:
+        """Add the plane's rows from `top` on, at this scale. Only they are ever doubled."""
+        if scale_bits + 1 < self._layer.scale_bits:
+            height, width = self._layer._replace(scale_bits=scale_bits + 1).size(*self._size)
+            first, end = max(top // 2 - TAPS, 0), min((top + len(out)) // 2 + TAPS, height)
+            band = np.zeros((end - first, width + -width % SLACK), np.int16)
+            self._add_band(plane, scale_bits + 1, first, band)
+            plane, top = band[:, :width], top - 2 * first
+        add_doubled(plane, self._taps, top, out)

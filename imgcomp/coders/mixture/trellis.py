@@ -68,6 +68,13 @@ class TrellisWeights(NamedTuple):
     stop_bits: np.ndarray  # (STOP_TABLES, 2) float32: for going on, and for stopping
 
 
+class Option(NamedTuple):
+    """For each state, a level that it could code next."""
+
+    cost: Vector
+    level: Vector  # in the high half of a lane, with its impact in the low half
+
+
 def trellis_weights(weights: LevelWeights) -> TrellisWeights:
     bits = bits_of(weights.bounds) + EXTRA_BITS + (np.arange(TOKENS) > 0)
     costs = np.rint(bits * COST_SCALE).astype(np.int32).reshape(2, TABLES, TOKENS).swapaxes(1, 2)
@@ -119,7 +126,6 @@ def quantise(
 
     zeros, far = splat(np.int32(0), _LANES), splat(np.float32(_FAR), _LANES)
     lanes = lane_numbers(zeros)
-    is_first = (lanes & 1) - 1  # negative in the lanes of the first quantiser
     even_source, odd_source = load(extra.sources, 0, _LANES), load(extra.sources, 1, _LANES)
     costs = where_less(lanes, 1, price * extra.stop_bits[table, 0], far)
     best, best_ends = splat(np.float32(min(empty, to_beat)), _LANES), zeros
@@ -128,47 +134,17 @@ def quantise(
     tail = np.float64(energy)
     for index in range(end):
         tail -= np.float64(coefficients[index]) ** 2
-        size = min(abs(coefficients[index]), np.float32(MAX_MAGNITUDE))
-        first = np.int32(size * np.float32(0.5)) if size > 2 + _ZERO_REACH else 0
-        second = (
-            np.int32(size * np.float32(0.5) + np.float32(0.5)) if size > 1.5 + _ZERO_REACH else 0
-        )
-        lower = where_less(is_first, 0, first, zeros + second)
-        rows = where_less(
-            is_first, 0, TOKEN_OF[np.uint64(first)], zeros + (TOKENS + TOKEN_OF[np.uint64(second)])
-        )
-        lower_value = maximum(lower * 2 - (lanes & 1), 0)
-        upper_value = lower * 2 + 2 - (lanes & 1)
-        lower_error, upper_error = (
-            _error(lower_value, size, price),
-            _error(upper_value, size, price),
-        )
         tables = clamp((scales + weights.class_scales[kind, index]) >> TABLE_BITS, 0, TABLES - 1)
-        both = gather(extra.pair_costs, rows * TABLES + tables)
-        per_cost = price / COST_SCALE
-        below = multiply_add(convert(both & 0xFFFF, np.float32), per_cost, costs + lower_error)
-        above = multiply_add(convert(both >> 16, np.float32), per_cost, costs + upper_error)
-
-        parity = lower & 1
-        even = permute(where_less(parity, 1, below, above), even_source)
-        odd = permute(where_less(parity, 1, above, below), odd_source)
-        source = where_less(odd, even, odd_source, even_source)
-        # A level and its impact travel together, in the high and low halves of a lane.
-        lower_pack = (lower << 16) | where_less(
-            is_first, 0, impact_of(2 * first), zeros + impact_of(max(2 * second - 1, 0))
+        even, odd = _options(extra.pair_costs, abs(coefficients[index]), tables, price)
+        by_even = permute(costs + even.cost, even_source)
+        by_odd = permute(costs + odd.cost, odd_source)
+        source = where_less(by_odd, by_even, odd_source, even_source)
+        level = where_less(
+            by_odd, by_even, permute(odd.level, odd_source), permute(even.level, even_source)
         )
-        upper_pack = ((lower + 1) << 16) | where_less(
-            is_first, 0, impact_of(2 * first + 2), zeros + impact_of(2 * second + 1)
-        )
-        pack = where_less(
-            odd,
-            even,
-            permute(where_less(parity, 1, upper_pack, lower_pack), odd_source),
-            permute(where_less(parity, 1, lower_pack, upper_pack), even_source),
-        )
-        costs, impact = minimum(odd, even), pack & 0xFFFF
+        costs, impact = minimum(by_odd, by_even), level & 0xFFFF
         store(came_from, index, source)
-        store(chosen, index, pack >> 16)
+        store(chosen, index, level >> 16)
 
         stops, scales = _advance_states(weights, states, index, source, impact)
         scales += _advance_impacts(extra.couplings[kind, index + 1], impacts, index, source, impact)
@@ -189,8 +165,8 @@ def quantise(
     lane = trailing_zeros(~mask_less(splat(least, _LANES), best))
     length = as_int(total(permute(best_ends, splat(np.int32(lane), 1))))
     for index in range(length - 1, -1, -1):
-        level = chosen[index, lane]
-        levels[index] = -level if coefficients[index] < 0 else level
+        size = chosen[index, lane]
+        levels[index] = -size if coefficients[index] < 0 else size
         lane = came_from[index, lane]
     return least, length
 
@@ -203,11 +179,41 @@ def _pair(row: np.ndarray, pair: int) -> Vector:
 
 
 @inline
-def _error(values: Vector, size: float, price: float) -> Vector:
-    miss = convert(values, np.float32) - size
-    return where_less(
-        values, 1, miss * miss, multiply_add(miss, miss, miss * 0 + price * _GOING_ON_BITS)
-    )
+def _options(
+    pair_costs: np.ndarray, size: float, tables: Vector, price: float
+) -> tuple[Option, Option]:
+    """The even and the odd one of the two levels around a coefficient of this size."""
+    size = min(size, np.float32(MAX_MAGNITUDE))
+    first = as_int(size * 0.5) if size > 2 + _ZERO_REACH else 0
+    second = as_int(size * 0.5 + 0.5) if size > 1.5 + _ZERO_REACH else 0
+    rows = _by_quantiser(TOKEN_OF[np.uint64(first)], TOKENS + TOKEN_OF[np.uint64(second)])
+    rates = gather(pair_costs, rows * TABLES + tables)
+    lower = _option(first, second, rates & 0xFFFF, size, price)
+    upper = _option(first + 1, second + 1, rates >> 16, size, price)
+    parity = _by_quantiser(first, second) & 1
+    return _unless(parity, lower, upper), _unless(parity, upper, lower)
+
+
+@inline
+def _option(first: int, second: int, rates: Vector, size: float, price: float) -> Option:
+    """For these levels of the two quantisers."""
+    values = 2 * first, max(2 * second - 1, 0)
+    steps = convert(_by_quantiser(values[0], values[1]), np.float32)
+    bits = convert(rates, np.float32) * (1 / COST_SCALE) + minimum(steps, _GOING_ON_BITS)
+    level = _by_quantiser(first << 16 | impact_of(values[0]), second << 16 | impact_of(values[1]))
+    return Option(multiply_add(bits, price, (steps - size) * (steps - size)), level)
+
+
+@inline
+def _by_quantiser(first: int, second: int) -> Vector:
+    seconds = splat(np.int32(second), _LANES)
+    return where_less(lane_numbers(seconds) & 1, 1, first, seconds)
+
+
+@inline
+def _unless(flags: Vector, usual: Option, other: Option) -> Option:
+    cost = where_less(flags, 1, usual.cost, other.cost)
+    return Option(cost, where_less(flags, 1, usual.level, other.level))
 
 
 @inline
