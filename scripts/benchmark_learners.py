@@ -38,9 +38,11 @@ def read_grey(folder: Path) -> list[np.ndarray]:
 
 
 def cut(images: list[np.ndarray]) -> np.ndarray:
+    """uint8 blocks, moved eight samples at a time."""
     crops = (image[: len(image) // 8 * 8, : image.shape[1] // 8 * 8] for image in images)
-    tiles = (crop.reshape(len(crop) // 8, 8, -1, 8).swapaxes(1, 2) for crop in crops)
-    return np.concatenate([tile.reshape(-1, 64) for tile in tiles])
+    runs = (np.ascontiguousarray(crop).view(np.uint64) for crop in crops)
+    tiles = (run.reshape(len(run) // 8, 8, -1).swapaxes(1, 2).reshape(-1, 8) for run in runs)
+    return np.concatenate(list(tiles)).view(np.uint8)
 
 
 def without_means(blocks: np.ndarray) -> np.ndarray:
@@ -112,7 +114,7 @@ def compare_kmeans(x: np.ndarray) -> Iterator[str]:
 
 def compare_som(x: np.ndarray) -> Iterator[str]:
     def with_minisom() -> np.ndarray:
-        """One epoch from the same start, with σ shrinking from 4 to 1 as ours does."""
+        """One epoch from the same start and the same σ of 4, which shrinks to 1."""
         som = MiniSom(
             *LATTICE,
             64,

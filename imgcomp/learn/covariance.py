@@ -3,10 +3,22 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imgcomp.learn.points import check_finite, checked, normalise_into, rough_frame, row_spans
-from imgcomp.learn.products import padded, product
+from imgcomp.kernels.jit import kernel
+from imgcomp.kernels.vectors import load, store
+from imgcomp.learn.points import (
+    check_finite,
+    checked,
+    normalise_rows,
+    plain,
+    rough_frame,
+    row_spans,
+)
+from imgcomp.learn.products import LANES, multiply_rows, padded
 from imgcomp.options import check_whole
 from imgcomp.threads import map_threads, thread_count
+
+_TILE_ROWS = 96
+_GROUPS = 8
 
 
 def pca(
@@ -28,24 +40,38 @@ def covariance(x: np.ndarray, threads: int) -> np.ndarray:
     """Short float32 sums about a rough mean, gathered in float64."""
     origin, scale = rough_frame(x)
     dimensions = x.shape[1]
+    width = padded(dimensions)
 
-    def moments(group: list[slice]) -> tuple[np.ndarray, np.ndarray]:
-        first, second = np.zeros(dimensions), np.zeros((dimensions, dimensions))
-        buffer = np.zeros((group[0].stop - group[0].start, padded(dimensions)), np.float32)
+    def moments(group: list[slice]) -> np.ndarray:
+        """The sums of products, and in a last row those of the values."""
+        sums, tile = np.zeros((width + 1, width)), np.zeros((_TILE_ROWS, width), np.float32)
         for span in group:
-            rows = buffer[: span.stop - span.start]
-            normalise_into(rows, x[span], origin, scale)
-            first += product(np.ones((1, len(rows)), np.float32), rows)[0, :dimensions]
-            second += product(rows.T, rows)[:dimensions, :dimensions]
-        return first, second
+            part = np.zeros(sums.shape, np.float32)
+            _add_moments(plain(x[span]), origin, scale, tile, part)
+            sums += part
+        return sums
 
     pieces = row_spans(x)
-    groups = [pieces[start::16] for start in range(min(16, len(pieces)))]
+    groups = [pieces[start::_GROUPS] for start in range(min(_GROUPS, len(pieces)))]
     with np.errstate(invalid="ignore"):
-        sums = zip(*map_threads(moments, groups, threads), strict=True)
-        mean, second = (np.sum(parts, axis=0) / len(x) for parts in sums)
-    check_finite(second)
-    return (second - np.outer(mean, mean)) * scale**2
+        check_finite(means := np.sum(map_threads(moments, groups, threads), axis=0) / len(x))
+    lower, mean = np.tril(means[:dimensions, :dimensions]), means[-1, :dimensions]
+    return (lower + np.tril(lower, -1).T - np.outer(mean, mean)) * scale**2
+
+
+@kernel
+def _add_moments(
+    x: np.ndarray, origin: np.ndarray, scale: float, tile: np.ndarray, sums: np.ndarray
+) -> None:
+    for start in range(0, len(x), len(tile)):
+        rows = tile[: len(x) - start]
+        normalise_rows(x[start : start + len(tile)], origin, scale, rows)
+        multiply_rows(rows.T, rows, sums, True, True)
+        for column in range(0, tile.shape[1], LANES):
+            running = load(sums, (tile.shape[1], column), LANES)
+            for row in range(len(rows)):
+                running += load(rows, (row, column), LANES)
+            store(sums, (tile.shape[1], column), running)
 
 
 def principal_axes(scatter: np.ndarray) -> np.ndarray:

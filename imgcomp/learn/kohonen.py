@@ -20,9 +20,10 @@ from imgcomp.options import check_positive, check_whole
 from imgcomp.threads import thread_count
 
 _POINTS_PER_UNIT = 32  # in a batch
-_STEPS = 64
+_STEPS = 128
+_FIRST_WIDTH = 1 / 4  # of the lattice
 _FINAL_RATE = 0.15  # of the first
-_SHRINKING_SHARE = 0.8  # of training; the rest settles at the final width
+_SHRINKING_SHARE = 0.5  # of training; the rest settles at the final width
 
 
 def som(
@@ -31,7 +32,7 @@ def som(
     *,
     epochs: int | None = None,
     learning_rate: float | None = None,
-    final_width: float = 1.0,
+    final_width: float = 1.1,
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = no_progress,
@@ -52,7 +53,7 @@ def som(
     weights = _principal_plane(points, shape, threads)
     batch = min(len(points.values), _POINTS_PER_UNIT * len(weights))
     steps = step_count(len(points.values), batch, epochs, _STEPS)
-    first_width = max(max(shape) / 4, final_width)
+    first_width = max(max(shape) * _FIRST_WIDTH, final_width)
     for batches, shares in shuffled_rounds(points.values, batch, steps, random, progress):
         for rows, done in zip(batches, shares + 1 / steps, strict=True):
             width = first_width * (final_width / first_width) ** min(done / _SHRINKING_SHARE, 1)

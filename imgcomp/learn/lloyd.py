@@ -1,4 +1,4 @@
-"""k-means: k-means++ seeding, then Lloyd's iterations on a growing sample."""
+"""k-means: k-means++ seeding, then Lloyd's iterations on a sample and on all points."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +11,11 @@ from imgcomp.threads import thread_count
 
 _SEEDING_POINTS_PER_CENTRE = 32
 _SEEDING_TRIALS = 6
-# Early iterations move the centres far and need few points. (points per centre, iterations):
-_WARM_UP = ((128, 6), (384, 3))
+_WARM_UP_POINTS_PER_CENTRE = 384  # early iterations move the centres far, and need few points
+_WARM_UP_ITERATIONS = 4
 _EPOCHS = 3
+_OVERSHOOT = 1.8  # centres keep moving the same way, so going further saves iterations
+_FEWEST_TO_OVERSHOOT = 8
 
 
 def kmeans(
@@ -27,42 +29,60 @@ def kmeans(
 ) -> np.ndarray:
     """(centres, d) cluster means; some repeat if `x` has fewer distinct rows than that.
 
-    `epochs` counts the iterations on all points, which follow those on samples.
+    `epochs` counts the iterations on all points, which follow those on a sample.
     """
     check_whole("centres", centres, 1, 1 << 20)
     check_whole("epochs", epochs, 1, 10**6)
     threads = thread_count(threads)
     points, random = normalised(x, threads), generator(seed)
     count = len(points.values)
-    largest = min(count, _WARM_UP[-1][0] * centres)
-    sample = points.values[random.choice(count, largest, replace=False)]
-    found = _seed_centres(sample[: _SEEDING_POINTS_PER_CENTRE * centres], centres, random)
-    schedule = [sample[: each * centres] for each, repeats in _WARM_UP for _ in range(repeats)]
-    schedule += [points.values] * (epochs or _EPOCHS)
+    sample = points.values[random.permutation(count)[: _WARM_UP_POINTS_PER_CENTRE * centres]]
+    seeding, weights = _far_sample(points.values, _SEEDING_POINTS_PER_CENTRE * centres, random)
+    found = _seed_centres(seeding, weights, centres, random)
+    schedule = [sample] * _WARM_UP_ITERATIONS + [points.values] * (epochs or _EPOCHS)
     for iteration, subset in enumerate(schedule, 1):
-        found = lloyd_step(subset, found, threads)
+        stretch = _OVERSHOOT if iteration < len(schedule) else 1
+        found = lloyd_step(subset, found, threads, stretch)
         progress(iteration / len(schedule))
     return points.restore(found)
 
 
-def lloyd_step(points: np.ndarray, centres: np.ndarray, threads: int) -> np.ndarray:
-    """Move each centre to the mean of its points, and empty ones to the worst-served points."""
+def lloyd_step(
+    points: np.ndarray, centres: np.ndarray, threads: int, stretch: float = 1
+) -> np.ndarray:
+    """Move each centre `stretch` times the way to its mean, and empty ones to the worst served."""
     assignment = assign(points, centres, threads)
     counts = assignment.counts()
     moved = assignment.sums / np.maximum(counts, 1).astype(np.float32)[:, None]
+    moved += (stretch - 1) * (moved - centres) * (counts > _FEWEST_TO_OVERSHOOT)[:, None]
     if len(empty := np.flatnonzero(counts == 0)):
         worst = np.argsort(-assignment.errors, kind="stable")
         moved[empty] = points[np.resize(worst, len(empty))]
     return moved
 
 
-def _seed_centres(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def _far_sample(
+    points: np.ndarray, count: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points and the weights that undo their bias. An even sample would miss the rare far ones."""
+    if len(points) <= count:
+        return points, np.ones(len(points), np.float32)
+    norms = np.einsum("ij,ij->i", points, points).astype(np.float64)
+    shares = norms + norms.mean() + 1e-12
+    marks = (np.arange(count) + random.random()) * shares.sum() / count
+    rows = np.searchsorted(np.cumsum(shares), marks).clip(max=len(points) - 1)
+    return points[rows], (shares.mean() / shares[rows]).astype(np.float32)
+
+
+def _seed_centres(
+    points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
     """Greedy k-means++: draw a few points by squared distance, and keep the one that helps most."""
     norms = np.einsum("ij,ij->i", points, points)[:, None]
     ones = np.ones_like(norms)
-    # With these extra columns, one product gives squared distances.
+    # With these extra columns, one product gives weighted squared distances.
     left = np.hstack([points, norms, ones])
-    right = pad_columns(np.hstack([-2 * points, ones, norms]).T)
+    right = pad_columns(np.hstack([-2 * points, ones, norms]).T * weights)
     chosen = [int(random.integers(len(points)))]
     errors = product(left[chosen], right)[0].clip(0)
     for draws in random.random((count - 1, _SEEDING_TRIALS)):

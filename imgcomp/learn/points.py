@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgcomp.errors import OptionError
+from imgcomp.kernels.jit import inline, kernel
 from imgcomp.learn.products import padded
 from imgcomp.options import check_whole
 from imgcomp.threads import map_threads, spans
 
 Progress = Callable[[float], None]
-_SAMPLE_ROWS = 4096
+_SAMPLE_ROWS = 1024
 _VALUES_PER_SPAN = 1 << 18
 _VALUES_PER_ROUND = 1 << 21  # between progress reports, which is also when Ctrl-C is noticed
 
@@ -66,11 +67,23 @@ def rough_frame(x: np.ndarray) -> tuple[np.ndarray, float]:
     return sample.mean(axis=0), 2.0 ** np.frexp(np.sqrt(sample.var(axis=0).mean()))[1]
 
 
-def normalise_into(out: np.ndarray, x: np.ndarray, origin: np.ndarray, scale: float) -> None:
-    precise = np.result_type(x.dtype, np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        shifted = np.subtract(x, origin.astype(precise), dtype=precise)
-        np.multiply(shifted, precise.type(1 / scale), out=out[:, : x.shape[1]], casting="unsafe")
+def plain(x: np.ndarray) -> np.ndarray:
+    """`x` in C order and in one of the few types for which kernels are compiled."""
+    is_plain = x.dtype in (np.uint8, np.int16, np.float32)
+    return np.ascontiguousarray(x, x.dtype if is_plain else np.float64)
+
+
+@inline
+def normalise_rows(x: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray) -> None:
+    factor = 1 / scale
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            out[row, column] = (x[row, column] - origin[column]) * factor
+
+
+@kernel
+def _normalise(x: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray) -> None:
+    normalise_rows(x, origin, scale, out)
 
 
 def normalised(x: ArrayLike, threads: int, origin: np.ndarray | None = None) -> Points:
@@ -81,7 +94,7 @@ def normalised(x: ArrayLike, threads: int, origin: np.ndarray | None = None) -> 
     values = np.zeros((len(x), padded(x.shape[1])), np.float32)
 
     def fill(span: slice) -> None:
-        normalise_into(values[span], x[span], centre, scale)
+        _normalise(plain(x[span]), centre, scale, values[span])
         check_finite(values[span])
 
     map_threads(fill, row_spans(x), threads)

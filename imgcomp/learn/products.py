@@ -23,11 +23,16 @@ def pad_columns(matrix: np.ndarray) -> np.ndarray:
 
 
 @inline
-def multiply_rows(left: np.ndarray, right: np.ndarray, out: np.ndarray, add: bool) -> None:
-    """out = left @ right, or += with `add`. `right` and `out` are C-ordered and padded."""
+def multiply_rows(
+    left: np.ndarray, right: np.ndarray, out: np.ndarray, add: bool, lower: bool = False
+) -> None:
+    """out = left @ right, or += with `add`. `right` and `out` are C-ordered and padded.
+
+    With `lower`, much of what lies above the diagonal is left out.
+    """
     last = len(left) - 1
     for column in range(0, right.shape[1], LANES):
-        for row in range(0, last + 1, 6):
+        for row in range(column if lower else 0, last + 1, 6):
             # Six rows fill the registers. Past the end the last row is done again, harmlessly.
             rows = (
                 row,

@@ -183,7 +183,7 @@ def _options(
     pair_costs: np.ndarray, size: float, tables: Vector, price: float
 ) -> tuple[Option, Option]:
     """The even and the odd one of the two levels around a coefficient of this size."""
-    size = min(size, np.float32(MAX_MAGNITUDE))
+    size = np.minimum(size, np.float32(MAX_MAGNITUDE))
     first = as_int(size * 0.5) if size > 2 + _ZERO_REACH else 0
     second = as_int(size * 0.5 + 0.5) if size > 1.5 + _ZERO_REACH else 0
     rows = _by_quantiser(TOKEN_OF[np.uint64(first)], TOKENS + TOKEN_OF[np.uint64(second)])
