@@ -44,7 +44,7 @@ def just_meet(
         if is_bracketed and len(trials) >= _MOST_FREE_TRIALS:
             setting = (lowest + highest) // 2
         else:
-            setting = min(max(setting + _jump(trials, slope, tolerance), lowest), highest)
+            setting = min(max(setting + _next_jump(trials, slope, tolerance), lowest), highest)
 
 
 def estimate(
@@ -53,22 +53,26 @@ def estimate(
     """A better `start` and `slope` for `just_meet`, from an `attempt` that is cheap but rough."""
     trials = [attempt(start)]
     for _ in range(2):
-        jump = _jump(trials, slope, tolerance)
-        if abs(jump) < _SHORTEST_BASE and len(trials) > 1:
+        change = _next_jump(trials, slope, tolerance)
+        if abs(change) < _SHORTEST_BASE and len(trials) > 1:
             break
-        setting = trials[-1].setting + int(math.copysign(max(abs(jump), _SHORTEST_BASE), jump))
+        setting = trials[-1].setting + int(math.copysign(max(abs(change), _SHORTEST_BASE), change))
         if setting not in limits:
             return start, slope
         trials.append(attempt(setting))
     measured = _measured_slope(trials, slope)
     if not 0.2 < measured / slope < 3:  # a blank or otherwise untypical sample
         return start, slope
-    return trials[-1].setting + _jump(trials, slope, tolerance), measured
+    return trials[-1].setting + _next_jump(trials, slope, tolerance), measured
 
 
-def _jump(trials: list[Trial], usual_slope: float, tolerance: float) -> int:
-    jump = (tolerance / 2 - trials[-1].margin) / _measured_slope(trials, usual_slope)
-    return round(min(max(jump, -_LONGEST_JUMP), _LONGEST_JUMP))
+def jump(margin: float, slope: float, tolerance: float) -> int:
+    """The change of setting that should bring `margin` to the middle of the tolerance."""
+    return round(min(max((tolerance / 2 - margin) / slope, -_LONGEST_JUMP), _LONGEST_JUMP))
+
+
+def _next_jump(trials: list[Trial], usual_slope: float, tolerance: float) -> int:
+    return jump(trials[-1].margin, _measured_slope(trials, usual_slope), tolerance)
 
 
 def _measured_slope(trials: list[Trial], usual: float) -> float:

@@ -10,7 +10,7 @@ from imgcomp.channels import Channels
 from imgcomp.codec.groups import decode_page, lossy_page_encoder
 from imgcomp.codec.mosaic import mosaic
 from imgcomp.codec.quality import compare, peak_of
-from imgcomp.codec.search import Trial, estimate, just_meet
+from imgcomp.codec.search import Trial, estimate, jump, just_meet
 from imgcomp.coders.protocol import Coder
 from imgcomp.errors import TargetError
 from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
@@ -26,6 +26,7 @@ _PSNR_TOLERANCE = 0.195
 _SIZE_TOLERANCE = 0.0295
 _LOG_SIZE_PER_OCTAVE = 0.68
 _DRAFT_SHARE = 1 / 14
+_HASTE_DB, _HASTE_LOG_SIZE = 0.6, -0.02
 _EXACT_MARGIN = 50.0
 _ALL_CODES = range(2 * COARSEST_CODE)  # the upper half serves data that uses little of its range
 
@@ -58,7 +59,9 @@ class PageEncoder:
             return _EXACT_MARGIN if psnr is None else psnr - floor
 
         slope = -DB_PER_OCTAVE / CODES_PER_OCTAVE
-        best = self._search(margin, (floor - 26) / DB_PER_QUALITY, slope, _PSNR_TOLERANCE)
+        best = self._search(
+            margin, (floor - 26) / DB_PER_QUALITY, slope, _PSNR_TOLERANCE, _HASTE_DB
+        )
         if best.margin < 0:
             reached = math.floor((floor + best.margin) * 100) / 100
             raise TargetError(f"this model reaches {reached:.2f} dB at best, not {floor:g}")
@@ -77,9 +80,8 @@ class PageEncoder:
         quality = 66 + 19 * math.log2(max(room, 1) * 8 / self._page[:, :, 0].size)
         # At a fixed rate, trials are cheap and every bit that fits is wanted.
         tolerance = 0 if self._options.fixed_rate else _SIZE_TOLERANCE
-        return self._search(
-            margin, quality, _LOG_SIZE_PER_OCTAVE / CODES_PER_OCTAVE, tolerance
-        ).data
+        slope = _LOG_SIZE_PER_OCTAVE / CODES_PER_OCTAVE
+        return self._search(margin, quality, slope, tolerance, _HASTE_LOG_SIZE).data
 
     def _search(
         self,
@@ -87,18 +89,30 @@ class PageEncoder:
         likely_quality: float,
         slope: float,
         tolerance: float,
+        haste: float,
     ) -> Trial:
-        """A mosaic finds the neighbourhood first, so that the page takes about two trials."""
+        """A mosaic and then a hurried pass come close, which leaves one or two real trials.
+
+        `haste` is the margin that a hurried pass usually loses.
+        """
 
         def attempt(encoder: PageEncoder, code: int) -> Trial:
             data = encoder._encode(code)
             return Trial(code, margin(encoder, data), data)
 
-        start = self._code_at(likely_quality)
-        sample = mosaic(self._page, _DRAFT_SHARE)
-        if sample is not None and not self._options.fixed_rate:
-            draft = PageEncoder(sample, self._channels, self._coder, self._options, self._threads)
-            start, slope = estimate(partial(attempt, draft), start, _ALL_CODES, slope, tolerance)
+        def draft(page: np.ndarray) -> Callable[[int], Trial]:
+            options = hurried or self._options
+            return partial(
+                attempt, PageEncoder(page, self._channels, self._coder, options, self._threads)
+            )
+
+        start, hurried = self._code_at(likely_quality), self._coder.hurried(self._options)
+        sample = None if self._options.fixed_rate else mosaic(self._page, _DRAFT_SHARE)
+        if sample is not None:
+            start, slope = estimate(draft(sample), start, _ALL_CODES, slope, tolerance)
+            if hurried:
+                expected = draft(self._page)(start).margin + haste
+                start += jump(expected, slope, tolerance)
         return just_meet(partial(attempt, self), start, _ALL_CODES, slope, tolerance)
 
     def _code_at(self, quality: float) -> int:

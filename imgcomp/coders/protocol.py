@@ -21,5 +21,8 @@ class Coder(Protocol):
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
         """Prepare to code `picture`, perhaps at several steps in search of a target."""
 
+    def hurried(self, options: EncodeOptions) -> EncodeOptions | None:
+        """Options that give much the same result in far less time, if there are any."""
+
     def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:
         """Read the fields and the bytes after them into `out`, (H, W, 1 or 3)."""

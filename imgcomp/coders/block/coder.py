@@ -49,6 +49,9 @@ class BlockCoder:
 
         return encode
 
+    def hurried(self, options: EncodeOptions) -> None:
+        return None
+
     def encode_planes(
         self, planes: np.ndarray, step: int, traces: tuple[Trace, Trace] | None = None
     ) -> tuple[rans.Stream, list[Grid]]:

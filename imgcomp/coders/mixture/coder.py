@@ -1,6 +1,7 @@
 """The mixture coder: an image as a sum of layers, each coded in stripes and then restored."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -37,6 +38,9 @@ class MixtureCoder:
 
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
         return PictureEncoder(self, picture, options, threads)
+
+    def hurried(self, options: EncodeOptions) -> EncodeOptions | None:
+        return None if options.effort == 1 else replace(options, effort=1)
 
     def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:
         """Layers at a small scale are decoded first, and added as the main one streams past."""
