@@ -81,6 +81,9 @@ class ImageEncoder:
         self._recipe = recipe
         self._fingerprint = fingerprint
         self._threads = threads
+        # Not cached properties: in Python 3.11 one lock serves all instances, so all files.
+        self._lone_page: list[np.ndarray] = []
+        self._estimate = 0
 
     def encode(self) -> tuple[bytes, Report]:
         """The container, and a report that is measured on what it really decodes to."""
@@ -188,18 +191,19 @@ class ImageEncoder:
         assert self._image.layout is not None  # such an image is unkeepable, and never coded
         return self._image.layout
 
-    @cached_property
+    @property
     def _exact_bytes(self) -> int:
-        metadata = len(self._image.description.to_bytes())
-        return metadata + sum(map(estimate_exact_bytes, self._pages()))
+        if not self._estimate:
+            metadata = len(self._image.description.to_bytes())
+            self._estimate = metadata + sum(map(estimate_exact_bytes, self._pages()))
+        return self._estimate
 
     def _pages(self) -> Iterable[np.ndarray]:
         """A stack streams anew each time; a lone page is read once."""
-        return self._lone_page if self._image.page_count == 1 else self._image.pages()
-
-    @cached_property
-    def _lone_page(self) -> list[np.ndarray]:
-        return list(self._image.pages())
+        if self._image.page_count > 1:
+            return self._image.pages()
+        self._lone_page = self._lone_page or list(self._image.pages())
+        return self._lone_page
 
     def _has_metadata(self) -> bool:
         """Whether the source file may hold something that --strip drops."""

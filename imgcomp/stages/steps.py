@@ -9,7 +9,7 @@ STEP_FRACTION_BITS = 4
 DB_PER_OCTAVE = 4.3  # of the step, on photographs
 DB_PER_QUALITY = 0.2
 _FLATTENING = 0.06  # at coarse steps, where few levels are left, an octave costs fewer dB
-_DEEP_STEP = 0.5  # deep images are kept for their fine detail, so a quality means more there
+_DEEP_STEP = 0.42  # deep images are kept for their fine detail, so a quality means more there
 
 
 def step_size(code: int) -> int:

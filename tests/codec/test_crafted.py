@@ -78,6 +78,6 @@ if __name__ == "__main__":  # NUMBA_BOUNDSCHECK=1 python tests/codec/test_crafte
     every_case, seed = list(cases(photo, [builtin_model()] * 2 + models)), 0
     deadline = time.monotonic() + 60 * float(sys.argv[1])
     while time.monotonic() < deadline:
-        print(seed := seed + 1, end="\r")
+        print(seed := seed + 1, end="\r", flush=True)
         attack(every_case[seed % len(every_case)], np.random.default_rng(seed))
     print(seed, "rounds without a fault")

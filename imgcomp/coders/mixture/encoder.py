@@ -1,7 +1,6 @@
 """The encoder's decisions for a whole picture: its layers, its steps and what to restore."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -85,6 +84,8 @@ class PictureEncoder:
         self._offsets = picture.colour.offsets(picture.pixels.dtype)
         is_large = min(self._flow.size) >= _SMALLEST_LAYERED
         self._is_layered = self.restores and is_large and not self._is_aligned
+        self._only_planes = picture.planes(self._rows[0], SIDE) if len(self._rows) == 1 else None
+        self._lost = self._lost_by_halving() if self._is_layered else np.inf
 
     def __call__(self, code: int, header: BitWriter) -> bytes:
         layer = Layer(_shifted(code, 0), tuple(range(self._channels)))
@@ -95,7 +96,7 @@ class PictureEncoder:
                 follower_offset=_PERCEPTUAL_CHROMA_OFFSET,
             )
         plans = self._plans(layer, code)
-        if self._is_layered and self._lost_by_halving < _WORTH_HALVING * _squared_step(code):
+        if self._lost < _WORTH_HALVING * _squared_step(code):
             plans += self._plans(
                 layer._replace(code=_shifted(code, -_HALVED_OCTAVES), scale_bits=1), code
             )
@@ -180,13 +181,9 @@ class PictureEncoder:
 
     def _planes(self, index: int) -> np.ndarray:
         """Those of a large picture are made anew each time, to bound the memory."""
-        if len(self._rows) == 1:
+        if self._only_planes is not None:
             return self._only_planes
         return self._picture.planes(self._rows[index], SIDE)
-
-    @cached_property
-    def _only_planes(self) -> np.ndarray:
-        return self._picture.planes(self._rows[0], SIDE)
 
     def _past_the_limits(self, code: int) -> np.ndarray:
         """Aim beyond pure black and white backgrounds: clipping then removes their noise."""
@@ -215,7 +212,6 @@ class PictureEncoder:
     def _each_stripe(self, function: Callable[[int], Result]) -> list[Result]:
         return map_threads(function, range(len(self._rows)), self._flow.threads)
 
-    @cached_property
     def _lost_by_halving(self) -> float:
         """The squared error a pixel from halving and doubling, judged on a few bands of rows."""
         starts = np.linspace(0, self._height - 24, min(self._height // 128 + 2, 16)).astype(int)
