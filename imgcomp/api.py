@@ -39,7 +39,7 @@ def train(
     _check_max_pixels(max_pixels)
     if isinstance(images, np.ndarray | str | os.PathLike) or not isinstance(images, Iterable):
         images = [images]
-    pages = (page for image in images for page in _training_pages(image, max_pixels))
+    pages = (page for image in images for page in _training_pages(image, max_pixels, settings.seed))
     return train_model(pages, settings, threads=threads)
 
 
@@ -113,17 +113,18 @@ def _as_pages(pixels: ArrayLike, max_pixels: int) -> tuple[np.ndarray, Layout]:
     return array.reshape(layout.pages, *layout.page_shape), layout
 
 
-def _training_pages(image: Image, max_pixels: int) -> Iterator[np.ndarray]:
+def _training_pages(image: Image, max_pixels: int, seed: int) -> Iterator[np.ndarray]:
     if not isinstance(image, str | os.PathLike):
         yield from _as_pages(image, max_pixels)[0]
         return
     from imgcomp.images import is_image_name, open_image
+    from imgcomp.training.sample import worth_reading
 
-    path = Path(image)
-    files = sorted(filter(is_image_name, path.rglob("*"))) if path.is_dir() else [path]
+    files = [path := Path(image)]
+    if path.is_dir():
+        found = sorted(file for file in path.rglob("*") if is_image_name(file) and file.is_file())
+        files = worth_reading(found, [file.stat().st_size for file in found], seed)
     for file in files:
-        if file.is_dir():
-            continue
         try:
             with open_image(file, max_pixels=max_pixels) as source:
                 yield from source.training_pages()

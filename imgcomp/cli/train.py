@@ -45,13 +45,15 @@ def train(
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import Model
     from imgcomp.training import train_model
+    from imgcomp.training.sample import worth_reading
 
     if output == STANDARD_STREAM:
         shared.check_standard_output(as_json)
     elif not output or output.endswith("/"):
         raise OptionError("-o needs the name of a file, such as model.imgm")
-    files = list(filter(is_for_training, find_inputs(selection)))
-    writer = Writer(force, protected={item.identity for item in files})
+    found = list(filter(is_for_training, find_inputs(selection)))
+    files = worth_reading(found, [item.size for item in found], options.seed)
+    writer = Writer(force, protected={item.identity for item in found})
     display = Display(as_json=as_json, quiet=quiet)
     images = source_bytes = done = 0
 
@@ -84,6 +86,8 @@ def train(
         f"Learned {model.method} model {model.id} from {counted(images, 'image')} in "
         f"{time_text(display.seconds)}: {output}, {size_text(size)}"
     )
+    if len(files) < len(found):
+        display.tell(f"They are a random sample of the {len(found):,} files.")
     for sentence in model.notes.get("summary", ()):
         display.tell(sentence)
     display.finish()

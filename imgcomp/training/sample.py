@@ -1,8 +1,8 @@
 """A bounded, uniform sample of tiles from a stream of pages."""
 
 import heapq
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from imgcomp.errors import ImageError
 from imgcomp.stages.picture import Picture, lossy_groups, new_picture
 from imgcomp.threads import spans
 
+File = TypeVar("File")
+_FEWEST_FILES, _MOST_FILES = 20, 20_000
+_MOST_FILE_BYTES = 400 << 20
 _TILE_OVERHEAD = 1024  # bytes, for the objects around a tile's samples
 
 
@@ -26,6 +29,13 @@ class Sample(NamedTuple):
 
     def notes(self) -> dict[str, int]:
         return {"images": self.pages, "pixels": self.pixels}
+
+
+def worth_reading(files: Sequence[File], sizes: Sequence[int], seed: int) -> list[File]:
+    """All the files, or of very many a random few: they fill a sample as well, in bounded time."""
+    order = np.random.default_rng(seed).permutation(len(files))[:_MOST_FILES]
+    fitting = np.searchsorted(np.cumsum(np.asarray(sizes)[order]), _MOST_FILE_BYTES, "right")
+    return [files[index] for index in np.sort(order[: max(int(fitting), _FEWEST_FILES)])]
 
 
 def sample_tiles(

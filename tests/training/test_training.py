@@ -4,7 +4,7 @@ from PIL import Image
 
 import imgcomp
 from imgcomp.options import BLOCK_METHODS, METHODS
-from imgcomp.training.sample import sample_tiles
+from imgcomp.training.sample import sample_tiles, worth_reading
 
 
 def quickly(images, method, **options):
@@ -59,3 +59,13 @@ def test_the_sample_is_bounded_and_even(random):
     sample = sample_tiles(pages, 32, 1_000_000, random)
     assert 400_000 < sum(tile.picture.pixels.nbytes for tile in sample.tiles) < 1_000_000
     assert sample.pages == 2000 and 900 < np.mean([tile.page for tile in sample.tiles]) < 1100
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "read"),
+    [(0, 1, 0), (300, 1000, 300), (50_000, 200, 20_000), (5000, 4 << 20, 100), (90, 1 << 30, 20)],
+)
+def test_only_so_many_files_are_read(count, size, read):
+    chosen = worth_reading(range(count), [size] * count, 0)
+    assert len(set(chosen)) == read and chosen == sorted(chosen)
+    assert not chosen or 0.3 < np.mean(chosen) / count < 0.7
