@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 from imgcomp.errors import (
     DamagedFileError,
     DamagedModelError,
+    DeviceError,
     Error,
     ImageError,
     LimitError,
+    MissingExtraError,
     MissingModelError,
     NewerFormatError,
     OptionError,
@@ -25,9 +27,11 @@ __version__ = "0.1.0"
 __all__ = [
     "DamagedFileError",
     "DamagedModelError",
+    "DeviceError",
     "Error",
     "ImageError",
     "LimitError",
+    "MissingExtraError",
     "MissingModelError",
     "Model",
     "NewerFormatError",

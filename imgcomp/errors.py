@@ -43,3 +43,11 @@ class DamagedModelError(Error):
 
 class OutputError(Error):
     """An output cannot be written as asked."""
+
+
+class MissingExtraError(Error, ImportError):
+    """A feature needs a library that is not installed."""
+
+
+class DeviceError(Error):
+    """The GPU or the cluster that was asked for cannot be used."""

@@ -12,6 +12,9 @@ BLOCK_METHODS = ("pca", "gha", "kmeans", "som", "autoencoder")
 METHODS = ("mixture", *BLOCK_METHODS)
 DEFAULT_METHOD = "mixture"
 TUNINGS = ("psnr", "perceptual")
+VARIANTS = ("linear", "denoising", "contractive", "variational")
+DEVICES = ("auto", "cpu", "cuda")
+AUTO = "auto"
 DEFAULT_QUALITY = 70
 DEFAULT_EFFORT = 3
 DEFAULT_BLOCK_SIZE = 8
@@ -23,6 +26,7 @@ _METHODS_THAT_TAKE = {
     "components": ("pca", "gha", "autoencoder"),
     "codebook_size": ("kmeans", "som"),
     "block_size": BLOCK_METHODS,
+    "variant": ("autoencoder",),
     "epochs": ("mixture", "gha", "kmeans", "som", "autoencoder"),
     "learning_rate": ("mixture", "gha", "som", "autoencoder"),
     "fixed_rate": BLOCK_METHODS,
@@ -36,19 +40,27 @@ class TrainOptions:
     """What to learn. None leaves the choice to the method."""
 
     method: str = DEFAULT_METHOD
-    components: int | None = None
-    codebook_size: int | None = None
+    components: int | float | None = None  # below 1, the share of the variance to keep
+    codebook_size: int | str | None = None  # or AUTO
     block_size: int | None = None
+    variant: str | None = None
     epochs: int | None = None
     learning_rate: float | None = None
     seed: int = 0
+    device: str = AUTO
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, METHODS)
         _check_applies(self, self.method)
         check_whole("block_size", self.block_size, 4, 32)
-        check_whole("components", self.components, 1, (self.block_size or DEFAULT_BLOCK_SIZE) ** 2)
-        check_whole("codebook_size", self.codebook_size, 2, MAX_CODEBOOK_SIZE)
+        area = (self.block_size or DEFAULT_BLOCK_SIZE) ** 2
+        if not _is_within(self.components, Real, math.ulp(0), math.nextafter(1, 0)):
+            check_whole("components", self.components, 1, area, ", or a share below 1")
+        if self.codebook_size != AUTO:
+            check_whole("codebook_size", self.codebook_size, 2, MAX_CODEBOOK_SIZE, f", or {AUTO}")
+        if self.variant is not None:
+            _check_choice("variant", self.variant, VARIANTS)
+        _check_choice("device", self.device, DEVICES)
         check_whole("epochs", self.epochs, 1, 10**6)
         check_whole("seed", self.seed, 0, 2**63 - 1)
         check_positive("learning_rate", self.learning_rate, 1)
@@ -69,6 +81,7 @@ class EncodeOptions:
     tune: str | None = None
     peak: int | None = None
     embed_model: bool = False
+    device: str = AUTO
 
     def __post_init__(self) -> None:
         targets = [_flag(name) for name in _TARGETS if _is_given(getattr(self, name))]
@@ -83,6 +96,7 @@ class EncodeOptions:
         check_whole("peak", self.peak, 1, 65535)
         if self.tune is not None:
             _check_choice("tune", self.tune, TUNINGS)
+        _check_choice("device", self.device, DEVICES)
         if self.fixed_rate and self.error_bound is not None:
             raise OptionError(f"--fixed-rate cannot promise {targets[0]}")
 
@@ -118,21 +132,21 @@ def encode_options(given: Mapping[str, Any]) -> tuple[EncodeOptions, TrainOption
     """
     _check_known(given, _names(EncodeOptions) | _names(TrainOptions))
     given = {name: value for name, value in given.items() if value is not None}
-    learning = {name: given[name] for name in sorted(given.keys() & _names(TrainOptions))}
+    learning = {name: given[name] for name in sorted(given.keys() - _names(EncodeOptions))}
     options = EncodeOptions(**{name: given[name] for name in given.keys() - learning.keys()})
     if not learning:
         return options, None
     if "method" not in learning:
         raise OptionError(f"{_flag(next(iter(learning)))} needs --method")
-    training = TrainOptions(**learning)
+    training = TrainOptions(**learning, device=options.device)
     options.check_method(training.method)
     return options, training
 
 
-def check_whole(name: str, value: object, low: int, high: int) -> None:
+def check_whole(name: str, value: object, low: int, high: int, or_else: str = "") -> None:
     if value is not None and not _is_within(value, Integral, low, high):
         raise OptionError(
-            f"{_flag(name)} must be a whole number from {low} to {high}, not {value!r}"
+            f"{_flag(name)} must be a whole number from {low} to {high}{or_else}, not {value!r}"
         )
 
 
@@ -151,6 +165,10 @@ def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 
 
 def _check_applies(options: TrainOptions | EncodeOptions, method: str) -> None:
+    if options.device == "cuda" and method not in BLOCK_METHODS:
+        raise OptionError(
+            f"--device cuda does not apply to {method}, only to {', '.join(BLOCK_METHODS)}"
+        )
     for name, methods in _METHODS_THAT_TAKE.items():
         if _is_given(getattr(options, name, None)) and method not in methods:
             raise OptionError(

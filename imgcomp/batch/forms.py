@@ -55,7 +55,7 @@ class Recipe:
     def _summary(self) -> bytes:
         """Only what was given, so that a release with more options can resume this one's work."""
         values = asdict(self.options) | (asdict(self.training) if self.training else {})
-        values |= {"model": self.model and self.model.id, "strip": self.strip}
+        values |= {"model": self.model and self.model.id, "strip": self.strip, "device": None}
         given = [pair for pair in values.items() if pair[1] is not None and pair[1] is not False]
         return repr(sorted(given)).encode()
 

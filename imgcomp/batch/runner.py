@@ -21,7 +21,11 @@ _QUEUED_PER_THREAD = 256  # enough to keep the other threads busy behind one slo
 
 
 def run_tasks(
-    job: Job[Settings], tasks: Sequence[Task], settings: Settings, threads: int
+    job: Job[Settings],
+    tasks: Sequence[Task],
+    settings: Settings,
+    threads: int,
+    scheduler: str | None = None,
 ) -> Generator[Report | None, None, None]:
     """One result per task, in order. The calling thread only waits, so Ctrl-C reaches it."""
     resources = Resources(threads)

@@ -8,12 +8,8 @@ import numpy as np
 from imgcomp.batch.inputs import Input
 from imgcomp.batch.report import Report
 from imgcomp.batch.runner import failure, report_of_non_file
+from imgcomp.batch.sources import open_input
 from imgcomp.errors import ImageError
-from imgcomp.images import is_image_name, open_image
-
-
-def is_for_training(item: Input) -> bool:
-    return not item.is_file or item.folder is None or is_image_name(item.path)
 
 
 def read_pages(
@@ -34,7 +30,7 @@ def _pages(
             done(report_of_non_file(item))
             continue
         try:
-            with open_image(item.source, max_pixels=max_pixels) as image:
+            with open_input(item, max_pixels) as image:
                 yield from image.training_pages()
         except Exception as error:
             done(failure(item, error))

@@ -8,16 +8,21 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from imgcomp import __version__
 from imgcomp.atomic import abandon_outputs
-from imgcomp.cli import decode, encode, info, train, verify
 from imgcomp.cli.text import say
 from imgcomp.errors import Error, OptionError
 
+COMMANDS = (
+    *("train", "encode", "decode", "verify", "info"),
+    *("eval", "inspect", "outliers", "map", "restore"),
+)
 _INTERRUPTED = 130
 
 app = typer.Typer(
@@ -26,8 +31,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train.train, encode.encode, decode.decode, verify.verify, info.info):
-    app.command()(command)
+for name in COMMANDS:
+    if Path(__file__).with_name(f"{name}.py").exists():
+        app.command(name)(getattr(import_module(f"imgcomp.cli.{name}"), name))
 
 
 def _show_version(asked: bool) -> None:

@@ -51,6 +51,7 @@ def encode(
     components: shared.Components = None,
     codebook_size: shared.CodebookSize = None,
     block_size: shared.BlockSize = None,
+    variant: shared.Variant = None,
     epochs: shared.Epochs = None,
     learning_rate: shared.LearningRate = None,
     seed: shared.Seed = None,
@@ -62,6 +63,7 @@ def encode(
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     peak: shared.Peak = None,
     jobs: shared.Jobs = None,
+    device: shared.Device = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from typer import Argument, Option
 
 from imgcomp.batch.inputs import STANDARD_STREAM, Selection, read_list
 from imgcomp.errors import OptionError
-from imgcomp.options import METHODS, EncodeOptions, TrainOptions
+from imgcomp.options import METHODS, VARIANTS, EncodeOptions, TrainOptions
 
 Inputs = Annotated[
     list[str] | None,
@@ -40,8 +41,31 @@ Resume = Annotated[bool, Option("--resume", help="Skip outputs that are already 
 MaxPixels = Annotated[int, Option(min=1, metavar="N", help="Refuse pages with more pixels.")]
 Peak = Annotated[int | None, Option(help="The peak value in the PSNR of deep images.")]
 
-Components = Annotated[int | None, Option(help="Basis vectors or latents per block.")]
-CodebookSize = Annotated[int | None, Option(help="Vectors in a kmeans or som codebook.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which shares the files.")
+]
+Device = Annotated[str | None, Option(help="auto (default), cpu or cuda.")]
+
+
+def _number(text: str) -> int | float | str:
+    """Other text is left for the options to accept or refuse."""
+    with suppress(ValueError):
+        return int(text) if text.isdecimal() else float(text)
+    return text
+
+
+Components = Annotated[
+    Any,
+    Option(
+        parser=_number,
+        metavar="L",
+        help="Basis vectors or latents per block; below 1, the share of variance to keep.",
+    ),
+]
+CodebookSize = Annotated[
+    Any, Option(parser=_number, metavar="K", help="Vectors in a kmeans or som codebook, or auto.")
+]
+Variant = Annotated[str | None, Option(help=f"Of the autoencoder: {', '.join(VARIANTS)}.")]
 BlockSize = Annotated[int | None, Option(help="Block side, 4 to 32. Default: 8.")]
 Epochs = Annotated[int | None, Option(help="Passes over the training sample.")]
 LearningRate = Annotated[float | None, Option(help="The learner's first step size.")]

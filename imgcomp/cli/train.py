@@ -21,6 +21,7 @@ def train(
     components: shared.Components = None,
     codebook_size: shared.CodebookSize = None,
     block_size: shared.BlockSize = None,
+    variant: shared.Variant = None,
     epochs: shared.Epochs = None,
     learning_rate: shared.LearningRate = None,
     seed: shared.Seed = None,
@@ -30,6 +31,7 @@ def train(
     force: shared.Force = False,
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     jobs: shared.Jobs = None,
+    device: shared.Device = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
@@ -38,10 +40,11 @@ def train(
     threads = thread_count(jobs)
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.batch.inputs import STANDARD_STREAM, find_inputs
+    from imgcomp.batch.inputs import STANDARD_STREAM
     from imgcomp.batch.outputs import Writer
     from imgcomp.batch.report import Report, Status
-    from imgcomp.batch.training import is_for_training, read_pages
+    from imgcomp.batch.sources import find_images
+    from imgcomp.batch.training import read_pages
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import Model
     from imgcomp.training import train_model
@@ -51,7 +54,7 @@ def train(
         shared.check_standard_output(as_json)
     elif not output or output.endswith("/"):
         raise OptionError("-o needs the name of a file, such as model.imgm")
-    found = list(filter(is_for_training, find_inputs(selection)))
+    found = find_images(selection)
     files = worth_reading(found, [item.size for item in found], options.seed)
     writer = Writer(force, protected={item.identity for item in found})
     display = Display(as_json=as_json, quiet=quiet)
