@@ -1,0 +1,1 @@
+"""What the CUDA kernels of the learners and of the block coder share."""
