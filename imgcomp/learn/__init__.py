@@ -1,6 +1,10 @@
-"""The learners, on any (n, d) array of numbers. Each gives the same result for any `threads`."""
+"""The learners, on any (n, d) array of numbers. Each gives the same result for any `threads`.
 
-from imgcomp.learn.backpropagation import Autoencoder, autoencoder
+Those that iterate take an empty list as `curve`, and fill it with their cost on a fixed sample.
+"""
+
+from imgcomp.learn.autoencoders import autoencoder
+from imgcomp.learn.backpropagation import Autoencoder
 from imgcomp.learn.covariance import pca
 from imgcomp.learn.hebbian import gha
 from imgcomp.learn.kohonen import som

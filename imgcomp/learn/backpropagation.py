@@ -1,4 +1,4 @@
-"""An autoencoder, trained by backpropagation with Adam.
+"""An autoencoder's network, and its training on the squared error by backpropagation with Adam.
 
 Encoder and decoder each add a linear path, started from PCA, to a path through ReLU units. There
 are no biases, so the network treats a faint pattern like a strong one, and maps zero to zero.
@@ -10,17 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgcomp.kernels.jit import inline, kernel, subroutine
-from imgcomp.learn.adam import Adam, adam_step, new_adam, warm_then_decay
-from imgcomp.learn.covariance import covariance, principal_axes
-from imgcomp.learn.points import (
-    Progress,
-    checked,
-    generator,
-    no_progress,
-    normalised,
-    shuffled_rounds,
-    step_count,
-)
+from imgcomp.learn.adam import Adam, adam_step, new_adam
+from imgcomp.learn.covariance import axis_variances, principal_axes
 from imgcomp.learn.products import (
     gather_rows,
     multiply,
@@ -29,33 +20,39 @@ from imgcomp.learn.products import (
     padded,
     transpose,
 )
-from imgcomp.options import check_positive, check_whole
-from imgcomp.threads import thread_count
 
 HIDDEN_UNITS = 128
 BATCH = 128
-_EPOCHS = 24
-_FEWEST_STEPS = 2048
-_WORK = 1 << 30  # steps × weights, to which long vectors are held
+DAMPING = 1e-6
+
+Draws = tuple[np.ndarray, ...]
 
 
 class Half(NamedTuple):
-    """x → x·linear + relu(x·inner)·outer"""
+    """x → x·linear + relu(x·inner + noise·gates)·outer
+
+    `noise` is the standard deviation of the noise in the rows. Only denoising learns the `gates`.
+    """
 
     linear: np.ndarray
     inner: np.ndarray
     outer: np.ndarray
+    gates: np.ndarray  # (1, units)
 
-    def apply(self, x: ArrayLike) -> np.ndarray:
-        return x @ self.linear + np.maximum(x @ self.inner, 0) @ self.outer
+    def hidden(self, x: ArrayLike, noise: ArrayLike = 0) -> np.ndarray:
+        return np.maximum(x @ self.inner + noise * self.gates[0], 0)
+
+    def apply(self, x: ArrayLike, noise: ArrayLike = 0) -> np.ndarray:
+        return x @ self.linear + self.hidden(x, noise) @ self.outer
 
 
 class Autoencoder(NamedTuple):
     encoder: Half
     decoder: Half
+    prior: np.ndarray | None = None  # if variational: standard normal rows times this are latents
 
-    def reconstruct(self, x: ArrayLike) -> np.ndarray:
-        return self.decoder.apply(self.encoder.apply(x))
+    def reconstruct(self, x: ArrayLike, noise: ArrayLike = 0) -> np.ndarray:
+        return self.decoder.apply(self.encoder.apply(x, noise), noise)
 
 
 class Pass(NamedTuple):
@@ -70,57 +67,85 @@ class Pass(NamedTuple):
     output_errors: np.ndarray
 
 
-def autoencoder(
-    x: ArrayLike,
-    latents: int,
-    *,
-    epochs: int | None = None,
-    learning_rate: float | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    progress: Progress = no_progress,
-) -> Autoencoder:
-    """Minimise the squared error of reconstructing the rows of `x`, which should be centred.
+class Trainer:
+    """A network in training. Each variant overrides what it does differently.
 
-    The latents come out uncorrelated, by falling variance, and scaled so that an error in one
-    costs as much in the output.
+    `loss` states the objective in plain numpy, and `descend` follows its gradient.
     """
-    x = checked(x)
-    dimensions, threads = x.shape[1], thread_count(threads)
-    check_whole("latents", latents, 1, dimensions)
-    check_positive("learning_rate", learning_rate, 1)
-    points, random = normalised(x, threads, np.zeros(dimensions)).values, generator(seed)
-    axes = principal_axes(covariance(x, threads))[:latents]
-    adam, encoder, decoder = new_passes(_initial(axes.T, random), _initial(axes, random))
-    usual = max(_EPOCHS * len(x) // BATCH, _FEWEST_STEPS)
-    steps = step_count(len(x), BATCH, epochs, min(usual, _WORK // len(adam.parameters)))
-    inputs = np.zeros((BATCH, points.shape[1]), np.float32)
-    for batches, done in shuffled_rounds(points, BATCH, steps, random, progress):
-        rates = (learning_rate or 0.001) * warm_then_decay(done)
-        descend(adam, encoder, decoder, inputs, points, batches, rates)
-    network = Autoencoder(
-        _unpadded(encoder.weights, dimensions, latents),
-        _unpadded(decoder.weights, latents, dimensions),
-    )
-    return _with_principal_latents(network, points[:: len(x) // 8192 + 1, :dimensions])
+
+    rate = 0.001  # the default learning rate
+
+    def __init__(self, scatter: np.ndarray, latents: int, random: np.random.Generator) -> None:
+        self.dimensions, self.latents = len(scatter), latents
+        self.spread = max(float(np.sqrt(abs(np.trace(scatter)) / len(scatter))), 1e-3)
+        axes = principal_axes(scatter)[:latents]
+        initial = self.initial(axes, axis_variances(axes, scatter), random)
+        self.adam, weights, gradients = new_adam([pad_columns(matrix) for matrix in initial])
+        self.encoder = _new_pass(Half(*weights[:4]), Half(*gradients[:4]))
+        self.decoder = _new_pass(Half(*weights[4:8]), Half(*gradients[4:8]))
+        self.own_weights, self.own_gradients = weights[8:], gradients[8:]
+        self.inputs = np.zeros((BATCH, padded(len(scatter))), np.float32)
+
+    def initial(
+        self, axes: np.ndarray, variances: np.ndarray, random: np.random.Generator
+    ) -> list[np.ndarray]:
+        """The matrices of encoder and decoder, then any of the variant's own."""
+        return [*new_half(axes.T, random), *new_half(axes, random)]
+
+    def draw(self, points: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> Draws:
+        """What the objective leaves to chance, in arrays whose shapes start with that of `rows`."""
+        return ()
+
+    def loss(self, x: np.ndarray, draws: Draws) -> float:
+        """The objective, summed over the rows of `x`. `descend` works on half of it."""
+        return float(((self.network().reconstruct(x) - x) ** 2).sum())
+
+    def descend(
+        self, points: np.ndarray, batches: np.ndarray, rates: np.ndarray, draws: Draws
+    ) -> None:
+        """One step for each row of `batches`."""
+        _descend(self.adam, self.encoder, self.decoder, self.inputs, points, batches, rates)
+
+    def network(self) -> Autoencoder:
+        return Autoencoder(
+            _unpadded(self.encoder.weights, self.dimensions, self.latents),
+            _unpadded(self.decoder.weights, self.latents, self.dimensions),
+        )
 
 
-def new_passes(encoder: Half, decoder: Half) -> tuple[Adam, Pass, Pass]:
-    initial = [pad_columns(pad_columns(matrix.T).T) for matrix in (*encoder, *decoder)]
-    adam, weights, gradients = new_adam(initial)
+class LinearTrainer(Trainer):
+    """No ReLU units, and a random start: it finds PCA's subspace by descent alone."""
 
-    def new_pass(part: slice) -> Pass:
-        half = Half(*weights[part])
-        transposed = Half(*(matrix.T.copy() for matrix in half))
-        widths = [half.inner.shape[1]] * 2 + [padded(half.linear.shape[1])] * 2
-        values = [np.zeros((BATCH, width), np.float32) for width in widths]
-        return Pass(half, Half(*gradients[part]), transposed, *values)
+    rate = 0.01
 
-    return adam, new_pass(slice(0, 3)), new_pass(slice(3, 6))
+    def initial(
+        self, axes: np.ndarray, variances: np.ndarray, random: np.random.Generator
+    ) -> list[np.ndarray]:
+        start = 0.1 * np.linalg.qr(random.standard_normal(axes.T.shape))[0]
+        return [*new_half(start, random, 0), *new_half(start.T, random, 0)]
+
+
+def new_half(linear: np.ndarray, random: np.random.Generator, units: int = HIDDEN_UNITS) -> Half:
+    """With rows padded. `outer` is zero, so the half starts as exactly `linear`."""
+    inputs, outputs = linear.shape
+    inner = random.standard_normal((inputs, units)) * 0.5 / np.sqrt(inputs)
+    linear, inner = (pad_columns(matrix.T).T for matrix in (linear, inner))
+    return Half(linear, inner, np.zeros((units, outputs)), np.zeros((1, units)))
+
+
+def _new_pass(weights: Half, gradients: Half) -> Pass:
+    widths = [weights.inner.shape[1]] * 2 + [weights.linear.shape[1]] * 2
+    values = [np.zeros((BATCH, width), np.float32) for width in widths]
+    return Pass(weights, gradients, Half(*(matrix.T.copy() for matrix in weights)), *values)
+
+
+def _unpadded(half: Half, inputs: int, outputs: int) -> Half:
+    matrices = half.linear[:inputs, :outputs], half.inner[:inputs], half.outer[:, :outputs]
+    return Half(*(matrix.astype(np.float64) for matrix in (*matrices, half.gates)))
 
 
 @kernel
-def descend(
+def _descend(
     adam: Adam,
     encoder: Pass,
     decoder: Pass,
@@ -129,25 +154,33 @@ def descend(
     batches: np.ndarray,
     rates: np.ndarray,
 ) -> None:
-    """One step on half the summed squared error for each row of `batches`."""
     for step in range(len(batches)):
         gather_rows(points, batches[step], inputs)
-        _forward(encoder, inputs)
-        _forward(decoder, encoder.outputs)
-        for row in range(len(inputs)):
-            for column in range(inputs.shape[1]):
-                error = decoder.outputs[row, column] - inputs[row, column]
-                decoder.output_errors[row, column] = error
-        _backward(decoder, encoder.outputs)
-        _pass_errors_back(decoder, encoder.output_errors)
-        _backward(encoder, inputs)
-        adam_step(adam, rates[step], 1e-6)
+        error_gradients(encoder, decoder, inputs, inputs, None)
+        adam_step(adam, rates[step], DAMPING)
 
 
 @subroutine
-def _forward(half: Pass, inputs: np.ndarray) -> None:
+def error_gradients(
+    encoder: Pass, decoder: Pass, inputs: np.ndarray, targets: np.ndarray, noise: np.ndarray | None
+) -> None:
+    """Of half the summed squared error. `noise` is a column with a value for each row."""
+    forward(encoder, inputs, noise)
+    forward(decoder, encoder.outputs, noise)
+    decoder_gradients(decoder, encoder.outputs, targets, encoder.output_errors)
+    errors_to_hidden(encoder)
+    weight_gradients(encoder, inputs)
+    if noise is not None:
+        multiply(noise.T, encoder.hidden_errors, encoder.gradients.gates)
+        multiply(noise.T, decoder.hidden_errors, decoder.gradients.gates)
+
+
+@subroutine
+def forward(half: Pass, inputs: np.ndarray, noise: np.ndarray | None) -> None:
     hidden = half.hidden
     multiply(inputs, half.weights.inner, hidden)
+    if noise is not None:
+        multiply_onto(noise, half.weights.gates, hidden)
     for row in range(len(hidden)):
         for unit in range(hidden.shape[1]):
             hidden[row, unit] = max(hidden[row, unit], np.float32(0))
@@ -156,52 +189,32 @@ def _forward(half: Pass, inputs: np.ndarray) -> None:
 
 
 @subroutine
-def _backward(half: Pass, inputs: np.ndarray) -> None:
-    hidden, errors = half.hidden, half.hidden_errors
+def decoder_gradients(
+    decoder: Pass, latents: np.ndarray, targets: np.ndarray, latent_errors: np.ndarray
+) -> None:
+    for row in range(len(targets)):
+        for column in range(targets.shape[1]):
+            decoder.output_errors[row, column] = decoder.outputs[row, column] - targets[row, column]
+    errors_to_hidden(decoder)
+    weight_gradients(decoder, latents)
+    transpose(decoder.weights.linear, decoder.transposed.linear)
+    transpose(decoder.weights.inner, decoder.transposed.inner)
+    multiply(decoder.output_errors, decoder.transposed.linear, latent_errors)
+    multiply_onto(decoder.hidden_errors, decoder.transposed.inner, latent_errors)
+
+
+@inline
+def errors_to_hidden(half: Pass) -> None:
     transpose(half.weights.outer, half.transposed.outer)
-    multiply(half.output_errors, half.transposed.outer, errors)
+    multiply(half.output_errors, half.transposed.outer, half.hidden_errors)
+
+
+@subroutine
+def weight_gradients(half: Pass, inputs: np.ndarray) -> None:
+    hidden, errors = half.hidden, half.hidden_errors
     for row in range(len(hidden)):
         for unit in range(hidden.shape[1]):
             errors[row, unit] *= np.float32(hidden[row, unit] > 0)
     multiply(inputs.T, half.output_errors, half.gradients.linear)
     multiply(inputs.T, errors, half.gradients.inner)
     multiply(hidden.T, half.output_errors, half.gradients.outer)
-
-
-@inline
-def _pass_errors_back(half: Pass, input_errors: np.ndarray) -> None:
-    transpose(half.weights.linear, half.transposed.linear)
-    transpose(half.weights.inner, half.transposed.inner)
-    multiply(half.output_errors, half.transposed.linear, input_errors)
-    multiply_onto(half.hidden_errors, half.transposed.inner, input_errors)
-
-
-def _initial(linear: np.ndarray, random: np.random.Generator) -> Half:
-    """With `outer` at zero the network starts as exactly PCA."""
-    inputs, outputs = linear.shape
-    inner = random.standard_normal((inputs, HIDDEN_UNITS)) * 0.5 / np.sqrt(inputs)
-    return Half(linear, inner, np.zeros((HIDDEN_UNITS, outputs)))
-
-
-def _unpadded(half: Half, inputs: int, outputs: int) -> Half:
-    matrices = half.linear[:inputs, :outputs], half.inner[:inputs], half.outer[:, :outputs]
-    return Half(*(matrix.astype(np.float64) for matrix in matrices))
-
-
-def _with_principal_latents(network: Autoencoder, sample: np.ndarray) -> Autoencoder:
-    """Change the latents' coordinates, which leaves the reconstruction as it is."""
-    encoder, decoder = network
-    latents = encoder.apply(sample)
-    active = (latents @ decoder.inner > 0).astype(np.float64)
-    # The decoder's Jacobian is J = linear + inner·diag(active)·outer; this is the mean of J·Jᵀ.
-    cross = decoder.linear @ ((decoder.inner * active.mean(axis=0)) @ decoder.outer).T
-    together = active.T @ active / len(active) * (decoder.outer @ decoder.outer.T)
-    metric = decoder.linear @ decoder.linear.T + cross + cross.T
-    metric += decoder.inner @ together @ decoder.inner.T
-    change = np.linalg.cholesky(metric + 1e-6 * np.eye(len(metric)))
-    change = change @ principal_axes((latents @ change).T @ (latents @ change)).T
-    undo = np.linalg.inv(change)
-    return Autoencoder(
-        Half(encoder.linear @ change, encoder.inner, encoder.outer @ change),
-        Half(undo @ decoder.linear, undo @ decoder.inner, decoder.outer),
-    )

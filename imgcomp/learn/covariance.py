@@ -22,18 +22,35 @@ _GROUPS = 8
 
 
 def pca(
-    x: ArrayLike, components: int, *, remove_row_means: bool = False, threads: int | None = None
+    x: ArrayLike, components: float, *, remove_row_means: bool = False, threads: int | None = None
 ) -> np.ndarray:
     """The leading principal axes of the rows of `x`, as (components, d) unit vectors.
 
+    `components` below 1 asks for the fewest that keep that share of the variance.
     `remove_row_means` acts as if each row's own mean had been subtracted, without a copy of `x`.
     """
     x = checked(x)
-    check_whole("components", components, 1, x.shape[1])
+    check_components("components", components, x.shape[1])
     scatter = covariance(x, thread_count(threads))
     if remove_row_means:
         scatter = scatter - scatter.mean(axis=0) - scatter.mean(axis=1)[:, None] + scatter.mean()
-    return principal_axes(scatter)[:components]
+    return principal_axes(scatter)[: component_count(components, scatter)]
+
+
+def check_components(name: str, components: object, dimensions: int) -> None:
+    if not (isinstance(components, float | np.floating) and 0 < components < 1):
+        check_whole(name, components, 1, dimensions, ", or a share below 1")
+
+
+def component_count(components: float, scatter: np.ndarray) -> int:
+    if components >= 1:
+        return int(components)
+    kept = np.cumsum(np.linalg.eigvalsh(scatter)[::-1].clip(0))
+    return int(np.searchsorted(kept, components * kept[-1])) + 1
+
+
+def axis_variances(axes: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    return ((axes @ scatter) * axes).sum(axis=1)
 
 
 def covariance(x: np.ndarray, threads: int) -> np.ndarray:

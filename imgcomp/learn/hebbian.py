@@ -7,7 +7,12 @@ from numpy.typing import ArrayLike
 
 from imgcomp.kernels.jit import kernel
 from imgcomp.kernels.vectors import load, multiply_add, splat, store, total
-from imgcomp.learn.covariance import with_standard_signs
+from imgcomp.learn.covariance import (
+    check_components,
+    component_count,
+    covariance,
+    with_standard_signs,
+)
 from imgcomp.learn.points import (
     Progress,
     check_finite,
@@ -17,6 +22,7 @@ from imgcomp.learn.points import (
     normalised,
     shuffled_rounds,
     step_count,
+    watched_rows,
 )
 from imgcomp.learn.products import (
     LANES,
@@ -25,9 +31,10 @@ from imgcomp.learn.products import (
     multiply_onto,
     pad_columns,
     padded,
+    product,
     transpose,
 )
-from imgcomp.options import check_positive, check_whole
+from imgcomp.options import check_positive
 from imgcomp.threads import thread_count
 
 _BATCH = 256
@@ -50,35 +57,48 @@ class HebbianLayer(NamedTuple):
 
 def gha(
     x: ArrayLike,
-    components: int,
+    components: float,
     *,
     epochs: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = no_progress,
+    curve: list[float] | None = None,
 ) -> np.ndarray:
     """The weights of a linear layer trained from random values, as (components, d) unit vectors.
 
     Each output's rate is `learning_rate` over its variance, so that weak components converge as
-    fast as strong ones. The rate falls geometrically.
+    fast as strong ones. The rate falls geometrically. `components` below 1 asks for as many as PCA
+    needs to keep that share of the variance.
     """
     x = checked(x)
-    check_whole("components", components, 1, x.shape[1])
+    check_components("components", components, x.shape[1])
     check_positive("learning_rate", learning_rate, 1)
     with np.errstate(invalid="ignore", over="ignore"):
         check_finite(mean := x.mean(axis=0, dtype=np.float64))
-    points = normalised(x, thread_count(threads), mean).values
-    random = generator(seed)
-    start = np.linalg.qr(random.standard_normal((x.shape[1], components)))[0].T
+    threads = thread_count(threads)
+    (points, _, scale), random = normalised(x, threads, mean), generator(seed)
+    count = (
+        component_count(components, covariance(x, threads)) if components < 1 else int(components)
+    )
+    start = np.linalg.qr(random.standard_normal((x.shape[1], count)))[0].T
     layer = new_layer(start, _BATCH)
     affordable = min(max(_WORK // layer.weights.size, _FEWEST_STEPS), _STEPS)
     steps = step_count(len(x), _BATCH, epochs, affordable)
     for rows, done in shuffled_rounds(points, _BATCH, steps, random, progress):
         apply_sanger(layer, points, rows, (learning_rate or 0.4) * _FINAL_RATE**done**2)
+        if curve is not None:
+            error = _reconstruction_error(layer.weights, points[watched_rows(len(x))])
+            curve.append(error * scale**2 / x.shape[1])
     # The rule leaves the weights only nearly orthonormal, and a codec needs them exactly so.
     learned = layer.weights[:, : x.shape[1]].astype(np.float64)
     return with_standard_signs(np.linalg.qr(learned.T)[0].T)
+
+
+def _reconstruction_error(weights: np.ndarray, points: np.ndarray) -> float:
+    outputs = product(points, pad_columns(weights.T))[:, : len(weights)]
+    return float(((product(outputs, weights) - points) ** 2).sum()) / len(points)
 
 
 def new_layer(weights: np.ndarray, batch: int) -> HebbianLayer:

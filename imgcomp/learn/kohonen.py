@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from imgcomp.errors import OptionError
 from imgcomp.learn.covariance import covariance, principal_axes
-from imgcomp.learn.nearest import assign
+from imgcomp.learn.nearest import assign, record_error
 from imgcomp.learn.points import (
     Points,
     Progress,
@@ -36,6 +36,7 @@ def som(
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = no_progress,
+    curve: list[float] | None = None,
 ) -> np.ndarray:
     """The (rows × columns, d) weights of a lattice of `shape`, row by row.
 
@@ -59,6 +60,7 @@ def som(
             width = first_width * (final_width / first_width) ** min(done / _SHRINKING_SHARE, 1)
             rate = (learning_rate or 1.0) * _FINAL_RATE ** (done**3)
             weights += rate * kohonen_pull(points.values[rows], weights, shape, width, threads)
+            record_error(curve, points, weights)
     return points.restore(weights)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imgcomp.learn.nearest import assign
+from imgcomp.learn.nearest import assign, record_error
 from imgcomp.learn.points import Progress, generator, no_progress, normalised
 from imgcomp.learn.products import pad_columns, product
 from imgcomp.options import check_whole
@@ -26,6 +26,7 @@ def kmeans(
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = no_progress,
+    curve: list[float] | None = None,
 ) -> np.ndarray:
     """(centres, d) cluster means; some repeat if `x` has fewer distinct rows than that.
 
@@ -39,10 +40,12 @@ def kmeans(
     sample = points.values[random.permutation(count)[: _WARM_UP_POINTS_PER_CENTRE * centres]]
     seeding, weights = _far_sample(points.values, _SEEDING_POINTS_PER_CENTRE * centres, random)
     found = _seed_centres(seeding, weights, centres, random)
+    record_error(curve, points, found)
     schedule = [sample] * _WARM_UP_ITERATIONS + [points.values] * (epochs or _EPOCHS)
     for iteration, subset in enumerate(schedule, 1):
         stretch = _OVERSHOOT if iteration < len(schedule) else 1
         found = lloyd_step(subset, found, threads, stretch)
+        record_error(curve, points, found)
         progress(iteration / len(schedule))
     return points.restore(found)
 

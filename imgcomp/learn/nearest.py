@@ -16,6 +16,7 @@ from imgcomp.kernels.vectors import (
     total,
     where_less,
 )
+from imgcomp.learn.points import Points, watched_rows
 from imgcomp.learn.products import LANES, multiply, pad_columns, padded
 from imgcomp.threads import map_threads, spans
 
@@ -48,6 +49,12 @@ def assign(points: np.ndarray, centres: np.ndarray, threads: int) -> Assignment:
 
     pieces = spans(len(points), max(_SMALLEST_SPAN, -(-len(points) // _MOST_SPANS)))
     return Assignment(labels, errors, np.sum(map_threads(assign_span, pieces, threads), axis=0))
+
+
+def record_error(curve: list[float] | None, points: Points, centres: np.ndarray) -> None:
+    if curve is not None:
+        errors = assign(points.values[watched_rows(len(points.values))], centres, 1).errors
+        curve.append(float(errors.mean()) * points.scale**2 / points.dimensions)
 
 
 @kernel

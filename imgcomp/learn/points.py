@@ -14,6 +14,8 @@ from imgcomp.threads import map_threads, spans
 
 Progress = Callable[[float], None]
 _SAMPLE_ROWS = 1024
+_WATCHED_ROWS = 2048
+_FEWEST_ROUNDS = 40  # a training curve gets a point from each
 _VALUES_PER_SPAN = 1 << 18
 _VALUES_PER_ROUND = 1 << 21  # between progress reports, which is also when Ctrl-C is noticed
 
@@ -106,6 +108,11 @@ def generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
+def watched_rows(count: int) -> np.ndarray:
+    """The rows on which a training curve is measured."""
+    return np.arange(0, count, count // _WATCHED_ROWS + 1)
+
+
 def step_count(count: int, batch: int, epochs: int | None, default: int) -> int:
     check_whole("epochs", epochs, 1, 10**6)
     return default if epochs is None else -(-epochs * count // batch)
@@ -120,7 +127,8 @@ def shuffled_rounds(
     """
     count, width = points.shape
     waiting = np.empty(0, np.int64)
-    for span in spans(steps, max(1, _VALUES_PER_ROUND // (batch * max(width, width**2 // 64)))):
+    longest = _VALUES_PER_ROUND // (batch * max(width, width**2 // 64))
+    for span in spans(steps, max(1, min(longest, steps // _FEWEST_ROUNDS))):
         needed = (span.stop - span.start) * batch
         if len(waiting) < needed:
             epochs = np.tile(np.arange(count), (-(-needed // count), 1))

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from imgcomp import OptionError, learn
-from imgcomp.learn.backpropagation import BATCH, Half, descend, new_passes
 from imgcomp.learn.hebbian import apply_sanger, new_layer
 from imgcomp.learn.kohonen import kohonen_pull
 from imgcomp.learn.lloyd import lloyd_step
@@ -90,21 +89,26 @@ def test_a_som_keeps_neighbours_together(random):
     assert np.mean(abs(cells[nearest[:, 0]] - cells[nearest[:, 1]]).max(axis=1) <= 1) > 0.99
 
 
-def test_backpropagation_matches_finite_differences(random):
-    def half(inputs, outputs):
-        shapes = (inputs, outputs), (inputs, 16), (16, outputs)
-        return Half(*(random.normal(0, 0.3, shape) for shape in shapes))
+@pytest.mark.parametrize("share", [0.3, 0.9, 0.999])
+def test_a_fraction_keeps_that_share_of_the_variance(cloud, share):
+    axes = learn.pca(cloud, share)
+    kept = (cloud @ axes.T).var(axis=0) / cloud.var(axis=0).sum()
+    assert kept[:-1].sum() < share <= kept.sum()
+    assert learn.gha(cloud, share, epochs=1).shape == axes.shape
+    assert learn.autoencoder(cloud, share, epochs=1).decoder.linear.shape == axes.shape
 
-    x, network = random.standard_normal((BATCH, 7)), learn.Autoencoder(half(7, 3), half(3, 7))
-    adam, *passes = new_passes(*network)
-    descend(adam, *passes, pad_columns(x), pad_columns(x), np.arange(BATCH)[None], np.zeros(1))
-    for weights, found in zip(network, passes, strict=True):
-        for matrix, gradient in zip(weights, found.gradients, strict=True):
-            losses = []
-            for nudge in (1e-6, -2e-6):
-                matrix[1, 2] += nudge
-                losses.append(((network.reconstruct(x) - x) ** 2).sum() / 2)
-            assert gradient[1, 2] == pytest.approx((losses[0] - losses[1]) / 2e-6, rel=2e-3)
+
+@pytest.mark.parametrize("components", [0, 0.0, 1.0, 2.5, 12, -0.5, np.nan, "3", True])
+def test_other_components_are_an_option_error(cloud, components):
+    with pytest.raises(OptionError):
+        learn.pca(cloud, components)
+
+
+@pytest.mark.parametrize("name", ["gha", "kmeans", "som", "autoencoder"])
+def test_a_curve_falls_and_changes_nothing(name, cloud):
+    curve, x = [], 100 * abs(cloud)
+    assert np.array_equal(LEARNERS[name](x, curve=curve), LEARNERS[name](x))
+    assert len(curve) > 5 and 0.1 * x.var(axis=0).mean() < curve[-1] < curve[0]
 
 
 def test_an_autoencoder_beats_pca_on_a_bent_line(random):

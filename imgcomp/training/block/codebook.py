@@ -7,10 +7,13 @@ import numpy as np
 from imgcomp import learn
 from imgcomp.coders.block.codebook import codeword_scale_bits
 from imgcomp.learn.nearest import assign
-from imgcomp.learn.points import Progress
+from imgcomp.learn.points import Progress, part_of
 from imgcomp.learn.products import pad_columns
+from imgcomp.options import AUTO
 from imgcomp.stages.tokens import odds_from_counts
+from imgcomp.training.block.elbow import SAMPLE_VALUES, choose_size
 from imgcomp.training.block.job import Job
+from imgcomp.training.block.notes import curve_note
 
 DEFAULT_SIZE = 256
 _SAMPLES = 1 << 24
@@ -23,24 +26,30 @@ _SOM_WIDTH = 0.4
 
 
 def learn_codebook(job: Job, progress: Progress) -> dict[str, np.ndarray]:
-    count, area = int(job.options.codebook_size or DEFAULT_SIZE), job.size**2
-    unit = 1 << codeword_scale_bits(job.size)
+    area, unit = job.size**2, 1 << codeword_scale_bits(job.size)
     residuals = pad_columns(job.blocks(_SAMPLES, remove_means=True)) / np.float32(unit)
+    energies = np.einsum("ij,ij->i", residuals, residuals)
+    if job.options.codebook_size == AUTO:
+        sample = residuals[job.random.permutation(len(residuals))[: SAMPLE_VALUES // area]]
+        count = choose_size(job, sample, unit, part_of(progress, 0, 0.3))
+        progress = part_of(progress, 0.3, 1)
+    else:
+        count = int(job.options.codebook_size or DEFAULT_SIZE)
     affordable = min(
         len(residuals) // (_BLOCKS_PER_CODEWORD * count), _MOST_WEIGHTS // (count * area)
     )
     stages = min(max(affordable, 1), _MOST_STAGES)
     spread = np.mean([picture.spread**2 for picture in job.pictures])
-    energies = np.einsum("ij,ij->i", residuals, residuals)
     enough = min(_GOOD_ENOUGH * spread * area / unit**2, np.median(energies))
     codewords, uses = [], []
+    curve: list[float] = []
     for stage in range(stages):
         # Faint blocks are many and stop early; leave the codewords to those that go on.
         floor = min(enough, np.quantile(energies, max(1 - 16 * count / len(energies), 0)))
         going_on = energies >= floor
         residuals, energies = residuals[going_on], energies[going_on]
         sample = residuals[_favour_faint(energies, _POINTS_PER_CODEWORD * count, job.random)]
-        words = np.rint(_learn_stage(job, sample[:, :area], count))
+        words = np.rint(_learn_stage(job, sample[:, :area], count, None if stage else curve))
         padded = pad_columns(words)
         assignment = assign(residuals, padded, job.threads)
         residuals -= padded[assignment.labels]
@@ -48,6 +57,10 @@ def learn_codebook(job: Job, progress: Progress) -> dict[str, np.ndarray]:
         codewords.append(words)
         uses.append(assignment.counts() + 1)
         progress((stage + 1) / stages)
+    job.notes.update(curve_note("mean squared error of the first stage", curve, unit))
+    job.notes["hits"] = (uses[0] - 1).tolist()
+    if job.options.method == "som":
+        job.notes["lattice"] = list(lattice_shape(count))
     return {
         "codewords": np.array(codewords).astype(np.int16),
         "codeword_odds": odds_from_counts(np.array(uses)),
@@ -66,11 +79,11 @@ def _favour_faint(energies: np.ndarray, count: int, random: np.random.Generator)
     return np.argsort(keys)[:count]
 
 
-def _learn_stage(job: Job, sample: np.ndarray, count: int) -> np.ndarray:
+def _learn_stage(job: Job, sample: np.ndarray, count: int, curve: list[float] | None) -> np.ndarray:
     options = job.options
     if options.method == "kmeans":
         return learn.kmeans(
-            sample, count, epochs=options.epochs, seed=job.seed(), threads=job.threads
+            sample, count, epochs=options.epochs, seed=job.seed(), threads=job.threads, curve=curve
         )
     return learn.som(
         sample,
@@ -80,4 +93,5 @@ def _learn_stage(job: Job, sample: np.ndarray, count: int) -> np.ndarray:
         final_width=_SOM_WIDTH,
         seed=job.seed(),
         threads=job.threads,
+        curve=curve,
     )

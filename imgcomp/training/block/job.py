@@ -1,6 +1,6 @@
 """What every step of a block method's training works from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Job(NamedTuple):
     options: TrainOptions
     random: np.random.Generator
     threads: int
+    notes: dict[str, Any]  # the model's, which each step adds to
 
     def blocks(self, most_samples: int, remove_means: bool) -> np.ndarray:
         """(n, size²) int16 blocks in plane units, spread over all the pictures."""

@@ -30,8 +30,9 @@ def train_block_model(
 ) -> Model:
     size, random = int(options.block_size or DEFAULT_BLOCK_SIZE), generator(options.seed)
     sample = sample_tiles(pages, max(_TILE_SIDE // size, 8) * size, _SAMPLE_BYTES, random)
-    job = Job([tile.picture for tile in sample.tiles], size, options, random, threads)
+    notes = sample.notes() | {"seed": int(options.seed)}
+    job = Job([tile.picture for tile in sample.tiles], size, options, random, threads, notes)
     kind, learn = _KINDS[options.method]
     arrays = {"block_size": np.array(size, np.int32), **learn(job, part_of(progress, 0, 0.7))}
     arrays |= fit_entropy_model(job, kind, arrays, part_of(progress, 0.7, 1))
-    return Model(options.method, kind, arrays, sample.notes() | {"seed": int(options.seed)})
+    return Model(options.method, kind, arrays, job.notes)

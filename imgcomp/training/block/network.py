@@ -3,46 +3,100 @@
 import numpy as np
 
 from imgcomp import learn
+from imgcomp.coders.block.coder import BlockCoder
 from imgcomp.coders.block.transform import scale_bits
-from imgcomp.learn.backpropagation import Half
-from imgcomp.learn.points import Progress
-from imgcomp.stages.layers import fixed_point
+from imgcomp.errors import OptionError
+from imgcomp.formats.model import Model
+from imgcomp.learn.backpropagation import Autoencoder, Half
+from imgcomp.learn.points import Progress, generator
+from imgcomp.stages.layers import MAX_SHIFT, WIDTH, fixed_point
 from imgcomp.training.block.job import Job
+from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL, curve_note, variance_notes
 
 _SAMPLES = 1 << 24
 _DEFAULT_LATENT_SHARE = 0.75  # of a block's samples; with fewer, sharp photographs miss 38 dB
 _WEIGHT_BITS = 12
+_OBJECTIVES: dict[str | None, str] = {
+    "denoising": "weighted squared error after denoising",
+    "contractive": "mean squared error plus Jacobian penalty",
+    "variational": "negative ELBO, scaled to a squared error",
+}
 
 
 def learn_network(job: Job, progress: Progress) -> dict[str, np.ndarray]:
-    options = job.options
-    latents = options.components or round(_DEFAULT_LATENT_SHARE * job.size**2)
-    encoder, decoder = learn.autoencoder(
-        job.blocks(_SAMPLES, remove_means=True),
-        latents,
+    options, blocks = job.options, job.blocks(_SAMPLES, remove_means=True)
+    curve: list[float] = []
+    encoder, decoder, prior = learn.autoencoder(
+        blocks,
+        options.components or round(_DEFAULT_LATENT_SHARE * job.size**2),
+        variant=options.variant,
         epochs=options.epochs,
         learning_rate=options.learning_rate,
         seed=job.seed(),
         threads=job.threads,
         progress=progress,
+        curve=curve,
     )
+    sample = blocks[:: len(blocks) // 16384 + 1]
+    variances = encoder.apply(sample).var(axis=0)
+    job.notes.update(variance_notes(variances, sample.var(axis=0).sum(), options.components))
+    job.notes.update(curve_note(_OBJECTIVES.get(options.variant, "mean squared error"), curve))
+    if options.variant is not None:
+        job.notes["variant"] = options.variant
     unit = 2.0 ** scale_bits(job.size)
-    return {
-        "latents": np.array(latents, np.int32),
-        **_in_fixed_point("encoder", encoder, 1, unit, unit),
-        **_in_fixed_point("decoder", decoder, unit, unit, 1),
-    }
+    matrices = _as_stored("encoder", encoder, 1, unit, unit)
+    matrices |= _as_stored("decoder", decoder, unit, unit, 1)
+    if options.variant != "denoising":
+        del matrices["encoder_gates"], matrices["decoder_gates"]
+    if prior is not None:
+        matrices["prior"] = prior / unit
+    arrays = {"latents": np.array(len(variances), np.int32)}
+    for name, matrix in matrices.items():
+        arrays[name], shift = fixed_point(matrix, _WEIGHT_BITS)
+        arrays[f"{name}_shift"] = np.array(shift, np.int32)
+    return arrays
 
 
-def _in_fixed_point(
+def read_network(model: Model) -> Autoencoder:
+    """A network model in floats. It takes blocks without their mean, and noise, in plane units."""
+    size = BlockCoder(model).size  # which checks the shapes
+    latents = model.number("latents", 1, size * size)
+
+    def matrix(name: str, *shape: int | None) -> np.ndarray:
+        return model.array(name, np.int16, *shape) / 2 ** model.number(
+            f"{name}_shift", 0, MAX_SHIFT
+        )
+
+    def half(name: str) -> Half:
+        inner, output = (matrix(f"{name}_{part}", None, None) for part in ("hidden", "output"))
+        units, gates = inner.shape[1], f"{name}_gates"
+        weights = matrix(gates, 1, units) if gates in model.arrays else np.zeros((1, units))
+        return Half(output[units:], inner, output[:units], weights)
+
+    prior = matrix("prior", latents, latents) if "prior" in model.arrays else None
+    return Autoencoder(half("encoder"), half("decoder"), prior)
+
+
+def sample_blocks(model: Model, count: int, seed: int) -> np.ndarray:
+    """(count, size, size) blocks decoded from a variational prior, in 8-bit levels about zero."""
+    if model.kind != "network" or (network := read_network(model)).prior is None:
+        raise OptionError("only a model trained with --variant variational can be sampled")
+    latents = generator(seed).standard_normal((count, len(network.prior))) @ network.prior
+    size = int(model.arrays["block_size"])
+    return network.decoder.apply(latents).reshape(count, size, size) / PLANE_UNITS_PER_LEVEL
+
+
+def _as_stored(
     name: str, half: Half, input_unit: float, hidden_unit: float, output_unit: float
 ) -> dict[str, np.ndarray]:
+    idle = 0 if len(half.outer) else WIDTH  # the format has no network without units
+    inner, gates = (np.pad(part, ((0, 0), (0, idle))) for part in (half.inner, half.gates))
+    outer = np.pad(half.outer, ((0, idle), (0, 0)))
     # With weights of length 1, a hidden unit is as bounded as a coefficient is.
-    lengths = np.linalg.norm(half.inner, axis=0) + 1e-9
-    hidden = half.inner / lengths * input_unit / hidden_unit
-    output = np.vstack([half.outer * lengths[:, None] * hidden_unit, half.linear * input_unit])
-    arrays = {}
-    for part, matrix in (("hidden", hidden), ("output", output / output_unit)):
-        arrays[f"{name}_{part}"], shift = fixed_point(matrix, _WEIGHT_BITS)
-        arrays[f"{name}_{part}_shift"] = np.array(shift, np.int32)
-    return arrays
+    lengths = np.linalg.norm(inner, axis=0) + 1e-9
+    output = np.vstack([outer * lengths[:, None] * hidden_unit, half.linear * input_unit])
+    return {
+        f"{name}_hidden": inner / lengths * input_unit / hidden_unit,
+        f"{name}_gates": gates / lengths / hidden_unit,
+        f"{name}_output": output / output_unit,
+    }
