@@ -16,7 +16,7 @@ from imgcomp.training.mixture.classes import confined
 from imgcomp.training.mixture.fixed_point import to_floats
 from imgcomp.training.mixture.observe import deal, observe
 from imgcomp.training.mixture.scratch import TILE_SIDE, TRAINING_EFFORT
-from imgcomp.training.mixture.student import Lesson, Student, positions_of, with_classes
+from imgcomp.training.mixture.student import Lesson, Student, curve_note, positions_of, with_classes
 from imgcomp.training.mixture.trial import Trial
 from imgcomp.training.mixture.variations import is_small, jostled, regridded
 from imgcomp.training.sample import Sample, sample_tiles
@@ -39,12 +39,13 @@ _SMALLEST_GAIN = 0.005
 
 def adapt_builtin(
     pages: Iterable[np.ndarray], options: TrainOptions, threads: int, progress: Progress
-) -> Model:
-    """The best model seen on the way, which is the built-in one unless another beat it."""
+) -> tuple[Model, list[Picture]]:
+    """The best model seen, the built-in one unless another beat it, and the tiles set aside."""
     random, builtin = generator(options.seed), builtin_model()
     sample = sample_tiles(pages, TILE_SIDE, _SAMPLE_BYTES, random)
     pictures, set_aside = _split(sample)
     best, gain, saved_per_pixel = builtin, 0.0, 0.0
+    losses: list[float] = []
     if pictures:
         trial = Trial(set_aside, builtin, threads)
         blocks = min(_blocks(pictures) * _PASSES_PER_ROUND, _MOST_BLOCKS_PER_ROUND)
@@ -60,7 +61,7 @@ def adapt_builtin(
             evidence = observe(student.model(min(0.6 + done, 1)), tasks, TRAINING_EFFORT, threads)
             rate = (options.learning_rate or _RATE) * (1.02 - done)
             lesson = Lesson(rate, inertia * 20**done if done < 0.8 else None, 0.8)
-            student.learn(evidence, lesson, random, threads)
+            losses.append(student.learn(evidence, lesson, random, threads))
             if (rounds - 1 - index) % math.ceil(rounds / _CHECKS) == 0:
                 found = trial.gain_of(model := student.model())
                 if found > max(gain, _SMALLEST_GAIN):
@@ -68,7 +69,9 @@ def adapt_builtin(
             progress((index + 1) / rounds)
     notes = sample.notes() | {"seed": int(options.seed), "gain": round(gain, 4)}
     summary = _summary(best, gain, saved_per_pixel * sample.pixels / sample.pages, bool(pictures))
-    return Model(best.method, best.kind, best.arrays, {**notes, "summary": summary})
+    curve = {} if best is builtin else curve_note(losses)
+    model = Model(best.method, best.kind, best.arrays, {**notes, **curve, "summary": summary})
+    return model, set_aside
 
 
 def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,9 +58,12 @@ class Student:
 
     def learn(
         self, evidence: Evidence, lesson: Lesson, random: np.random.Generator, threads: int
-    ) -> None:
-        """The parts learn side by side, each from its own role's evidence."""
-        tasks: list[Callable[[], object]] = []
+    ) -> float:
+        """The parts learn side by side, each from its own role's evidence.
+
+        Returns the bits that a block of the lead took under the weights as they were learning.
+        """
+        tasks: list[Callable[[], Any]] = []
         for role, blocks in enumerate(evidence.blocks):
             for_context, for_restorer = random.spawn(2)
             tasks.append(partial(self._networks[role].fit, blocks, lesson.rate, for_context))
@@ -76,10 +79,15 @@ class Student:
                 partial(self._refit, role, evidence, lesson.inertia)
                 for role in range(len(evidence.blocks))
             ]
-        map_threads(lambda task: task(), tasks, threads)
+        return float(sum(map_threads(lambda task: task(), tasks, threads)[0]))
 
     def _refit(self, role: int, evidence: Evidence, inertia: float) -> None:
         self.classes[role] = refit(self.classes[role], evidence.blocks[role], inertia)
+
+
+def curve_note(losses: list[float]) -> dict[str, Any]:
+    values = [round(loss, 2) for loss in losses]
+    return {"curve": {"label": "bits per luma block, at random qualities", "values": values}}
 
 
 def positions_of(parts: Parts) -> int:

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from imgcomp.codec.coders import coder_for
-from imgcomp.formats.fields import BitReader, BitWriter, ByteReader
 from imgcomp.formats.model import Model
-from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
+from imgcomp.options import DEFAULT_QUALITY
 from imgcomp.stages.picture import Picture
 from imgcomp.threads import map_threads
+from imgcomp.training.fit import round_trips
 from imgcomp.training.mixture.observe import useful_threads
 
 _QUALITIES = (30, DEFAULT_QUALITY, 95)
@@ -32,22 +31,15 @@ class Trial:
 
     def _measure(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """At each quality, the total bytes and the mean logarithm of the squared error."""
-        coder = coder_for(model)
 
         def measure(picture: Picture) -> list[tuple[int, float]]:
-            encode, results = coder.encoder(picture, EncodeOptions(effort=2), 1), []
-            level = picture.spread * 2.0 ** (4 - picture.colour.shift)
-            for quality in _QUALITIES:
-                header, decoded = BitWriter(), np.empty(picture.pixels.shape, picture.pixels.dtype)
-                code = max(picture.code_for(quality, coder.step_at_quality_50), coder.finest_code)
-                body = encode(code, header)
-                data = header.to_bytes() + body
-                coder.decode(BitReader(ByteReader(data)), picture.colour, decoded, 1)
-                error = np.square(np.subtract(decoded, picture.pixels, dtype=np.float64)).mean()
-                results.append(
-                    (len(data) + _CONTAINER_BYTES, np.log(error / level**2 + _LEAST_ERROR))
+            return [
+                (
+                    size + _CONTAINER_BYTES,
+                    np.log(np.square(errors).mean(dtype=float) + _LEAST_ERROR),
                 )
-            return results
+                for size, errors in round_trips(model, picture, _QUALITIES, effort=2)
+            ]
 
         results = np.array(map_threads(measure, self._pictures, self._threads))
         areas = [picture.pixels.size for picture in self._pictures]

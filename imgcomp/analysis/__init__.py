@@ -1,0 +1,1 @@
+"""Questions about images and models: evaluation, pictures, outliers, maps and restoration."""

@@ -1,0 +1,151 @@
+"""How a model fits ordinary images, and the score past which an image is an outlier."""
+
+from bisect import insort
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imgcomp.codec.builtin import DEFAULT_ID, builtin_model, is_builtin
+from imgcomp.formats.model import Model
+from imgcomp.learn.points import generator
+from imgcomp.stages.picture import Picture
+from imgcomp.training.fit import measure_fit, pictures_of, tiles_of
+
+NOTE = "outliers"
+FEWEST_EXAMPLES = 4
+_MOST_IMAGES = 200
+_MOST_PIXELS = 3 << 20
+_TILES_PER_IMAGE = 4
+_MOST_UNSEEN = 100  # tiles
+_FEW_IMAGES = 8  # of fewer, each tile is an example
+_MEASURES = 5  # without the excess
+_LEAST_SPREAD = np.array([0.03, 0.03, 0.03, 0.03, 0.05])
+_LEAST_EXCESS_SPREAD = 0.005
+_TRIMMINGS = 5
+# Quantiles of a normal distribution's distances in five dimensions.
+_DISTANCES = {0.5: 2.09, 0.75: 2.57, 0.9: 3.04, 0.999: 4.53}
+
+
+class Norm(NamedTuple):
+    """An image's score is the Mahalanobis distance of its bits and errors from `centre`, plus the
+    standard deviations by which it costs more than usual against the `reference` model."""
+
+    centre: np.ndarray
+    whitening: np.ndarray
+    excess: np.ndarray  # the mean and the standard deviation
+    threshold: float
+    reference: str | None  # a built-in model's id
+
+    def scores(self, measures: np.ndarray) -> np.ndarray:
+        distances = np.linalg.norm((measures[:, :-1] - self.centre) @ self.whitening, axis=1)
+        return distances + (measures[:, -1] - self.excess[0]) / self.excess[1]
+
+    def to_note(self) -> dict[str, Any]:
+        *numbers, _ = self._asdict().items()
+        rounded = {name: np.round(value, 4).tolist() for name, value in numbers}
+        return rounded | {"reference": self.reference}
+
+
+def read_norm(model: Model) -> Norm | None:
+    """None if the notes, which anyone may have written, hold no usable one."""
+    shapes = {
+        "centre": (_MEASURES,),
+        "whitening": (_MEASURES,) * 2,
+        "excess": (2,),
+        "threshold": (),
+    }
+    try:
+        note = model.notes[NOTE]
+        arrays = [np.array(note[name], float).reshape(shape) for name, shape in shapes.items()]
+        reference = note["reference"]
+        is_usable = reference is None or (reference.isalnum() and is_builtin(reference))
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError):
+        return None
+    centre, whitening, excess, threshold = arrays
+    if is_usable and all((abs(array) < 1e9).all() for array in arrays) and excess[1] > 1e-9:
+        return Norm(centre, whitening, excess, float(threshold), reference)
+    return None
+
+
+def reference_for(model: Model) -> str | None:
+    """Against the built-in model, an adapted one shows what it learned. A block method's model
+    only shows that it is the weaker coder."""
+    return DEFAULT_ID if model.kind == "mixture" and not is_builtin(model.id) else None
+
+
+def fit_norm(measures: np.ndarray, reference: str | None, trusted: float) -> Norm:
+    """From the share `trusted`, 0.75 or 0.9, of the images that are most alike."""
+    values, excesses = measures[:, :-1], measures[:, -1]
+    deviations = abs(values - np.median(values, axis=0))
+    distances = np.linalg.norm(deviations / (np.median(deviations, axis=0) + _LEAST_SPREAD), axis=1)
+    for _ in range(_TRIMMINGS):
+        usual = values[distances <= np.quantile(distances, trusted, method="higher")]
+        centre = usual.mean(axis=0)
+        covariance = np.cov(usual.T, bias=True)
+        # Few examples show correlations that are not there.
+        covariance += np.diag(np.diag(covariance) * 2 / len(usual) + _LEAST_SPREAD**2)
+        whitening = np.linalg.cholesky(np.linalg.inv(covariance))
+        distances = np.linalg.norm((values - centre) @ whitening, axis=1)
+    whitening /= max(np.median(distances) / _DISTANCES[0.5], 1)  # trimming shrank the covariance
+    low, middle, high = np.quantile(excesses, [0.16, 0.5, 0.84])
+    excess = np.array([middle, max((high - low) / 2, _LEAST_EXCESS_SPREAD)])
+    norm = Norm(centre, whitening, excess, 0, reference)
+    stretch = max(float(np.quantile(norm.scores(measures), trusted)) / _DISTANCES[trusted], 1)
+    return norm._replace(threshold=_DISTANCES[0.999] * stretch * (1 + 8 / len(measures)))
+
+
+class Examples:
+    """A few tiles each of a uniform sample of the pages that stream past to a learner."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = generator(seed)
+        self._kept: list[tuple[float, list[Picture]]] = []
+        self._bar = 1.0
+
+    def watch(self, pages: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Each page draws a random key, and the lowest keys that fit stay."""
+        pixels = 0
+        for index, page in enumerate(pages):
+            if (key := self._random.random()) < self._bar:
+                most = _TILES_PER_IMAGE * (_FEW_IMAGES // (index + 1) or 1)
+                tiles = tiles_of(pictures_of(page), most)
+                insort(self._kept, (key, tiles), key=itemgetter(0))
+                pixels += _pixels(tiles)
+                while len(self._kept) > _MOST_IMAGES or pixels > _MOST_PIXELS:
+                    self._bar, dropped = self._kept.pop()
+                    pixels -= _pixels(dropped)
+            yield page
+
+    def with_threshold(self, model: Model, set_aside: Sequence[Picture]) -> Model:
+        """The model with the note that `read_norm` reads, unless there was too little to go by.
+
+        A model fits what it learned from too well. The tiles `set_aside` tell by how much.
+        """
+        images = [tiles for _, tiles in self._kept]
+        if len(images) < _FEW_IMAGES:
+            images = [[tile] for tiles in images for tile in tiles]
+        if len(images) < FEWEST_EXAMPLES:
+            return model
+        if model.kind == "codebook":  # it memorises blocks, but not their mirror images
+            images = [[_mirrored(tile) for tile in tiles] for tiles in images]
+        reference = reference_for(model)
+
+        def measure(tiles: list[Picture]) -> np.ndarray:
+            return measure_fit(model, builtin_model(reference) if reference else None, tiles)
+
+        measures = np.array([measure(tiles).mean(axis=0) for tiles in images])
+        norm = fit_norm(measures, reference, trusted=0.9)
+        if reference and set_aside:
+            unseen = measure(tiles_of(set_aside, _MOST_UNSEEN))
+            norm.excess[0] += max(unseen[:, -1].mean() - measures[:, -1].mean(), 0)
+        return Model(model.method, model.kind, model.arrays, model.notes | {NOTE: norm.to_note()})
+
+
+def _pixels(tiles: list[Picture]) -> int:
+    return sum(tile.pixels[:, :, 0].size for tile in tiles)
+
+
+def _mirrored(tile: Picture) -> Picture:
+    return tile._replace(pixels=tile.pixels[:, ::-1].copy())
