@@ -24,6 +24,7 @@ _MEASURES = 5  # without the excess
 _LEAST_SPREAD = np.array([0.03, 0.03, 0.03, 0.03, 0.05])
 _LEAST_EXCESS_SPREAD = 0.005
 _TRIMMINGS = 5
+_ORDINARY_SHARE = 0.97  # of the training images at least, however varied they are
 # Quantiles of a normal distribution's distances in five dimensions.
 _DISTANCES = {0.5: 2.09, 0.75: 2.57, 0.9: 3.04, 0.999: 4.53}
 
@@ -137,6 +138,8 @@ class Examples:
 
         measures = np.array([measure(tiles).mean(axis=0) for tiles in images])
         norm = fit_norm(measures, reference, trusted=0.9)
+        passed_by_few = float(np.quantile(norm.scores(measures), _ORDINARY_SHARE, method="lower"))
+        norm = norm._replace(threshold=max(norm.threshold, passed_by_few))
         if reference and set_aside:
             unseen = measure(tiles_of(set_aside, _MOST_UNSEEN))
             norm.excess[0] += max(unseen[:, -1].mean() - measures[:, -1].mean(), 0)
