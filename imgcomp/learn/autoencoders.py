@@ -34,6 +34,7 @@ _EPOCHS = 24
 _FEWEST_STEPS = 2048
 _WORK = 1 << 30  # steps × weights, to which long vectors are held
 _CURVE_POINTS = 40
+_TYPICAL_STEP = 0.4  # of a quantiser, as a share of the data's spread
 
 
 def autoencoder(
@@ -77,18 +78,29 @@ def autoencoder(
         rates = (learning_rate or trainer.rate) * warm_then_decay(done)
         trainer.descend(points, batches, rates, trainer.draw(points, batches, random))
     watch(1)
-    return _with_principal_latents(trainer.network(), points[:: len(x) // 8192 + 1], scale)
+    network, sample = trainer.network(), points[:: len(x) // 8192 + 1, :dimensions]
+    if network.prior is not None:
+        network = network._replace(prior=network.prior * scale)
+    network = _with_principal_latents(network, sample)
+    # A denoiser learns to steer its decoder by faint latents, which quantising would wipe out.
+    for _ in range(2 * (variant == "denoising")):
+        network = _with_principal_latents(network, sample, _TYPICAL_STEP * trainer.spread)
+    return network
 
 
-def _with_principal_latents(network: Autoencoder, sample: np.ndarray, scale: float) -> Autoencoder:
-    """Change the latents' coordinates, which leaves the reconstruction as it is."""
+def _with_principal_latents(network: Autoencoder, x: np.ndarray, step: float = 0) -> Autoencoder:
+    """Change the latents' coordinates, which leaves the reconstruction as it is.
+
+    With `step`, the cost of an error is measured about latents that are rounded to it.
+    """
     encoder, decoder, prior = network
-    latents = encoder.apply(sample[:, : len(encoder.linear)])
-    change = np.linalg.cholesky(mean_metric(decoder, latents) + 1e-6 * np.eye(latents.shape[1]))
+    latents = encoder.apply(x)
+    metric = mean_metric(decoder, np.rint(latents / step) * step if step else latents)
+    change = np.linalg.cholesky(metric + 1e-6 * np.eye(len(metric)))
     change = change @ principal_axes((latents @ change).T @ (latents @ change)).T
     undo = np.linalg.inv(change)
     return Autoencoder(
         encoder._replace(linear=encoder.linear @ change, outer=encoder.outer @ change),
         decoder._replace(linear=undo @ decoder.linear, inner=undo @ decoder.inner),
-        None if prior is None else prior @ change * scale,
+        None if prior is None else prior @ change,
     )
