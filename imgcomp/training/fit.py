@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from imgcomp.channels import usual_channels
+from imgcomp.codec.builtin import builtin_model
 from imgcomp.codec.coders import coder_for
 from imgcomp.formats.fields import BitReader, BitWriter, ByteReader
 from imgcomp.formats.model import Model
@@ -68,12 +69,12 @@ def round_trips(
         yield len(data), np.subtract(decoded, picture.pixels, dtype=np.float32) / np.float32(level)
 
 
-def measure_fit(model: Model, reference: Model | None, tiles: Sequence[Picture]) -> np.ndarray:
+def measure_fit(model: Model, reference: str | None, tiles: Sequence[Picture]) -> np.ndarray:
     """A row for each tile: the logarithms of its bits and its errors at two qualities; its blank
-    share, which costs any model nothing; and last what it costs more than under `reference`, in
-    bits a pixel with errors priced in."""
+    share, which costs any model nothing; and last what it costs more than under the built-in model
+    `reference`, in bits a pixel with errors priced in."""
     own = np.array([_costs(model, tile) for tile in tiles])
-    other = np.array([_costs(reference, tile) for tile in tiles]) if reference else own
+    other = np.array([_costs(builtin_model(reference), t) for t in tiles]) if reference else own
     excess = ((own - other) @ [1, 1 / _PRICE]).mean(axis=1)
     blank = [blank_share(tile) for tile in tiles]
     return np.column_stack([np.log2(own.reshape(len(own), -1) + _LEAST), blank, excess])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgcomp.codec.builtin import DEFAULT_ID, builtin_model, is_builtin
+from imgcomp.codec.builtin import DEFAULT_ID, is_builtin
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import generator
 from imgcomp.stages.picture import Picture
@@ -132,16 +132,12 @@ class Examples:
         if model.kind == "codebook":  # it memorises blocks, but not their mirror images
             images = [[_mirrored(tile) for tile in tiles] for tiles in images]
         reference = reference_for(model)
-
-        def measure(tiles: list[Picture]) -> np.ndarray:
-            return measure_fit(model, builtin_model(reference) if reference else None, tiles)
-
-        measures = np.array([measure(tiles).mean(axis=0) for tiles in images])
+        measures = np.array([measure_fit(model, reference, tiles).mean(axis=0) for tiles in images])
         norm = fit_norm(measures, reference, trusted=0.9)
         passed_by_few = float(np.quantile(norm.scores(measures), _ORDINARY_SHARE, method="lower"))
         norm = norm._replace(threshold=max(norm.threshold, passed_by_few))
         if reference and set_aside:
-            unseen = measure(tiles_of(set_aside, _MOST_UNSEEN))
+            unseen = measure_fit(model, reference, tiles_of(set_aside, _MOST_UNSEEN))
             norm.excess[0] += max(unseen[:, -1].mean() - measures[:, -1].mean(), 0)
         return Model(model.method, model.kind, model.arrays, model.notes | {NOTE: norm.to_note()})
 

@@ -1,0 +1,107 @@
+"""An image as a model rebuilds it from a few components, and as it really codes it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.analysis.reconstruction import PART_NAMES, counts_for, reconstructions
+from imgcomp.analysis.viewing import View, layout_of, some_pages
+from imgcomp.batch.report import Report
+from imgcomp.channels import usual_channels
+from imgcomp.codec.pages import decode_pages, encode_pages
+from imgcomp.codec.quality import compare
+from imgcomp.coders.block.compander import read_quantiser
+from imgcomp.formats.container import Sections, read_container
+from imgcomp.formats.fields import BitReader
+from imgcomp.formats.layout import Layout
+from imgcomp.formats.model import Model
+from imgcomp.images import SourceImage
+from imgcomp.options import EncodeOptions
+from imgcomp.training.fit import pictures_of
+
+_LARGEST_SIDE, _DETAIL_SIDE = 800, 512  # in a larger image, blocks would be too small to see
+
+
+class Example(NamedTuple):
+    heading: str
+    pictures: list[tuple[str, np.ndarray]]  # each with its caption
+    bits: list[int] | None  # for each component of luma, if coded at a fixed rate
+
+
+def work_example(
+    model: Model, image: SourceImage, options: EncodeOptions, threads: int, report: Report
+) -> Example:
+    """Of the first page, without alpha. Puts the size and the PSNR in `report`."""
+    page = next(some_pages(image))
+    channels = usual_channels(page.shape[2])._replace(alpha=False)
+    layout = Layout(page.shape[:2] if page.shape[2] == 1 else page.shape, page.dtype)
+    data = encode_pages([page], layout, model, options, channels=channels, threads=threads)
+    sections = read_container(memoryview(data))
+    (decoded,) = decode_pages(sections, model, threads=threads, max_pixels=layout.pixels)
+    fidelity = compare(page, decoded, channels, options.peak)
+    report.set_layout(layout)
+    report.container_bytes, report.peak = len(data), fidelity.peak
+    report.psnr, report.max_error = fidelity.psnr, fidelity.max_error
+
+    area, view, counts = _shown_area(page), View(page, image), counts_for(model)
+    shown = page[area]
+    groups = [
+        reconstructions(model, whole._replace(pixels=whole.pixels[area]), counts)
+        for whole in pictures_of(page)
+    ]
+    pictures = [("Original", view.rgb(shown))]
+    for count, *parts in zip(counts, *groups, strict=True):
+        rebuilt = np.dstack(parts)
+        psnr = _decibels(compare(shown, rebuilt, channels, fidelity.peak).psnr)
+        caption = f"{count} {PART_NAMES[model.kind]}{'s' * (count > 1)}: {psnr}"
+        pictures.append((caption, view.rgb(rebuilt)))
+    caption = f"Quantised: {report.ratio:,.1f}:1, {_decibels(fidelity.psnr)}"
+    pictures.append((caption, view.rgb(decoded[area])))
+    remarks = {
+        "first page": layout_of(image).pages > 1,
+        "first channel shown": page.shape[2] not in (1, 3),
+        "centre shown (quantised figures are of the whole)": shown.shape != page.shape,
+        "components predicted from true neighbours": model.kind == "mixture",
+    }
+    heading = "; ".join([_target(options), *(text for text, holds in remarks.items() if holds)])
+    has_bits = options.fixed_rate and model.kind != "codebook"
+    return Example(heading, pictures, _bits_spent(model, sections) if has_bits else None)
+
+
+def _shown_area(page: np.ndarray) -> tuple[slice, ...]:
+    lengths = page.shape[:2]
+    side = _DETAIL_SIDE if max(lengths) > _LARGEST_SIDE else _LARGEST_SIDE
+    starts = [max(length - side, 0) // 64 * 32 for length in lengths]
+    return tuple(slice(start, start + side) for start in starts)
+
+
+def _decibels(psnr: float | None) -> str:
+    return "exact" if psnr is None else f"{psnr:.1f} dB"
+
+
+def _target(options: EncodeOptions) -> str:
+    flags = {"-q": options.quality, "--psnr": options.psnr}
+    flags |= {"--bpp": options.bpp, "--ratio": options.ratio}
+    given = [f"{flag} {value:g}" for flag, value in flags.items() if value is not None]
+    return " ".join(["quantised with", *given, *["--fixed-rate"] * options.fixed_rate])
+
+
+class _AllocationReader:
+    """Stands in for a coder, and reads only the start of the first fixed-rate header."""
+
+    def __init__(self, fields: int) -> None:
+        self._fields = fields
+        self.bits: list[int] = []
+
+    def decode(self, header: BitReader, *_: object) -> None:
+        if header.get(1) and not self.bits:
+            self.bits = [read_quantiser(header).bits for _ in range(self._fields)]
+
+
+def _bits_spent(model: Model, sections: Sections) -> list[int] | None:
+    """None for a flat image, which is kept exact."""
+    means = int(model.kind == "network")  # such a block starts with its mean
+    twin = Model(model.method, model.kind, model.arrays)
+    twin.coder = _AllocationReader(means + model.coder.details.components)
+    next(decode_pages(sections, twin, max_pixels=2**62))
+    return twin.coder.bits[means:] or None

@@ -1,0 +1,52 @@
+"""Draw where in an image a model's errors lie."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.analysis.drawing import drawing, label, show
+from imgcomp.analysis.viewing import View, page_bytes, shrunk, some_pages
+from imgcomp.batch.outputs import Writer
+from imgcomp.batch.plan import Task
+from imgcomp.batch.report import Report
+from imgcomp.batch.resources import Reserve
+from imgcomp.batch.sources import open_input
+from imgcomp.formats.model import Model
+from imgcomp.training.fit import QUALITIES, pictures_of, round_trips
+
+_SIDE = 1024
+_CELLS = 128  # along the longer side: single errors are too noisy to read
+_HOTTEST = 24  # 8-bit levels; the same in every picture, so that they can be compared
+_PANEL_INCHES = 3.6
+
+
+class HeatSettings(NamedTuple):
+    model: Model
+    writer: Writer
+    max_pixels: int
+
+
+def draw_heat_map(task: Task, settings: HeatSettings, reserve: Reserve) -> Report:
+    """The first page beside its errors at the coarser of the qualities that the score uses."""
+    settings.writer.check(task.output)
+    with open_input(task.input, settings.max_pixels) as image, reserve(4 * page_bytes(image)):
+        page = next(some_pages(image))
+        squares = 0
+        for picture in pictures_of(page):
+            ((_, errors),) = round_trips(settings.model, picture, QUALITIES[:1], effort=1)
+            squares += shrunk(np.square(errors, out=errors), _CELLS).sum(axis=2)
+        view = View(page, image)
+        pixels = view.rgb(shrunk(page, _SIDE))
+    heat = view.turned(np.sqrt(squares / page.shape[2]))
+    aspect = float(np.clip(len(pixels) / pixels.shape[1], 0.5, 1.25))
+    size = 2 * _PANEL_INCHES + 1, _PANEL_INCHES * aspect + 0.6
+    with settings.writer.open(task.output) as file, drawing(file, "png", *size) as figure:
+        figure.suptitle(label(task.input.path, 60))
+        left, right = figure.subplots(1, 2)
+        shown = show(left, pixels, "Original" if image.page_count == 1 else "First page")
+        title = f"Error of {label(settings.model.method, 12)} at -q {QUALITIES[0]}"
+        colours = show(
+            right, heat, title, cmap="inferno", vmin=0, vmax=_HOTTEST, extent=shown.get_extent()
+        )
+        figure.colorbar(colours, label="RMS error, 8-bit levels", extend="max", shrink=0.9)
+    return Report(task.input.path, output=task.output)

@@ -1,0 +1,62 @@
+"""Samples of any depth and number of channels, as a screen can show them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from imgcomp.errors import ImageError
+from imgcomp.formats.layout import Layout
+from imgcomp.images import SourceImage
+from imgcomp.images.conversion import _upright as upright
+from imgcomp.images.metadata import Metadata
+from imgcomp.stages.picture import used_range
+from imgcomp.training.fit import scattered
+
+_MOST_PAGES = 16
+
+
+def layout_of(image: SourceImage) -> Layout:
+    if image.layout is None:
+        raise ImageError(f"cannot analyse this image: {image.unkeepable}")
+    return image.layout
+
+
+def some_pages(image: SourceImage) -> Iterator[np.ndarray]:
+    """Pages from all through a stack, starting with the first, without palette or alpha."""
+    wanted = scattered(range(layout_of(image).pages), _MOST_PAGES)
+    for index, page in zip(range(wanted[-1] + 1), image.training_pages(), strict=False):
+        if index in wanted:
+            yield page
+
+
+def page_bytes(image: SourceImage) -> int:
+    return image.height * image.width * image.channel_count * image.dtype.itemsize
+
+
+class View:
+    """Shows a page, and anything of its shape, upright and in the range that the page uses."""
+
+    def __init__(self, page: np.ndarray, image: SourceImage) -> None:
+        self._channels = 3 if page.shape[2] == 3 else 1
+        self._orientation = Metadata.of(image.description).orientation
+        shown = page[:, :, : self._channels]
+        self._low, self._high = (0, 255) if page.dtype == np.uint8 else used_range(shown)
+
+    def turned(self, array: np.ndarray) -> np.ndarray:
+        return upright(array, self._orientation) if 2 <= self._orientation <= 8 else array
+
+    def rgb(self, samples: np.ndarray) -> np.ndarray:
+        """(H, W, 3) uint8. Of channels that are not colours, the first."""
+        offsets = samples[:, :, : self._channels].astype(np.float32) - self._low
+        levels = (offsets * (255 / max(self._high - self._low, 1)) + 0.5).clip(0, 255)
+        return self.turned(np.repeat(levels.astype(np.uint8), 3 // self._channels, axis=2))
+
+
+def shrunk(samples: np.ndarray, side: int) -> np.ndarray:
+    """Means of whole squares of an (H, W, C) array, so that at most `side` are left each way."""
+    factor = -(-max(samples.shape[:2]) // side)
+    down, across = (min(factor, length) for length in samples.shape[:2])
+    rows, columns = len(samples) // down, samples.shape[1] // across
+    strips = samples[: rows * down, : columns * across].reshape(rows, down, columns * across, -1)
+    means = strips.mean(axis=1, dtype=np.float32)
+    return means.reshape(rows, columns, across, -1).mean(axis=2)
