@@ -1,0 +1,1 @@
+"""Remove noise and fill holes, with a denoising autoencoder or a codebook."""

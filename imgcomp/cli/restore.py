@@ -1,0 +1,104 @@
+"""`imgcomp restore`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from imgcomp.cli import parameters as shared
+from imgcomp.cli.text import time_text
+from imgcomp.errors import OptionError
+from imgcomp.options import AUTO, DEFAULT_MAX_PIXELS
+from imgcomp.threads import thread_count
+
+_MOST_NOISE = 65535
+
+
+def restore(
+    model_path: Annotated[
+        str, Option("-m", "--model", metavar="MODEL", help="A denoising autoencoder or a SOM.")
+    ],
+    output: Annotated[
+        str,
+        Option("-o", "--output", metavar="OUT", help="A file, a folder, or - for standard output."),
+    ],
+    inputs: shared.Inputs = None,
+    mask: Annotated[
+        str | None, Option(metavar="IMAGE", help="Fill the pixels that are not zero in this image.")
+    ] = None,
+    noise: Annotated[
+        str | None,
+        Option(
+            metavar="SIGMA",
+            help="The noise's standard deviation, or auto. Default: auto, but 0 with --mask.",
+        ),
+    ] = None,
+    format: Annotated[
+        str | None, Option(metavar="EXT", help="Write this format, not the source's.")
+    ] = None,
+    files_from: shared.FilesFrom = None,
+    null: shared.Null = False,
+    exclude: shared.Exclude = None,
+    force: shared.Force = False,
+    max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
+    jobs: shared.Jobs = None,
+    scheduler: shared.Scheduler = None,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Remove noise from images, or fill holes in them."""
+    sigma = _sigma(noise if noise is not None else AUTO if mask is None else "0")
+    threads = thread_count(jobs)
+    selection = shared.select(inputs, files_from, null, exclude)
+
+    from imgcomp.analysis.restore.denoisers import new_denoiser
+    from imgcomp.analysis.restore.job import RestoreSettings, plan_restoring, restore_file
+    from imgcomp.analysis.restore.masks import read_mask
+    from imgcomp.batch.decoding import asked_extension
+    from imgcomp.batch.inputs import identity
+    from imgcomp.batch.names import DECODED_SUFFIXES
+    from imgcomp.batch.outputs import prepare_writer
+    from imgcomp.batch.plan import Place, choose_place
+    from imgcomp.batch.report import Report, Status
+    from imgcomp.batch.runner import run_tasks
+    from imgcomp.cli.display import Display
+    from imgcomp.formats.model import load_model
+
+    place = choose_place(selection, output)
+    if place is Place.STREAM:
+        shared.check_standard_output(as_json)
+    extension = asked_extension(format, output, place)
+    model = load_model(model_path)
+    denoiser, holes = new_denoiser(model), None if mask is None else read_mask(mask, max_pixels)
+    tasks = plan_restoring(selection, output, extension, max_pixels)
+    suffixes = [extension] if extension else DECODED_SUFFIXES
+    writer = prepare_writer(tasks, suffixes, force=force, resume=False, model=model_path)
+    if mask is not None:
+        writer.protected.add(identity(Path(mask).stat()))
+    settings = RestoreSettings(denoiser, model.id, holes, sigma, extension, writer, max_pixels)
+    display = Display(as_json=as_json, quiet=quiet)
+    measured: set[float] = set()
+
+    def note(report: Report | None) -> None:
+        if report is not None and report.status is Status.OK:
+            measured.add(round(report.details["noise"], 1))
+            if report.reason:
+                display.tell(f"{report.input}: {report.reason}")
+
+    results = run_tasks(restore_file, tasks, settings, threads, scheduler)
+    display.follow("Restoring", len(tasks), results, note)
+    display.tell(f"{display.tally('restored')} in {time_text(display.seconds)}")
+    if measured and sigma is None:
+        extremes = " to ".join(map(str, sorted({min(measured), max(measured)})))
+        display.tell(f"The noise measured {extremes}; --noise sets another strength.")
+    display.finish()
+
+
+def _sigma(text: str) -> float | None:
+    if text == AUTO:
+        return None
+    with suppress(ValueError):
+        if 0 <= (sigma := float(text)) <= _MOST_NOISE:
+            return sigma
+    raise OptionError(f"--noise must be from 0 to {_MOST_NOISE}, or {AUTO}, not {text!r}")
