@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.analysis.reconstruction import PART_NAMES, counts_for, reconstructions
+from imgcomp.analysis.reconstruction import PART_NAMES, counts_for, mean_image, reconstructions
 from imgcomp.analysis.viewing import View, layout_of, some_pages
 from imgcomp.batch.report import Report
 from imgcomp.channels import usual_channels
@@ -37,7 +37,7 @@ def work_example(
     layout = Layout(page.shape[:2] if page.shape[2] == 1 else page.shape, page.dtype)
     data = encode_pages([page], layout, model, options, channels=channels, threads=threads)
     sections = read_container(memoryview(data))
-    (decoded,) = decode_pages(sections, model, threads=threads, max_pixels=layout.pixels)
+    (decoded,) = decode_pages(sections, model, threads=threads, max_pixels=page.size)
     fidelity = compare(page, decoded, channels, options.peak)
     report.set_layout(layout)
     report.container_bytes, report.peak = len(data), fidelity.peak
@@ -58,8 +58,9 @@ def work_example(
     caption = f"Quantised: {report.ratio:,.1f}:1, {_decibels(fidelity.psnr)}"
     pictures.append((caption, view.rgb(decoded[area])))
     remarks = {
+        "components added to the mean image": mean_image(model, page) is not None,
         "first page": layout_of(image).pages > 1,
-        "first channel shown": page.shape[2] not in (1, 3),
+        "first channel shown": view.channels < page.shape[2],
         "centre shown (quantised figures are of the whole)": shown.shape != page.shape,
         "components predicted from true neighbours": model.kind == "mixture",
     }

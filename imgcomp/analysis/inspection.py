@@ -16,6 +16,7 @@ from imgcomp.formats.model import Model
 _WIDTH = 11.0  # inches
 _CHART_HEIGHT = 2.8
 _TITLE_HEIGHT = 0.4
+_CROWDED_SAMPLES = 200**2  # a codebook with more gets a band to itself
 _MASK_LEGEND = "White is positive, black negative and grey zero; each square has its own scale."
 
 
@@ -29,17 +30,7 @@ class Band(NamedTuple):
 def draw_model(
     file: BinaryIO, format: str, model: Model, example: Example | None, image_name: str | None
 ) -> None:
-    masks, charts = mask_panels(model), chart_panels(model, example.bits if example else None)
-    widest = 3.3 if model.kind == "network" or model.method == "som" else 5.1
-    side = min(_WIDTH / len(masks) - 0.1, widest)
-    if len(masks) == 1:  # a lone mosaic shares its band
-        panels = masks + charts
-        columns = 2 if len(panels) == 4 else len(panels)
-        height = 2 * _CHART_HEIGHT if len(panels) == 4 else 3.6
-        bands = [Band(_MASK_LEGEND, height + _TITLE_HEIGHT, columns, panels)]
-    else:
-        bands = [Band(_MASK_LEGEND, side + 2 * _TITLE_HEIGHT, len(masks), masks)]
-        bands += [Band("", _CHART_HEIGHT, len(charts), charts)] * bool(charts)
+    bands = _model_bands(model, chart_panels(model, example.bits if example else None))
     if example is not None:
         bands.append(_example_band(example, label(image_name, 30)))
     heights = [band.height for band in bands]
@@ -52,6 +43,23 @@ def draw_model(
             rows = -(-len(band.panels) // band.columns)
             for number, panel in enumerate(band.panels, 1):
                 panel(part.add_subplot(rows, band.columns, number))
+
+
+def _model_bands(model: Model, charts: list[Panel]) -> list[Band]:
+    masks, bands = mask_panels(model), []
+    if model.kind == "basis":  # its one mosaic shares a band with the charts
+        panels = masks + charts
+        height, columns = (2 * _CHART_HEIGHT, 2) if len(panels) == 4 else (3.6, len(panels))
+        return [Band(_MASK_LEGEND, height + _TITLE_HEIGHT, columns, panels)]
+    if model.kind == "codebook" and model.arrays["codewords"][0].size > _CROWDED_SAMPLES:
+        bands.append(Band("", _WIDTH - 2, 1, [masks.pop(0)]))
+    if masks:
+        widest = 3.3 if model.kind == "network" or model.method == "som" else 5.1
+        side = min(_WIDTH / len(masks) - 0.1, widest)
+        bands.append(Band("", side + 2 * _TITLE_HEIGHT, len(masks), masks))
+    if charts:
+        bands.append(Band("", _CHART_HEIGHT, len(charts), charts))
+    return [bands[0]._replace(heading=_MASK_LEGEND), *bands[1:]]
 
 
 def _example_band(example: Example, name: str) -> Band:

@@ -13,7 +13,7 @@ from imgcomp.training.block.network import read_network, sample_blocks
 from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL
 
 _MOST_MASKS = 64
-_MOST_PIXELS_ACROSS = 320  # samples, over all the masks in a row
+_MOST_CODEWORDS = 1024, 256  # of the first stage and the second
 _MOSAIC_PIXELS = 1400
 _CLASSES_IN_FULL, _COMPONENTS_IN_FULL = 12, 12
 _LONGEST_LATTICE = 4  # columns to a row; a longer one is folded
@@ -22,12 +22,11 @@ _LONGEST_LATTICE = 4  # columns to a row; a longer one is folded
 def mask_panels(model: Model) -> list[Panel]:
     if model.kind == "mixture":
         return _classes(model)
-    size = int(model.arrays["block_size"])
     if model.kind == "basis":
-        return [_first_masks("Basis masks", model.arrays["basis"], size)]
+        return [_first_masks("Basis masks", model.arrays["basis"])]
     if model.kind == "network":
-        return _filters(model, size)
-    unit = 2 ** codeword_scale_bits(size) / PLANE_UNITS_PER_LEVEL
+        return _filters(model)
+    unit = 2 ** codeword_scale_bits(int(model.arrays["block_size"])) / PLANE_UNITS_PER_LEVEL
     stages = model.arrays["codewords"][:2].astype(np.float32) * unit
     hits = noted_numbers(model.notes, "hits", length=stages.shape[1])
     return _lattice(stages[0], hits) if model.method == "som" else _codebook(stages, hits)
@@ -57,21 +56,20 @@ def _masks(title: str, masks: np.ndarray, columns: int | None = None) -> Panel:
     return lambda axes: show(axes, mosaic, title, cmap="gray", vmin=0, vmax=255, extent=extent)
 
 
-def _first_masks(name: str, masks: np.ndarray, size: int, most: int = _MOST_MASKS) -> Panel:
-    most = min(most, (_MOST_PIXELS_ACROSS // size) ** 2)
+def _first_masks(name: str, masks: np.ndarray, most: int = _MOST_MASKS) -> Panel:
     count = f"{most:,} of {len(masks):,}" if len(masks) > most else f"{len(masks):,}"
     return _masks(f"{name} ({count})", masks[:most])
 
 
-def _filters(model: Model, size: int) -> list[Panel]:
+def _filters(model: Model) -> list[Panel]:
     encoder, decoder, prior = read_network(model)
-    panels = [_first_masks("Encoder: linear filters", encoder.linear.T, size)]
+    panels = [_first_masks("Encoder: linear filters", encoder.linear.T)]
     if encoder.inner.any():
         strengths = np.linalg.norm(encoder.outer, axis=1)
         strongest = encoder.inner.T[np.argsort(-strengths, kind="stable")]
-        panels.append(_first_masks("Encoder: hidden filters", strongest, size))
+        panels.append(_first_masks("Encoder: hidden filters", strongest))
     responses = decoder.apply(np.eye(len(decoder.linear)))
-    panels.append(_first_masks("Decoder: each latent alone", responses, size))
+    panels.append(_first_masks("Decoder: each latent alone", responses))
     if prior is not None:
         blocks = sample_blocks(model, _MOST_MASKS, seed=0).reshape(_MOST_MASKS, -1)
         panels.append(_masks("Blocks sampled from the prior", blocks))
@@ -79,11 +77,10 @@ def _filters(model: Model, size: int) -> list[Panel]:
 
 
 def _codebook(stages: np.ndarray, hits: np.ndarray | None) -> list[Panel]:
-    size = math.isqrt(stages.shape[2])
     first = stages[0] if hits is None else stages[0][np.argsort(-hits, kind="stable")]
     name = "Stage 1 codewords" + ("" if hits is None else ", most used first")
-    panels = [_first_masks(name, first, size, 1024)]
-    return panels + [_first_masks("Stage 2 codewords", words, size, 1024) for words in stages[1:]]
+    shown = zip((name, "Stage 2 codewords"), (first, *stages[1:]), _MOST_CODEWORDS, strict=False)
+    return [_first_masks(*stage) for stage in shown]
 
 
 def _lattice(words: np.ndarray, hits: np.ndarray | None) -> list[Panel]:

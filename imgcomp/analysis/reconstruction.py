@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from imgcomp.analysis.charts import noted_numbers
 from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.coder import BlockCoder
 from imgcomp.coders.mixture.search import analysis_matrices
 from imgcomp.coders.mixture.weights import ROLES, SAMPLES, SIDE
 from imgcomp.formats.model import Model
 from imgcomp.stages.blocks import cut_blocks, paste_blocks
-from imgcomp.stages.colour import SLACK
+from imgcomp.stages.colour import PLANE_RANGE, SLACK
 from imgcomp.stages.picture import Picture
 from imgcomp.training.mixture.fixed_point import to_floats
 
@@ -37,11 +38,22 @@ def counts_for(model: Model) -> list[int]:
     return sorted({min(count, most) for count in _COUNTS})
 
 
+def mean_image(model: Model, page: np.ndarray) -> np.ndarray | None:
+    """The training images' mean luma in plane units, if they and `page` are each one block."""
+    if model.kind != "basis" or max(page.shape[:2]) > (size := int(model.arrays["block_size"])):
+        return None
+    return noted_numbers(model.notes, "mean_image", length=size**2)
+
+
 def reconstructions(model: Model, picture: Picture, counts: list[int]) -> Iterator[np.ndarray]:
     coder = None if model.kind == "mixture" else BlockCoder(model)
     size = coder.size if coder else SIDE
     planes = picture.planes(slice(None), size)
-    rebuilds = [_by_blocks(coder, p) for p in planes] if coder else _by_classes(model, planes)
+    if coder is None:
+        rebuilds = _by_classes(model, planes)
+    else:
+        centres = [mean_image(model, picture.pixels), None, None]
+        rebuilds = [_by_blocks(coder, *pair) for pair in zip(planes, centres, strict=False)]
     for count in counts:
         rebuilt, pixels = np.empty_like(planes), np.empty_like(picture.pixels, order="C")
         for plane, rebuild in zip(rebuilt, rebuilds, strict=True):
@@ -50,7 +62,7 @@ def reconstructions(model: Model, picture: Picture, counts: list[int]) -> Iterat
         yield pixels
 
 
-def _by_blocks(coder: BlockCoder, plane: np.ndarray) -> Rebuild:
+def _by_blocks(coder: BlockCoder, plane: np.ndarray, centre: np.ndarray | None) -> Rebuild:
     """A basis takes whole blocks, as in the textbook. The others are given each block's mean."""
     details = coder.details
     if isinstance(details, Codebook):
@@ -59,9 +71,12 @@ def _by_blocks(coder: BlockCoder, plane: np.ndarray) -> Rebuild:
         return lambda count: (details.rebuild(indices, np.full(len(means), count, np.int32)), means)
     blocks, means = cut_blocks(plane, coder.size, remove_means=not details.whole_block)
     analysis, synthesis = details.whole_block or (details.analysis, details.synthesis)
-    coefficients = analysis.apply(blocks)
+    offset = np.zeros(blocks.shape[1], np.int16)
+    if centre is not None:
+        offset[: len(centre)] = centre.clip(-PLANE_RANGE, PLANE_RANGE)
+    coefficients = analysis.apply(blocks - offset)
     order = np.arange(coefficients.shape[1])
-    return lambda count: (synthesis.apply(coefficients * (order < count)), means)
+    return lambda count: (synthesis.apply(coefficients * (order < count)) + offset, means)
 
 
 def _by_classes(model: Model, planes: np.ndarray) -> list[Rebuild]:

@@ -8,6 +8,7 @@ from imgcomp.errors import ImageError
 from imgcomp.formats.layout import Layout
 from imgcomp.images import SourceImage
 from imgcomp.images.conversion import _upright as upright
+from imgcomp.images.description import CMYK, INK, WHITE_IS_ZERO
 from imgcomp.images.metadata import Metadata
 from imgcomp.stages.picture import used_range
 from imgcomp.training.fit import scattered
@@ -37,9 +38,11 @@ class View:
     """Shows a page, and anything of its shape, upright and in the range that the page uses."""
 
     def __init__(self, page: np.ndarray, image: SourceImage) -> None:
-        self._channels = 3 if page.shape[2] == 3 else 1
+        self._ink = image.description.first(INK)
+        is_colour = page.shape[2] == 3 or (page.shape[2] == 4 and self._ink == CMYK)
+        self.channels = page.shape[2] if is_colour else 1  # how many are shown
         self._orientation = Metadata.of(image.description).orientation
-        shown = page[:, :, : self._channels]
+        shown = page[:, :, : self.channels]
         self._low, self._high = (0, 255) if page.dtype == np.uint8 else used_range(shown)
 
     def turned(self, array: np.ndarray) -> np.ndarray:
@@ -47,9 +50,12 @@ class View:
 
     def rgb(self, samples: np.ndarray) -> np.ndarray:
         """(H, W, 3) uint8. Of channels that are not colours, the first."""
-        offsets = samples[:, :, : self._channels].astype(np.float32) - self._low
-        levels = (offsets * (255 / max(self._high - self._low, 1)) + 0.5).clip(0, 255)
-        return self.turned(np.repeat(levels.astype(np.uint8), 3 // self._channels, axis=2))
+        offsets = samples[:, :, : self.channels].astype(np.float32) - self._low
+        light = (offsets / max(self._high - self._low, 1)).clip(0, 1)
+        if self._ink in (CMYK, WHITE_IS_ZERO):
+            light = (1 - light[:, :, :3]) * (1 - light[:, :, 3:]).prod(axis=2, keepdims=True)
+        levels = np.rint(255 * light).astype(np.uint8)
+        return self.turned(np.repeat(levels, 3 // levels.shape[2], axis=2))
 
 
 def shrunk(samples: np.ndarray, side: int) -> np.ndarray:

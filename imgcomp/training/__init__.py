@@ -24,7 +24,8 @@ def train_model(
     """
     examples = Examples(options.seed)
     model, set_aside = _learn(examples.watch(pages), options, threads, progress or no_progress)
-    return examples.with_threshold(model, set_aside)
+    model.notes |= examples.threshold_note(model, set_aside) | examples.mean_note(model)
+    return model
 
 
 def train_to_embed(pages: Iterable[np.ndarray], options: TrainOptions, *, threads: int) -> Model:

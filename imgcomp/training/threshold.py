@@ -119,8 +119,17 @@ class Examples:
                     pixels -= _pixels(dropped)
             yield page
 
-    def with_threshold(self, model: Model, set_aside: Sequence[Picture]) -> Model:
-        """The model with the note that `read_norm` reads, unless there was too little to go by.
+    def mean_note(self, model: Model) -> dict[str, Any]:
+        """For PCA of whole images, the mean that the textbook adds to a reconstruction."""
+        tiles = [tile for _, tiles in self._kept for tile in tiles]
+        size = int(model.arrays.get("block_size", 0))
+        if model.kind != "basis" or any(max(tile.pixels.shape[:2]) > size for tile in tiles):
+            return {}
+        mean = np.mean([tile.planes(slice(None), size)[0, :, :size] for tile in tiles], axis=0)
+        return {"mean_image": np.rint(mean).astype(int).ravel().tolist()}
+
+    def threshold_note(self, model: Model, set_aside: Sequence[Picture]) -> dict[str, Any]:
+        """What `read_norm` reads, unless there was too little to go by.
 
         A model fits what it learned from too well. The tiles `set_aside` tell by how much.
         """
@@ -128,7 +137,7 @@ class Examples:
         if len(images) < _FEW_IMAGES:
             images = [[tile] for tiles in images for tile in tiles]
         if len(images) < FEWEST_EXAMPLES:
-            return model
+            return {}
         if model.kind == "codebook":  # it memorises blocks, but not their mirror images
             images = [[_mirrored(tile) for tile in tiles] for tiles in images]
         reference = reference_for(model)
@@ -139,7 +148,7 @@ class Examples:
         if reference and set_aside:
             unseen = measure_fit(model, reference, tiles_of(set_aside, _MOST_UNSEEN))
             norm.excess[0] += max(unseen[:, -1].mean() - measures[:, -1].mean(), 0)
-        return Model(model.method, model.kind, model.arrays, model.notes | {NOTE: norm.to_note()})
+        return {NOTE: norm.to_note()}
 
 
 def _pixels(tiles: list[Picture]) -> int:
