@@ -125,7 +125,7 @@ def test_holes_are_filled_from_the_other_pixels_alone(restore, face, random, mod
 
 
 def test_a_huge_hole_takes_the_colour_around_it(restore):
-    holes = np.pad(np.ones((150, 150), np.uint8), 3)
+    holes = np.pad(np.ones((150, 150), np.float32), 3)
     pixels = np.where(holes[..., None], 0, [200, 90, 30]).astype(np.uint8)
     assert error(restore(pixels, holes=holes)[0], np.array([200, 90, 30])) < 1
 
