@@ -1,0 +1,33 @@
+"""Time a call fairly, while other threads work."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from numba.core import event
+
+Result = TypeVar("Result")
+
+
+class _Compilations(event.Listener):
+    """Numba takes its lock both to compile a kernel and to load one from the cache."""
+
+    count = 0
+
+    def on_start(self, _: object) -> None:
+        self.count += 1
+
+    on_end = on_start
+
+
+_compilations = _Compilations()
+event.register("numba:compiler_lock", _compilations)
+
+
+def timed(call: Callable[[], Result]) -> tuple[Result, float]:
+    """The result, and this thread's processor time. A call that met the compiler runs again."""
+    while True:
+        count, start = _compilations.count, time.thread_time()
+        result = call()
+        if _compilations.count == count:
+            return result, time.thread_time() - start

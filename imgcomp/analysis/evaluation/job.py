@@ -1,0 +1,125 @@
+"""The job of `eval`: every model and peer on one image."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.analysis.evaluation.contenders import (
+    Contender,
+    ModelContender,
+    PeerContender,
+    Subject,
+)
+from imgcomp.analysis.evaluation.crops import Detail
+from imgcomp.analysis.evaluation.curves import Comparison, Point, Window, compare_curves
+from imgcomp.analysis.evaluation.peers import PEERS
+from imgcomp.batch.plan import Task
+from imgcomp.batch.report import Report
+from imgcomp.batch.resources import Reserve
+from imgcomp.batch.sources import open_input
+from imgcomp.errors import ImageError, TargetError
+from imgcomp.formats.layout import Layout
+from imgcomp.formats.model import Model
+from imgcomp.options import DEFAULT_MAX_PIXELS, EncodeOptions
+
+USUAL_WINDOW = (30.0, 42.0)  # for 8 bits; the useful range of deeper data is not known
+_STACK_SAMPLES = 1 << 26  # of a larger stack, evenly spaced pages are coded
+_WARM_UP_SIDE = 32
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    models: tuple[Model, ...]
+    peers: tuple[str, ...]
+    options: EncodeOptions
+    with_curves: bool = False
+    window: Window | None = None
+    pictured: frozenset[str] = frozenset()  # the paths of the images to crop
+    max_pixels: int = DEFAULT_MAX_PIXELS
+
+
+@dataclass
+class Result:
+    """Of one model or peer on one image."""
+
+    point: Point | None = None  # at the target
+    reason: str | None = None  # why there is none
+    curve: list[Point] = field(default_factory=list)
+    against: dict[str, Comparison] = field(default_factory=dict)
+    crop: np.ndarray | None = None
+
+
+class Measurement(NamedTuple):
+    layout: Layout  # of the pages that were coded
+    source_pages: int
+    results: list[Result]  # the models', then the peers'
+    detail: Detail | None
+    crop: np.ndarray | None
+
+
+def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Report:
+    """The report's one detail is the `measurement`."""
+    with open_input(task.input, settings.max_pixels) as source:
+        image = source.expanded()
+        if (layout := image.layout) is None:
+            raise ImageError(f"cannot code this image: {image.unkeepable}")
+        stride = math.ceil(layout.pixels * layout.channels / _STACK_SAMPLES)
+        if (count := math.ceil(layout.pages / stride)) < layout.pages:
+            layout = Layout((count, *layout.page_shape), layout.dtype)
+        with reserve(layout.raw_bytes):
+            pages = list(islice(image.pages(), 0, None, stride))
+            if not pages:
+                raise ImageError(f"cannot read its pixels: {image.unkeepable}")
+            subject = Subject(pages, layout, image.channels, settings.options.peak)
+            is_pictured = task.input.path in settings.pictured
+            detail = Detail.of(pages[0], image.channels) if is_pictured else None
+            results = _results(subject, settings, detail)
+    crop = detail.crop(pages[0]) if detail else None
+    measurement = Measurement(layout, image.page_count, results, detail, crop)
+    return Report(task.input.path, details={"measurement": measurement})
+
+
+def _results(subject: Subject, settings: EvalSettings, detail: Detail | None) -> list[Result]:
+    measure = partial(_result, subject, settings.with_curves, detail)
+    options = settings.options
+    models = [measure(partial(ModelContender, m, options), options) for m in settings.models]
+    if options.quality is not None and (first := models[0].point):  # no peer knows this scale
+        options = EncodeOptions(psnr=first.psnr, lossless=first.psnr is None)
+    peers = [measure(partial(PeerContender, PEERS[name]), options) for name in settings.peers]
+    is_deep = subject.layout.dtype != np.uint8
+    window = settings.window or ((0, math.inf) if is_deep else USUAL_WINDOW)
+    for model in models:
+        for name, peer in zip(settings.peers, peers, strict=True):
+            if found := compare_curves(model.curve, peer.curve, subject.layout.pixels, window):
+                model.against[name] = found
+    return models + peers
+
+
+def _result(
+    subject: Subject,
+    with_curve: bool,
+    detail: Detail | None,
+    enter: Callable[[Subject], Contender],
+    options: EncodeOptions,
+) -> Result:
+    result = Result()
+    try:
+        contender = enter(subject)
+        if with_curve:
+            result.curve = list(_curve(contender, enter(subject.corner(_WARM_UP_SIDE))))
+        result.point, pages = contender.at_target(options)
+        result.crop = detail.crop(pages[0]) if detail else None
+    except TargetError as error:
+        result.reason = str(error)
+    return result
+
+
+def _curve(contender: Contender, small: Contender) -> Iterator[Point]:
+    small.at_setting(small.ladder[0])  # loads the library, or lays the model out
+    for setting in contender.ladder:
+        yield contender.at_setting(setting).point

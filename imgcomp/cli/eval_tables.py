@@ -1,0 +1,202 @@
+"""What `eval` found, as tables for the terminal and for the page."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Column
+from rich.table import Table as Grid
+
+from imgcomp.analysis.evaluation.collection import Cell, Collection, cell_of
+from imgcomp.analysis.evaluation.curves import mean_comparison
+from imgcomp.analysis.evaluation.job import EvalSettings, Measurement
+from imgcomp.batch.report import Report
+from imgcomp.cli.text import counted, printable, size_text
+
+_LISTED_GAPS = 12
+
+
+@dataclass
+class Findings:
+    model_names: list[str]
+    settings: EvalSettings
+    collections: list[Collection]
+    unmeasured: list[Report] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.names = [*self.model_names, *self.settings.peers]
+        self._homes: dict[str, list[Collection]] = {}
+        for group in self.collections:
+            for item in group.chosen:
+                self._homes.setdefault(item.path, []).append(group)
+
+    def add(self, report: Report | None) -> None:
+        if report is not None and "measurement" in report.details:
+            for group in self._homes[report.input]:
+                group.measured[report.input] = report.details["measurement"]
+        elif report is not None:
+            self.unmeasured.append(report)
+
+    def sampling(self) -> Iterator[str]:
+        for group in self.collections:
+            if group.is_sampled:
+                yield (
+                    f"Sampled {len(group.chosen):,} of {group.count:,} images"
+                    f"{f' in {group.name}' if group.name else ''}; --sample 0 takes all."
+                )
+            for path, image in group.measured.items():
+                if image.layout.pages < image.source_pages:
+                    yield (
+                        f"Sampled {image.layout.pages:,} of {image.source_pages:,} pages in {path}."
+                    )
+
+    def titled(self) -> list[tuple[str, list[Measurement]]]:
+        """The collections that have results, each under a title."""
+        return [
+            (_title(group), list(group.measured.values()))
+            for group in self.collections
+            if group.measured
+        ]
+
+
+class Table(NamedTuple):
+    title: str
+    head: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+    text_columns: int = 1  # the others hold figures
+    best: frozenset[tuple[int, int]] = frozenset()  # rows and columns
+
+
+def tables(findings: Findings) -> list[Table]:
+    peers = [_against(findings)] if findings.settings.peers else []
+    return [_matrix(findings), *peers, _models(findings)]
+
+
+def print_tables(findings: Findings) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for index, table in enumerate(tables(findings)):
+        grid = Grid(
+            *(
+                Column(printable(name), justify="left" if at < table.text_columns else "right")
+                for at, name in enumerate(table.head)
+            ),
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+        )
+        for row in table.rows:
+            grid.add_row(*map(printable, row))
+        console.width = 10_000  # a figure that is cut short is worse than a long line
+        with console.capture() as drawn:
+            console.print(grid)
+        lines = [*[""][:index], table.title, *drawn.get().splitlines()]
+        text = "\n".join(line.rstrip() for line in (*lines, *map(printable, table.notes)))
+        print(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    sys.stdout.flush()
+
+
+def cell_text(cell: Cell) -> str:
+    if cell.bpp is None:
+        return ""
+    return f"{cell.bpp:.3f} bpp, " + ("exact" if cell.psnr is None else f"{cell.psnr:.2f} dB")
+
+
+def _matrix(findings: Findings) -> Table:
+    subjects: list[tuple[str, list[Measurement]]] = []
+    for group in findings.collections:
+        if group.name is None or len(findings.collections) == 1:
+            subjects += [(path, [image]) for path, image in group.measured.items()]
+        if len(group.measured) > (group.name is None):
+            subjects.append((_title(group), list(group.measured.values())))
+    options = findings.settings.options
+    rows, gaps, best = [], [], set()
+    for row, (label, images) in enumerate(subjects):
+        cells = [cell_of(images, codec) for codec in range(len(findings.names))]
+        rows.append([label, *map(cell_text, cells)])
+        for name, cell in zip(findings.names, cells, strict=True):
+            if cell.missed:
+                share = f"out of reach on {cell.missed:,}; the first: " * (len(images) > 1)
+                gaps.append(f"Empty: {name} on {label}: {share}{cell.reason}.")
+        at_size = options.bpp or options.ratio
+        costs = {
+            column: -(cell.psnr or float("inf")) if at_size else cell.bpp
+            for column, cell in enumerate(cells, 1)
+            if cell.bpp is not None and options.quality is None
+        }
+        if len(costs) > 1:
+            best |= {(row, column) for column in costs if costs[column] == min(costs.values())}
+    if len(gaps) > _LISTED_GAPS:
+        gaps[_LISTED_GAPS:] = [f"And {len(gaps) - _LISTED_GAPS:,} more; --json has every reason."]
+    notes = [*findings.sampling(), *gaps]
+    if findings.unmeasured:
+        notes.append(f"Left out, unread: {counted(len(findings.unmeasured), 'file')}.")
+    title = f"Whole files {_target_text(findings)}{', at a fixed rate' * options.fixed_rate}"
+    return Table(title, ["images", *findings.names], rows, notes, best=frozenset(best))
+
+
+def _target_text(findings: Findings) -> str:
+    options = findings.settings.options
+    if options.psnr is not None:
+        return f"at {options.psnr:g} dB or more"
+    if options.bpp is not None:
+        return f"at {options.bpp:g} bpp or less"
+    if options.ratio is not None:
+        return f"at a ratio of {options.ratio:g} or more"
+    if options.quality is not None:
+        peers = ", and peers at the first model's PSNR" * bool(findings.settings.peers)
+        return f"at quality {options.quality:g}{peers}"
+    return f"with errors up to {options.error_bound}" if options.error_bound else "without loss"
+
+
+def _against(findings: Findings) -> Table:
+    rows = []
+    for title, images in findings.titled():
+        for codec, name in enumerate(findings.model_names):
+            for peer in findings.settings.peers:
+                results = (image.results[codec].against.get(peer) for image in images)
+                found = [comparison for comparison in results if comparison]
+                figures = [""] * 4
+                if found:
+                    mean = mean_comparison(found)
+                    figures = [
+                        f"{mean.bd_rate:+.1f}%",
+                        _speeds(mean.ours.encode_seconds, mean.theirs.encode_seconds),
+                        _speeds(mean.ours.decode_seconds, mean.theirs.decode_seconds),
+                        f"{mean.low:.1f}-{mean.high:.1f}",
+                    ]
+                rows.append([title, name, peer, *figures, f"{len(found):,} of {len(images):,}"])
+    return Table(
+        "Against the peers, at equal PSNR",
+        ["images", "model", "peer", "BD-rate", "encode MP/s", "decode MP/s", "dB", "compared"],
+        rows,
+        [
+            "A negative BD-rate means smaller files than the peer's, where both curves reach.",
+            "Speeds are the model's and the peer's, on one thread, without compilation.",
+        ],
+        text_columns=3,
+    )
+
+
+def _models(findings: Findings) -> Table:
+    rows = [
+        [name, model.method, model.id, size_text(len(model.to_bytes()))]
+        for name, model in zip(findings.model_names, findings.settings.models, strict=True)
+    ]
+    note = "A model is stored once, and is not counted in the files."
+    return Table("Models", ["model", "method", "id", "size"], rows, [note], text_columns=3)
+
+
+def _title(group: Collection) -> str:
+    count = len(group.measured)
+    if group.name is None:
+        return f"all {count:,} files" if count > 1 else next(iter(group.measured))
+    return f"{group.name} ({counted(count, 'image')})"
+
+
+def _speeds(*seconds_per_pixel: float) -> str:
+    speeds = [1e-6 / seconds for seconds in seconds_per_pixel]
+    return " vs ".join(f"{speed:.{(speed < 100) + (speed < 10)}f}" for speed in speeds)
