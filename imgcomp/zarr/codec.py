@@ -1,0 +1,169 @@
+"""The codec as Zarr sees it."""
+
+import asyncio
+import base64
+import os
+import warnings
+from abc import ABCMeta
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from zarr.abc.codec import ArrayBytesCodec
+from zarr.core.array_spec import ArraySpec
+from zarr.core.buffer import Buffer, NDBuffer, cpu
+
+from imgcomp.errors import DamagedModelError, ImageError, OptionError
+from imgcomp.formats import fields
+from imgcomp.formats.layout import SAMPLE_TYPES
+from imgcomp.formats.model import Model, load_model, read_model
+from imgcomp.options import DEFAULT_METHOD, encode_options
+from imgcomp.threads import map_threads, thread_count
+from imgcomp.zarr.chunks import PageCoder, channels_of, stack_shape
+
+_NAME = "imgcomp"
+_MEANINGS = ("channels_last", "colour", "alpha")
+_ASK_FOR_LOSS = ("quality", "psnr", "bpp", "ratio", "fixed_rate", "effort", "tune", "method")
+_LOSES_AGAIN = (
+    "writing part of a lossy page codes the rest of it again, which adds to its error; "
+    "write whole pages of a chunk, or use max_error"
+)
+
+
+class _Named(ABCMeta):
+    def __repr__(cls) -> str:
+        """Zarr quotes this when it refuses the codec as a compressor or a filter."""
+        return f"<class '{cls.__name__}', which goes in serializer=>"
+
+
+class _Origin(NamedTuple):
+    parts: list[memoryview]
+    pages: np.ndarray
+
+
+class _Decoded(cpu.NDBuffer):
+    """Zarr writes part of a chunk into a copy of the decoded one, and encodes that copy.
+
+    Knowing its origin, the pages that were not written keep their bytes, and lose nothing more.
+    """
+
+    origin: _Origin | None = None
+
+    def copy(self) -> Self:
+        copy = super().copy()
+        copy.origin = self.origin
+        return copy
+
+
+@dataclass(frozen=True)
+class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
+    """Give it to `zarr.create_array` as `serializer`, for uint8, uint16 or int16.
+
+    It takes `imgcomp.encode`'s options, and is lossless unless one of them asks for loss. The
+    model, or the one at that path, is kept in the array's metadata. `channels_last`, `colour` and
+    `alpha` say what the last axis is. `threads` share a chunk's pages.
+    """
+
+    is_fixed_size = False
+
+    options: tuple[tuple[str, Any], ...]
+    model_id: str | None
+    model: Model | None = field(compare=False, repr=False)
+    threads: int = field(compare=False, repr=False)
+
+    def __init__(self, model: Model | str | os.PathLike[str] | None = None, **options: Any) -> None:
+        threads = thread_count(options.pop("threads", 1))
+        options.pop("embed_model", None)  # the array holds it anyway
+        given = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in options.items()
+            if value is not None and (value is not False or name in _MEANINGS)
+        }
+        if model is not None and not isinstance(model, Model):
+            model = load_model(model)
+        if model is None and not given.keys() & {*_ASK_FOR_LOSS, "max_error"}:
+            given["lossless"] = True
+        settings, training = encode_options({k: given[k] for k in given.keys() - {*_MEANINGS}})
+        if model is not None and training is not None:
+            raise OptionError("give a model or a method, not both")
+        if training is None:
+            settings.check_method(model.method if model else DEFAULT_METHOD)
+        if settings.error_bound is not None:  # which uses no model
+            model = None
+            given = {k: given[k] for k in given.keys() & {*_MEANINGS, "max_error", "lossless"}}
+        vars(self).update(
+            options=tuple(sorted(given.items())),
+            model_id=model and model.id,
+            model=model,
+            threads=threads,
+        )
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        options = dict(data.get("configuration", {}))
+        if (text := options.pop("model", None)) is None:
+            return cls(**options)
+        try:
+            packed = base64.b64decode(text)
+        except (TypeError, ValueError) as error:
+            raise DamagedModelError("the model in the array's metadata is damaged") from error
+        return cls(read_model(packed), **options)
+
+    def to_dict(self) -> dict[str, Any]:
+        configuration = {name: value for name, value in self.options if name != "device"}
+        if self.model is not None:
+            configuration["model"] = base64.b64encode(self.model.to_bytes()).decode()
+        return {"name": _NAME, "configuration": configuration}
+
+    def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
+        """Zarr calls this when an array is made, even inside a shard, as it does not `validate`."""
+        if (dtype := _sample_type(array_spec)) not in SAMPLE_TYPES:
+            raise ImageError(f"imgcomp codes uint8, uint16 and int16, not {dtype}")
+        return self
+
+    def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
+        raise NotImplementedError("the size depends on the samples")
+
+    async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
+        return await asyncio.to_thread(self._encode, chunk_data, chunk_spec)
+
+    async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
+        return await asyncio.to_thread(self._decode, chunk_data, chunk_spec)
+
+    def _encode(self, chunk: NDBuffer, spec: ArraySpec) -> Buffer:
+        shape, coder = self._plan(spec)
+        pages = chunk.as_numpy_array().astype(_sample_type(spec), copy=False).reshape(shape)
+        old = chunk.origin if isinstance(chunk, _Decoded) else None
+
+        def encode(index: int) -> fields.Buffer:
+            if old is not None and np.array_equal(pages[index], old.pages[index]):
+                return old.parts[index]
+            if old is not None and coder.loses_again(old.pages[index], pages[index]):
+                warnings.warn(_LOSES_AGAIN, RuntimeWarning, stacklevel=1)
+            return coder.encode(pages[index])
+
+        parts = map_threads(encode, range(len(pages)), self.threads)
+        return spec.prototype.buffer.from_bytes(fields.join_parts(parts))
+
+    def _decode(self, chunk: Buffer, spec: ArraySpec) -> NDBuffer:
+        shape, coder = self._plan(spec)
+        parts = fields.ByteReader(chunk.to_bytes()).parts(shape[0])
+        pages = np.full(shape, coder.fill, _sample_type(spec))
+        map_threads(lambda at: coder.decode(parts[at], pages[at]), range(len(pages)), self.threads)
+        decoded = _Decoded.from_numpy_array(pages.reshape(spec.shape))
+        decoded.origin = _Origin(parts, pages)
+        return decoded
+
+    def _plan(self, spec: ArraySpec) -> tuple[tuple[int, int, int, int], PageCoder]:
+        options = dict(self.options)
+        stated = {name: bool(options.pop(name)) for name in _MEANINGS if name in options}
+        shape = stack_shape(spec.shape, stated.get("channels_last"))
+        channels = channels_of(shape[3], _sample_type(spec), stated)
+        return shape, PageCoder(
+            self.model, *encode_options(options), channels, int(spec.fill_value)
+        )
+
+
+def _sample_type(spec: ArraySpec) -> np.dtype:
+    dtype = spec.dtype.to_native_dtype()
+    return dtype if dtype.isnative else dtype.newbyteorder("=")

@@ -1,0 +1,166 @@
+import json
+import pickle
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import zarr
+
+import imgcomp
+from imgcomp.zarr import ImgcompCodec
+
+
+def create(data, chunks, codec, store=None, **options):
+    options.setdefault("compressors", None)
+    return zarr.create_array(
+        store, shape=data.shape, dtype=data.dtype, chunks=chunks, serializer=codec, **options
+    )
+
+
+def worst(array, data):
+    return np.abs(array[...].astype(int) - data).max()
+
+
+@pytest.fixture
+def stack(sample, random):
+    pages = np.stack([sample("camera")[100 + 9 * z :, 200:][:70, :90] for z in range(5)])
+    return random.poisson(pages * 12.0 + 100).astype(np.uint16)
+
+
+@pytest.mark.parametrize("shards", [None, (4, 64, 96)])
+def test_a_deep_stack_keeps_its_bound_and_beats_zstd(stack, shards):
+    array = create(stack, (2, 64, 48), ImgcompCodec(max_error=3), shards=shards)
+    array[:] = stack
+    plain = zarr.create_array(None, data=stack, chunks=(2, 64, 48))
+    assert worst(array, stack) == 3
+    assert array.nbytes_stored() < 0.6 * plain.nbytes_stored()
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [
+        ((), ()),
+        ((50,), (16,)),
+        ((1, 1), (1, 1)),
+        ((9, 11, 3), (4, 8, 3)),
+        ((9, 11, 7), (9, 1, 4)),
+        ((2, 3, 2, 9, 10), (2, 2, 1, 8, 8)),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["u1", "i2", ">u2"])
+def test_any_shape_is_exact_by_default(shape, chunks, dtype, random):
+    data = random.integers(0, 1 << 16, shape).astype(dtype)
+    array = create(data, chunks, ImgcompCodec(), fill_value=7, compressors="auto")
+    array[...] = data
+    assert np.array_equal(array[...], data)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+@pytest.mark.parametrize("filters", [None, [zarr.codecs.TransposeCodec(order=(2, 0, 1))]])
+def test_the_bound_and_the_fill_survive_partial_writes(dtype, filters, random):
+    limits = np.iinfo(dtype)
+    truth = np.full((3, 30, 30), 77, dtype)
+    array = create(truth, (2, 16, 24), ImgcompCodec(max_error=4), fill_value=77, filters=filters)
+    for _ in range(25):
+        window = tuple(slice(at, at + 9) for at in random.integers(0, [3, 20, 20]))
+        extremes = random.choice([limits.min, 60, limits.max], truth[window].shape)
+        values = extremes + random.integers(-9, 9, extremes.shape)
+        array[window] = truth[window] = values.clip(limits.min, limits.max).astype(dtype)
+        assert worst(array, truth) <= 4
+    assert (array[:][truth == 77] == 77).all()
+
+
+def test_slice_by_slice_equals_one_write(stack):
+    whole, sliced = (create(stack, (8, 128, 128), ImgcompCodec(quality=50)) for _ in range(2))
+    whole[:] = stack
+    with warnings.catch_warnings(action="error"):
+        for z, page in enumerate(stack):
+            sliced[z] = page
+    assert np.array_equal(whole[:], sliced[:])
+    with pytest.warns(RuntimeWarning, match="adds to its error"):
+        sliced[0, :10] = 5
+
+
+def test_padding_counts_towards_no_target(sample, psnr):
+    data = sample("camera")[100:233, 200:330]
+    array = create(data, (128, 128), ImgcompCodec(psnr=35))
+    array[:] = data
+    assert 35 <= psnr(data[128:, :128], array[128:, :128]) < 38
+    array.resize((140, 130))
+    assert not array[133:].any()
+    capped = create(data, (128, 128), ImgcompCodec(bpp=1))
+    capped[:] = data  # the corner of 5×2 pixels is too small for its share
+    assert psnr(data, capped[:]) > 25
+
+
+def test_bands_are_not_taken_for_colour_or_alpha(stack, sample):
+    bands = np.moveaxis(stack[:4], 0, -1)
+    array = create(bands, bands.shape, ImgcompCodec(quality=50))
+    array[:] = bands
+    for band in range(4):
+        alone = imgcomp.decode(imgcomp.encode(bands[..., band], quality=50))
+        assert np.array_equal(array[..., band], alone)
+    rgba = np.dstack([sample("astronaut"), sample("camera")])[:64, :64]
+    array = create(rgba, rgba.shape, ImgcompCodec(quality=50))
+    array[:] = rgba
+    assert np.array_equal(array[:], imgcomp.decode(imgcomp.encode(rgba, quality=50)))
+
+
+def test_a_fresh_process_finds_the_model_in_the_metadata(trained, sample, tmp_path):
+    model, data, path = trained("pca"), sample("camera")[:128, :128], tmp_path / "a.zarr"
+    array = create(data, (64, 64), ImgcompCodec(model, quality=np.int64(60)), path)
+    array[:] = data
+    assert max(file.stat().st_size for file in path.glob("c/*/*")) < len(model.to_bytes()) / 4
+    script = "import sys, zarr; sys.stdout.buffer.write(zarr.open(sys.argv[1])[:].tobytes())"
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True)
+    assert done.stdout == array[:].tobytes() == pickle.loads(pickle.dumps(array))[:].tobytes()
+    reopened = zarr.open(path).serializer
+    assert reopened == array.serializer != ImgcompCodec(quality=60)
+    assert len(repr(reopened)) < 200
+
+    metadata = json.loads((path / "zarr.json").read_text())
+    metadata["codecs"][0]["configuration"]["model"] = "AAAA"
+    (path / "zarr.json").write_text(json.dumps(metadata))
+    with pytest.raises(imgcomp.DamagedModelError):
+        zarr.open_array(path)
+
+
+def test_threads_write_at_once(stack):
+    array = create(stack, (1, 70, 90), ImgcompCodec(threads=2))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(array.__setitem__, range(5), stack))
+    assert np.array_equal(array[:], stack)
+
+
+def test_a_damaged_or_foreign_chunk_is_an_error(stack, tmp_path):
+    array = create(stack, stack.shape, ImgcompCodec(), tmp_path)
+    array[:] = stack
+    chunk = tmp_path / "c/0/0/0"
+    data = chunk.read_bytes()
+    for bad in data[:-9], data[:100], b"":
+        chunk.write_bytes(bad)
+        with pytest.raises(imgcomp.DamagedFileError):
+            array[:]
+    array = create(stack[0], (8, 8), ImgcompCodec(), tmp_path / "b")
+    array[:] = 1
+    (tmp_path / "b/c/0/0").write_bytes(imgcomp.encode(stack[0]))
+    with pytest.raises(imgcomp.DamagedFileError, match="does not fit"):
+        array[:]
+
+
+@pytest.mark.parametrize("shards", [None, (8, 8)])
+@pytest.mark.parametrize("dtype", ["float32", "int32", "bool", "int8"])
+def test_other_types_are_refused_at_creation(dtype, shards):
+    with pytest.raises(imgcomp.ImageError, match=dtype):
+        create(np.zeros((8, 8), dtype), (4, 4), ImgcompCodec(), shards=shards)
+
+
+def test_mistakes_get_clear_messages(trained):
+    with pytest.raises(TypeError, match="goes in serializer="):
+        zarr.create_array(None, shape=(8, 8), dtype="u1", compressors=ImgcompCodec())
+    for options in {"qualty": 3}, {"psnr": 3, "bpp": 1}, {"model": trained("pca"), "effort": 1}:
+        with pytest.raises(imgcomp.OptionError):
+            ImgcompCodec(**options)
