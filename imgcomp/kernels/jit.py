@@ -7,8 +7,8 @@ they cannot allocate: callers pass outputs in, and small temporaries come from `
 import hashlib
 import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -27,23 +27,36 @@ as_int = cast(Callable[[Any], int], np.int64)
 _cache_setting_lock = threading.Lock()
 
 
-class _ForgivingCache(FunctionCache):
+class Forgiving:
+    """Mixed into a numba cache."""
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk under the cache must not fail the user's work
-            super().save_overload(signature, compiled)
+            super().save_overload(signature, compiled)  # type: ignore[misc]
+
+
+class _ForgivingCache(Forgiving, FunctionCache):
+    pass
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(**_SETTINGS)(function)
+    with cache_folder(function):
+        compiled._cache = _ForgivingCache(function)
+    return compiled
+
+
+@contextmanager
+def cache_folder(function: Callable[..., Any]) -> Iterator[None]:
+    """A cache that is made inside this is kept where `function`'s machine code belongs."""
     with _cache_setting_lock:
         users_folder = numba.config.CACHE_DIR
         base = users_folder or platformdirs.user_cache_dir("imgcomp")
         numba.config.CACHE_DIR = str(Path(base, _source_digest(function.__module__)))
         with suppress(RuntimeError):  # no writable folder: compile in every process
-            compiled._cache = _ForgivingCache(function)
+            yield
         numba.config.CACHE_DIR = users_folder
-    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -1,5 +1,6 @@
 """Codebooks: a block is a sum of codewords, one from each of its first few stages."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ from imgcomp.stages.tokens import COST_SCALE, TOKEN_OF, bits_of, bounds_from_odd
 MOST_STAGES = 64
 _MOST_SAMPLES = 1024
 _PRICE = 0.11  # squared steps a bit
-_PATIENCE = 2  # stages tried past the best stop so far
+PATIENCE = 2  # stages tried past the best stop so far
 _NEVER = 1 << 30
 
 
@@ -68,7 +69,7 @@ class Codebook:
 
     components = 0
 
-    def __init__(self, model: Model, size: int) -> None:
+    def __init__(self, model: Model, size: int, on_gpu: bool = False) -> None:
         words = model.array("codewords", np.int16, None, None, size * size)
         count, self.size, area = words.shape
         model.require(0 < count <= MOST_STAGES and 2 <= self.size <= MAX_CODEBOOK_SIZE, "codewords")
@@ -84,22 +85,36 @@ class Codebook:
             codeword_scale_bits(size),
         )
         self.symbols_per_block = count + 2
+        self._gpu_search: Callable[[np.ndarray, float], Choices] | None = None
+        if on_gpu:
+            from imgcomp.coders.block.cuda.codebook import GpuSearch
+
+            self._gpu_search = GpuSearch(self).search
 
     def search(self, blocks: np.ndarray, price: float) -> Choices:
         """`price` is the squared error, in codeword units, that a cost unit is worth."""
+        if self._gpu_search is not None:
+            return self._gpu_search(blocks, price)
         count = len(self.stages.codewords)
         choices = Choices(
             np.zeros((len(blocks), count), np.int16),
             np.full((len(blocks), count + 1), -1, np.int32),
         )
-        halves = np.minimum(self.stages.costs * (price / 2), _NEVER // 2).astype(np.int32)
-        _search(self.stages, self.stages.half_norms + halves, price, blocks, choices)
+        _search(self.stages, self.offsets(price), price, blocks, choices)
         return choices
+
+    def offsets(self, price: float) -> np.ndarray:
+        """Each codeword's score, before its product with a block is taken off."""
+        halves = np.minimum(self.stages.costs * (price / 2), _NEVER // 2).astype(np.int32)
+        return self.stages.half_norms + halves
 
     def rebuild(self, indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
         blocks = np.empty((len(indices), self.stages.codewords.shape[2]), np.int16)
         _rebuild(self.stages, indices, counts, blocks)
         return blocks
+
+    def analyse(self, blocks: np.ndarray, step: int) -> Choices:
+        return self.search(blocks, self.price(step))
 
     def encode(
         self,
@@ -107,12 +122,12 @@ class Codebook:
         contexts: Contexts,
         step: int,
         grids: tuple[Grid, Grid],
-        blocks: np.ndarray,
+        analysis: Sequence[np.ndarray],
         trace: Trace | None,
     ) -> None:
-        price = self.price(step)
-        indices, errors = self.search(blocks, price)
-        _code_indices(stream, contexts, self.stages, step, price, *grids, indices, errors, trace)
+        _code_indices(
+            stream, contexts, self.stages, step, self.price(step), *grids, *analysis, trace
+        )
 
     def decode(
         self, stream: Stream, contexts: Contexts, step: int, grids: tuple[Grid, Grid]
@@ -145,7 +160,7 @@ def _search(
         error = choices.errors[block, 0] = _energy(residual, blocks.shape[1])
         best, best_count, spent = np.float64(error), 0, 0.0
         for stage in range(count):
-            if price > 0 and (stage >= best_count + _PATIENCE or best < spent + price * COST_SCALE):
+            if price > 0 and (stage >= best_count + PATIENCE or best < spent + price * COST_SCALE):
                 break
             scores = splat(np.int32(2 * _NEVER - 1), WIDTH)
             winners = splat(np.int32(0), WIDTH)

@@ -1,5 +1,8 @@
 """The entropy-coded form of the block methods, stripe by stripe."""
 
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
 import numpy as np
 
 from imgcomp.coders.block.codebook import Codebook
@@ -8,6 +11,7 @@ from imgcomp.coders.block.fixed_rate import decode_fixed_rate, fixed_rate_encode
 from imgcomp.coders.block.means import code_means
 from imgcomp.coders.block.transform import Transform
 from imgcomp.coders.protocol import Encoder
+from imgcomp.devices import uses_gpu
 from imgcomp.formats.fields import BitReader, BitWriter, join_parts
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
@@ -25,13 +29,17 @@ _FEWEST_STRIPE_BLOCKS = 8
 class BlockCoder:
     step_at_quality_50 = 19.5
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, on_gpu: bool = False) -> None:
         self.size = model.number("block_size", 4, 32)
-        self.details = (Codebook if model.kind == "codebook" else Transform)(model, self.size)
+        kind = Codebook if model.kind == "codebook" else Transform
+        self.details = kind(model, self.size, on_gpu)
+        self._model, self._on_gpu = model, on_gpu
         self.contexts = read_contexts(model, self.details.components)
         self.finest_code = step_code(self.size / 32)  # finer, and levels would outgrow tokens
 
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
+        if uses_gpu(options.device) and not self._on_gpu:
+            return self._gpu_twin.encoder(picture, options, threads)
         stripes = self._stripes(picture.pixels)
         if options.fixed_rate:
             fixed = fixed_rate_encoder(self.details, self.size, picture, stripes, threads)
@@ -59,10 +67,9 @@ class BlockCoder:
         grids = self._grids(planes)
         blocks_per_plane = len(grids[0][0].counts)
         stream = rans.writing(len(planes) * blocks_per_plane * (self.details.symbols_per_block + 2))
-        for index, plane in enumerate(planes):
+        for index, (analysis, means) in enumerate(self._analyse(planes, step)):
             contexts, trace = self.contexts[index > 0], traces[index > 0] if traces else None
-            blocks, means = cut_blocks(plane, self.size)
-            self.details.encode(stream, contexts, step, grids[index], blocks, trace)
+            self.details.encode(stream, contexts, step, grids[index], analysis, trace)
             code_means(stream, contexts, step, self.size, *grids[index], means, trace)
         return stream, [grid for grid, _ in grids]
 
@@ -86,6 +93,22 @@ class BlockCoder:
 
         parts = header.source.parts(len(stripes))
         map_threads(decode_stripe, zip(stripes, parts, strict=True), threads)
+
+    @cached_property
+    def _gpu_twin(self) -> "BlockCoder":
+        return BlockCoder(self._model, on_gpu=True)
+
+    def _analyse(
+        self, planes: np.ndarray, step: int
+    ) -> Iterator[tuple[Sequence[np.ndarray], np.ndarray]]:
+        """Each plane's analysis and means. The CPU takes one at a time, to stay in its cache."""
+        cuts = (cut_blocks(plane, self.size) for plane in planes)
+        if not self._on_gpu:
+            return ((self.details.analyse(blocks, step), means) for blocks, means in cuts)
+        blocks, means = zip(*cuts, strict=True)
+        joined = self.details.analyse(np.concatenate(blocks), step)
+        analyses = zip(*(np.split(array, len(planes)) for array in joined), strict=True)
+        return zip(analyses, means, strict=True)
 
     def _stripes(self, pixels: np.ndarray) -> list[slice]:
         height, width, _ = pixels.shape

@@ -139,8 +139,7 @@ def _analyse(details: Transform | Codebook, size: int, plane: np.ndarray) -> Fie
         indices, errors = details.search(blocks, 0.0)
         stage_errors = errors.sum(axis=0, dtype=np.float64) * 4**details.stages.scale_bits
         return Fields(mean_field, indices.T, stage_errors)
-    analysis = whole_block[0] if whole_block else details.analysis
-    coefficients = analysis.apply(blocks)[:, : details.components].T
+    coefficients = details.coefficients(blocks, bool(whole_block))[:, : details.components].T
     scalars = coefficients if whole_block else np.vstack([mean_field, coefficients])
     return Fields(scalars, np.empty((0, len(blocks)), np.int16), np.zeros(1))
 

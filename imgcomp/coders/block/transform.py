@@ -1,5 +1,6 @@
 """Bases and networks: blocks to coefficients, and back."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Mapping(NamedTuple):
 class Transform:
     """Codes what is left of blocks after their means, through a basis or a network."""
 
-    def __init__(self, model: Model, size: int) -> None:
+    def __init__(self, model: Model, size: int, on_gpu: bool = False) -> None:
         self.scale_bits = scale_bits(size)
         # Analysis and synthesis for blocks that keep their mean, which only a basis can take.
         self.whole_block: tuple[Mapping, Mapping] | None = None
@@ -52,10 +53,22 @@ class Transform:
             self.components = model.number("latents", 1, size * size)
             self.analysis = _read_network(model, "encoder", size * size, self.components)
             self.synthesis = _read_network(model, "decoder", self.components, size * size)
+        self._prepare = _on_gpu if on_gpu else lambda mapping: mapping.apply
+        self._prepared: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
 
     @property
     def symbols_per_block(self) -> int:
         return 2 * self.components + 2
+
+    def coefficients(self, blocks: np.ndarray, whole: bool = False) -> np.ndarray:
+        """`whole` blocks have kept their mean."""
+        if whole not in self._prepared:
+            mapping = self.whole_block[0] if whole and self.whole_block else self.analysis
+            self._prepared[whole] = self._prepare(mapping)
+        return self._prepared[whole](blocks)
+
+    def analyse(self, blocks: np.ndarray, step: int) -> tuple[np.ndarray]:
+        return (self.coefficients(blocks),)
 
     def encode(
         self,
@@ -63,10 +76,10 @@ class Transform:
         contexts: Contexts,
         step: int,
         grids: tuple[Grid, Grid],
-        blocks: np.ndarray,
+        analysis: Sequence[np.ndarray],
         trace: Trace | None,
     ) -> None:
-        source = self.analysis.apply(blocks)
+        (source,) = analysis
         code_levels(stream, contexts, step, self.scale_bits, self.components, *grids, source, trace)
 
     def decode(
@@ -83,6 +96,12 @@ class Transform:
             Mapping(Layer(packed(basis.T), BASIS_BITS + self.scale_bits), None),
             Mapping(Layer(packed(basis), BASIS_BITS - self.scale_bits), None),
         )
+
+
+def _on_gpu(mapping: Mapping) -> Callable[[np.ndarray], np.ndarray]:
+    from imgcomp.coders.block.cuda.transform import GpuMapping
+
+    return GpuMapping(mapping).apply
 
 
 def _read_network(model: Model, name: str, inputs: int, outputs: int) -> Mapping:
