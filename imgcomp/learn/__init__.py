@@ -1,6 +1,7 @@
 """The learners, on any (n, d) array of numbers. Each gives the same result for any `threads`.
 
 Those that iterate take an empty list as `curve`, and fill it with their cost on a fixed sample.
+With `device="cuda"` the heavy steps run on the GPU.
 """
 
 from imgcomp.learn.autoencoders import autoencoder

@@ -8,8 +8,9 @@ import numpy as np
 
 from imgcomp.kernels.jit import subroutine
 
-_MEAN_DECAY = 0.9
-_SQUARE_DECAY = 0.995
+MEAN_DECAY = 0.9
+SQUARE_DECAY = 0.995
+TINY = 1e-15  # keeps idle moments out of the slow denormal range
 
 
 class Adam(NamedTuple):
@@ -43,14 +44,14 @@ def adam_step(adam: Adam, rate: float, damping: float) -> None:
     """`damping` slows the parameters whose gradients are below it."""
     parameters, gradients, means, squares, steps = adam
     steps[0] += 1
-    correction = math.sqrt(1 - _SQUARE_DECAY ** steps[0]) / (1 - _MEAN_DECAY ** steps[0])
+    correction = math.sqrt(1 - SQUARE_DECAY ** steps[0]) / (1 - MEAN_DECAY ** steps[0])
     size, floor = np.float32(rate * correction), np.float32(damping)
-    tiny = np.float32(1e-15)  # keeps idle moments out of the slow denormal range
+    tiny = np.float32(TINY)
     for index in range(len(parameters)):
         gradient = gradients[index]
-        mean = means[index] + (gradient - means[index]) * np.float32(1 - _MEAN_DECAY)
+        mean = means[index] + (gradient - means[index]) * np.float32(1 - MEAN_DECAY)
         mean = mean if abs(mean) > tiny else np.float32(0)
         square = squares[index]
-        square += (gradient * gradient + tiny - square) * np.float32(1 - _SQUARE_DECAY)
+        square += (gradient * gradient + tiny - square) * np.float32(1 - SQUARE_DECAY)
         means[index], squares[index] = mean, square
         parameters[index] -= size * mean / (np.sqrt(square) + floor)

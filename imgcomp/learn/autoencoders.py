@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from imgcomp.errors import OptionError
 from imgcomp.learn.adam import warm_then_decay
-from imgcomp.learn.backpropagation import BATCH, Autoencoder, LinearTrainer, Trainer
+from imgcomp.learn.backpropagation import BATCH, Autoencoder, LinearTrainer, Trainer, descent
 from imgcomp.learn.contractive import ContractiveTrainer, mean_metric
 from imgcomp.learn.covariance import check_components, component_count, covariance, principal_axes
 from imgcomp.learn.denoising import DenoisingTrainer
@@ -19,8 +19,9 @@ from imgcomp.learn.points import (
     step_count,
     watched_rows,
 )
+from imgcomp.learn.twins import placed
 from imgcomp.learn.variational import VariationalTrainer
-from imgcomp.options import VARIANTS, check_positive
+from imgcomp.options import AUTO, VARIANTS, check_positive
 from imgcomp.threads import thread_count
 
 TRAINERS: dict[str | None, type[Trainer]] = {
@@ -46,6 +47,7 @@ def autoencoder(
     learning_rate: float | None = None,
     seed: int = 0,
     threads: int | None = None,
+    device: str = AUTO,
     progress: Progress = no_progress,
     curve: list[float] | None = None,
 ) -> Autoencoder:
@@ -61,24 +63,26 @@ def autoencoder(
     check_positive("learning_rate", learning_rate, 1)
     if variant not in (None, *VARIANTS):
         raise OptionError(f"--variant must be one of {', '.join(VARIANTS)}, not {variant!r}")
+    x = placed(x, device, threads)
     (points, _, scale), random = normalised(x, threads, np.zeros(dimensions)), generator(seed)
     scatter = covariance(x, threads) / scale**2
     trainer = TRAINERS[variant](scatter, component_count(latents, scatter), random)
     usual = max(_EPOCHS * len(x) // BATCH, _FEWEST_STEPS)
     steps = step_count(len(x), BATCH, epochs, min(usual, _WORK // len(trainer.adam.parameters)))
     rows = watched_rows(len(x))
-    watched, chance = points[rows, :dimensions], trainer.draw(points, rows, random)
+    watched, chance = np.asarray(points[rows])[:, :dimensions], trainer.draw(points, rows, random)
 
     def watch(done: float) -> None:
         if curve is not None and len(curve) <= done * _CURVE_POINTS:
             curve.append(trainer.loss(watched, chance) * scale**2 / watched.size)
 
-    for batches, done in shuffled_rounds(points, BATCH, steps, random, progress):
+    descend, any_length = descent(trainer, points), curve is None and not chance
+    for batches, done in shuffled_rounds(points, BATCH, steps, random, progress, any_length):
         watch(done[0])
         rates = (learning_rate or trainer.rate) * warm_then_decay(done)
-        trainer.descend(points, batches, rates, trainer.draw(points, batches, random))
+        descend(batches, rates, trainer.draw(points, batches, random))
     watch(1)
-    network, sample = trainer.network(), points[:: len(x) // 8192 + 1, :dimensions]
+    network, sample = trainer.network(), np.asarray(points[:: len(x) // 8192 + 1])[:, :dimensions]
     if network.prior is not None:
         network = network._replace(prior=network.prior * scale)
     network = _with_principal_latents(network, sample)

@@ -4,6 +4,8 @@ Encoder and decoder each add a linear path, started from PCA, to a path through 
 are no biases, so the network treats a faint pattern like a strong one, and maps zero to zero.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +22,14 @@ from imgcomp.learn.products import (
     padded,
     transpose,
 )
+from imgcomp.learn.twins import twinned
 
 HIDDEN_UNITS = 128
 BATCH = 128
 DAMPING = 1e-6
 
 Draws = tuple[np.ndarray, ...]
+Descent = Callable[[np.ndarray, np.ndarray, Draws], None]
 
 
 class Half(NamedTuple):
@@ -123,6 +127,12 @@ class LinearTrainer(Trainer):
     ) -> list[np.ndarray]:
         start = 0.1 * np.linalg.qr(random.standard_normal(axes.T.shape))[0]
         return [*new_half(start, random, 0), *new_half(start.T, random, 0)]
+
+
+@twinned
+def descent(trainer: Trainer, points: np.ndarray) -> Descent:
+    """`trainer.descend`, for these points."""
+    return partial(trainer.descend, points)
 
 
 def new_half(linear: np.ndarray, random: np.random.Generator, units: int = HIDDEN_UNITS) -> Half:

@@ -14,7 +14,8 @@ from imgcomp.learn.points import (
     row_spans,
 )
 from imgcomp.learn.products import LANES, multiply_rows, padded
-from imgcomp.options import check_whole
+from imgcomp.learn.twins import placed, twinned
+from imgcomp.options import AUTO, check_whole
 from imgcomp.threads import map_threads, thread_count
 
 _TILE_ROWS = 96
@@ -22,7 +23,12 @@ _GROUPS = 8
 
 
 def pca(
-    x: ArrayLike, components: float, *, remove_row_means: bool = False, threads: int | None = None
+    x: ArrayLike,
+    components: float,
+    *,
+    remove_row_means: bool = False,
+    threads: int | None = None,
+    device: str = AUTO,
 ) -> np.ndarray:
     """The leading principal axes of the rows of `x`, as (components, d) unit vectors.
 
@@ -31,7 +37,8 @@ def pca(
     """
     x = checked(x)
     check_components("components", components, x.shape[1])
-    scatter = covariance(x, thread_count(threads))
+    threads = thread_count(threads)
+    scatter = covariance(placed(x, device, threads), threads)
     if remove_row_means:
         scatter = scatter - scatter.mean(axis=0) - scatter.mean(axis=1)[:, None] + scatter.mean()
     return principal_axes(scatter)[: component_count(components, scatter)]
@@ -54,13 +61,23 @@ def axis_variances(axes: np.ndarray, scatter: np.ndarray) -> np.ndarray:
 
 
 def covariance(x: np.ndarray, threads: int) -> np.ndarray:
-    """Short float32 sums about a rough mean, gathered in float64."""
     origin, scale = rough_frame(x)
+    with np.errstate(invalid="ignore"):
+        check_finite(means := moments(x, origin, scale, threads) / len(x))
+    lower, mean = np.tril(means[:-1]), means[-1]
+    return (lower + np.tril(lower, -1).T - np.outer(mean, mean)) * scale**2
+
+
+@twinned
+def moments(x: np.ndarray, origin: np.ndarray, scale: float, threads: int) -> np.ndarray:
+    """The sums of the normalised rows' products, up to the diagonal, and last those of the values.
+
+    They are short float32 sums, gathered in float64.
+    """
     dimensions = x.shape[1]
     width = padded(dimensions)
 
-    def moments(group: list[slice]) -> np.ndarray:
-        """The sums of products, and in a last row those of the values."""
+    def group_moments(group: list[slice]) -> np.ndarray:
         sums, tile = np.zeros((width + 1, width)), np.zeros((_TILE_ROWS, width), np.float32)
         for span in group:
             part = np.zeros(sums.shape, np.float32)
@@ -70,10 +87,8 @@ def covariance(x: np.ndarray, threads: int) -> np.ndarray:
 
     pieces = row_spans(x)
     groups = [pieces[start::_GROUPS] for start in range(min(_GROUPS, len(pieces)))]
-    with np.errstate(invalid="ignore"):
-        check_finite(means := np.sum(map_threads(moments, groups, threads), axis=0) / len(x))
-    lower, mean = np.tril(means[:dimensions, :dimensions]), means[-1, :dimensions]
-    return (lower + np.tril(lower, -1).T - np.outer(mean, mean)) * scale**2
+    sums = np.sum(map_threads(group_moments, groups, threads), axis=0)
+    return np.vstack([sums[:dimensions], sums[-1]])[:, :dimensions]
 
 
 @kernel

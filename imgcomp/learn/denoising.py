@@ -19,7 +19,7 @@ class DenoisingTrainer(Trainer):
 
     def draw(self, points: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> Draws:
         """The damaged rows, their targets, and the damage's standard deviation."""
-        clean, width = points[rows.ravel()], self.dimensions
+        clean, width = np.asarray(points[rows.ravel()]), self.dimensions
         noise = random.random((len(clean), 1), np.float32) ** 2 * (_STRONGEST_NOISE * self.spread)
         damaged = clean.copy()
         masked = damaged[::_MASKED_EVERY]

@@ -17,6 +17,7 @@ from imgcomp.learn.points import (
     Progress,
     check_finite,
     checked,
+    column_means,
     generator,
     no_progress,
     normalised,
@@ -34,7 +35,8 @@ from imgcomp.learn.products import (
     product,
     transpose,
 )
-from imgcomp.options import check_positive
+from imgcomp.learn.twins import placed, twinned
+from imgcomp.options import AUTO, check_positive
 from imgcomp.threads import thread_count
 
 _BATCH = 256
@@ -42,7 +44,8 @@ _STEPS = 8192
 _FEWEST_STEPS = 768
 _WORK = 1 << 26  # steps × weights, to which long vectors are held
 _FINAL_RATE = 1 / 400  # of the first
-_LONGEST_MOVE = 0.3
+LONGEST_MOVE = 0.3
+VARIANCE_RATE = 0.05
 
 
 class HebbianLayer(NamedTuple):
@@ -63,6 +66,7 @@ def gha(
     learning_rate: float | None = None,
     seed: int = 0,
     threads: int | None = None,
+    device: str = AUTO,
     progress: Progress = no_progress,
     curve: list[float] | None = None,
 ) -> np.ndarray:
@@ -75,9 +79,10 @@ def gha(
     x = checked(x)
     check_components("components", components, x.shape[1])
     check_positive("learning_rate", learning_rate, 1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        check_finite(mean := x.mean(axis=0, dtype=np.float64))
     threads = thread_count(threads)
+    x = placed(x, device, threads)
+    with np.errstate(invalid="ignore", over="ignore"):
+        check_finite(mean := column_means(x))
     (points, _, scale), random = normalised(x, threads, mean), generator(seed)
     count = (
         component_count(components, covariance(x, threads)) if components < 1 else int(components)
@@ -86,10 +91,10 @@ def gha(
     layer = new_layer(start, _BATCH)
     affordable = min(max(_WORK // layer.weights.size, _FEWEST_STEPS), _STEPS)
     steps = step_count(len(x), _BATCH, epochs, affordable)
-    for rows, done in shuffled_rounds(points, _BATCH, steps, random, progress):
+    for rows, done in shuffled_rounds(points, _BATCH, steps, random, progress, curve is None):
         apply_sanger(layer, points, rows, (learning_rate or 0.4) * _FINAL_RATE**done**2)
         if curve is not None:
-            error = _reconstruction_error(layer.weights, points[watched_rows(len(x))])
+            error = _reconstruction_error(layer.weights, np.asarray(points[watched_rows(len(x))]))
             curve.append(error * scale**2 / x.shape[1])
     # The rule leaves the weights only nearly orthonormal, and a codec needs them exactly so.
     learned = layer.weights[:, : x.shape[1]].astype(np.float64)
@@ -114,6 +119,7 @@ def new_layer(weights: np.ndarray, batch: int) -> HebbianLayer:
     return HebbianLayer(pad_columns(weights), *(np.zeros(shape, np.float32) for shape in shapes))
 
 
+@twinned
 @kernel
 def apply_sanger(
     layer: HebbianLayer, points: np.ndarray, batches: np.ndarray, rates: np.ndarray
@@ -129,7 +135,9 @@ def apply_sanger(
         multiply(outputs.T[:count], outputs, correlations)
         for unit in range(count):
             energy = correlations[unit, unit]
-            variances[unit] += (energy - variances[unit]) * (0.05 if variances[unit] else 1.0)
+            variances[unit] += (energy - variances[unit]) * (
+                VARIANCE_RATE if variances[unit] else 1.0
+            )
             for other in range(count):
                 correlations[unit, other] *= -1 if other <= unit else 0
         multiply_onto(correlations[:, :count], weights, change)
@@ -141,7 +149,7 @@ def apply_sanger(
             # Image blocks are heavy-tailed: one batch must not throw a unit vector far.
             rate = min(
                 rates[step] / (variances[unit] + 1e-6),
-                _LONGEST_MOVE / (np.sqrt(total(squares)) + 1e-12),
+                LONGEST_MOVE / (np.sqrt(total(squares)) + 1e-12),
             )
             for column in range(0, width, LANES):
                 part = load(change, (unit, column), LANES)

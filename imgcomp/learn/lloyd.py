@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgcomp.learn.nearest import assign, record_error
-from imgcomp.learn.points import Progress, generator, no_progress, normalised
+from imgcomp.learn.points import Progress, checked, dealer, generator, no_progress, normalised
 from imgcomp.learn.products import pad_columns, product
-from imgcomp.options import check_whole
+from imgcomp.learn.twins import placed, twinned
+from imgcomp.options import AUTO, check_whole
 from imgcomp.threads import thread_count
 
 _SEEDING_POINTS_PER_CENTRE = 32
@@ -25,6 +26,7 @@ def kmeans(
     epochs: int | None = None,
     seed: int = 0,
     threads: int | None = None,
+    device: str = AUTO,
     progress: Progress = no_progress,
     curve: list[float] | None = None,
 ) -> np.ndarray:
@@ -35,9 +37,9 @@ def kmeans(
     check_whole("centres", centres, 1, 1 << 20)
     check_whole("epochs", epochs, 1, 10**6)
     threads = thread_count(threads)
-    points, random = normalised(x, threads), generator(seed)
-    count = len(points.values)
-    sample = points.values[random.permutation(count)[: _WARM_UP_POINTS_PER_CENTRE * centres]]
+    points, random = normalised(placed(checked(x), device, threads), threads), generator(seed)
+    warm_up = min(len(points.values), _WARM_UP_POINTS_PER_CENTRE * centres)
+    sample = points.values[dealer(points.values, random)(warm_up)]
     seeding, weights = _far_sample(points.values, _SEEDING_POINTS_PER_CENTRE * centres, random)
     found = _seed_centres(seeding, weights, centres, random)
     record_error(curve, points, found)
@@ -60,7 +62,7 @@ def lloyd_step(
     moved += (stretch - 1) * (moved - centres) * (counts > _FEWEST_TO_OVERSHOOT)[:, None]
     if len(empty := np.flatnonzero(counts == 0)):
         worst = np.argsort(-assignment.errors, kind="stable")
-        moved[empty] = points[np.resize(worst, len(empty))]
+        moved[empty] = np.asarray(points[np.resize(worst, len(empty))])
     return moved
 
 
@@ -69,10 +71,16 @@ def _far_sample(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Points and the weights that undo their bias. An even sample would miss the rare far ones."""
     if len(points) <= count:
-        return points, np.ones(len(points), np.float32)
+        return np.asarray(points), np.ones(len(points), np.float32)
+    return draw_by_norm(points, np.arange(count) + random.random())
+
+
+@twinned
+def draw_by_norm(points: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lay the points along a line from 0 to len(places), the far ones wider, and take those hit."""
     norms = np.einsum("ij,ij->i", points, points).astype(np.float64)
     shares = norms + norms.mean() + 1e-12
-    marks = (np.arange(count) + random.random()) * shares.sum() / count
+    marks = places * shares.sum() / len(places)
     rows = np.searchsorted(np.cumsum(shares), marks).clip(max=len(points) - 1)
     return points[rows], (shares.mean() / shares[rows]).astype(np.float32)
 

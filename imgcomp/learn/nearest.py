@@ -18,6 +18,7 @@ from imgcomp.kernels.vectors import (
 )
 from imgcomp.learn.points import Points, watched_rows
 from imgcomp.learn.products import LANES, multiply, pad_columns, padded
+from imgcomp.learn.twins import twinned
 from imgcomp.threads import map_threads, spans
 
 _TILE_ROWS = 24
@@ -34,6 +35,7 @@ class Assignment(NamedTuple):
         return np.bincount(self.labels, minlength=len(self.sums))
 
 
+@twinned
 def assign(points: np.ndarray, centres: np.ndarray, threads: int) -> Assignment:
     """Both are float32 with padded columns."""
     directions = pad_columns(-2 * centres.T)
@@ -53,7 +55,9 @@ def assign(points: np.ndarray, centres: np.ndarray, threads: int) -> Assignment:
 
 def record_error(curve: list[float] | None, points: Points, centres: np.ndarray) -> None:
     if curve is not None:
-        errors = assign(points.values[watched_rows(len(points.values))], centres, 1).errors
+        errors = assign(
+            np.asarray(points.values[watched_rows(len(points.values))]), centres, 1
+        ).errors
         curve.append(float(errors.mean()) * points.scale**2 / points.dimensions)
 
 

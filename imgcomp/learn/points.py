@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from imgcomp.errors import OptionError
 from imgcomp.kernels.jit import inline, kernel
 from imgcomp.learn.products import padded
+from imgcomp.learn.twins import OnGpu, twinned
 from imgcomp.options import check_whole
 from imgcomp.threads import map_threads, spans
 
@@ -18,6 +19,7 @@ _WATCHED_ROWS = 2048
 _FEWEST_ROUNDS = 40  # a training curve gets a point from each
 _VALUES_PER_SPAN = 1 << 18
 _VALUES_PER_ROUND = 1 << 21  # between progress reports, which is also when Ctrl-C is noticed
+_GPU_ROUNDS = 16  # of the CPU's in one of the GPU's
 
 
 def no_progress(fraction: float) -> None:
@@ -64,7 +66,7 @@ def row_spans(x: np.ndarray) -> list[slice]:
 
 def rough_frame(x: np.ndarray) -> tuple[np.ndarray, float]:
     """The mean and a power of two near the spread, of a sample of the rows."""
-    sample = x[:: len(x) // _SAMPLE_ROWS + 1].astype(np.float64)
+    sample = np.asarray(x[:: len(x) // _SAMPLE_ROWS + 1]).astype(np.float64)
     check_finite(sample)
     return sample.mean(axis=0), 2.0 ** np.frexp(np.sqrt(sample.var(axis=0).mean()))[1]
 
@@ -88,19 +90,28 @@ def _normalise(x: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray)
     normalise_rows(x, origin, scale, out)
 
 
-def normalised(x: ArrayLike, threads: int, origin: np.ndarray | None = None) -> Points:
+def normalised(x: np.ndarray, threads: int, origin: np.ndarray | None = None) -> Points:
     """Without `origin`, one near the mean is chosen."""
-    x = checked(x)
     near_mean, scale = rough_frame(x)
     centre = near_mean if origin is None else origin
+    return Points(normalised_values(x, centre, scale, threads), centre, scale)
+
+
+@twinned
+def normalised_values(x: np.ndarray, origin: np.ndarray, scale: float, threads: int) -> np.ndarray:
     values = np.zeros((len(x), padded(x.shape[1])), np.float32)
 
     def fill(span: slice) -> None:
-        _normalise(plain(x[span]), centre, scale, values[span])
+        _normalise(plain(x[span]), origin, scale, values[span])
         check_finite(values[span])
 
     map_threads(fill, row_spans(x), threads)
-    return Points(values, centre, scale)
+    return values
+
+
+@twinned
+def column_means(x: np.ndarray) -> np.ndarray:
+    return x.mean(axis=0, dtype=np.float64)
 
 
 def generator(seed: int) -> np.random.Generator:
@@ -118,21 +129,40 @@ def step_count(count: int, batch: int, epochs: int | None, default: int) -> int:
     return default if epochs is None else -(-epochs * count // batch)
 
 
+@twinned
+def dealer(points: np.ndarray, random: np.random.Generator) -> Callable[[int], np.ndarray]:
+    """Deals so many row numbers at a time. Every row comes once before any comes again."""
+    waiting = np.empty(0, np.int64)
+
+    def deal(count: int) -> np.ndarray:
+        nonlocal waiting
+        if len(waiting) < count:
+            epochs = np.tile(np.arange(len(points)), (-(-count // len(points)), 1))
+            waiting = np.concatenate([waiting, random.permuted(epochs, axis=1).ravel()])
+        rows, waiting = waiting[:count], waiting[count:]
+        return rows
+
+    return deal
+
+
 def shuffled_rounds(
-    points: np.ndarray, batch: int, steps: int, random: np.random.Generator, progress: Progress
+    points: np.ndarray,
+    batch: int,
+    steps: int,
+    random: np.random.Generator,
+    progress: Progress,
+    any_length: bool = False,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield row numbers, (some steps, batch), and the share of training done before each step.
 
-    Every row comes once before any comes again.
+    If nothing that happens between rounds minds `any_length`, the GPU gets fewer and longer ones.
     """
-    count, width = points.shape
-    waiting = np.empty(0, np.int64)
+    width, deal = points.shape[1], dealer(points, random)
     longest = _VALUES_PER_ROUND // (batch * max(width, width**2 // 64))
-    for span in spans(steps, max(1, min(longest, steps // _FEWEST_ROUNDS))):
-        needed = (span.stop - span.start) * batch
-        if len(waiting) < needed:
-            epochs = np.tile(np.arange(count), (-(-needed // count), 1))
-            waiting = np.concatenate([waiting, random.permuted(epochs, axis=1).ravel()])
-        yield waiting[:needed].reshape(-1, batch), np.arange(span.start, span.stop) / steps
-        waiting = waiting[needed:]
+    length = max(1, min(longest, steps // _FEWEST_ROUNDS))
+    if any_length and isinstance(points, OnGpu):
+        length = _GPU_ROUNDS * max(1, longest)
+    for span in spans(steps, length):
+        rows = deal((span.stop - span.start) * batch)
+        yield rows.reshape(-1, batch), np.arange(span.start, span.stop) / steps
         progress(span.stop / steps)

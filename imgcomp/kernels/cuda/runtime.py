@@ -49,7 +49,9 @@ def using_gpu() -> Iterator[None]:
         except (Error, MemoryError):
             raise
         except Exception as error:
-            raise DeviceError(f"the GPU failed ({_reason(error)}); --device cpu does without") from error
+            raise DeviceError(
+                f"the GPU failed ({_reason(error)}); --device cpu does without"
+            ) from error
 
 
 def _reason(error: Exception) -> str:

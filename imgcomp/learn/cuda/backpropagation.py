@@ -92,7 +92,8 @@ def _program(trainer: Trainer) -> Program:
     encoder = _Pass(arena, Half(*weights[:4]), inputs, noise)
     decoder = _Pass(arena, Half(*weights[4:8]), encoder.outputs, noise)
     sample: Chain = []
-    back, more_gradients = encoder.errors_to_hidden(), []
+    more_gradients: Stage = []
+    back = encoder.errors_to_hidden()
     if isinstance(trainer, VariationalTrainer):
         drawn, decoder.inputs = (arena.room(*encoder.outputs.shape) for _ in "ab")
         sample, back, more_gradients = _posterior(

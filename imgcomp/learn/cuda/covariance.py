@@ -62,7 +62,8 @@ def _add_moments(
     halves[thread] = value_sum
     cuda.syncthreads()
     if first_row == first_column and thread < min(SIDE, dimensions - first_column):
-        mine[dimensions**2 + first_column + thread] = halves[thread] + halves[thread + SIDE]
+        place = dimensions * dimensions + first_column + thread
+        mine[place] = halves[thread] + halves[thread + SIDE]
 
 
 @device_function
@@ -74,7 +75,7 @@ def _stage(
     end: int,
     first_column: int,
     staged: DeviceArray,
-) -> float:
+) -> np.float32:
     """Normalise DEPTH rows into `staged`, and return the sum of this thread's share of a column."""
     place, total = cuda.threadIdx.x % SIDE, np.float32(0)
     column = min(first_column + place, x.shape[1] - 1)

@@ -36,8 +36,14 @@ def apply_kohonen(
     threads: int,
 ) -> None:
     totals = np.zeros((len(weights), weights.shape[1] + 1), np.int64)
-    arrays = map(upload, (weights, half_norms(weights), totals))
-    lattice = Lattice(*arrays, allocate(totals.shape, np.float32), int(shape[0]), int(shape[1]))  # type: ignore[call-arg]
+    lattice = Lattice(
+        upload(weights),
+        upload(half_norms(weights)),
+        upload(totals),
+        allocate(totals.shape, np.float32),
+        int(shape[0]),
+        int(shape[1]),
+    )
     reaches = neighbourhood(np.arange(max(shape)), schedule[:, :1])
     for steps, piece, rows in points.dealt(batches):
         unit = piece.fixed_point_unit(batches.shape[1])

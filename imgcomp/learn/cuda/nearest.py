@@ -89,7 +89,7 @@ def assign_tile(
     offsets: DeviceArray,
     unit: float,
     totals: DeviceArray,
-) -> tuple[int, float]:
+) -> tuple[int, np.float32]:
     """Add points[rows[:count]] × `unit` to their centres' totals, and count them in a last column.
 
     Thread i gets the label and the squared distance of the i-th.

@@ -12,7 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.errors import LimitError
-from imgcomp.kernels.cuda.runtime import TEAM, DeviceArray, cuda, device_function, gpu_kernel, upload
+from imgcomp.kernels.cuda.runtime import (
+    TEAM,
+    DeviceArray,
+    cuda,
+    device_function,
+    gpu_kernel,
+    upload,
+)
 from imgcomp.learn.adam import MEAN_DECAY, SQUARE_DECAY, TINY, Adam
 from imgcomp.learn.cuda.teams import CHUNK, column_bits, column_total
 
@@ -85,7 +92,9 @@ class Code(NamedTuple):
 class Program:
     """Each step fills `inputs` and `drawn`, runs the stages, and applies Adam."""
 
-    def __init__(self, arena: Arena, stages: Sequence[Stage], inputs: Places, drawn: Places) -> None:
+    def __init__(
+        self, arena: Arena, stages: Sequence[Stage], inputs: Places, drawn: Places
+    ) -> None:
         fields, scalars = [], []
         for stage in stages:
             first_block = 0
@@ -96,8 +105,13 @@ class Program:
                 first_block += len(needed[0].out) if needed else 0
             fields[-1][_ENDS_STAGE] = 1
         assert len(fields) <= _MOST_OPERATIONS
-        tables = np.int32(fields), np.float32(scalars), np.int32(arena.mirrors)
-        self._code = Code(*map(upload, tables), _place(inputs)[0], _place(drawn)[0])  # type: ignore[call-arg,arg-type]
+        self._code = Code(
+            upload(np.array(fields, np.int32)),
+            upload(np.array(scalars, np.float32)),
+            upload(arena.mirrors.astype(np.int32)),
+            int(inputs[0, 0]),
+            int(drawn[0, 0]),
+        )
         self._adam, self._arena = arena.adam, upload(np.concatenate(arena.contents))
 
     def run(
@@ -148,6 +162,7 @@ def _run(
 ) -> None:
     fields = cuda.shared.array((_MOST_OPERATIONS, _FIELDS), np.int32)
     scalars = cuda.shared.array((_MOST_OPERATIONS, 2), np.float32)
+    parts = cuda.shared.array(TEAM, np.float32)
     grid, thread, blocks = cuda.cg.this_grid(), cuda.threadIdx.x, cuda.gridDim.x
     for index in range(thread, code.fields.shape[0], TEAM):
         for field in range(_FIELDS):
@@ -162,7 +177,7 @@ def _run(
         for index in range(code.fields.shape[0]):
             row = fields[index, _FIRST_BLOCK]  # by now, this block's first row
             while row < fields[index, _ROWS]:
-                _operate(arena, fields[index], scalars[index], row)
+                _operate(parts, arena, fields[index], scalars[index], row)
                 row += blocks
             if fields[index, _ENDS_STAGE]:
                 grid.sync()
@@ -183,7 +198,9 @@ def _at(fields: DeviceArray, matrix: int, row: int, column: int) -> np.uint32:
 
 
 @device_function
-def _operate(arena: DeviceArray, fields: DeviceArray, scalars: DeviceArray, row: int) -> None:
+def _operate(
+    parts: DeviceArray, arena: DeviceArray, fields: DeviceArray, scalars: DeviceArray, row: int
+) -> None:
     thread, width, depth = cuda.threadIdx.x, fields[_COLUMNS], fields[_DEPTH]
     bits, start = column_bits(width), 0
     while start < width:
@@ -191,7 +208,10 @@ def _operate(arena: DeviceArray, fields: DeviceArray, scalars: DeviceArray, row:
         writes = thread >> bits == 0 and column < width
         base = gate = total
         if writes:  # asked for early, so that they arrive while the product is taken
-            base, gate = arena[_at(fields, _BASE, row, column)], arena[_at(fields, _GATE, row, column)]
+            base, gate = (
+                arena[_at(fields, _BASE, row, column)],
+                arena[_at(fields, _GATE, row, column)],
+            )
         if fields[_KIND] == PRODUCT:
             first = (thread >> bits) * CHUNK if column < width else depth
             left_step, right_step = fields[_LEFT + 2], fields[_RIGHT + 1]
@@ -201,7 +221,7 @@ def _operate(arena: DeviceArray, fields: DeviceArray, scalars: DeviceArray, row:
                     factor = arena[np.uint32(left + term * left_step)]
                     total += factor * arena[np.uint32(right + term * right_step)]
                 first += (TEAM >> bits) * CHUNK
-            total = column_total(total, bits, depth)
+            total = column_total(parts, total, bits, depth)
         elif writes:
             total = arena[_at(fields, _LEFT, row, column)]
             if fields[_KIND] == WIDTHS:

@@ -50,7 +50,10 @@ class GpuTable(OnGpu):
             return
         room = min(free_bytes() // 8, _MOST_PIECE_BYTES) // (8 * padded(self.shape[1]))
         for span in spans(len(self), max(1 << room.bit_length() >> 1, RUN)):
-            yield span, _send(self.x[span], self.threads) if self._kept is None else self._kept[span]
+            yield (
+                span,
+                _send(self.x[span], self.threads) if self._kept is None else self._kept[span],
+            )
 
 
 class Piece(NamedTuple):
@@ -105,7 +108,9 @@ class GpuPoints(OnGpu):
 
     def _fill(self, rows: DeviceArray, values: DeviceArray) -> float:
         peak = upload(np.zeros(1))
-        _normalise.spread(16 * rows.shape[0], rows, upload(self._origin), 1 / self._scale, values, peak)
+        _normalise.spread(
+            16 * rows.shape[0], rows, upload(self._origin), 1 / self._scale, values, peak
+        )
         check_finite(largest := peak.copy_to_host())
         return float(largest[0])
 

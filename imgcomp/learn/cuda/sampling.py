@@ -75,9 +75,10 @@ def draw_by_norm(points: GpuPoints, places: np.ndarray) -> tuple[np.ndarray, np.
     marks = places * edges[-1] / len(places)
     runs = (np.searchsorted(edges, marks) - 1).clip(0, len(starts) - 1)
     rows, limits = starts[runs], marks - edges[runs]
-    for (first, end), values in (((p.span.start, p.span.stop), p.values) for p in points.pieces()):
-        if (inside := (first <= rows) & (rows < end)).any():
-            rows[inside] = first + walk(values, rows[inside] - first, floor, limits[inside])[0]
+    for span, values, _ in points.pieces():
+        if (inside := (span.start <= rows) & (rows < span.stop)).any():
+            found, _ = walk(values, rows[inside] - span.start, floor, limits[inside])
+            rows[inside] = span.start + found
     drawn = np.asarray(points[rows])
     shares = np.einsum("ij,ij->i", drawn, drawn) + np.float64(floor)
     return drawn, (edges[-1] / len(points) / shares).astype(np.float32)
@@ -85,7 +86,7 @@ def draw_by_norm(points: GpuPoints, places: np.ndarray) -> tuple[np.ndarray, np.
 
 @gpu_kernel(TEAM)
 def _walk(points: DeviceArray, floor: float, rows: DeviceArray, totals: DeviceArray) -> None:
-    """From each of `rows`, add up norms plus `floor` until its total or the run's end is reached."""
+    """From each of `rows`, add up norms plus `floor` as far as its total, or the run's end."""
     for place in range(cuda.grid(1), rows.shape[0], cuda.gridsize(1)):
         row, total = rows[place], 0.0
         last = min(row + RUN, points.shape[0]) - 1

@@ -1,4 +1,8 @@
-"""What a block's threads do together within a training step. All must make every call."""
+"""What a block's threads do together within a training step. All must make every call.
+
+`parts` is a shared float32 for each thread. Kernels declare it, because numba cannot link a device
+function that declares shared memory and is reached by two paths.
+"""
 
 import numpy as np
 
@@ -21,9 +25,8 @@ def column_bits(width: int) -> int:
 
 
 @device_function
-def column_total(part: float, bits: int, depth: int) -> float:
+def column_total(parts: DeviceArray, part: float, bits: int, depth: int) -> float:
     """The first thread of each column gets the sum of its threads' parts. A barrier must follow."""
-    parts = cuda.shared.array(TEAM, np.float32)
     thread, total = cuda.threadIdx.x, part
     parts[thread] = part
     cuda.syncthreads()
@@ -34,7 +37,9 @@ def column_total(part: float, bits: int, depth: int) -> float:
 
 
 @device_function
-def multiply(vector: DeviceArray, matrix: DeviceArray, out: DeviceArray, add: bool) -> None:
+def multiply(
+    parts: DeviceArray, vector: DeviceArray, matrix: DeviceArray, out: DeviceArray, add: bool
+) -> None:
     """out = vector · matrix, or += with `add`. The matrix has a multiple of CHUNK rows."""
     thread, (depth, width) = cuda.threadIdx.x, matrix.shape
     bits, start = column_bits(width), 0
@@ -45,7 +50,7 @@ def multiply(vector: DeviceArray, matrix: DeviceArray, out: DeviceArray, add: bo
             for term in range(CHUNK):
                 total += vector[np.uint32(first + term)] * matrix[np.uint32(first + term), column]
             first += (TEAM >> bits) * CHUNK
-        total = column_total(total, bits, depth)
+        total = column_total(parts, total, bits, depth)
         if thread >> bits == 0 and column < width:
             out[column] = out[column] + total if add else total
         cuda.syncthreads()
@@ -53,16 +58,16 @@ def multiply(vector: DeviceArray, matrix: DeviceArray, out: DeviceArray, add: bo
 
 
 @device_function
-def team_sum(value: float) -> float:
+def team_sum(parts: DeviceArray, value: float) -> float:
     """The sum of every thread's float32 `value`, in one order."""
-    values = cuda.shared.array(TEAM, np.float32)
-    cuda.syncthreads()
-    values[cuda.threadIdx.x] = value
+    parts[cuda.threadIdx.x] = value
     half = cuda.blockDim.x
     while half > 1:
         half >>= 1
         cuda.syncthreads()
         if cuda.threadIdx.x < half:
-            values[cuda.threadIdx.x] += values[cuda.threadIdx.x + half]
+            parts[cuda.threadIdx.x] += parts[cuda.threadIdx.x + half]
     cuda.syncthreads()
-    return values[0]
+    total = parts[0]
+    cuda.syncthreads()
+    return total

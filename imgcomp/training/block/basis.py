@@ -16,7 +16,7 @@ def learn_basis(job: Job, progress: Progress) -> dict[str, np.ndarray]:
     options, blocks = job.options, job.blocks(_SAMPLES, remove_means=False)
     components = options.components or blocks.shape[1]
     if options.method == "pca":
-        basis = learn.pca(blocks, components, threads=job.threads)
+        basis = learn.pca(blocks, components, threads=job.threads, device=job.options.device)
     else:
         curve: list[float] = []
         basis = learn.gha(
@@ -26,11 +26,12 @@ def learn_basis(job: Job, progress: Progress) -> dict[str, np.ndarray]:
             learning_rate=options.learning_rate,
             seed=job.seed(),
             threads=job.threads,
+            device=job.options.device,
             progress=progress,
             curve=curve,
         )
         job.notes.update(curve_note("mean squared error", curve))
-    scatter = covariance(blocks, job.threads)
+    scatter = covariance(job.placed(blocks), job.threads)
     job.notes.update(variance_notes(axis_variances(basis, scatter), scatter.trace(), components))
     # Entropy coding takes the mean out first, which moves the first component to the back.
     without_mean = basis - basis.mean(axis=1, keepdims=True)

@@ -6,7 +6,6 @@ import numpy as np
 
 from imgcomp import learn
 from imgcomp.coders.block.codebook import codeword_scale_bits
-from imgcomp.learn.nearest import assign
 from imgcomp.learn.points import Progress, part_of
 from imgcomp.learn.products import pad_columns
 from imgcomp.options import AUTO
@@ -51,7 +50,7 @@ def learn_codebook(job: Job, progress: Progress) -> dict[str, np.ndarray]:
         sample = residuals[_favour_faint(energies, _POINTS_PER_CODEWORD * count, job.random)]
         words = np.rint(_learn_stage(job, sample[:, :area], count, None if stage else curve))
         padded = pad_columns(words)
-        assignment = assign(residuals, padded, job.threads)
+        assignment = job.assign(residuals, padded)
         residuals -= padded[assignment.labels]
         energies = assignment.errors
         codewords.append(words)
@@ -83,7 +82,13 @@ def _learn_stage(job: Job, sample: np.ndarray, count: int, curve: list[float] | 
     options = job.options
     if options.method == "kmeans":
         return learn.kmeans(
-            sample, count, epochs=options.epochs, seed=job.seed(), threads=job.threads, curve=curve
+            sample,
+            count,
+            epochs=options.epochs,
+            seed=job.seed(),
+            threads=job.threads,
+            device=job.options.device,
+            curve=curve,
         )
     return learn.som(
         sample,
@@ -93,5 +98,6 @@ def _learn_stage(job: Job, sample: np.ndarray, count: int, curve: list[float] | 
         final_width=_SOM_WIDTH,
         seed=job.seed(),
         threads=job.threads,
+        device=job.options.device,
         curve=curve,
     )

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from imgcomp import learn
-from imgcomp.learn.nearest import assign
 from imgcomp.learn.points import Progress
 from imgcomp.learn.products import pad_columns
 from imgcomp.training.block.job import Job
@@ -22,8 +21,10 @@ def choose_size(job: Job, sample: np.ndarray, unit: float, progress: Progress) -
     sizes = [size for size in _SIZES if size <= max(len(sample) // _BLOCKS_PER_CODEWORD, 2)]
     errors = []
     for size in sizes:
-        centres = learn.kmeans(sample, size, seed=job.seed(), threads=job.threads)
-        errors.append(assign(sample, pad_columns(centres), job.threads).errors.mean() / job.size**2)
+        centres = learn.kmeans(
+            sample, size, seed=job.seed(), threads=job.threads, device=job.options.device
+        )
+        errors.append(job.assign(sample, pad_columns(centres)).errors.mean() / job.size**2)
         progress(sum(sizes[: len(errors)]) / sum(sizes))
     costs = in_levels(errors, unit)
     chosen = elbow(sizes, costs)

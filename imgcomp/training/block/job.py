@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from imgcomp.learn.nearest import Assignment, assign
+from imgcomp.learn.points import normalised_values
+from imgcomp.learn.twins import OnGpu, placed
 from imgcomp.options import TrainOptions
 from imgcomp.stages.blocks import cut_blocks
 from imgcomp.stages.picture import Picture
@@ -30,6 +33,16 @@ class Job(NamedTuple):
                 chance = share / _CHROMA_SHARE if index else share
                 chosen.append(blocks[self.random.random(len(blocks)) < chance])
         return np.concatenate(chosen)[: 2 * most_samples // area]
+
+    def placed(self, rows: np.ndarray) -> np.ndarray:
+        """`rows`, for a step of the learners to work on with the job's device."""
+        return placed(rows, self.options.device, self.threads)
+
+    def assign(self, points: np.ndarray, centres: np.ndarray) -> Assignment:
+        """Both are float32 with padded columns."""
+        if isinstance(table := self.placed(points), OnGpu):
+            points = normalised_values(table, np.zeros(table.shape[1]), 1.0, self.threads)
+        return assign(points, centres, self.threads)
 
     def seed(self) -> int:
         return int(self.random.integers(1 << 62))

@@ -34,6 +34,7 @@ def learn_network(job: Job, progress: Progress) -> dict[str, np.ndarray]:
         learning_rate=options.learning_rate,
         seed=job.seed(),
         threads=job.threads,
+        device=job.options.device,
         progress=progress,
         curve=curve,
     )

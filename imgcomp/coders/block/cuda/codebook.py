@@ -105,13 +105,13 @@ def _update(
     words: DeviceArray,
     chosen: DeviceArray,
     subtract: bool,
-) -> int:
+) -> np.int64:
     """Scale `count` residuals down or take words off them. Thread i gets the energy of the i-th."""
     energies = cuda.shared.array((SIDE, _LANE_PITCH), np.int64)
     lane = cuda.threadIdx.x % _LANES
     cuda.syncthreads()
     for row in range(cuda.threadIdx.x // _LANES, count, THREADS // _LANES):
-        energy = 0
+        energy = np.int64(0)
         for column in range(lane, residuals.shape[1], _LANES):
             sample = (np.int64(residuals[first + row, column]) + (1 << shift >> 1)) >> shift
             if subtract:
@@ -120,7 +120,7 @@ def _update(
             energy += sample * sample
         energies[row, lane] = energy
     cuda.syncthreads()
-    energy = 0
+    energy = np.int64(0)
     if cuda.threadIdx.x < count:
         for other in range(_LANES):
             energy += energies[cuda.threadIdx.x, other]

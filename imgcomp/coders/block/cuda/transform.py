@@ -41,7 +41,10 @@ def _unpacked(layer: Layer) -> np.ndarray:
 def _layer(terms: list[tuple[DeviceArray, DeviceArray]], shift: int, floor: int) -> DeviceArray:
     """The sum of one or two products of inputs and weights."""
     shape = terms[0][0].shape[0], terms[0][1].shape[0]
-    outputs, grid = allocate(shape, np.int16), (tiles.tile_count(shape[0]), tiles.tile_count(shape[1]))
+    outputs, grid = (
+        allocate(shape, np.int16),
+        (tiles.tile_count(shape[0]), tiles.tile_count(shape[1])),
+    )
     _apply_layer.launch(grid, *terms[0], *terms[-1], len(terms), int(shift), floor, outputs)
     return outputs
 
