@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,15 +39,18 @@ def test_every_kernel_matches_its_twin(twins):
 
 
 @pytest.mark.parametrize("capability", [(8, 0), (9, 0)])
-def test_every_kernel_compiles_to_ptx(twins, capability):
+def test_every_kernel_compiles_to_ptx(twins, capability, monkeypatch):
     from numba import cuda
+    from numba.cuda.typing.typeof import typeof
 
+    device = SimpleNamespace(compute_capability=capability)  # which device functions ask for
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
     launches = pickle.loads(twins[1].read_bytes())
     sources = "".join(path.read_text() for path in ROOT.glob("imgcomp/**/cuda/*.py"))
     assert len({name for name, _ in launches}) == sources.count("@gpu_kernel")
     for (module, name), arguments in launches:
         kernel = getattr(importlib.import_module(module), name)
-        types = tuple(map(cuda.typing.typeof.typeof, arguments))
+        types = tuple(map(typeof, arguments))
         ptx, _ = cuda.compile_ptx(
             kernel.function, types, cc=capability, launch_bounds=kernel.threads
         )

@@ -5,15 +5,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
-import numba_cuda  # noqa: F401  (without it, `numba.cuda` is numba's own, outdated one)
 import numpy as np
 from numba import config, cuda
 from numpy.typing import DTypeLike
 
 from imgcomp.errors import DeviceError, Error
 from imgcomp.kernels.jit import Forgiving, cache_folder
+
+import_module("numba_cuda")  # without it, `numba.cuda` is numba's own, outdated one
 
 DeviceArray = Any
 SIMULATED = bool(config.ENABLE_CUDASIM)
