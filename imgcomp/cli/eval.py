@@ -138,12 +138,12 @@ def eval(
     tasks = [Task(item) for item in (*(i for i in found if not i.is_file), *chosen.values())]
     findings = Findings(list(models), settings, collections)
     display = Display(as_json=False, quiet=quiet)
-    if as_json or "-" in outputs:  # otherwise the tables say so
-        for line in findings.sampling():
-            display.tell(line)
     reports = run_tasks(evaluate_file, tasks, settings, threads, scheduler)
     display.follow("Evaluating", len(tasks), reports, findings.add)
 
+    if as_json or "-" in outputs:  # otherwise the tables say so
+        for line in findings.sampling():
+            display.tell(line)
     has_figures = any(group.measured for group in collections)
     if as_json:
         print(*json_lines(findings), sep="", end="", flush=True)

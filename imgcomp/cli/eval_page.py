@@ -12,7 +12,7 @@ from imgcomp.analysis.evaluation.collection import cell_of, mean_curves
 from imgcomp.analysis.evaluation.crops import error_maps
 from imgcomp.analysis.evaluation.job import Measurement
 from imgcomp.cli.eval_tables import Findings, Table, cell_text, tables
-from imgcomp.cli.text import counted, printable
+from imgcomp.cli.text import printable
 from imgcomp.extras import needs_extra
 from imgcomp.images.pillow_bridge import to_image
 
@@ -34,13 +34,16 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 78rem; margin: 0 auto; 
   overflow-wrap: anywhere; }
 h1 { font-size: 1.5rem; } h2 { font-size: 1.2rem; margin-top: 2.2rem; } h3 { font-size: 1rem; }
 p, figcaption { font-size: .88rem; margin: .35rem 0; }
-.scroll { overflow-x: auto; margin-bottom: .7rem; }
+.scroll { overflow-x: auto; margin-bottom: .7rem;  /* a shadow shows that there is more */
+  background: linear-gradient(to left, Canvas 1.5rem, #0000) right / 3rem 100% no-repeat local,
+    linear-gradient(to left, #888a, #0000) right / 1rem 100% no-repeat; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .3rem .7rem; border-bottom: 1px solid var(--rule); text-align: right; }
+th, td { padding: .3em .6em; border-bottom: 1px solid var(--rule); text-align: right; }
 td { white-space: nowrap; }
-th { min-width: 5.5rem; }
+th { min-width: 4.5em; }
 .text { text-align: left; white-space: normal; }
-.text bdi { display: block; width: max-content; max-width: min(22rem, 42vw); }
+.text bdi { display: block; width: max-content; max-width: min(22rem, 26vw); }
+@media (max-width: 40rem) { table { font-size: .75rem; } }
 .best { font-weight: 600; background: #2a82; }
 .plots, .crops { display: grid; gap: 1rem; }
 .plots { grid-template-columns: repeat(auto-fill, minmax(min(32rem, 100%), 1fr)); }
@@ -67,7 +70,8 @@ def html_page(findings: Findings) -> str:
 def _table(table: Table) -> Iterator[str]:
     def cell(tag: str, row: int, column: int, text: str) -> str:
         style = "text" if column < table.text_columns else "best" * ((row, column) in table.best)
-        return f'<{tag} class="{style}"><bdi>{_text(text)}</bdi></{tag}>'
+        shown = _text(text) if row < 0 or style == "text" else _text(text).replace(", ", "<br>")
+        return f'<{tag} class="{style}"><bdi>{shown}</bdi></{tag}>'
 
     yield f'<h2>{_text(table.title)}</h2><div class="scroll" tabindex="0"><table>'
     for row, texts in enumerate([table.head, *table.rows], -1):
@@ -84,13 +88,13 @@ def _plots(findings: Findings) -> Iterator[str]:
         if not curves:
             yield f"<p>{_text(title)}: no curve, since every setting is exact.</p>"
             continue
-        labelled = {printable(findings.names[codec]): curve for codec, curve in curves.items()}
+        labelled = {printable(name): curves.get(at, []) for at, name in enumerate(findings.names)}
         svg = io.BytesIO()
         # The browser draws the text, and has the fonts that matplotlib may lack.
         with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             draw_curves(labelled, peers=findings.settings.peers).savefig(svg, format="svg")
-        means = f": the mean of {counted(count, 'image')} at each setting" * (len(images) > 1)
+        means = f": at each setting, the mean of {count:,}" * (len(images) > 1)
         yield _figure(_image("svg+xml", svg.getvalue(), "PSNR by bits per pixel"), title + means)
     yield "</div>"
 

@@ -134,6 +134,8 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         shape, coder = self._plan(spec)
         pages = chunk.as_numpy_array().astype(_sample_type(spec), copy=False).reshape(shape)
         old = chunk.origin if isinstance(chunk, _Decoded) else None
+        if old is not None and np.may_share_memory(old.pages, pages):  # changed in place
+            old = None
 
         def encode(index: int) -> fields.Buffer:
             if old is not None and np.array_equal(pages[index], old.pages[index]):

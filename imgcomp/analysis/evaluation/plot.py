@@ -27,9 +27,11 @@ def draw_curves(
     """
     figure = Figure(figsize=(6, 4.2), layout="constrained")
     axes = figure.subplots()
-    lines = []
+    lines = {}
     for (label, points), colour, marker in zip(curves.items(), cycle(_COLOURS), cycle(_MARKERS)):
-        lines += axes.plot(
+        if not points:  # it keeps its colour, so that several plots agree
+            continue
+        (lines[label],) = axes.plot(
             *zip(*sorted(points), strict=True),
             color=colour,
             marker=marker,
@@ -45,8 +47,8 @@ def draw_curves(
     axes.grid(color="#e4e4e4")
     axes.spines[["top", "right"]].set_visible(False)
     # Given later, since a legend may drop a label that starts with an underscore.
-    legend = axes.legend(lines, ["."] * len(lines), loc="upper left", frameon=False)
-    for text, label in zip(legend.get_texts(), curves, strict=True):
+    legend = axes.legend(lines.values(), ["."] * len(lines), loc="upper left", frameon=False)
+    for text, label in zip(legend.get_texts(), lines, strict=True):
         short = label if len(label) <= _LONGEST_LABEL else "…" + label[1 - _LONGEST_LABEL :]
         text.set(text=short, parse_math=False)
     return figure
