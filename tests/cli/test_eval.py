@@ -1,8 +1,10 @@
 import csv
 import json
+import pickle
 import re
 import shutil
 import sys
+from contextlib import nullcontext
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,6 +13,10 @@ import pytest
 from PIL import Image
 
 import imgcomp
+from imgcomp.analysis.evaluation.job import EvalSettings, evaluate_file
+from imgcomp.batch.inputs import Input
+from imgcomp.batch.plan import Task
+from imgcomp.options import EncodeOptions
 
 ROOT = Path(__file__).parents[2]
 PEERS = "jpeg,webp,avif,jxl,j2k"
@@ -159,3 +165,13 @@ def test_html_names_the_missing_extra(run, photo, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "imgcomp.cli.eval_page", raising=False)
     assert 'pip install "imgcomp[plot]"' in run("eval a.png --html a.html", status=1).err
+
+
+def test_the_job_can_cross_to_another_process(photo, model):
+    photo("a.png")
+    settings = EvalSettings((model,), ("jpeg",), EncodeOptions(psnr=30), True, None, {"a.png"})
+    job, settings = pickle.loads(pickle.dumps((evaluate_file, settings)))
+    report = job(Task(Input("a.png", "a.png")), settings, nullcontext)
+    ours, _ = pickle.loads(pickle.dumps(report)).details["measurement"].results
+    assert ours.against["jpeg"].bd_rate < 0
+    assert ours.crop.shape == (96, 96, 3)
