@@ -16,7 +16,7 @@ COMMANDS = """
 train sample_images/camera.png --method gha --components 8 -o gha.imgm
 inspect gha.imgm --image sample_images/camera.png --fixed-rate --ratio 11 -o gha.png
 train digits --method pca --block-size 32 --components 64 -o digits.imgm
-inspect digits.imgm --image digits/0013.png -o digits.png
+inspect digits.imgm --image digits/0013.png --fixed-rate -o digits.png
 map digits tiles --exclude ???[1-9].png -o map.png
 """
 WIDTH = 990

@@ -52,7 +52,7 @@ def chart_panels(model: Model, bits_spent: list[int] | None) -> list[Panel]:
         if costs is not None and chosen is not None:
             panels.append(partial(_elbow, sizes, costs, chosen[0]))
     if (curve := noted_numbers(notes, "curve", "values")) is not None:
-        panels.append(partial(_curve, curve, label(notes["curve"].get("label", "cost"), 48)))
+        panels.append(partial(_curve, curve, label(notes["curve"].get("label", "cost"), 56)))
     return panels
 
 

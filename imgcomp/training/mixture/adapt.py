@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from imgcomp.training.mixture.classes import confined
 from imgcomp.training.mixture.fixed_point import to_floats
 from imgcomp.training.mixture.observe import deal, observe
 from imgcomp.training.mixture.scratch import TILE_SIDE, TRAINING_EFFORT
-from imgcomp.training.mixture.student import Lesson, Student, curve_note, positions_of, with_classes
-from imgcomp.training.mixture.trial import Trial
+from imgcomp.training.mixture.student import Lesson, Student, positions_of, with_classes
+from imgcomp.training.mixture.trial import Curve, Trial
 from imgcomp.training.mixture.variations import is_small, jostled, regridded
 from imgcomp.training.sample import Sample, sample_tiles
 
@@ -38,16 +39,21 @@ _SMALLEST_GAIN = 0.005
 
 
 def adapt_builtin(
-    pages: Iterable[np.ndarray], options: TrainOptions, threads: int, progress: Progress
+    pages: Iterable[np.ndarray],
+    options: TrainOptions,
+    threads: int,
+    progress: Progress,
+    with_curve: bool,
 ) -> tuple[Model, list[Picture]]:
     """The best model seen, the built-in one unless another beat it, and the tiles set aside."""
     random, builtin = generator(options.seed), builtin_model()
     sample = sample_tiles(pages, TILE_SIDE, _SAMPLE_BYTES, random)
     pictures, set_aside = _split(sample)
     best, gain, saved_per_pixel = builtin, 0.0, 0.0
-    losses: list[float] = []
+    notes: dict[str, Any] = {**sample.notes(), "seed": int(options.seed)}
     if pictures:
         trial = Trial(set_aside, builtin, threads)
+        curve = Curve(set_aside, builtin, threads) if with_curve else None
         blocks = min(_blocks(pictures) * _PASSES_PER_ROUND, _MOST_BLOCKS_PER_ROUND)
         student = _sized_student(builtin, pictures, blocks, random, threads)
         rounds = options.epochs or _ROUNDS
@@ -58,20 +64,24 @@ def adapt_builtin(
             # Thumbnails have few blocks each. The last rounds see them as they really are.
             vary = jostled if student.aligned_size and done < _JOSTLED_SHARE else regridded
             tasks = deal(pictures, blocks, vary, random)
-            evidence = observe(student.model(min(0.6 + done, 1)), tasks, TRAINING_EFFORT, threads)
+            model = student.model(min(0.6 + done, 1))
+            if curve:
+                curve.add(model)
+            evidence = observe(model, tasks, TRAINING_EFFORT, threads)
             rate = (options.learning_rate or _RATE) * (1.02 - done)
             lesson = Lesson(rate, inertia * 20**done if done < 0.8 else None, 0.8)
-            losses.append(student.learn(evidence, lesson, random, threads))
+            student.learn(evidence, lesson, random, threads)
             if (rounds - 1 - index) % math.ceil(rounds / _CHECKS) == 0:
                 found = trial.gain_of(model := student.model())
                 if found > max(gain, _SMALLEST_GAIN):
                     best, gain, saved_per_pixel = model, found, found * trial.bytes_per_pixel
             progress((index + 1) / rounds)
-    notes = sample.notes() | {"seed": int(options.seed), "gain": round(gain, 4)}
+        if curve:
+            curve.add(model)
+            notes["curve"] = curve.note("bytes of tiles set aside, % of the built-in model's")
     summary = _summary(best, gain, saved_per_pixel * sample.pixels / sample.pages, bool(pictures))
-    curve = {} if best is builtin else curve_note(losses)
-    model = Model(best.method, best.kind, best.arrays, {**notes, **curve, "summary": summary})
-    return model, set_aside
+    notes |= {"gain": round(gain, 4), "summary": summary}
+    return Model(best.method, best.kind, best.arrays, notes), set_aside
 
 
 def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:

@@ -16,7 +16,8 @@ from imgcomp.training.mixture.classes import Classes, group_by_gradients, plain_
 from imgcomp.training.mixture.network import first_network
 from imgcomp.training.mixture.observe import Evidence, deal, observe
 from imgcomp.training.mixture.restorer import first_restorer
-from imgcomp.training.mixture.student import Lesson, Student, curve_note, with_classes
+from imgcomp.training.mixture.student import Lesson, Student, with_classes
+from imgcomp.training.mixture.trial import Curve
 from imgcomp.training.mixture.variations import turned
 from imgcomp.training.sample import sample_tiles
 
@@ -49,21 +50,21 @@ def train_from_scratch(
     sample = sample_tiles(pages, TILE_SIDE, _SAMPLE_BYTES, random)
     pictures = [tile.picture for tile in sample.tiles]
     student = _first_student(pictures, classes, blocks_per_round, random, threads)
-    losses = []
+    curve = Curve(pictures, student.model(), threads)
     for index in range(rounds):
         done, is_open = index / rounds, index < _OPEN_ROUNDS
         model = student.model(class_price=0 if is_open else min(0.3 + done, 1))
+        curve.add(model)
         tasks = deal(pictures, blocks_per_round, turned, random)
         evidence = observe(model, tasks, _EVERY_CLASS if is_open else TRAINING_EFFORT, threads)
         # Classes slow down and then stop, so that the networks can settle on them.
         inertia = 600 * 30**done if done < 0.9 else None
-        lesson = Lesson(_RATE * (1.01 - done), inertia, 0.8)
-        losses.append(student.learn(evidence, lesson, random, threads))
+        student.learn(evidence, Lesson(_RATE * (1.01 - done), inertia, 0.8), random, threads)
         if done < 0.6 and index % _RESEED_EVERY == _RESEED_EVERY - 1:
             student = _reseeded(student, evidence)
         progress((index + 1) / rounds)
-    model = student.model()
-    notes = {**sample.notes(), "seed": seed, **curve_note(losses)}
+    curve.add(model := student.model())
+    notes = {**sample.notes(), "seed": seed, "curve": curve.note("bytes, % of the first guess's")}
     return Model(model.method, model.kind, model.arrays, notes)
 
 

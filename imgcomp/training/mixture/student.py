@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,12 +58,9 @@ class Student:
 
     def learn(
         self, evidence: Evidence, lesson: Lesson, random: np.random.Generator, threads: int
-    ) -> float:
-        """The parts learn side by side, each from its own role's evidence.
-
-        Returns the bits that a block of the lead took under the weights as they were learning.
-        """
-        tasks: list[Callable[[], Any]] = []
+    ) -> None:
+        """The parts learn side by side, each from its own role's evidence."""
+        tasks: list[Callable[[], object]] = []
         for role, blocks in enumerate(evidence.blocks):
             for_context, for_restorer = random.spawn(2)
             tasks.append(partial(self._networks[role].fit, blocks, lesson.rate, for_context))
@@ -79,15 +76,10 @@ class Student:
                 partial(self._refit, role, evidence, lesson.inertia)
                 for role in range(len(evidence.blocks))
             ]
-        return float(sum(map_threads(lambda task: task(), tasks, threads)[0]))
+        map_threads(lambda task: task(), tasks, threads)
 
     def _refit(self, role: int, evidence: Evidence, inertia: float) -> None:
         self.classes[role] = refit(self.classes[role], evidence.blocks[role], inertia)
-
-
-def curve_note(losses: list[float]) -> dict[str, Any]:
-    values = [round(loss, 2) for loss in losses]
-    return {"curve": {"label": "bits per luma block, at random qualities", "values": values}}
 
 
 def positions_of(parts: Parts) -> int:

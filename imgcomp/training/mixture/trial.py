@@ -1,16 +1,19 @@
 """Compare models by really encoding and decoding pictures that they did not learn from."""
 
+from typing import Any
+
 import numpy as np
 
 from imgcomp.formats.model import Model
 from imgcomp.options import DEFAULT_QUALITY
 from imgcomp.stages.picture import Picture
 from imgcomp.threads import map_threads
-from imgcomp.training.fit import round_trips
+from imgcomp.training.fit import round_trips, scattered, tiles_of
 from imgcomp.training.mixture.observe import useful_threads
 
 _QUALITIES = (30, DEFAULT_QUALITY, 95)
 _CONTAINER_BYTES = 16
+_CURVE_TILES, _CURVE_PIXELS = 32, 1 << 16
 _LEAST_ERROR = 0.05  # squared 8-bit levels, so that exact pictures do not count without bound
 
 
@@ -44,3 +47,19 @@ class Trial:
         results = np.array(map_threads(measure, self._pictures, self._threads))
         areas = [picture.pixels.size for picture in self._pictures]
         return results[:, :, 0].sum(axis=0), np.average(results[:, :, 1], axis=0, weights=areas)
+
+
+class Curve:
+    """The training curve, from a few fixed tiles: each round's own tiles differ too much."""
+
+    def __init__(self, pictures: list[Picture], baseline: Model, threads: int) -> None:
+        tiles = tiles_of(pictures, _CURVE_TILES)
+        fitting = _CURVE_PIXELS // max(tile.pixels[:, :, 0].size for tile in tiles)
+        self._trial = Trial(scattered(tiles, fitting), baseline, threads)
+        self._values: list[float] = []
+
+    def add(self, model: Model) -> None:
+        self._values.append(round(100 * (1 - self._trial.gain_of(model)), 2))
+
+    def note(self, label: str) -> dict[str, Any]:
+        return {"label": label, "values": self._values}
