@@ -52,7 +52,7 @@ def test_every_kernel_compiles_to_ptx(twins, capability, monkeypatch):
         kernel = getattr(importlib.import_module(module), name)
         types = tuple(map(typeof, arguments))
         ptx, _ = cuda.compile_ptx(
-            kernel.function, types, cc=capability, launch_bounds=kernel.threads
+            kernel.function, types, cc=capability, launch_bounds=kernel.bounds
         )
         assert ".target sm_{}{}".format(*capability) in ptx
         assert sum(map(int, re.findall(r"\.shared .*\[(\d+)\]", ptx))) <= 48 << 10, name

@@ -53,8 +53,8 @@ class Transform:
             self.components = model.number("latents", 1, size * size)
             self.analysis = _read_network(model, "encoder", size * size, self.components)
             self.synthesis = _read_network(model, "decoder", self.components, size * size)
-        self._prepare = _on_gpu if on_gpu else lambda mapping: mapping.apply
-        self._prepared: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
+        self._on_gpu = on_gpu
+        self._gpu_mappings: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
 
     @property
     def symbols_per_block(self) -> int:
@@ -62,10 +62,14 @@ class Transform:
 
     def coefficients(self, blocks: np.ndarray, whole: bool = False) -> np.ndarray:
         """`whole` blocks have kept their mean."""
-        if whole not in self._prepared:
-            mapping = self.whole_block[0] if whole and self.whole_block else self.analysis
-            self._prepared[whole] = self._prepare(mapping)
-        return self._prepared[whole](blocks)
+        mapping = self.whole_block[0] if whole and self.whole_block else self.analysis
+        if not self._on_gpu:
+            return mapping.apply(blocks)
+        if whole not in self._gpu_mappings:
+            from imgcomp.coders.block.cuda.transform import GpuMapping
+
+            self._gpu_mappings[whole] = GpuMapping(mapping).apply
+        return self._gpu_mappings[whole](blocks)
 
     def analyse(self, blocks: np.ndarray, step: int) -> tuple[np.ndarray]:
         return (self.coefficients(blocks),)
@@ -96,12 +100,6 @@ class Transform:
             Mapping(Layer(packed(basis.T), BASIS_BITS + self.scale_bits), None),
             Mapping(Layer(packed(basis), BASIS_BITS - self.scale_bits), None),
         )
-
-
-def _on_gpu(mapping: Mapping) -> Callable[[np.ndarray], np.ndarray]:
-    from imgcomp.coders.block.cuda.transform import GpuMapping
-
-    return GpuMapping(mapping).apply
 
 
 def _read_network(model: Model, name: str, inputs: int, outputs: int) -> Mapping:

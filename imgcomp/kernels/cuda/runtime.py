@@ -20,6 +20,7 @@ import_module("numba_cuda")  # without it, `numba.cuda` is numba's own, outdated
 DeviceArray = Any
 SIMULATED = bool(config.ENABLE_CUDASIM)
 TEAM = 32 if SIMULATED else 512  # threads in a block, where a kernel works with any number
+_RESIDENT_THREADS = 512
 _MOST_BLOCKS = 2 if SIMULATED else 4096
 
 config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # a small image is no fault of the user's
@@ -78,13 +79,14 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None], threads: int) -> None:
         self.function, self.threads = function, threads
+        # Leaves each thread 128 registers, so that a multiprocessor holds at least 512 threads.
+        self.bounds = threads, _RESIDENT_THREADS // threads
         if SIMULATED:
             self._compiled = cuda.jit(function)
             return
         from numba.cuda.dispatcher import CUDACache
 
-        # The bound keeps a block's registers within those of one multiprocessor.
-        self._compiled = cuda.jit(function, launch_bounds=threads, lto=False)
+        self._compiled = cuda.jit(function, launch_bounds=self.bounds, lto=False)
         with cache_folder(function):
             self._compiled._cache = type("Cache", (Forgiving, CUDACache), {})(function)
 

@@ -2,6 +2,7 @@
 
 A block of 128 threads stages both operands in shared memory, 16 terms at a time, and each thread
 keeps 8 × 4 sums in registers. Every thread of the block must make every call.
+Indices are unsigned where it counts, because numba tests signed ones for being negative.
 """
 
 import numpy as np
@@ -45,11 +46,13 @@ def add_staged(left: DeviceArray, right: DeviceArray, sums: DeviceArray) -> None
     """sums += leftᵀ · right, for (DEPTH, PITCH) operands that the block has just written."""
     top, edge = corner()
     cuda.syncthreads()
-    for term in range(DEPTH):
+    term = 0
+    while term < DEPTH:  # a `for` loop of this size is not unrolled
         for column in range(COLUMNS):
-            factor = right[term, edge + column * _ACROSS]
+            factor = right[np.uint32(term), edge + column * _ACROSS]
             for row in range(ROWS):
-                sums[row, column] += left[term, top + row] * factor
+                sums[row, column] += left[np.uint32(term), top + row] * factor
+        term += 1
     cuda.syncthreads()
 
 
@@ -69,12 +72,13 @@ def add_products(
     staged_left = cuda.shared.array((DEPTH, PITCH), sums.dtype)
     staged_right = cuda.shared.array((DEPTH, PITCH), sums.dtype)
     term, top = cuda.threadIdx.x % DEPTH, cuda.threadIdx.x // DEPTH
-    last = right.shape[0] - 1
+    last = np.uint32(right.shape[0] - 1)
     for start in range(0, right.shape[1], DEPTH):
+        column = np.uint32(start + term)
         for turn in range(SIDE * DEPTH // THREADS):
             row = top + turn * (THREADS // DEPTH)
-            staged_left[term, row] = left[rows[row], start + term]
-            staged_right[term, row] = right[min(first + row, last), start + term]
+            staged_left[term, row] = left[rows[row], column]
+            staged_right[term, row] = right[min(np.uint32(first + row), last), column]
         add_staged(staged_left, staged_right, sums)
 
 

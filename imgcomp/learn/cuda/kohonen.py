@@ -61,7 +61,7 @@ def _apply_kohonen(
     reaches: DeviceArray,
     rates: DeviceArray,
 ) -> None:
-    rows = cuda.shared.array(SIDE, np.int64)
+    rows = cuda.shared.array(SIDE, np.uint32)
     grid, thread, batch = cuda.cg.this_grid(), cuda.threadIdx.x, batches.shape[1]
     for step in range(batches.shape[0]):
         for first in range(cuda.blockIdx.x * SIDE, batch, cuda.gridDim.x * SIDE):

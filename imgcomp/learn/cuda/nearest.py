@@ -71,7 +71,7 @@ def _assign(
     labels: DeviceArray,
     errors: DeviceArray,
 ) -> None:
-    rows = cuda.shared.array(SIDE, np.int64)
+    rows = cuda.shared.array(SIDE, np.uint32)
     first = cuda.blockIdx.x * SIDE
     count = min(SIDE, points.shape[0] - first)
     choose_run(rows, first, points.shape[0])
@@ -94,7 +94,7 @@ def assign_tile(
 
     Thread i gets the label and the squared distance of the i-th.
     """
-    labels = cuda.shared.array(SIDE, np.int32)
+    labels = cuda.shared.array(SIDE, np.uint32)
     norms = cuda.shared.array((SIDE, _LANE_PITCH), np.float32)
     thread, width = cuda.threadIdx.x, points.shape[1]
     label, least = nearest(points, rows, centres, offsets, np.inf)

@@ -28,8 +28,8 @@ Places = np.ndarray
 PRODUCT, ELEMENTWISE, WIDTHS = range(3)
 _MOST_OPERATIONS = 64
 # An operation's fields. A matrix takes three: its first place, and its strides down and across.
-_KIND, _ROWS, _COLUMNS, _DEPTH, _FIRST_BLOCK, _ENDS_STAGE = range(6)
-_OUT, _LEFT, _RIGHT, _BASE, _GATE, _FIELDS = range(6, 22, 3)
+_KIND, _ROWS, _COLUMNS, _DEPTH, _COLUMN_BITS, _FIRST_BLOCK, _ENDS_STAGE = range(7)
+_OUT, _LEFT, _RIGHT, _BASE, _GATE, _FIELDS = range(7, 23, 3)
 
 
 class Operation(NamedTuple):
@@ -140,7 +140,7 @@ def _fields(arena: Arena, operation: Operation, first_block: int) -> list[int]:
     base = np.broadcast_to(arena.zero if base is None else base, out.shape)
     gate = np.broadcast_to(arena.one if gate is None else gate, out.shape)
     places = [field for matrix in (out, left, right, base, gate) for field in _place(matrix)]
-    return [kind, *out.shape, left.shape[1], first_block, 0, *places]
+    return [kind, *out.shape, left.shape[1], column_bits(out.shape[1]), first_block, 0, *places]
 
 
 def _place(matrix: Places) -> tuple[int, int, int]:
@@ -202,7 +202,7 @@ def _operate(
     parts: DeviceArray, arena: DeviceArray, fields: DeviceArray, scalars: DeviceArray, row: int
 ) -> None:
     thread, width, depth = cuda.threadIdx.x, fields[_COLUMNS], fields[_DEPTH]
-    bits, start = column_bits(width), 0
+    bits, start = fields[_COLUMN_BITS], 0
     while start < width:
         column, total = start + (thread & (1 << bits) - 1), np.float32(0)
         writes = thread >> bits == 0 and column < width

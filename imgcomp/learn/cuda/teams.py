@@ -12,7 +12,6 @@ CHUNK = 8  # terms whose loads a thread has in flight at once
 _TEAM_BITS = TEAM.bit_length() - 1
 
 
-@device_function
 def column_bits(width: int) -> int:
     """How many low bits of a thread's number choose its column of a product.
 
@@ -22,6 +21,9 @@ def column_bits(width: int) -> int:
     while 1 << bits < width and bits < _TEAM_BITS:
         bits += 1
     return bits
+
+
+_column_bits = device_function(column_bits)
 
 
 @device_function
@@ -42,7 +44,7 @@ def multiply(
 ) -> None:
     """out = vector · matrix, or += with `add`. The matrix has a multiple of CHUNK rows."""
     thread, (depth, width) = cuda.threadIdx.x, matrix.shape
-    bits, start = column_bits(width), 0
+    bits, start = _column_bits(width), 0
     while start < width:
         column, total = np.uint32(start + (thread & (1 << bits) - 1)), np.float32(0)
         first = (thread >> bits) * CHUNK if column < width else depth

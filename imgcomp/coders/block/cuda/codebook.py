@@ -68,7 +68,7 @@ def _search(
     errors: DeviceArray,
 ) -> None:
     """Thread i decides for the tile's block i, and the tile goes on while any of them does."""
-    rows = cuda.shared.array(SIDE, np.int64)
+    rows = cuda.shared.array(SIDE, np.uint32)
     chosen = cuda.shared.array(SIDE, np.int32)
     thread, first = cuda.threadIdx.x, cuda.blockIdx.x * SIDE
     block, count = first + thread, min(SIDE, residuals.shape[0] - first)

@@ -60,7 +60,7 @@ def _apply_layer(
     floor: int,
     outputs: DeviceArray,
 ) -> None:
-    rows = cuda.shared.array(SIDE, np.int64)
+    rows = cuda.shared.array(SIDE, np.uint32)
     sums = cuda.local.array((ROWS, COLUMNS), np.int32)
     first_row, first_column = cuda.blockIdx.x * SIDE, cuda.blockIdx.y * SIDE
     choose_run(rows, first_row, outputs.shape[0])
