@@ -77,7 +77,7 @@ def psnr(name: str, learned: Any, x: np.ndarray) -> float:
 def compare_learners(images: list[np.ndarray], sizes: Sizes) -> Iterator[Line]:
     """k-means makes its three passes over the blocks, and each of the others one."""
     x = draw_blocks(images, sizes.blocks, sizes.side, 0)
-    test = draw_blocks(images, 1 << 17, sizes.side, 1).astype(np.float64)
+    test = draw_blocks(images, min(16 * len(x), 1 << 17), sizes.side, 1).astype(np.float64)
     for name, size, options in (
         ("pca", sizes.components, {}),
         ("gha", sizes.components, {"epochs": 1}),

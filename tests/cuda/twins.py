@@ -19,7 +19,7 @@ from imgcomp.coders.block.cuda.transform import GpuMapping
 from imgcomp.coders.block.transform import Mapping
 from imgcomp.errors import DeviceError
 from imgcomp.kernels.cuda import runtime
-from imgcomp.learn import backpropagation, kohonen
+from imgcomp.learn import autoencoders, backpropagation, hebbian, kohonen
 from imgcomp.learn.autoencoders import TRAINERS
 from imgcomp.learn.covariance import covariance
 from imgcomp.learn.cuda import backpropagation as gpu_backpropagation
@@ -287,7 +287,25 @@ def test_trained_models_agree_and_repeat(sample, psnr, method):
     )
     assert there.id == again.id
     scores = []
-    for model in (here, there):  # at one size, which is near enough by the slope of 6 dB an octave
+    for model in (here, there):  # at one size: twice the bytes buy about 4 dB
         data = imgcomp.encode(test, model, quality=50)
         scores.append(psnr(test, imgcomp.decode(data, model)) - 4 * np.log2(len(data)))
     assert abs(scores[0] - scores[1]) < 0.05
+
+
+@pytest.mark.skipif(not runtime.SIMULATED, reason="on a GPU, the benchmark runs these tests")
+def test_the_benchmark_runs(sample, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+    import benchmark_cuda
+
+    monkeypatch.setattr(hebbian, "_BATCH", 8)
+    for module in (autoencoders, backpropagation, gpu_backpropagation):
+        monkeypatch.setattr(module, "BATCH", 8)
+    sizes = benchmark_cuda.Sizes(8, 4, 2, (1, 2), image_side=5, thumbnails=2, repeats=1)
+    images, models = [sample("camera")], {"pca": imgcomp.load_model(FOLDER / "basis_5.imgm")}
+    lines = [
+        *benchmark_cuda.compare_learners(images, sizes),
+        *benchmark_cuda.compare_encoding(images, models, sizes),
+    ]
+    assert [passed for _, passed in lines] == [True] * 7, lines
