@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, NewerFormatError
-from imgcomp.formats.fields import ByteReader, varint
+from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.formats.model import ID_BYTES
 
 SAMPLE_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.int16))
@@ -86,7 +86,7 @@ def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     sample_type, extra_axes = form & 3, form >> 2 & 3
     if form >= 2 * _SQUARE or sample_type >= len(SAMPLE_TYPES):
         raise NewerFormatError("the file holds an unknown kind of pixels; upgrade imgcomp")
-    shape = [reader.varint() for _ in range(2 + extra_axes - bool(form & _SQUARE))]
+    shape = _read_lengths(reader, form)
     if form & _SQUARE:
         shape.insert(1, shape[extra_axes >= 2])
     try:
@@ -94,3 +94,25 @@ def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     except ImageError as error:
         raise DamagedFileError(f"the file is damaged: {error}") from error
     return layout, reader.take(ID_BYTES).hex() if form & _NEEDS_MODEL else None
+
+
+def without_model_id(pixels: Buffer) -> bytes:
+    """A pixel section as a pack keeps it."""
+    end = _end_of_shape(pixels)
+    return b"".join([pixels[:end], pixels[end + ID_BYTES * bool(pixels[0] & _NEEDS_MODEL) :]])
+
+
+def with_model_id(pixels: Buffer, model_id: str) -> bytes:
+    end = _end_of_shape(pixels)
+    named = bytes.fromhex(model_id) if pixels[0] & _NEEDS_MODEL else b""
+    return b"".join([pixels[:end], named, pixels[end:]])
+
+
+def _end_of_shape(pixels: Buffer) -> int:
+    reader = ByteReader(pixels)
+    _read_lengths(reader, reader.take(1)[0])
+    return len(pixels) - len(reader.rest())
+
+
+def _read_lengths(reader: ByteReader, form: int) -> list[int]:
+    return [reader.varint() for _ in range(2 + (form >> 2 & 3) - bool(form & _SQUARE))]
