@@ -13,6 +13,7 @@ from imgcomp.errors import (
     MissingExtraError,
     MissingModelError,
     NewerFormatError,
+    NotInPackError,
     OptionError,
     OutputError,
     TargetError,
@@ -22,6 +23,7 @@ from imgcomp.errors import (
 if TYPE_CHECKING:
     from imgcomp.api import decode, encode, train
     from imgcomp.formats.model import Model, load_model
+    from imgcomp.pack import Pack, open_pack
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,13 +37,16 @@ __all__ = [
     "MissingModelError",
     "Model",
     "NewerFormatError",
+    "NotInPackError",
     "OptionError",
     "OutputError",
+    "Pack",
     "TargetError",
     "WrongModelError",
     "decode",
     "encode",
     "load_model",
+    "open_pack",
     "train",
 ]
 
@@ -50,6 +55,8 @@ _HOMES = {
     "decode": "imgcomp.api",
     "encode": "imgcomp.api",
     "train": "imgcomp.api",
+    "Pack": "imgcomp.pack",
+    "open_pack": "imgcomp.pack",
     "Model": "imgcomp.formats.model",
     "load_model": "imgcomp.formats.model",
 }

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgcomp.channels import usual_channels
-from imgcomp.codec.pages import decode_pages, encode_pages
-from imgcomp.errors import DamagedFileError, ImageError, LimitError, OptionError
-from imgcomp.formats.container import Section, read_container
-from imgcomp.formats.fields import ByteReader
-from imgcomp.formats.layout import Layout, read_layout
-from imgcomp.formats.model import Model
-from imgcomp.options import DEFAULT_MAX_PIXELS, check_whole, encode_options, train_options
+from imgcomp.codec.pages import encode_pages
+from imgcomp.devices import check_device
+from imgcomp.errors import DamagedFileError, ImageError
+from imgcomp.formats.container import read_container
+from imgcomp.formats.layout import Layout
+from imgcomp.formats.model import Model, check_model
+from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels, encode_options, train_options
 from imgcomp.threads import thread_count
+from imgcomp.unpacking import to_array
 
 Image = np.ndarray | str | os.PathLike[str]
 
@@ -36,7 +37,8 @@ def train(
     from imgcomp.training import train_model
 
     settings, threads = train_options(options), thread_count(threads)
-    _check_max_pixels(max_pixels)
+    check_max_pixels(max_pixels)
+    check_device(settings.device)
     if isinstance(images, np.ndarray | str | os.PathLike) or not isinstance(images, Iterable):
         images = [images]
     pages = (page for image in images for page in _training_pages(image, max_pixels, settings.seed))
@@ -60,7 +62,7 @@ def encode(
     last channel is kept exact; by default it is when there are two or four.
     """
     settings, training = encode_options(options)
-    _check_model(model)
+    check_model(model)
     pages, layout = _as_pages(pixels, max_pixels)
     channels = usual_channels(layout.channels)
     if alpha is not None:
@@ -79,29 +81,17 @@ def decode(
     max_pixels: int = DEFAULT_MAX_PIXELS,
 ) -> np.ndarray:
     """The pixels in `data`, with the shape and type that were encoded."""
-    _check_model(model)
-    _check_max_pixels(max_pixels)
+    check_model(model)
+    check_max_pixels(max_pixels)
     try:
         view = memoryview(data).cast("B")
     except TypeError as error:
         raise DamagedFileError(f"decode takes bytes, not {type(data).__name__}") from error
-    sections = read_container(view)
-    if Section.STORED in sections:
-        from imgcomp.images import read_array
-
-        return read_array(bytes(sections[Section.STORED]), max_pixels=max_pixels)
-    layout, _ = read_layout(ByteReader(sections[Section.PIXELS]))
-    pages = decode_pages(sections, model, threads=thread_count(threads), max_pixels=max_pixels)
-    if layout.pages == 1:
-        return next(pages).reshape(layout.shape)
-    try:
-        return np.fromiter(pages, (layout.dtype, layout.page_shape), layout.pages)
-    except MemoryError as error:
-        raise LimitError(f"an array of shape {layout.shape} does not fit in memory") from error
+    return to_array(read_container(view), model, thread_count(threads), max_pixels)
 
 
 def _as_pages(pixels: ArrayLike, max_pixels: int) -> tuple[np.ndarray, Layout]:
-    _check_max_pixels(max_pixels)
+    check_max_pixels(max_pixels)
     try:
         array = np.asarray(pixels)
     except ValueError as error:
@@ -120,24 +110,23 @@ def _training_pages(image: Image, max_pixels: int, seed: int) -> Iterator[np.nda
     from imgcomp.images import is_image_name, open_image
     from imgcomp.training.sample import worth_reading
 
-    files = [path := Path(image)]
+    path = Path(image)
+    sources: Iterable[tuple[object, Path | bytes]] = [(path, path)]
     if path.is_dir():
         found = sorted(file for file in path.rglob("*") if is_image_name(file) and file.is_file())
         files = worth_reading(found, [file.stat().st_size for file in found], seed)
-    for file in files:
-        try:
-            with open_image(file, max_pixels=max_pixels) as source:
-                yield from source.training_pages()
-        except ImageError as error:
-            raise ImageError(f"{file}: {error}") from error
+        sources = zip(files, files, strict=True)
+    elif path.suffix.lower() == ".imgp":
+        from imgcomp.pack import open_pack
 
-
-def _check_model(model: object) -> None:
-    if model is not None and not isinstance(model, Model):
-        raise OptionError(
-            f"the model must come from train or load_model, not be a {type(model).__name__}"
+        pack = open_pack(path, max_pixels=max_pixels)
+        indices = worth_reading(
+            range(len(pack)), [path.stat().st_size // max(len(pack), 1)] * len(pack), seed
         )
-
-
-def _check_max_pixels(max_pixels: int) -> None:
-    check_whole("max_pixels", max_pixels, 1, 2**62)
+        sources = ((path, pack.image_file(index)) for index in indices)
+    for name, source in sources:
+        try:
+            with open_image(source, max_pixels=max_pixels) as opened:
+                yield from opened.training_pages()
+        except ImageError as error:
+            raise ImageError(f"{name}: {error}") from error

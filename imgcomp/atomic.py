@@ -18,25 +18,49 @@ _naming_lock = threading.Lock()
 
 
 @contextmanager
-def atomic_output(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
+def atomic_output(path: Path) -> Iterator[BinaryIO]:
     """Write under a temporary name beside `path`, and rename once the block has succeeded."""
-    partial = path.parent / f"{_partial_prefix(path)}-{secrets.token_hex(6)}.partial"
+    with partial_output(path) as file:
+        yield file
     try:
+        publish_partial(Path(file.name), path, replace=True)
+    finally:
+        discard_partial(Path(file.name))
+
+
+@contextmanager
+def partial_output(path: Path) -> Iterator[BinaryIO]:
+    """A file beside `path`, which stays, to be published or discarded, if the block succeeds."""
+    partial = path.parent / f"{_partial_prefix(path)}-{secrets.token_hex(6)}.partial"
+    with _writing(path):
         with _naming_lock:
             file = partial.open("x+b")
             _open_partials.add(partial)
         try:
             with file:
                 yield file
-            with _naming_lock:
-                if not replace and os.path.lexists(path):
-                    raise OutputError(f"{path} appeared while it was being written, and is kept")
-                partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-            _open_partials.discard(partial)
-    except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
+        except BaseException:
+            discard_partial(partial)
+            raise
+
+
+def publish_partial(partial: Path, path: Path, *, replace: bool) -> None:
+    with _writing(path), _naming_lock:
+        if not replace and os.path.lexists(path):
+            raise OutputError(f"{path} appeared while it was being written, and is kept")
+        partial.replace(path)
+        _open_partials.discard(partial)
+
+
+def discard_partial(partial: Path) -> None:
+    with suppress(OSError):
+        partial.unlink()
+    _open_partials.discard(partial)
+
+
+def hand_over_outputs() -> None:
+    """Leave this process's partial files to the one that publishes them."""
+    _open_partials.clear()
 
 
 def abandon_outputs() -> None:
@@ -60,6 +84,14 @@ def remove_partials(folder: Path, outputs: Iterable[Path]) -> None:
             for match in partials:
                 if match[1] in prefixes:
                     (folder / match[0]).unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def _partial_prefix(path: Path) -> str:

@@ -51,3 +51,9 @@ class MissingExtraError(Error, ImportError):
 
 class DeviceError(Error):
     """The GPU or the cluster that was asked for cannot be used."""
+
+
+class NotInPackError(Error, IndexError, KeyError):
+    """A pack has no image at this index, or no file of this name."""
+
+    __str__ = Error.__str__  # KeyError's would quote the message

@@ -150,6 +150,10 @@ def check_whole(name: str, value: object, low: int, high: int, or_else: str = ""
         )
 
 
+def check_max_pixels(max_pixels: int) -> None:
+    check_whole("max_pixels", max_pixels, 1, 2**62)
+
+
 def check_positive(name: str, value: object, high: float) -> None:
     if value is not None and not _is_within(value, Real, math.ulp(0), high):
         raise OptionError(f"{_flag(name)} must be above 0 and at most {high}, not {value!r}")

@@ -5,8 +5,12 @@ made once and then kept.
 """
 
 import argparse
+import contextlib
 import hashlib
 import json
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -31,6 +35,9 @@ from imgcomp.formats.container import Section, write_container
 from imgcomp.formats.fields import BitWriter, join_parts, varint
 from imgcomp.formats.layout import Layout, write_layout
 from imgcomp.formats.model import Model
+from imgcomp.formats.pack.names import pack_names
+from imgcomp.formats.pack.reader import PackReader
+from imgcomp.formats.pack.writer import PackWriter
 from imgcomp.stages.picture import new_picture
 from imgcomp.training.mixture.fixed_point import to_floats
 from imgcomp.training.mixture.student import Student, with_classes
@@ -196,6 +203,31 @@ def freeze(name: str, data: bytes, model: str | None) -> dict[str, Any]:
     return {"model": model, "pixels": f"{described} {hashlib.sha256(samples).hexdigest()}"}
 
 
+def make_pack(path: Path) -> None:
+    """A record of every kind. No one command makes them all, so two packs are joined."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        Path("in/empty").mkdir(parents=True)
+        Image.fromarray(crop("astronaut", 27, 43)).save("in/colour.png")
+        Image.fromarray(crop("camera", 28, 28)).save("in/grey é.png")
+        Image.fromarray(crop("coffee", 200, 200)).save("in/stored.jpg", quality=3)
+        np.save("in/deep.npy", deep(crop("camera", 9, 14), 9))
+        Path("in/bad.png").touch()
+        Path("in/labels.txt").write_text("cat\n" * 50)
+        Path("in/short.txt").write_text("dog")
+        for words in (
+            ["in", "-o", "a.imgp", "-m", str(GOLDEN / "basis_5.imgm"), "-q", "60"],
+            ["in/colour.png", "-o", "b.imgp", "--method", "pca", "--block-size", "4"],
+        ):
+            subprocess.run([sys.executable, "-m", "imgcomp", "encode", *words], check=False)
+        first, second = PackReader("a.imgp"), PackReader("b.imgp")
+    catalogue = first.catalogue._replace(packed_names=pack_names([*first.names, "own/model.png"]))
+    with path.open("xb") as file:
+        writer = PackWriter(file.write, catalogue, len(first.names) + 1)
+        for record in [*map(first.record, range(len(first.names))), second.record(0)]:
+            writer.add(record)
+        writer.finish()
+
+
 def main() -> None:
     parser, known = argparse.ArgumentParser(description=__doc__), recipes()
     parser.add_argument("names", nargs="*", metavar="NAME")
@@ -211,6 +243,8 @@ def main() -> None:
         manifest[name] = freeze(name, *known[name]())
         MANIFEST.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
         print(f"made {name}")
+    if not (pack := GOLDEN / "collection.imgp").exists():
+        make_pack(pack)
 
 
 if __name__ == "__main__":

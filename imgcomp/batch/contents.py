@@ -4,15 +4,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from imgcomp.batch.fingerprint import Fingerprint
 from imgcomp.batch.inputs import Input
+from imgcomp.batch.members import sections_of
 from imgcomp.batch.models import ModelFinder
 from imgcomp.batch.report import Report, Status
 from imgcomp.errors import Error
-from imgcomp.formats.container import Section, read_container
+from imgcomp.formats.container import Section, Sections, read_container
 from imgcomp.formats.fields import ByteReader
 from imgcomp.formats.layout import Layout, read_layout
 from imgcomp.formats.model import Model
@@ -20,14 +22,24 @@ from imgcomp.images import Description, SourceImage, default_extension, open_ima
 
 
 class Contents:
-    def __init__(self, data: bytes) -> None:
-        self.size = len(data)
-        self.sections = read_container(data)
+    def __init__(self, sections: Sections, size: int) -> None:
+        self.size = size
+        self.sections = sections
         self.stored = self.sections.get(Section.STORED)
         self.layout: Layout | None = None
         self.model_id: str | None = None
         if self.stored is None:
             self.layout, self.model_id = read_layout(ByteReader(self.sections[Section.PIXELS]))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls(read_container(data), len(data))
+
+    @classmethod
+    def of(cls, item: Input) -> Self:
+        if item.member is not None and item.member.is_image:
+            return cls(sections_of(item.member), item.size)
+        return cls.from_bytes(item.read())
 
     @property
     def fingerprint(self) -> Fingerprint | None:

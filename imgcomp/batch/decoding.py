@@ -1,18 +1,21 @@
 """The job of `decode`, and its plan."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
 from imgcomp.batch.contents import Contents
-from imgcomp.batch.inputs import Input, Selection
+from imgcomp.batch.fingerprint import digest_of
+from imgcomp.batch.inputs import Input, Packs, Selection
 from imgcomp.batch.models import ModelFinder
 from imgcomp.batch.names import is_container_name, is_kept_model_name, without_container_suffix
-from imgcomp.batch.outputs import Writer, copy_file, has_contents, scratch_file
-from imgcomp.batch.plan import Place, Task, find_rivals, plan_tasks, refuse_collisions
+from imgcomp.batch.outputs import Writer, copy_file, scratch_file
+from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_collisions
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.resources import Reserve
+from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.errors import Error, OptionError, OutputError
 from imgcomp.formats.container import Section
 from imgcomp.images import format_of_extension, open_image, write_image
@@ -46,24 +49,26 @@ def asked_extension(format_flag: str | None, output: str | None, place: Place) -
     return extension
 
 
-def plan_decoding(selection: Selection, output: str | None, extension: str | None) -> list[Task]:
+def plan_decoding(selection: Selection, output: str | None, extension: str | None) -> Tasks:
     """Opens only the containers whose names could clash."""
 
     def final_output(task: Task) -> str:
         if not _is_container(task.input):
             return task.output
         try:
-            return _target(task, Contents(task.input.read()), extension).path
+            return _target(task, Contents.of(task.input), extension).path
         except (Error, OSError):  # its job will report that
             return task.input.path
 
-    tasks = [
+    place = choose_place(selection, output)
+    tasks = Tasks(
         task
-        for task in plan_tasks(selection, output, without_container_suffix)
+        for task in each_task(selection, output, place, without_container_suffix, packs=Packs.ALL)
         if not task.input.is_file
+        or task.input.member is not None
         or _is_container(task.input)
         or (task.carries and not is_kept_model_name(task.input.path))
-    ]
+    )
     refuse_collisions(find_rivals(tasks), final_output)
     return tasks
 
@@ -72,7 +77,7 @@ def decode_file(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
     item, writer = task.input, settings.writer
     if not _is_container(item):
         return copy_file(task, writer)
-    contents = Contents(item.read())
+    contents = Contents.of(item)
     target = _target(task, contents, settings.extension)
     report = contents.report(item.path)
     report.output, report.container_bytes = target.path, contents.size
@@ -88,12 +93,14 @@ def decode_file(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
     if writer.can_resume(target.path) and _is_written(target.path, write):
         report.status, report.reason = Status.SKIPPED, "already decoded"
     else:
-        with writer.open(target.path, item) as file:
+        with writer.stage(report, item) as file:
             write(file)
     return report
 
 
 def _is_container(item: Input) -> bool:
+    if item.member is not None:
+        return item.member.is_image
     return item.folder is None or is_container_name(item.path)
 
 
@@ -101,7 +108,8 @@ def _is_written(path: str, write: Callable[[BinaryIO], None]) -> bool:
     """A decoded file has no fingerprint, so decode again and compare."""
     with scratch_file() as file:
         write(file)
-        return has_contents(path, file)
+        file.seek(0)
+        return hashlib.file_digest(file, "sha256").digest() == digest_of(Input(path, "").chunks())  # type: ignore[call-overload]
 
 
 def _target(task: Task, contents: Contents, extension: str | None) -> _Target:

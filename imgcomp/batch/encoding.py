@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
 from imgcomp.batch.contents import Contents
@@ -13,11 +14,17 @@ from imgcomp.batch.inputs import Selection
 from imgcomp.batch.models import ModelKeeper
 from imgcomp.batch.names import CONTAINER_SUFFIX, MAX_NAME_BYTES, base_name, is_reserved_name
 from imgcomp.batch.outputs import Writer, copy_file, copy_report
-from imgcomp.batch.plan import Task, find_rivals, plan_tasks, refuse_collisions
+from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_collisions
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.resources import Reserve
-from imgcomp.errors import DamagedFileError, Error, ImageError, NewerFormatError
-from imgcomp.images import SourceImage, format_of_extension, is_image_name, open_image
+from imgcomp.batch.sources import is_image, unpacked
+from imgcomp.batch.tasks import Place, Task, Tasks
+from imgcomp.errors import DamagedFileError, Error, ImageError, NewerFormatError, OptionError
+from imgcomp.formats.container import read_container
+from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
+from imgcomp.images import SourceImage, format_of_extension, open_image
+
+_ALREADY_ENCODED = "already encoded"
 
 
 @dataclass(frozen=True)
@@ -28,35 +35,54 @@ class EncodeSettings:
     dry_run: bool = False
 
 
-def plan_encoding(selection: Selection, output: str | None) -> list[Task]:
-    tasks = [  # beside the inputs, imgcomp's own files are an earlier run's outputs
-        task
-        for task in plan_tasks(selection, output)
-        if task.carries or task.input.folder is None or not is_reserved_name(task.input.path)
-    ]
-    rivals = find_rivals(tasks)
-    refuse_collisions(rivals, lambda task: task.output_with(CONTAINER_SUFFIX))
-    suffixes = defaultdict(list)
+def plan_encoding(
+    selection: Selection, output: str | None, lossless_for: Sequence[str] = ()
+) -> Tasks:
+    def planned() -> Iterator[Task]:
+        for task in each_task(selection, output, choose_place(selection, output, may_pack=True)):
+            item = task.input
+            if item.member is not None and output is None:
+                raise OptionError("encoding a pack's images again needs -o")
+            # Beside the inputs, imgcomp's own files are an earlier run's outputs.
+            if task.carries or item.folder is None or not is_reserved_name(item.path):
+                task.stays_exact = bool(lossless_for) and item.matches(lossless_for)
+                yield task
+
+    rivals = find_rivals(tasks := Tasks(planned()))
+    refuse_collisions(
+        rivals,
+        lambda task: (
+            f"{output}/{task.output}"
+            if task.place is Place.PACK
+            else task.output_with(CONTAINER_SUFFIX)
+        ),
+    )
+    taken: dict[str, tuple[str, ...]] = defaultdict(tuple)
     for task in rivals:
         stem, _, extension = task.output.rpartition(".")
-        suffixes[stem].append(f".{extension}")
-    for task in rivals:
-        task.taken_suffixes = tuple(suffixes[task.output])
+        taken[stem] += (f".{extension}",)
+    if rivals:
+        return Tasks(replace(task, taken_suffixes=taken.get(task.output, ())) for task in tasks)
     return tasks
 
 
 def encode_file(task: Task, settings: EncodeSettings, reserve: Reserve) -> Report | None:
     item, recipe = task.input, settings.recipe
     if item.folder is not None and is_reserved_name(item.path):
+        if task.place is Place.PACK:
+            return _carry(task, settings)
         return _write_container(task, settings, reserve, is_image=False)
+    looks_like_image = is_image(item)
+    if item.member is not None:
+        task = replace(task, input=unpacked(item, recipe.max_pixels))
     name_bytes = len(os.fsencode(base_name(task.output) + CONTAINER_SUFFIX))
     if task.carries and name_bytes > MAX_NAME_BYTES:
-        is_defeated = is_image_name(item.path) and (recipe.strip or recipe.options.targets_size)
+        is_defeated = looks_like_image and (recipe.strip or recipe.options.targets_size)
         if not is_defeated:
             return _carry(task, settings, f"its name is too long to take {CONTAINER_SUFFIX}")
-    if item.folder is None or is_image_name(item.path):
+    if looks_like_image:
         return _write_container(task, settings, reserve, is_image=True)
-    if _is_unmarked_image(task, recipe):
+    if item.member is None and _is_unmarked_image(task, recipe):
         with suppress(ImageError):  # only its first bytes were an image's
             return _write_container(task, settings, reserve, is_image=True)
     return _carry(task, settings) if task.carries else None
@@ -70,17 +96,23 @@ def _is_unmarked_image(task: Task, recipe: Recipe) -> bool:
 
 
 def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> Report:
-    return (
-        copy_report(task, reason) if settings.dry_run else copy_file(task, settings.writer, reason)
-    )
+    if task.place is not Place.PACK and not settings.dry_run:
+        return copy_file(task, settings.writer, reason)
+    report = copy_report(task, reason)
+    if task.place is Place.PACK and task.input.size <= MOST_DEFLATED and not settings.dry_run:
+        report.record = file_record(task.input.read())  # a larger one is streamed into the pack
+        report.bytes = framed_size(report.record.head)
+    return report
 
 
 def _write_container(
     task: Task, settings: EncodeSettings, reserve: Reserve, *, is_image: bool
 ) -> Report:
+    if task.place is Place.PACK:
+        return _make_record(task, settings.recipe, reserve)
     item, writer, keeper = task.input, settings.writer, settings.keeper
     output = task.output_with(CONTAINER_SUFFIX)
-    fingerprint = settings.recipe.fingerprint(item)
+    fingerprint = settings.recipe.fingerprint(task)
     report = _finished_report(task, output, fingerprint) if writer.can_resume(output) else None
     data = None
     if report is None:
@@ -94,17 +126,29 @@ def _write_container(
         if not settings.dry_run:
             keeper.keep_in(task.output_folder)  # first, so that no crash leaves a file without it
     if data is not None and not settings.dry_run:
-        with writer.open(output, item) as file:
+        with writer.stage(report, item) as file:
             file.write(data)
+    return report
+
+
+def _make_record(task: Task, recipe: Recipe, reserve: Reserve) -> Report:
+    fingerprint = recipe.fingerprint(task)
+    if fingerprint.source == task.packed_source:
+        report = Report(task.input.path, Status.SKIPPED, _ALREADY_ENCODED)
+    else:
+        data, report = _encode_image(task, recipe, fingerprint, reserve)
+        report.record = image_record(read_container(data))
+        report.bytes = framed_size(report.record.head)
+    report.source_bytes = task.input.size
     return report
 
 
 def _finished_report(task: Task, output: str, fingerprint: Fingerprint) -> Report | None:
     with suppress(DamagedFileError, NewerFormatError):
-        contents = Contents(Path(output).read_bytes())
+        contents = Contents.from_bytes(Path(output).read_bytes())
         if fingerprint.is_same_work(contents.fingerprint):
             report = contents.report(task.input.path)
-            report.status, report.reason = Status.SKIPPED, "already encoded"
+            report.status, report.reason = Status.SKIPPED, _ALREADY_ENCODED
             return report
     return None
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from imgcomp.batch.plan import Task
 from imgcomp.batch.report import Report, Status
-from imgcomp.images import is_image_name
+from imgcomp.batch.sources import is_image
+from imgcomp.batch.tasks import Task, TaskRun
 
 SAMPLE_SIZE = 32
 
@@ -31,11 +31,11 @@ class Sample(NamedTuple):
         return sample_seconds * self.image_bytes / max(sampled_bytes, 1)
 
 
-def choose_sample(tasks: Sequence[Task]) -> Sample:
+def choose_sample(tasks: TaskRun) -> Sample:
     """Sort the images by size, cut them into runs of equal bytes, and take each run's middle."""
     images, carried_bytes = [], 0
     for task in tasks:
-        if task.input.folder is None or is_image_name(task.input.path):
+        if is_image(task.input):
             images.append(task)
         elif task.carries and task.input.is_file:
             carried_bytes += task.input.size

@@ -5,12 +5,20 @@ bits 24 to 47 a hash of the source, the model and the options together.
 """
 
 import hashlib
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from imgcomp.batch.inputs import Input
 from imgcomp.formats.fields import Buffer
 
 _BYTES = 6
+
+
+def digest_of(chunks: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.digest()
 
 
 class Fingerprint(NamedTuple):
@@ -20,8 +28,7 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of(cls, item: Input, recipe: bytes = b"") -> Self:
-        with item.open() as file:
-            digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+        digest = digest_of(item.chunks())
         both = hashlib.sha256(digest + recipe).digest()
         return cls(False, int.from_bytes(digest[:3]) >> 1, int.from_bytes(both[:3]))
 

@@ -12,8 +12,8 @@ from imgcomp.batch.exactness import LEAST_SAVING, has_faint_channel, is_label_ma
 from imgcomp.batch.fidelity import measured
 from imgcomp.batch.fingerprint import Fingerprint
 from imgcomp.batch.inputs import Input
-from imgcomp.batch.plan import Task
 from imgcomp.batch.report import Report
+from imgcomp.batch.tasks import Task
 from imgcomp.codec.pages import encode_pages, estimate_exact_bytes
 from imgcomp.errors import OptionError, OutputError, TargetError
 from imgcomp.formats.container import Section, write_container
@@ -48,11 +48,11 @@ class Recipe:
     def may_stay_exact(self) -> bool:
         return self.training is None and not self.options.targets_size
 
-    def fingerprint(self, item: Input) -> Fingerprint:
-        return Fingerprint.of(item, self._summary + bytes([item.matches(self.lossless_for)]))
+    def fingerprint(self, task: Task) -> Fingerprint:
+        return Fingerprint.of(task.input, self.summary + bytes([task.stays_exact]))
 
     @cached_property
-    def _summary(self) -> bytes:
+    def summary(self) -> bytes:
         """Only what was given, so that a release with more options can resume this one's work."""
         values = asdict(self.options) | (asdict(self.training) if self.training else {})
         values |= {"model": self.model and self.model.id, "strip": self.strip, "device": None}
@@ -88,7 +88,7 @@ class ImageEncoder:
     def encode(self) -> tuple[bytes, Report]:
         """The container, and a report that is measured on what it really decodes to."""
         data, reason = self._choose()
-        contents, recipe = Contents(data), self._recipe
+        contents, recipe = Contents.from_bytes(data), self._recipe
         report = contents.report(self._task.input.path)
         report.reason = reason
         if contents.stored is None:
@@ -137,7 +137,7 @@ class ImageEncoder:
             return "a palette or 1-bit image"
         if not self._recipe.may_stay_exact:
             return None
-        if self._task.input.matches(self._recipe.lossless_for):
+        if self._task.stays_exact:
             return "it matches --lossless-for"
         pair_count = layout.pages * layout.height * (layout.width - 1) * layout.channels
         if is_label_mask(self._pages(), pair_count):

@@ -4,21 +4,23 @@
 # ruff: noqa: PTH100, PTH109, PTH112, PTH116, PTH118, PTH119, PTH120, PTH123, PTH208
 
 import codecs
-import io
 import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain, filterfalse
+from operator import attrgetter
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, NamedTuple
 
 from imgcomp.atomic import is_partial_name
-from imgcomp.batch.names import matches
+from imgcomp.batch.names import PACK_SUFFIX, is_pack_name, matches, pack_in
 from imgcomp.errors import OptionError
 
 STANDARD_STREAM = "-"
+_CHUNK_BYTES = 1 << 20
 
 
 class Kind(Enum):
@@ -26,6 +28,22 @@ class Kind(Enum):
     EMPTY_FOLDER = auto()
     SKIPPED = auto()
     UNREADABLE = auto()
+    FLAWED = auto()  # a pack with damage that costs no file
+
+
+class Packs(Enum):
+    NONE = auto()
+    NAMED = auto()  # as an argument
+    ALL = auto()
+
+
+class Member(NamedTuple):
+    """Where in a pack an input lies."""
+
+    pack: str
+    stamp: tuple[int, int, int]  # tells the pack from a later one of the same name
+    number: int
+    is_image: bool
 
 
 @dataclass(slots=True)
@@ -38,6 +56,8 @@ class Input:
     size: int = 0
     identity: int = 0
     data: bytes | None = None  # the contents of a pipe, which can be read only once
+    mode: int | None = None
+    member: Member | None = None
 
     @property
     def is_file(self) -> bool:
@@ -45,17 +65,34 @@ class Input:
 
     @property
     def source(self) -> Path | bytes:
-        return Path(self.path) if self.data is None else self.data
+        return Path(self.path) if self.data is None and self.member is None else self.read()
 
-    def open(self) -> BinaryIO:
-        return open(self.path, "rb") if self.data is None else io.BytesIO(self.data)
+    def chunks(self) -> Iterator[bytes]:
+        if self.data is not None:
+            yield self.data
+        elif self.member is not None:
+            from imgcomp.batch.members import reader_of  # `--help` must not wait for numpy
+
+            yield from reader_of(self.member).file_chunks(self.member.number)
+        else:
+            with open(self.path, "rb", buffering=0) as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    yield chunk
 
     def read(self) -> bytes:
-        with self.open() as file:
-            return file.read()
+        if self.data is None and self.member is None:
+            with open(self.path, "rb", buffering=0) as file:
+                return file.read()
+        return b"".join(self.chunks())
 
     def matches(self, globs: Sequence[str]) -> bool:
         return matches(self.path, self.path if self.folder is None else self.name, globs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Input, _fields_of(self)
+
+
+_fields_of = attrgetter(*Input.__slots__)
 
 
 @dataclass(frozen=True)
@@ -80,7 +117,7 @@ class Selection:
     def is_one_file(self) -> bool:
         if self.listed is not None or len(self.arguments) != 1:
             return False
-        return self.is_standard_input or not os.path.isdir(self.arguments[0])
+        return self.is_standard_input or not _holds_files(self.arguments[0])
 
 
 def identity(status: os.stat_result) -> int:
@@ -103,8 +140,13 @@ def read_list(path: str, null_separated: bool) -> list[str]:
     return [os.fsdecode(line) for line in data.splitlines() if line.strip()]
 
 
-def find_inputs(selection: Selection, avoid: Sequence[str] = ()) -> Iterator[Input]:
-    """Inputs in a repeatable order. A walk does not enter the folders in `avoid`."""
+def find_inputs(
+    selection: Selection, avoid: Sequence[str] = (), *, packs: Packs = Packs.NAMED
+) -> Iterator[Input]:
+    """Inputs in a repeatable order. A walk does not enter the folders in `avoid`.
+
+    `packs` says which packs give their files; any other is a file itself.
+    """
     if selection.is_standard_input:
         data = sys.stdin.buffer.read()
         yield Input(STANDARD_STREAM, STANDARD_STREAM, size=len(data), data=data)
@@ -112,14 +154,34 @@ def find_inputs(selection: Selection, avoid: Sequence[str] = ()) -> Iterator[Inp
     avoided = {os.path.realpath(folder) for folder in avoid}
     here = os.path.join(os.getcwd(), "")
     named = [(path, _argument_name(path, here, selection)) for path in selection.arguments]
-    for path, name in named:
-        yield from _expand(Input(path, name), selection.exclude, avoided)
-    for path in selection.listed or ():
-        yield from _expand(Input(path, _path_from(here, path)), selection.exclude, avoided)
+    listed = ((path, _path_from(here, path)) for path in selection.listed or ())
+    for path, name in chain(named, listed):
+        for item in _expand(Input(path, name), selection.exclude, avoided):
+            is_pack = item.is_file and item.member is None and is_pack_name(item.path)
+            if is_pack and (packs is Packs.ALL or (packs is Packs.NAMED and not item.name)):
+                yield from _unpack(item, selection.exclude)
+            else:
+                yield item
+
+
+def _holds_files(path: str) -> bool:
+    return os.path.isdir(path) or (is_pack_name(path) and not _pack_around(path))
+
+
+def _pack_around(path: str) -> str | None:
+    pack = pack_in(path)
+    return pack if pack and os.path.isfile(pack) else None  # noqa: PTH113
+
+
+def _unpack(pack: Input, exclude: Sequence[str]) -> Iterator[Input]:
+    from imgcomp.batch.members import members_of
+
+    prefix = pack.name and pack.name[: -len(PACK_SUFFIX)] + "/"
+    return (item for item in members_of(pack, prefix) if not (exclude and item.matches(exclude)))
 
 
 def _argument_name(path: str, here: str, selection: Selection) -> str:
-    if os.path.isdir(path):
+    if _holds_files(path):
         return ""
     if selection.is_one_file or not os.path.abspath(path).startswith(here):
         return os.path.basename(path)
@@ -133,13 +195,21 @@ def _path_from(here: str, path: str) -> str:
 
 
 def _expand(named: Input, exclude: Sequence[str], avoided: set[str]) -> Iterator[Input]:
-    # Each entry carries the real paths of the folders above it, by which a loop shows.
-    pending: list[tuple[Input, tuple[str, ...]]] = [(named, ())]
-    while pending:
-        item, above = pending.pop()
+    # Each level has the real paths of the folders above it, by which a loop shows.
+    levels: list[tuple[Iterator[Input], tuple[str, ...]]] = [(iter([named]), ())]
+    while levels:
+        items, above = levels[-1]
+        if (item := next(items, None)) is None:
+            levels.pop()
+            continue
         if exclude and item.name and item.matches(exclude):
             continue
         try:
+            if not above and (pack := _pack_around(item.path)):
+                from imgcomp.batch.members import named_member
+
+                yield named_member(item, pack)
+                continue
             status = os.stat(item.path)
             if not stat.S_ISDIR(status.st_mode):
                 yield _as_file(item, status)
@@ -150,9 +220,8 @@ def _expand(named: Input, exclude: Sequence[str], avoided: set[str]) -> Iterator
             if any(folder.startswith(real) for folder in above):
                 item.kind, item.reason = Kind.SKIPPED, "a link back to a folder that holds it"
                 yield item
-            elif children := _children(item, named.path):
-                chain = (*above, real)
-                pending += [(child, chain) for child in reversed(children)]
+            elif names := sorted(filterfalse(is_partial_name, os.listdir(item.path))):
+                levels.append((_children(item, names, named.path), (*above, real)))
             else:
                 item.kind = Kind.EMPTY_FOLDER
                 yield item
@@ -161,19 +230,20 @@ def _expand(named: Input, exclude: Sequence[str], avoided: set[str]) -> Iterator
             yield item
 
 
-def _children(parent: Input, folder: str) -> list[Input]:
+def _children(parent: Input, names: list[str], folder: str) -> Iterator[Input]:
     path = parent.path.rstrip("/") + "/"
     prefix = parent.name and parent.name + "/"
-    names = sorted(name for name in os.listdir(parent.path) if not is_partial_name(name))
-    return [Input(path + name, prefix + name, folder) for name in names]
+    return (Input(path + name, prefix + name, folder) for name in names)
 
 
 def _as_file(item: Input, status: os.stat_result) -> Input:
     item.size, item.identity = status.st_size, identity(status)
-    if stat.S_ISFIFO(status.st_mode) and item.folder is None:
+    if stat.S_ISREG(status.st_mode):
+        item.mode = status.st_mode & 0o777
+    elif stat.S_ISFIFO(status.st_mode) and item.folder is None:
         item.data = item.read()
         item.size = len(item.data)
-    elif not stat.S_ISREG(status.st_mode):
+    else:
         item.kind = Kind.UNREADABLE if item.folder is None else Kind.SKIPPED
         item.reason = "not a regular file"
     return item

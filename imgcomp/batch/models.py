@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from imgcomp.batch.inputs import Input
+from imgcomp.batch.members import reader_of
 from imgcomp.batch.names import MODEL_SUFFIX, is_kept_model_name
 from imgcomp.batch.outputs import Writer
 from imgcomp.codec.builtin import is_builtin
@@ -71,11 +72,18 @@ class ModelFinder:
             return self._given
         if is_builtin(model_id):
             return None
+        if item.member is not None:
+            return self._packed(reader_of(item.member).model, model_id)
         path = Path(item.path)
         key = (path if path.is_symlink() else path.parent, model_id)
         if key not in self._by_folder:
             self._by_folder[key] = self._search(path, model_id)
         return self._by_folder[key]
+
+    def _packed(self, model: Model | None, model_id: str) -> Model:
+        if model is None or model.id != model_id:
+            raise MissingModelError(f"its model {model_id} is not in the pack; name it with -m")
+        return self._by_id.setdefault(model_id, model)
 
     def _search(self, path: Path, model_id: str) -> Model:
         name = model_id + MODEL_SUFFIX

@@ -7,8 +7,10 @@ from fnmatch import fnmatchcase
 CONTAINER_SUFFIX = ".imgc"
 MODEL_SUFFIX = ".imgm"
 PACK_SUFFIX = ".imgp"
+PARTIAL_SUFFIX = ".partial"
 DECODED_SUFFIXES = (".png", ".tif", ".npy")  # what decoding adds to a name such as `a.jpg`
 MAX_NAME_BYTES = 255
+_INTO_PACK = re.compile(r"(.*?\.imgp)/.", re.IGNORECASE | re.DOTALL)
 _KEPT_MODEL = re.compile(r"[0-9a-f]{8}\.imgm")
 
 
@@ -36,6 +38,12 @@ def is_kept_model_name(path: str) -> bool:
 
 def is_pack_name(path: str) -> bool:
     return path.lower().endswith(PACK_SUFFIX)
+
+
+def pack_in(path: str) -> str | None:
+    """The `set.imgp` of `set.imgp/a.png`."""
+    found = _INTO_PACK.match(path)
+    return found and found[1]
 
 
 def is_reserved_name(path: str) -> bool:

@@ -12,13 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from imgcomp.atomic import atomic_output, remove_partials
+from imgcomp.atomic import discard_partial, partial_output, publish_partial, remove_partials
+from imgcomp.batch.fingerprint import digest_of
 from imgcomp.batch.inputs import STANDARD_STREAM, Input, identity
-from imgcomp.batch.plan import Place, Task
 from imgcomp.batch.report import Report, Status
+from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OutputError
-
-_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,28 +49,47 @@ class Writer:
     @contextmanager
     def open(self, output: str, like: Input | None = None) -> Iterator[BinaryIO]:
         """A seekable file that appears whole, with the permissions and the date of `like`."""
-        if output == STANDARD_STREAM:
+        report = Report("", output=output)
+        with self.stage(report, like) as file:
+            yield file
+        self.publish(report)
+
+    @contextmanager
+    def stage(self, report: Report, like: Input | None) -> Iterator[BinaryIO]:
+        """Like `open`, but the report's output appears only on `publish`."""
+        if (output := report.output or STANDARD_STREAM) == STANDARD_STREAM:
             with _standard_output() as file:
                 yield file
             return
         self.check(output)
-        make_folder(Path(output).parent)
-        with atomic_output(Path(output), replace=self.force) as file:
+        make_folder((path := Path(output)).parent)
+        with partial_output(path) as file:
             yield file
             file.flush()
-            if like is not None and like.data is None:
-                _copy_status(Path(like.path), Path(file.name))
+            if like is not None:
+                _copy_status(like, file.name)
+        report.staged = file.name
+
+    def publish(self, report: Report) -> None:
+        if report.staged is None or report.output is None:
+            return
+        partial, report.staged = Path(report.staged), None
+        try:
             if self.force:
-                self.check(output)
-                self.protected.add(identity(os.fstat(file.fileno())))
+                self.check(report.output)
+                self.protected.add(identity(partial.stat()))
+            publish_partial(partial, Path(report.output), replace=self.force)
+        except BaseException:
+            discard_partial(partial)
+            raise
 
 
 def prepare_writer(
-    tasks: Sequence[Task], suffixes: Sequence[str], *, force: bool, resume: bool, model: str | None
+    tasks: TaskRun, suffixes: Sequence[str], *, force: bool, resume: bool, model: str | None
 ) -> Writer:
     """Also clears away what a killed run left of these tasks' outputs."""
     if force or resume:
-        _remove_leftovers(tasks, suffixes)
+        remove_leftovers(tasks, suffixes)
     protected = {task.input.identity for task in tasks} if force else set()
     if model is not None:
         protected.add(identity(Path(model).stat()))
@@ -81,13 +99,14 @@ def prepare_writer(
 def copy_file(task: Task, writer: Writer, reason: str | None = None) -> Report:
     """Carry a file along byte for byte."""
     report = copy_report(task, reason)
-    with task.input.open() as source:
-        if writer.can_resume(task.output) and has_contents(task.output, source):
-            report.status = Status.SKIPPED
-            return report
-        source.seek(0)
-        with writer.open(task.output, task.input) as file:
-            shutil.copyfileobj(source, file)
+    if writer.can_resume(task.output) and same_bytes(
+        Input(task.output, "").chunks(), task.input.chunks()
+    ):
+        report.status = Status.SKIPPED
+        return report
+    with writer.stage(report, task.input) as file:
+        file.writelines(task.input.chunks())
+        report.bytes = file.tell()
     return report
 
 
@@ -98,13 +117,8 @@ def copy_report(task: Task, reason: str | None) -> Report:
     )
 
 
-def has_contents(path: str, expected: BinaryIO) -> bool:
-    expected.seek(0)
-    with Path(path).open("rb") as file:
-        while (chunk := file.read(_CHUNK_BYTES)) == expected.read(_CHUNK_BYTES):
-            if not chunk:
-                return True
-    return False
+def same_bytes(first: Iterable[bytes], second: Iterable[bytes]) -> bool:
+    return digest_of(first) == digest_of(second)
 
 
 def make_folder(folder: str | Path) -> None:
@@ -136,17 +150,19 @@ def _standard_output() -> Iterator[BinaryIO]:
             raise OutputError(f"cannot write to standard output: {error.strerror}") from error
 
 
-def _copy_status(source: Path, target: Path) -> None:
+def _copy_status(source: Input, target: str) -> None:
     with suppress(OSError):  # some file systems hold neither
-        status = source.stat()
-        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
-        target.chmod(status.st_mode & 0o777 | stat.S_IRUSR | stat.S_IWUSR)
+        if source.mode is not None:
+            Path(target).chmod(source.mode | stat.S_IRUSR | stat.S_IWUSR)
+        if source.data is None:
+            status = Path(source.member.pack if source.member else source.path).stat()
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def _remove_leftovers(tasks: Iterable[Task], suffixes: Sequence[str]) -> None:
+def remove_leftovers(tasks: Iterable[Task], suffixes: Sequence[str]) -> None:
     by_folder = defaultdict(list)
     for task in tasks:
-        if task.place is not Place.STREAM:
+        if task.place not in (Place.STREAM, Place.PACK):
             by_folder[task.output.rpartition("/")[0]].append(task.output)
     for outputs in by_folder.values():
         paths = (Path(output + suffix) for output in outputs for suffix in ("", *suffixes))

@@ -1,54 +1,30 @@
 """Decide where each input's output goes, before any work."""
 
 # Paths stay strings here: a million Path objects are slow to make.
-# ruff: noqa: PTH112, PTH118, PTH120
+# ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH120
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from imgcomp.batch.inputs import STANDARD_STREAM, Input, Selection, find_inputs
-from imgcomp.batch.names import PACK_SUFFIX, is_pack_name
+from imgcomp.batch.inputs import STANDARD_STREAM, Input, Packs, Selection, find_inputs, identity
+from imgcomp.batch.names import PACK_SUFFIX, PARTIAL_SUFFIX, is_pack_name, pack_in
+from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OptionError
 
 
-class Place(Enum):
-    BESIDE = auto()
-    FOLDER = auto()
-    FILE = auto()
-    STREAM = auto()
-
-
-@dataclass(slots=True)
-class Task:
-    """`output` is the whole path for a file or stream; else the job may add a suffix to it."""
-
-    input: Input
-    output: str = ""
-    place: Place = Place.BESIDE
-    output_folder: str = ""
-    taken_suffixes: tuple[str, ...] = ()  # with one of these, its name would be another file's
-    original: Input | None = None  # the source file that verification compares with
-
-    @property
-    def carries(self) -> bool:
-        """Whether a file that is not for the codec is copied along."""
-        return self.place is Place.FOLDER and self.input.folder is not None
-
-    def output_with(self, suffix: str) -> str:
-        return self.output if self.place in (Place.FILE, Place.STREAM) else self.output + suffix
-
-
-def choose_place(selection: Selection, output: str | None) -> Place:
+def choose_place(selection: Selection, output: str | None, *, may_pack: bool = False) -> Place:
     if output is None:
         return Place.STREAM if selection.is_standard_input else Place.BESIDE
     if not output:
         raise OptionError("-o needs a name")
     if is_pack_name(output):
-        raise OptionError(f"this release cannot write packs ({PACK_SUFFIX}); give -o a folder")
+        if not may_pack:
+            raise OptionError(f"only encode writes packs ({PACK_SUFFIX}); give -o another name")
+        if selection.is_standard_input:
+            raise OptionError("standard input has no name to use in a pack; give -o a file")
+        return Place.PACK
     if output == STANDARD_STREAM:
         if not selection.is_one_file:
             raise OptionError("standard output (-o -) takes one file, not a folder or several")
@@ -66,35 +42,69 @@ def plan_tasks(
     selection: Selection, output: str | None, rename: Callable[[str], str] = str
 ) -> list[Task]:
     """One task for each input. `rename` gives an output's name from the input's."""
-    place = choose_place(selection, output)
+    return list(each_task(selection, output, choose_place(selection, output), rename))
+
+
+def each_task(
+    selection: Selection,
+    output: str | None,
+    place: Place,
+    rename: Callable[[str], str] = str,
+    *,
+    packs: Packs = Packs.NAMED,
+) -> Iterator[Task]:
     output = output or STANDARD_STREAM
+    items = find_inputs(selection, [output] if place is Place.FOLDER else [], packs=packs)
     if place in (Place.FILE, Place.STREAM):
-        return [
-            Task(item, output, place, os.path.dirname(output)) for item in find_inputs(selection)
-        ]
+        yield from (Task(item, output, place, os.path.dirname(output)) for item in items)
+        return
     real = cache(os.path.realpath)
-    # Keyed so that a file which is reached twice, as in the output of `find`, counts once.
-    tasks: dict[tuple[str, object], Task] = {}
-    for item in find_inputs(selection, [output] if place is Place.FOLDER else []):
-        if place is Place.BESIDE or (item.folder and real(item.folder) == real(output)):
+    own = _identities(output, output + PARTIAL_SUFFIX) if place is Place.PACK else set()
+    seen: set[str] = set()  # a file that is reached twice, as in the output of `find`, counts once
+    for item in items:
+        key = f"{item.identity or item.path}/{item.name}"
+        if item.identity in own:
+            if item.member is not None:
+                raise OptionError(f"{output} is an input, and an input is never changed")
+            continue
+        if place is Place.PACK:
+            task = Task(item, item.name, place, output)
+        elif item.member is not None:
+            task = _member_task(item, output, place)
+        elif place is Place.BESIDE or (item.folder and real(item.folder) == real(output)):
             folder, name = os.path.split(item.path)
             task = Task(item, rename(item.path), Place.BESIDE, item.folder or folder)
-            tasks.setdefault((name, real(folder)), task)
+            key = f"{real(folder)}/{name}"
         else:
             task = Task(item, os.path.join(output, rename(item.name)), place, output)
-            tasks.setdefault((item.name, item.identity or item.path), task)
-    return list(tasks.values())
+        if key not in seen:
+            seen.add(key)
+            yield task
 
 
-def find_rivals(tasks: Iterable[Task]) -> list[Task]:
+def _member_task(item: Input, output: str, place: Place) -> Task:
+    """Beside `set.imgp`, its files go in the folder `set`."""
+    if place is Place.BESIDE:
+        pack = item.folder or pack_in(item.path) or ""
+        output = pack[: -len(PACK_SUFFIX)]
+        item.name = item.path[len(pack) + 1 :]
+    return Task(item, os.path.join(output, item.name), Place.FOLDER, output)
+
+
+def _identities(*paths: str) -> set[int]:
+    return {identity(os.stat(path)) for path in paths if os.path.exists(path)}
+
+
+def find_rivals(tasks: TaskRun) -> list[Task]:
     """The tasks whose outputs are equal, or would be if one gained a suffix."""
-    files = [task for task in tasks if task.input.is_file]
-    counts = Counter(task.output for task in files)
+    counts = Counter(task.output for task in tasks if task.input.is_file)
     contested = {output for output, count in counts.items() if count > 1}
     for output in counts:
         if (stem := output.rpartition(".")[0]) in counts:
             contested |= {stem, output}
-    return [task for task in files if task.output in contested]
+    if not contested:
+        return []
+    return [task for task in tasks if task.input.is_file and task.output in contested]
 
 
 def refuse_collisions(rivals: Iterable[Task], final_output: Callable[[Task], str]) -> None:

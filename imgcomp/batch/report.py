@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.pack.records import Record
 
 _JSON_KEYS = (
     *("input", "output", "model", "status", "reason", "width", "height", "channels", "pages"),
@@ -40,6 +41,9 @@ class Report:
     max_error: int | None = None
     container_bytes: int | None = None  # what `ratio` and `bpp` are of, if that is not the output
     kept_model: str | None = None
+    is_warning: bool = False
+    staged: str | None = None  # the partial file that holds the output until it is published
+    record: Record | None = None  # the output, if it is for a pack
     details: dict[str, Any] = field(default_factory=dict)
 
     def set_layout(self, layout: Layout) -> None:

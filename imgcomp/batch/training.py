@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 
 from imgcomp.batch.inputs import Input
+from imgcomp.batch.jobs import failure, report_of_non_file
 from imgcomp.batch.report import Report
-from imgcomp.batch.runner import failure, report_of_non_file
 from imgcomp.batch.sources import open_input
 from imgcomp.errors import ImageError
 

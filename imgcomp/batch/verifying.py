@@ -10,8 +10,8 @@ import numpy as np
 
 from imgcomp.batch.contents import Contents
 from imgcomp.batch.fidelity import measured
-from imgcomp.batch.fingerprint import Fingerprint
-from imgcomp.batch.inputs import Input, Kind, Selection, find_inputs
+from imgcomp.batch.fingerprint import Fingerprint, digest_of
+from imgcomp.batch.inputs import Input, Kind, Packs, Selection, find_inputs
 from imgcomp.batch.models import ModelFinder, load_kept_model
 from imgcomp.batch.names import (
     CONTAINER_SUFFIX,
@@ -21,10 +21,10 @@ from imgcomp.batch.names import (
     is_model_name,
     is_reserved_name,
 )
-from imgcomp.batch.outputs import has_contents
-from imgcomp.batch.plan import Task
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.resources import Reserve
+from imgcomp.batch.tasks import Task, TaskRun, Tasks
+from imgcomp.errors import OptionError
 from imgcomp.images import SourceImage, format_of_extension, is_image_name, open_image, write_image
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
@@ -37,15 +37,27 @@ class VerifySettings:
     max_pixels: int = DEFAULT_MAX_PIXELS
 
 
-def plan_verification(selection: Selection, source: str | None) -> list[Task]:
+def plan_verification(selection: Selection, source: str | None) -> TaskRun:
     """With a source, every file of it gets a task, or an error if nothing holds it."""
-    tasks = [Task(item) for item in find_inputs(selection, [source] if source else [])]
+    found = (
+        Task(replace(item, kind=Kind.UNREADABLE) if item.kind is Kind.FLAWED else item)
+        for item in find_inputs(selection, [source] if source else [], packs=Packs.ALL)
+    )
     if source is None:
-        return tasks
-    by_name = {base_name(task.input.path): task for task in tasks if task.input.folder is None}
-    by_name |= {task.input.name: task for task in tasks if task.input.is_file}
+        return Tasks(found)
+    tasks = list(found)
+    packs = {task.input.identity for task in tasks if task.input.member is not None}
+    packed = {task.input.name: task for task in tasks if task.input.member and task.input.is_file}
+    loose = [task for task in tasks if task.input.member is None]
+    by_name = {base_name(task.input.path): task for task in loose if task.input.folder is None}
+    by_name |= {task.input.name: task for task in loose if task.input.is_file}
     for original in find_inputs(Selection([source], None, selection.exclude), selection.arguments):
-        container, copy = by_name.get(original.name + CONTAINER_SUFFIX), by_name.get(original.name)
+        container = packed.get(original.name) or by_name.get(original.name + CONTAINER_SUFFIX)
+        copy = by_name.get(original.name)
+        if original.member is not None:
+            raise OptionError("--source takes a folder, not a pack")
+        if original.identity in packs:
+            continue
         if not original.is_file:
             tasks.append(Task(original))
         elif container is not None:
@@ -64,13 +76,16 @@ def plan_verification(selection: Selection, source: str | None) -> list[Task]:
 
 def verify_file(task: Task, settings: VerifySettings, reserve: Reserve) -> Report | None:
     item, original = task.input, task.original
-    if original is not None and not is_container_name(item.path):
+    if item.member is not None:
+        if not item.member.is_image:
+            return _verify_copy(item, original)
+    elif original is not None and not is_container_name(item.path):
         return _verify_copy(item, original)
-    if is_model_name(item.path) and (item.folder is None or is_kept_model_name(item.path)):
+    elif is_model_name(item.path) and (item.folder is None or is_kept_model_name(item.path)):
         return Report(item.path, model=load_kept_model(Path(item.path)).id, bytes=item.size)
-    if item.folder is not None and not is_container_name(item.path):
+    elif item.folder is not None and not is_container_name(item.path):
         return None
-    contents = Contents(item.read())
+    contents = Contents.of(item)
     report = contents.report(item.path)
     with reserve(contents.working_bytes) as threads:
         if original is not None:
@@ -113,10 +128,12 @@ def _is_link(copy: Input, original: Input) -> bool:
     return copy.identity == original.identity and Path(copy.path).is_symlink()
 
 
-def _verify_copy(item: Input, original: Input) -> Report:
-    report = Report(item.path, Status.COPIED, bytes=item.size, source_bytes=original.size)
-    with original.open() as file:
-        if not has_contents(item.path, file):
+def _verify_copy(item: Input, original: Input | None) -> Report:
+    report = Report(item.path, Status.COPIED, bytes=item.size)
+    digest = digest_of(item.chunks())  # reading a pack's file checks it
+    if original is not None:
+        report.source_bytes = original.size
+        if digest != digest_of(original.chunks()):
             report.status, report.reason = Status.ERROR, f"it differs from {original.path}"
     return report
 

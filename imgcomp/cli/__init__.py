@@ -20,7 +20,7 @@ from imgcomp.cli.text import say
 from imgcomp.errors import Error, OptionError
 
 COMMANDS = (
-    *("train", "encode", "decode", "verify", "info"),
+    *("train", "encode", "decode", "verify", "info", "repair"),
     *("eval", "inspect", "outliers", "map", "restore"),
 )
 _INTERRUPTED = 130

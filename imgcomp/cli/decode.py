@@ -25,20 +25,23 @@ def decode(
     resume: shared.Resume = False,
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     jobs: shared.Jobs = None,
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Turn .imgc files back into images."""
+    """Turn .imgc files and packs back into images."""
     threads = thread_count(jobs)
+    shared.check_scheduler(scheduler, jobs, output, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.batch.decoding import DecodeSettings, asked_extension, decode_file, plan_decoding
     from imgcomp.batch.models import ModelFinder
     from imgcomp.batch.names import DECODED_SUFFIXES
-    from imgcomp.batch.outputs import prepare_writer
-    from imgcomp.batch.plan import Place, choose_place
+    from imgcomp.batch.outputs import prepare_writer, remove_leftovers
+    from imgcomp.batch.plan import choose_place
     from imgcomp.batch.report import Report, Status
     from imgcomp.batch.runner import run_tasks
+    from imgcomp.batch.tasks import Place
     from imgcomp.cli.display import Display
 
     place = choose_place(selection, output)
@@ -59,8 +62,10 @@ def decode(
         if report is not None and report.reason and report.status in (Status.OK, Status.STORED):
             display.tell(f"{report.input}: {report.reason}")
 
-    results = run_tasks(decode_file, tasks, settings, threads)
+    results = run_tasks(decode_file, tasks, settings, threads, scheduler, publish=writer.publish)
     display.follow("Decoding", len(tasks), results, tell_loss)
+    if scheduler is not None:  # a worker may have died
+        remove_leftovers(tasks, suffixes)
     size, time = size_text(display.totals.bytes), time_text(display.seconds)
     display.tell(f"{display.tally('decoded')}; {size} in {time}")
     display.finish()

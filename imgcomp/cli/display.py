@@ -57,10 +57,14 @@ class Display:
         self._bar.update(self._stage, completed=completed)
 
     def advance(self) -> None:
-        self._bar.advance(self._stage)
+        if not self._bar.disable:
+            self._bar.advance(self._stage)
 
     def add(self, report: Report | None) -> None:
         if report is None:
+            return
+        if report.is_warning:
+            say(f"imgcomp: {report.input}: {report.reason}")
             return
         self.totals.add(report)
         if len(self.first_reports) < TABLE_ROWS:

@@ -1,19 +1,17 @@
 """`imgcomp encode --dry-run`."""
 
-from collections.abc import Sequence
-
 from imgcomp.batch.encoding import EncodeSettings, encode_file
 from imgcomp.batch.estimate import choose_sample
-from imgcomp.batch.plan import Task
 from imgcomp.batch.report import Report
 from imgcomp.batch.runner import run_tasks
+from imgcomp.batch.tasks import TaskRun
 from imgcomp.cli.display import Display
 from imgcomp.cli.summary import quality_line, saving_line, show_table
 from imgcomp.cli.text import counted, time_text
 
 
 def estimate(
-    tasks: Sequence[Task],
+    tasks: TaskRun,
     settings: EncodeSettings,
     threads: int,
     display: Display,
@@ -34,7 +32,7 @@ def estimate(
     )
     if display.totals.image_bytes:
         source_bytes = sample.image_bytes + sample.carried_bytes
-        kept_bytes = model_bytes * len(display.totals.kept_models)
+        kept_bytes = model_bytes * max(len(display.totals.kept_models), 1)
         saving = saving_line(source_bytes, sample.estimate_bytes(reports), kept_bytes)
         display.tell(f"Estimate: {saving}, in {time_text(seconds)}")
         display.tell(quality_line(display.totals))

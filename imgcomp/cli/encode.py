@@ -1,12 +1,14 @@
 """`imgcomp encode`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from typer import Option
 
 from imgcomp.cli import parameters as shared
 from imgcomp.cli.text import time_text
+from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, encode_options
 from imgcomp.threads import thread_count
@@ -64,23 +66,28 @@ def encode(
     peak: shared.Peak = None,
     jobs: shared.Jobs = None,
     device: shared.Device = None,
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Compress images into .imgc files."""
+    """Compress images into .imgc files, or into one pack."""
     options, training = encode_options(shared.option_values(locals()))
     threads = thread_count(jobs)
+    shared.check_scheduler(scheduler, jobs, output, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
     if model_path is not None and method is not None:
         raise OptionError("give -m or --method, not both")
+    if dry_run and scheduler is not None:
+        raise OptionError("--dry-run codes its sample here, so --scheduler does not apply")
 
     from imgcomp.batch.encoding import EncodeSettings, encode_file, plan_encoding
     from imgcomp.batch.forms import Recipe
     from imgcomp.batch.models import ModelKeeper
     from imgcomp.batch.names import CONTAINER_SUFFIX
-    from imgcomp.batch.outputs import Writer, prepare_writer
-    from imgcomp.batch.plan import Place, choose_place
+    from imgcomp.batch.outputs import Writer, prepare_writer, remove_leftovers
+    from imgcomp.batch.plan import choose_place
     from imgcomp.batch.runner import run_tasks
+    from imgcomp.batch.tasks import Place
     from imgcomp.cli.display import Display
     from imgcomp.cli.dry_run import estimate
     from imgcomp.cli.summary import quality_line, saving_line, show_table
@@ -88,32 +95,45 @@ def encode(
     from imgcomp.formats.model import load_model
 
     model = None if model_path is None else load_model(model_path)
-    if choose_place(selection, output) is Place.STREAM:
+    place = choose_place(selection, output, may_pack=True)
+    if place is Place.STREAM:
         if not dry_run:
             shared.check_standard_output(as_json)
         options = replace(options, embed_model=embed_model or model is not None)
+    elif place is Place.PACK and embed_model:
+        raise OptionError("--embed-model does not apply to a pack, which holds its model once")
     recipe = Recipe(options, training, model, strip, tuple(lossless_for or ()), max_pixels)
-    keeper = None
+    check_device(options.device)
+    keeper, model_bytes = None, 0
     if model is not None and not options.embed_model and not is_builtin(model.id):
-        keeper = ModelKeeper(model, force)
-    model_bytes = 0 if model is None else len(model.to_bytes())
-    tasks = plan_encoding(selection, output)
+        keeper, model_bytes = ModelKeeper(model, force), len(model.to_bytes())
+    tasks = plan_encoding(selection, output, recipe.lossless_for)
     display = Display(as_json=as_json, quiet=quiet)
     if dry_run:
         settings = EncodeSettings(recipe, Writer(resume=resume), keeper, dry_run=True)
         estimate(tasks, settings, threads, display, model_bytes)
+        return display.finish()
+    writer = prepare_writer(tasks, [CONTAINER_SUFFIX], force=force, resume=resume, model=model_path)
+    run = partial(run_tasks, threads=threads, scheduler=scheduler, uses_gpu=device == "cuda")
+    totals = display.totals
+    if place is Place.PACK:
+        from imgcomp.batch.packing import Packer
+
+        packer = Packer(str(output), tasks, recipe, writer)
+        results = run(encode_file, packer.tasks, EncodeSettings(recipe))
+        display.follow("Encoding", len(tasks), packer.gather(results))
+        totals.bytes = packer.size - model_bytes
     else:
-        writer = prepare_writer(
-            tasks, [CONTAINER_SUFFIX], force=force, resume=resume, model=model_path
-        )
         settings = EncodeSettings(recipe, writer, keeper)
-        display.follow("Encoding", len(tasks), run_tasks(encode_file, tasks, settings, threads))
-        totals = display.totals
-        show_table(display)
-        display.tell(f"{display.tally('encoded')}, in {time_text(display.seconds)}")
-        if totals.source_bytes:
-            kept_bytes = model_bytes * len(totals.kept_models)
-            display.tell(saving_line(totals.source_bytes, totals.bytes, kept_bytes))
-        if totals.image_bytes:
-            display.tell(quality_line(totals))
-    display.finish()
+        results = run(encode_file, tasks, settings, publish=writer.publish)
+        display.follow("Encoding", len(tasks), results)
+        model_bytes *= len(totals.kept_models)
+        if scheduler is not None:  # a worker may have died
+            remove_leftovers(tasks, [CONTAINER_SUFFIX])
+    show_table(display)
+    display.tell(f"{display.tally('encoded')}, in {time_text(display.seconds)}")
+    if totals.source_bytes:
+        display.tell(saving_line(totals.source_bytes, totals.bytes, model_bytes))
+    if totals.image_bytes:
+        display.tell(quality_line(totals))
+    return display.finish()

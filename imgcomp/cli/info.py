@@ -1,6 +1,8 @@
 """`imgcomp info`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from imgcomp.cli import parameters as shared
 from imgcomp.cli.text import counted, printable, size_text
@@ -11,21 +13,22 @@ if TYPE_CHECKING:
 
 def info(
     inputs: shared.Inputs = None,
+    contents: Annotated[bool, Option("--list", help="Describe each file in a pack.")] = False,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
     exclude: shared.Exclude = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Describe containers and models."""
+    """Describe containers, packs and models."""
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.batch.describing import describe_file
-    from imgcomp.batch.inputs import find_inputs
-    from imgcomp.batch.plan import Task
+    from imgcomp.batch.inputs import Packs, find_inputs
     from imgcomp.batch.runner import run_tasks
+    from imgcomp.batch.tasks import Task, Tasks
     from imgcomp.cli.display import Display
 
-    tasks = [Task(item) for item in find_inputs(selection)]
+    tasks = Tasks(map(Task, find_inputs(selection, packs=Packs.ALL if contents else Packs.NONE)))
     display = Display(as_json=as_json, quiet=True)
     results = run_tasks(describe_file, tasks, None, threads=1)
     display.follow("Reading", len(tasks), results, None if as_json else _show)
@@ -34,7 +37,8 @@ def info(
 
 def _show(report: "Report | None") -> None:
     if report is not None and report.details:
-        lines = _model_lines(report) if report.details["type"] == "model" else _image_lines(report)
+        describe = {"model": _model_lines, "container": _image_lines, "pack": _pack_lines}
+        lines = describe.get(report.details["type"], _file_lines)(report)
         print(printable(report.input))
         for name, value in lines.items():
             if value is not None:
@@ -68,6 +72,22 @@ def _image_lines(report: "Report") -> dict[str, object]:
         "ratio": report.ratio and f"{report.ratio:.2f}",
         "bpp": report.bpp and f"{report.bpp:.3f}",
     }
+
+
+def _pack_lines(report: "Report") -> dict[str, object]:
+    details = report.details
+    return {
+        "images": f"{details['images']:,}",
+        "other_files": f"{details['other_files']:,}",
+        "model": f"{report.model} ({details['model_place']})",
+        "method": details["method"],
+        "size": _size(report),
+        "damage": report.reason,
+    }
+
+
+def _file_lines(report: "Report") -> dict[str, object]:
+    return {"carried": _size(report)}
 
 
 def _size(report: "Report") -> str:

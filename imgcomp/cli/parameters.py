@@ -14,7 +14,7 @@ from imgcomp.options import METHODS, VARIANTS, EncodeOptions, TrainOptions
 
 Inputs = Annotated[
     list[str] | None,
-    Argument(metavar="INPUT...", help="Files, folders, or - for standard input."),
+    Argument(metavar="INPUT...", help="Files, folders, packs, or - for standard input."),
 ]
 Output = Annotated[
     str | None,
@@ -22,7 +22,7 @@ Output = Annotated[
         "-o",
         "--output",
         metavar="OUT",
-        help="A file, a folder, or - for standard output. Default: beside each input.",
+        help="A file, folder or pack (.imgp); - for standard output. Default: beside each input.",
     ),
 ]
 ModelPath = Annotated[str | None, Option("-m", "--model", metavar="MODEL", help="A trained model.")]
@@ -92,6 +92,14 @@ def select(
         raise OptionError("-0 needs --files-from")
     listed = None if files_from is None else read_list(files_from, null)
     return Selection(inputs or (), listed, exclude or ())
+
+
+def check_scheduler(scheduler: str | None, jobs: int | None, *streams: str | None) -> None:
+    """`streams` are the command's inputs and output."""
+    if scheduler is not None and jobs is not None:
+        raise OptionError("-j does not apply with --scheduler: the cluster's workers set that")
+    if scheduler is not None and STANDARD_STREAM in streams:
+        raise OptionError("--scheduler needs files that the cluster can see, not a pipe")
 
 
 def check_standard_output(as_json: bool) -> None:

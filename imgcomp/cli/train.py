@@ -7,6 +7,7 @@ from typer import Option
 
 from imgcomp.cli import parameters as shared
 from imgcomp.cli.text import counted, size_text, time_text
+from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, train_options
 from imgcomp.threads import thread_count
@@ -37,6 +38,7 @@ def train(
 ) -> None:
     """Learn a model from images."""
     options = train_options(shared.option_values(locals()))
+    check_device(options.device)
     threads = thread_count(jobs)
     selection = shared.select(inputs, files_from, null, exclude)
 

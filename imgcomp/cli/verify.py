@@ -29,14 +29,16 @@ def verify(
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     peak: shared.Peak = None,
     jobs: shared.Jobs = None,
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Check containers and models by decoding them; write nothing."""
+    """Check containers, packs and models by decoding them; write nothing."""
     threads = thread_count(jobs)
     check_whole("peak", peak, 1, 65535)
     if source is None and (strip or peak is not None):
         raise OptionError(f"{'--strip' if strip else '--peak'} needs --source")
+    shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.batch.models import ModelFinder
@@ -48,7 +50,8 @@ def verify(
     settings = VerifySettings(ModelFinder(model_path), strip, peak, max_pixels)
     tasks = plan_verification(selection, source)
     display = Display(as_json=as_json, quiet=quiet)
-    display.follow("Verifying", len(tasks), run_tasks(verify_file, tasks, settings, threads))
+    results = run_tasks(verify_file, tasks, settings, threads, scheduler)
+    display.follow("Verifying", len(tasks), results)
     if not display.totals.statuses:
         raise Error("found nothing to verify")
     display.tell(display.tally("intact"))

@@ -11,6 +11,7 @@ from imgcomp.codec.coders import coder_for
 from imgcomp.codec.groups import decode_page, encode_bounded_page
 from imgcomp.codec.mosaic import mosaic
 from imgcomp.codec.targets import PageEncoder
+from imgcomp.devices import check_device
 from imgcomp.errors import (
     DamagedFileError,
     MissingModelError,
@@ -46,6 +47,7 @@ def encode_pages(
         raise OptionError("give a model or --method, not both")
     origin = model or training
     options.check_method(origin.method if origin else DEFAULT_METHOD)
+    check_device(options.device)
     channels = channels or usual_channels(layout.channels)
     extra = dict(sections or {})
 

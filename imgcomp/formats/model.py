@@ -14,7 +14,13 @@ from typing import Any
 import numpy as np
 
 from imgcomp.atomic import atomic_output
-from imgcomp.errors import DamagedFileError, DamagedModelError, MissingModelError, NewerFormatError
+from imgcomp.errors import (
+    DamagedFileError,
+    DamagedModelError,
+    MissingModelError,
+    NewerFormatError,
+    OptionError,
+)
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
 
 MAGIC = b"\x8dIMGM"
@@ -95,6 +101,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<imgcomp.Model {self.method} {self.id}>"
+
+
+def check_model(model: object) -> None:
+    if model is not None and not isinstance(model, Model):
+        raise OptionError(
+            f"the model must come from train or load_model, not be a {type(model).__name__}"
+        )
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -20,5 +20,6 @@ def test_a_job_runs_from_pickles(tmp_path):
     sent = encode_file, task, EncodeSettings(recipe, keeper=ModelKeeper(model, False))
     job, *arguments = pickle.loads(pickle.dumps(sent))
     report = pickle.loads(pickle.dumps(job(*arguments, lambda size: nullcontext(1))))
+    sent[2].writer.publish(report)
     assert report.bytes == (tmp_path / "a.npy.imgc").stat().st_size
     assert (tmp_path / f"{model.id}.imgm").exists()

@@ -29,9 +29,10 @@ from imgcomp.batch.decoding import DecodeSettings, decode_file, plan_decoding
 from imgcomp.batch.encoding import EncodeSettings, encode_file, plan_encoding
 from imgcomp.batch.forms import Recipe
 from imgcomp.batch.inputs import Selection
+from imgcomp.batch.jobs import run_task
 from imgcomp.batch.models import ModelFinder
+from imgcomp.batch.outputs import Writer
 from imgcomp.batch.report import Status
-from imgcomp.batch.runner import run_task
 from imgcomp.batch.verifying import VerifySettings, verify_file
 from imgcomp.formats.container import Section, read_container, write_container
 from imgcomp.images import Description
@@ -66,6 +67,7 @@ def sources():
 
 def run(job, task, settings):
     report = run_task(job, task, settings, lambda size: nullcontext(1))
+    Writer().publish(report)
     assert "a fault in imgcomp" not in (report.reason or ""), report.reason
     return report
 

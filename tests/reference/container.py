@@ -59,8 +59,11 @@ def decode(data, models, met):
     if MODEL in sections:
         met.add("embedded model")
         models = [read_model(sections[MODEL])]
+    return read_pixels(sections[PIXELS], models, met)
 
-    reader = Reader(sections[PIXELS])
+
+def read_pixels(data, models, met, packs_model=None):
+    reader = Reader(data)
     dtype = np.dtype(["uint8", "uint16", "int16"][reader.u(2)])
     axes, needs_model, square = reader.u(2), reader.u(1), reader.u(1)
     assert reader.u(2) == 0
@@ -68,7 +71,11 @@ def decode(data, models, met):
     height = reader.varint()
     width = height if square else reader.varint()
     channels = reader.varint() if axes else 1
-    model = {model.id: model for model in models}[reader.take(4)] if needs_model else None
+    model = (
+        {model.id: model for model in models}[packs_model or reader.take(4)]
+        if needs_model
+        else None
+    )
     met |= {dtype.name, f"{pages} pages", f"{channels} channels"}
 
     shape = (height, width, channels)

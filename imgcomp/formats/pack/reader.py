@@ -3,9 +3,11 @@
 import os
 import weakref
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
 
@@ -28,7 +30,7 @@ from imgcomp.formats.pack.records import (
 )
 from imgcomp.formats.pack.scan import CHUNK_BYTES, Scanner
 
-_LOST = "the pack is damaged or cut short: this file is not in it"
+LOST = "the pack is damaged or cut short: this file is not in it"
 _DAMAGED = "the pack is damaged: this file does not match its checksum"
 _KINDS = tuple(Kind)
 _MOST_READ = 1 << 30  # the system reads no more than 2 GB at once
@@ -43,7 +45,7 @@ class PackReader:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.abspath(path)  # noqa: PTH100
         self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang this
-        self.close = weakref.finalize(self, os.close, self.descriptor)
+        self._close = weakref.finalize(self, os.close, self.descriptor)
         self.status = os.fstat(self.descriptor)
         self.faults: list[str] = []
         start = self._read(framing.LONGEST_HEADER, 0)
@@ -74,13 +76,30 @@ class PackReader:
                 f"the pack's copy of the model {self.catalogue.model_id} is damaged; give another"
             ) from error
 
+    def close(self) -> None:
+        self.descriptor = -1  # or a later read could reach whichever file takes its number
+        self._close()
+
+    def numbered_names(self) -> list[str]:
+        """Stand-ins for names that are lost."""
+        return [f"{number:09}" for number in range(self.header.records)]
+
+    def number_of(self, name: str) -> int | None:
+        return self._numbers.get(name)
+
+    def is_intact(self, number: int) -> bool:
+        with suppress(DamagedFileError):
+            deque(self.body_chunks(number), maxlen=0)
+            return True
+        return False
+
     def kind(self, number: int) -> Kind:
         return _KINDS[self.heads[number] & KIND_MASK]
 
     def record(self, number: int) -> Record:
         head, offset = self.heads[number], self.offsets[number]
         if not offset:
-            raise DamagedFileError(_LOST)
+            raise DamagedFileError(LOST)
         head_bytes = (head.bit_length() + 6) // 7 or 1
         data = self._read(size := head_bytes + (head >> KIND_BITS) + CHECK_BYTES, offset)
         check = int.from_bytes(data[-CHECK_BYTES:], "little")
@@ -92,10 +111,12 @@ class PackReader:
         """A record's body, of any size. Damage raises after the last chunk."""
         head, offset = self.heads[number], self.offsets[number]
         if not offset:
-            raise DamagedFileError(_LOST)
+            raise DamagedFileError(LOST)
         start = offset + len(varint(head))
         end = start + (head >> KIND_BITS)
-        chunks = (self._read(min(CHUNK_BYTES, end - at), at) for at in range(start, end, CHUNK_BYTES))
+        chunks = (
+            self._read(min(CHUNK_BYTES, end - at), at) for at in range(start, end, CHUNK_BYTES)
+        )
         pieces = framed(head, chunks, number, offset)
         is_intact = next(pieces) == self._read(start - offset, offset)
         for _ in range(start, end, CHUNK_BYTES):
@@ -108,6 +129,10 @@ class PackReader:
         if self.kind(number) is Kind.DEFLATED:
             return iter([inflated(self.record(number).body, MOST_DEFLATED)])
         return self.body_chunks(number)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return dict(zip(self.names, count()))
 
     def _read(self, size: int, offset: int) -> bytes:
         try:

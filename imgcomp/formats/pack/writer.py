@@ -11,7 +11,9 @@ from imgcomp.formats.pack.records import Record, framed
 class PackWriter:
     """Takes one record for each name, in order."""
 
-    def __init__(self, write: Callable[[bytes], object], catalogue: Catalogue, records: int) -> None:
+    def __init__(
+        self, write: Callable[[bytes], object], catalogue: Catalogue, records: int
+    ) -> None:
         self._write = write
         write(front := catalogue.front(records))
         self._header = Header.read(ByteReader(memoryview(front)[len(SIGNATURE) :]))

@@ -1,0 +1,218 @@
+"""Gather the results of `encode` into a pack."""
+
+import filecmp
+import hashlib
+import os
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from imgcomp.atomic import publish_partial
+from imgcomp.batch.contents import Contents
+from imgcomp.batch.fingerprint import Fingerprint
+from imgcomp.batch.forms import Recipe
+from imgcomp.batch.inputs import Input
+from imgcomp.batch.inputs import Kind as InputKind
+from imgcomp.batch.jobs import failure
+from imgcomp.batch.names import PARTIAL_SUFFIX
+from imgcomp.batch.outputs import Writer, make_folder, same_bytes
+from imgcomp.batch.partial_pack import PartialPack
+from imgcomp.batch.report import Report, Status
+from imgcomp.batch.tasks import Task, Tasks
+from imgcomp.codec.builtin import DEFAULT_ID, is_builtin
+from imgcomp.errors import Error, ImageError, OutputError
+from imgcomp.formats.pack.framing import RECIPE_BYTES, Catalogue
+from imgcomp.formats.pack.names import pack_names
+from imgcomp.formats.pack.reader import PackReader
+from imgcomp.formats.pack.records import Kind, Record, framed_size, head_of, image_sections
+from imgcomp.formats.pack.writer import PackWriter
+
+_OWNER = 0o600
+_OTHER_WORK = "is from another source, model or options"
+
+
+class _Earlier(NamedTuple):
+    """A record that an earlier run made."""
+
+    reader: PackReader
+    number: int
+
+
+class Packer:
+    """Run the jobs on `tasks`, and pass their results through `gather`."""
+
+    def __init__(self, path: str, tasks: Tasks, recipe: Recipe, rules: Writer) -> None:
+        self.size = 0
+        self._path, self._rules = path, rules
+        self._count, mode = 0, 0o666
+        for task in filter(_has_record, tasks):
+            self._count += 1
+            if task.input.mode is not None:
+                mode &= task.input.mode | _OWNER  # the pack is as private as its most private file
+        self._catalogue = _catalogue(tasks, recipe)
+        self._finished = self._finished_pack(tasks) if rules.can_resume(path) else None
+        if self._finished is None:
+            rules.check(path)
+        partial = Path(path + PARTIAL_SUFFIX)
+        if os.path.lexists(partial) and not (rules.resume or rules.force):
+            raise OutputError(f"{partial} exists; --resume continues it, and --force starts again")
+        make_folder(partial.parent)
+        with self._writing():
+            self._partial = PartialPack(partial, mode, resume=rules.resume)
+        readers = [self._finished, self._partial.earlier]
+        self._readers = [reader for reader in readers if reader and self._is_same_recipe(reader)]
+        if self._partial.earlier not in (None, *self._readers) and not rules.force:
+            self._partial.close()
+            raise OutputError(f"{partial} {_OTHER_WORK}; --force starts again")
+        self.tasks = Tasks(map(self._with_packed_source, tasks)) if self._readers else tasks
+
+    def gather(
+        self, results: Generator[Report | None, None, None]
+    ) -> Generator[Report | None, None, None]:
+        """An error in writing ends the run, and leaves the partial file to be continued."""
+        with closing(results), closing(self._partial):
+            with self._writing():
+                writer = PackWriter(self._partial.write, self._catalogue, self._count)
+            for task, report in zip(self.tasks, results, strict=True):
+                if _has_record(task):
+                    with self._writing():
+                        report = self._add(writer, task, report)
+                        self._partial.flush()  # what is reported has left this process
+                yield report
+            with self._writing():
+                writer.finish()
+                self._partial.finish()
+                self._publish()
+            self.size = writer.size
+
+    def _add(self, writer: PackWriter, task: Task, report: Report | None) -> Report | None:
+        if report is None:
+            is_folder = task.input.kind is InputKind.EMPTY_FOLDER
+            writer.add(Record(Kind.FOLDER if is_folder else Kind.ABSENT))
+            return None
+        earlier = self._earlier(task.output) if self._readers else None
+        if earlier and earlier.reader is self._finished and not self._rules.force:
+            if report.status is Status.COPIED and _holds(earlier, task.input):
+                report.status = Status.SKIPPED
+            elif report.status not in (Status.SKIPPED, Status.ERROR):
+                reason = f"its copy in {self._path} {_OTHER_WORK}; --force replaces it"
+                report = Report(report.input, Status.ERROR, reason)
+        is_kept = earlier is not None and earlier.reader is self._finished
+        if earlier and (
+            report.status is Status.SKIPPED or (is_kept and report.status is Status.ERROR)
+        ):
+            reader, number = earlier
+            writer.add_chunks(reader.heads[number], reader.body_chunks(number))
+            if report.status is Status.SKIPPED and reader.kind(number).is_image:
+                report = _skipped(earlier, report)
+        elif report.record is not None:
+            writer.add(report.record)
+        elif report.status is Status.COPIED:
+            report = self._add_large_file(writer, task.input, report)
+        else:
+            writer.add(Record(Kind.ABSENT))
+        if report.status is not Status.ERROR:
+            report.output, report.record = f"{self._path}/{task.output}", None
+        return report
+
+    def _add_large_file(self, writer: PackWriter, item: Input, report: Report) -> Report:
+        size = report.source_bytes or 0
+        try:
+            writer.add_chunks(head_of(Kind.FILE, size), _exact_chunks(item, size))
+        except ImageError as error:
+            self._partial.cut(writer.size)
+            writer.add(Record(Kind.ABSENT))
+            return failure(item, error)
+        return report
+
+    def _finished_pack(self, tasks: Tasks) -> PackReader | None:
+        """The pack that is there, if a new one would hold all that it does."""
+        with suppress(Error):
+            reader = PackReader(self._path)
+            if self._is_same_recipe(reader):
+                held = {name for number, name in enumerate(reader.names) if reader.heads[number]}
+                held.difference_update(task.output for task in tasks if _has_record(task))
+                return reader if self._rules.force or not held else None
+        return None
+
+    def _is_same_recipe(self, reader: PackReader) -> bool:
+        with suppress(Error):
+            return reader.catalogue.recipe == self._catalogue.recipe and reader.names is not None
+        return False
+
+    def _with_packed_source(self, task: Task) -> Task:
+        earlier = self._earlier(task.output)
+        if earlier and earlier.reader.kind(earlier.number).is_image:
+            body = next(earlier.reader.body_chunks(earlier.number), b"")
+            task.packed_source = Fingerprint.from_bytes(body).source
+        return task
+
+    def _earlier(self, name: str) -> _Earlier | None:
+        for reader in self._readers:
+            number = reader.number_of(name)
+            if (
+                number is not None
+                and reader.kind(number) > Kind.FOLDER
+                and reader.is_intact(number)
+            ):
+                return _Earlier(reader, number)
+        return None
+
+    def _publish(self) -> None:
+        partial, path = self._partial.path, Path(self._path)
+        if self._finished is not None and filecmp.cmp(partial, path, shallow=False):
+            partial.unlink()
+        else:
+            publish_partial(partial, path, replace=self._rules.force or self._finished is not None)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OutputError(
+                f"cannot write {self._path}: {error.strerror or error}; --resume continues it"
+            ) from error
+
+
+def _has_record(task: Task) -> bool:
+    return task.input.kind in (InputKind.FILE, InputKind.EMPTY_FOLDER) and task.output != ""
+
+
+def _catalogue(tasks: Tasks, recipe: Recipe) -> Catalogue:
+    model = recipe.model
+    summary = recipe.summary + repr(recipe.lossless_for).encode()
+    return Catalogue(
+        hashlib.sha256(summary).digest()[:RECIPE_BYTES],
+        DEFAULT_ID if model is None else model.id,
+        pack_names(task.output for task in tasks if _has_record(task)),
+        b"" if model is None or is_builtin(model.id) else model.to_bytes(),
+    )
+
+
+def _skipped(earlier: _Earlier, report: Report) -> Report:
+    reader, number = earlier
+    sections = image_sections(reader.record(number), reader.catalogue.model_id)
+    found = Contents(sections, framed_size(reader.heads[number])).report(report.input)
+    found.status, found.reason = Status.SKIPPED, report.reason
+    found.source_bytes = report.source_bytes
+    return found
+
+
+def _holds(earlier: _Earlier, item: Input) -> bool:
+    with suppress(Error, OSError):
+        return same_bytes(earlier.reader.file_chunks(earlier.number), item.chunks())
+    return False
+
+
+def _exact_chunks(item: Input, size: int) -> Iterator[bytes]:
+    """A fault in reading must not pass for one in writing."""
+    try:
+        for chunk in item.chunks():
+            size -= len(chunk)
+            yield chunk
+    except (Error, OSError) as error:
+        raise ImageError(failure(item, error).reason) from error
+    if size:
+        raise ImageError("it changed while it was being read")

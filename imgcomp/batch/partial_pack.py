@@ -1,0 +1,80 @@
+"""The file `NAME.imgp.partial`, which a pack streams to and `--resume` continues."""
+
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from imgcomp.errors import Error, OutputError
+from imgcomp.formats.pack.reader import PackReader
+from imgcomp.formats.pack.records import framed_size
+from imgcomp.formats.pack.scan import CHUNK_BYTES
+
+
+class PartialPack:
+    """Is given the whole pack again, and writes only from where it departs from what is there.
+
+    `earlier` reads the records that were there, even after they have been written over.
+    """
+
+    def __init__(self, path: Path, mode: int, *, resume: bool) -> None:
+        self.path, self._mode = path, mode
+        self._file = self._locked()
+        self.earlier: PackReader | None = None
+        self._position = self._earlier_end = 0
+        if resume:
+            with suppress(Error):  # it ended before its first record
+                self.earlier = PackReader(path)
+        self._is_replaying = True
+        if earlier := self.earlier:
+            last = max(range(len(earlier.offsets)), key=earlier.offsets.__getitem__, default=None)
+            if last is not None and earlier.offsets[last]:
+                self._earlier_end = earlier.offsets[last] + framed_size(earlier.heads[last])
+
+    def write(self, data: bytes) -> None:
+        if self._is_replaying and self._file.read(len(data)) != data:
+            self._depart()
+        if not self._is_replaying:
+            self._file.write(data)
+        self._position += len(data)
+
+    def cut(self, size: int) -> None:
+        self._position = self._file.seek(size)
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def finish(self) -> None:
+        self._file.truncate(self._position)
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        with suppress(OSError):  # a full disk has been reported, and what fitted is kept
+            self._file.close()
+
+    def _depart(self) -> None:
+        self._is_replaying = False
+        if self._position >= self._earlier_end:
+            self._file.truncate(self._file.seek(self._position))
+            return
+        with self._file as old:  # later records are still of use, so they must stay readable
+            self.path.unlink()
+            self._file = self._locked()
+            old.seek(0)
+            for start in range(0, self._position, CHUNK_BYTES):
+                self._file.write(old.read(min(CHUNK_BYTES, self._position - start)))
+
+    def _locked(self) -> BinaryIO:
+        descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, self._mode)
+        file = os.fdopen(descriptor, "r+b")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            file.close()
+            raise OutputError(f"another run is writing {self.path}") from error
+        except OSError:  # some network file systems have no locks
+            pass
+        with suppress(OSError):  # and some no permissions
+            os.fchmod(descriptor, os.fstat(descriptor).st_mode & self._mode)
+        return file

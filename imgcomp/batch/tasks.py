@@ -1,0 +1,76 @@
+"""What a job is given: one input, and where its output goes."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, islice
+from operator import attrgetter
+from typing import Any
+
+from imgcomp.batch.inputs import Input
+
+_CHUNK = 1024
+
+
+class Place(Enum):
+    BESIDE = auto()
+    FOLDER = auto()
+    FILE = auto()
+    STREAM = auto()
+    PACK = auto()
+
+
+@dataclass(slots=True)
+class Task:
+    """`output` is the whole path for a file or stream; else the job may add a suffix to it.
+
+    For a pack it is the name inside it, and `output_folder` is the pack.
+    """
+
+    input: Input
+    output: str = ""
+    place: Place = Place.BESIDE
+    output_folder: str = ""
+    taken_suffixes: tuple[str, ...] = ()  # with one of these, its name would be another file's
+    original: Input | None = None  # the source file that verification compares with
+    stays_exact: bool = False
+    packed_source: int | None = None  # the hash of the source that a resumed pack already holds
+
+    @property
+    def carries(self) -> bool:
+        """Whether a file that is not for the codec is copied along."""
+        return self.place in (Place.FOLDER, Place.PACK) and self.input.folder is not None
+
+    def output_with(self, suffix: str) -> str:
+        return self.output if self.place in (Place.FILE, Place.STREAM) else self.output + suffix
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Task, _fields_of(self)
+
+
+_fields_of = attrgetter(*Task.__slots__)
+
+
+class Tasks:
+    """Tasks kept as pickles, since a million objects would take most of a gigabyte.
+
+    Each pass over them makes new copies.
+    """
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self._chunks: list[bytes] = []
+        self._count = 0
+        pending = iter(tasks)
+        while chunk := list(islice(pending, _CHUNK)):
+            self._chunks.append(pickle.dumps(chunk))
+            self._count += len(chunk)
+
+    def __iter__(self) -> Iterator[Task]:
+        return chain.from_iterable(map(pickle.loads, self._chunks))
+
+    def __len__(self) -> int:
+        return self._count
+
+
+TaskRun = Tasks | list[Task]

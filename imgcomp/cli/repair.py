@@ -1,0 +1,40 @@
+"""`imgcomp repair`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from imgcomp.cli import parameters as shared
+from imgcomp.errors import OptionError
+
+
+def repair(
+    pack: Annotated[str, Argument(metavar="PACK", help="A damaged or unfinished pack.")],
+    output: Annotated[str, Option("-o", "--output", metavar="NEW.imgp", help="The sound copy.")],
+    model_path: shared.ModelPath = None,
+    force: shared.Force = False,
+    as_json: shared.Json = False,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Copy all that is intact in a pack to a new one, with a new index."""
+    from imgcomp.batch.inputs import Input, identity
+    from imgcomp.batch.names import PACK_SUFFIX, is_pack_name
+    from imgcomp.batch.outputs import Writer
+    from imgcomp.batch.repairing import repair_pack
+    from imgcomp.cli.display import Display
+    from imgcomp.formats.model import load_model
+    from imgcomp.formats.pack.reader import PackReader
+
+    if not is_pack_name(output):
+        raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")
+    model = None if model_path is None else load_model(model_path)
+    reader = PackReader(pack)
+    display = Display(as_json=as_json, quiet=quiet)
+    for fault in reader.faults:
+        display.tell(f"{pack}: {fault}")
+    item = Input(pack, "", mode=reader.status.st_mode & 0o666)
+    rules = Writer(force, protected={identity(reader.status)})
+    results = repair_pack(reader, item, output, model, rules)
+    display.follow("Copying", reader.header.records, results)
+    display.tell(f"{display.tally('kept')}; wrote {output}")
+    display.finish()

@@ -1,0 +1,205 @@
+"""The pack format under damage and crafting.
+
+For a longer run: python tests/formats/test_pack.py SECONDS
+"""
+
+import multiprocessing
+import pickle
+import random
+import sys
+import tempfile
+import time
+import warnings
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import imgcomp
+from imgcomp.cli import main
+from imgcomp.formats.pack import parity
+from imgcomp.formats.pack.framing import Header, index_bytes
+from imgcomp.formats.pack.names import pack_names
+from imgcomp.formats.pack.reader import PackReader
+from imgcomp.formats.pack.records import Kind, Record
+from imgcomp.formats.pack.writer import PackWriter
+
+GOLDEN = Path(__file__).parents[1] / "golden" / "collection.imgp"
+pytestmark = pytest.mark.filterwarnings("ignore:.*damaged")
+
+
+@cache
+def parts():
+    reader = PackReader(GOLDEN)
+    return reader.catalogue, reader.names, [*map(reader.record, range(len(reader.names)))]
+
+
+def write(path, names, records, **catalogue):
+    with Path(path).open("wb") as file:
+        changed = parts()[0]._replace(**{"packed_names": pack_names(names)} | catalogue)
+        writer = PackWriter(file.write, changed, len(records))
+        for record in records:
+            writer.add(record)
+        writer.finish()
+    return path
+
+
+def intact(path):
+    reader = PackReader(path)
+    numbers = filter(reader.is_intact, range(reader.header.records))
+    return {reader.names[number]: reader.record(number) for number in numbers}
+
+
+@pytest.mark.parametrize("width", [8, 64, 1000])
+def test_parity_restores_a_burst_anywhere(width):
+    generator = random.Random(width)
+    block = generator.randbytes(2500)
+    sound = parity.guarded(block, width)
+    assert parity.unguarded(sound, width) == (block, False)
+    for _ in range(300):
+        size = generator.randint(1, width // 2)
+        start = generator.randint(0, len(sound) - width - size)
+        data = sound[:start] + generator.randbytes(size) + sound[start + size :]
+        assert parity.unguarded(data, width) == (block, data != sound)
+    assert parity.unguarded(bytes(2000) + sound[2000:], width)[1] is None
+
+
+def test_a_flipped_bit_costs_at_most_one_file_and_never_passes_unseen(tmp_path):
+    path, sound, expected = tmp_path / "a.imgp", GOLDEN.read_bytes(), intact(GOLDEN)
+    for offset in [*range(40), *range(40, len(sound), 23), *range(-60, 0)]:
+        data = bytearray(sound)
+        data[offset] ^= 1 << offset % 8
+        path.write_bytes(data)
+        found, reader = intact(path), PackReader(path)
+        assert found.items() <= expected.items() and reader.model is not None
+        assert len(expected) - len(found) + len(reader.faults) == 1
+
+
+def test_a_cut_pack_keeps_its_whole_records(tmp_path):
+    path, sound, offsets = tmp_path / "a.imgp", GOLDEN.read_bytes(), PackReader(GOLDEN).offsets
+    for count, offset in enumerate(offsets):
+        path.write_bytes(sound[: offset + 3])
+        assert list(intact(path)) == parts()[1][:count]
+    for size in range(0, offsets[0], 41):
+        path.write_bytes(sound[:size])
+        with pytest.raises(imgcomp.DamagedFileError):
+            imgcomp.open_pack(path)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_scan_crosses_a_lost_sector_and_a_carried_pack(tmp_path, seed):
+    generator, path = random.Random(seed), tmp_path / "a.imgp"
+    records = [
+        Record(Kind.FILE, generator.randbytes(generator.randint(0, 300))) for _ in range(300)
+    ]
+    names = [str(number) for number in range(300)]
+    records[100] = Record(Kind.FILE, write(path, names, records).read_bytes())
+    offsets = list(PackReader(write(path, names, records)).offsets)
+    start = generator.randint(offsets[95], offsets[100])
+    data = bytearray(path.read_bytes())
+    data[start : start + 4096] = bytes(4096)
+    path.write_bytes(data[:-5])
+    ends = [*offsets[1:], len(data)]
+    spared = [n for n in range(300) if ends[n] <= start or offsets[n] >= start + 4096]
+    assert intact(path) == {names[number]: records[number] for number in spared}
+
+
+def test_indices_stay_put_when_a_record_and_the_index_are_lost(tmp_path):
+    sound, reader = imgcomp.open_pack(GOLDEN), PackReader(GOLDEN)
+    data = bytearray(GOLDEN.read_bytes())
+    data[reader.offsets[reader.number_of(sound.names[1])]] ^= 0xFF
+    (tmp_path / "a.imgp").write_bytes(data[:-1])
+    with pytest.warns(UserWarning, match="rebuilt"):
+        pack = imgcomp.open_pack(tmp_path / "a.imgp")
+    assert pack.names == sound.names and np.array_equal(pack[2], sound[2])
+    with pytest.raises(imgcomp.DamagedFileError):
+        pack[1]
+
+
+def test_an_index_that_claims_too_much_is_not_believed(tmp_path):
+    sound = GOLDEN.read_bytes()
+    for header, heads in ((Header(2, 5), [2**63, 2**63]), (Header(2**27, 5), [])):
+        (tmp_path / "a.imgp").write_bytes(sound + index_bytes(header, heads, len(sound)))
+        assert intact(tmp_path / "a.imgp") == intact(GOLDEN)
+
+
+def test_names_cannot_leave_the_output_folder(tmp_path):
+    names = ["../a", str(tmp_path / "b"), "c/../../d", "", "../e", "fine"]
+    records = [Record(Kind.FILE, b"x")] * 4 + [Record(Kind.FOLDER), Record(Kind.FILE, b"x")]
+    with pytest.raises(SystemExit, match="1"):
+        main(["decode", str(write(tmp_path / "a.imgp", names, records))])
+    assert {path.name for path in tmp_path.rglob("*")} == {"a.imgp", "a", "fine"}
+    assert (tmp_path / "a").is_dir()
+
+
+def checksums(pack):
+    return [int(pack[index].sum()) for index in range(len(pack))] * 20
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_share_a_pack(method):
+    pack, context = imgcomp.open_pack(GOLDEN), multiprocessing.get_context(method)
+    expected = checksums(pack)
+    code = "assert [int(pixels.sum()) for pixels in pack] * 20 == expected"
+    arguments = code, {"pack": pack, "expected": expected}
+    workers = [context.Process(target=exec, args=arguments) for _ in range(2)]
+    for worker in workers:
+        worker.start()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(checksums, [pack] * 8)) == [expected] * 8
+    for worker in workers:
+        worker.join()
+    assert [worker.exitcode for worker in workers] == [0, 0]
+    assert len(pickle.dumps(pack)) < 1000
+    pack.close()
+    with pytest.raises(imgcomp.Error):
+        pack[0]
+
+
+def changed(data, generator):
+    start = generator.randint(0, min(len(data), generator.choice([8, 24, len(data)])))
+    piece = generator.choice([generator.randbytes(1), generator.randbytes(3), b"\xff" * 9, b""])
+    rest = generator.choice([start + len(piece)] * 6 + [start + 1, len(data)])
+    return bytes(data[:start]) + piece + bytes(data[rest:])
+
+
+def try_crafted(path, generator):
+    """Count the files that open. Every other must raise one of our errors."""
+    catalogue, names, records = parts()
+    records = [
+        Record(generator.choice([kind] * 9 + list(Kind)), changed(body, generator))
+        for kind, body in records
+    ]
+    field = generator.choice(["recipe"] * 6 + ["packed_names", "model_file"])
+    write(path, names, records, **{field: changed(getattr(catalogue, field), generator)})
+    if generator.random() < 0.3:
+        path.write_bytes(changed(path.read_bytes()[:-1], generator))
+    opened = 0
+    with suppress(imgcomp.Error), imgcomp.open_pack(path, max_pixels=10**5) as pack:
+        for index in range(len(pack)):
+            with suppress(imgcomp.Error):
+                opened += pack[index].size > 0
+        for name in pack.other_names:
+            with suppress(imgcomp.Error):
+                pack.read_bytes(name)
+    return opened
+
+
+def test_crafted_packs_open_or_get_a_message(tmp_path):
+    generator = random.Random(0)
+    counts = {try_crafted(tmp_path / "a.imgp", generator) for _ in range(300)}
+    assert 0 in counts and max(counts) > 1
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    end, generator, counts = time.monotonic() + int(sys.argv[1]), random.Random(1), Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        while time.monotonic() < end:
+            counts[try_crafted(Path(folder, "a.imgp"), generator)] += 1
+    print(dict(counts))
