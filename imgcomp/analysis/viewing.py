@@ -7,7 +7,7 @@ import numpy as np
 from imgcomp.errors import ImageError
 from imgcomp.formats.layout import Layout
 from imgcomp.images import SourceImage
-from imgcomp.images.conversion import _upright as upright
+from imgcomp.images.conversion import upright
 from imgcomp.images.description import CMYK, INK, WHITE_IS_ZERO
 from imgcomp.images.metadata import Metadata
 from imgcomp.stages.picture import used_range

@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Self
 
@@ -28,6 +29,7 @@ class Processes:
 
     def __init__(self, job: Job[Settings], settings: Settings) -> None:
         self._work = pickle.dumps((job, settings, warnings.filters))
+        resource_tracker.ensure_running()  # started later, it would unblock the signal below
         self._connections: dict[int, Connection] = {}
 
     def __enter__(self) -> Self:

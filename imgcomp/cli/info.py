@@ -41,15 +41,16 @@ def _show(report: "Report | None") -> None:
         lines = describe.get(report.details["type"], _file_lines)(report)
         print(printable(report.input))
         for name, value in lines.items():
-            if value is not None:
-                print(printable(f"  {name.replace('_', ' '):<14} {value}"))
+            for index, line in enumerate(value if isinstance(value, list) else [value]):
+                if line is not None:
+                    print(printable(f"  {'' if index else name.replace('_', ' '):<14} {line}"))
 
 
 def _model_lines(report: "Report") -> dict[str, object]:
     lines = {"model": report.model, "method": report.details["method"], "size": _size(report)}
     for name, note in report.details["notes"].items():
         if name == "summary" and isinstance(note, list):
-            lines[name] = " ".join(map(str, note))
+            lines[name] = note
         elif not isinstance(note, list | dict):
             lines.setdefault(name, note)
     return lines

@@ -58,11 +58,11 @@ def encode_pages(
     if (bound := options.bound_for(layout.dtype.itemsize)) is not None:
         return container([encode_bounded_page(p, channels, bound, threads) for p in pages], None)
     if training is not None:
-        from imgcomp.training import train_model
+        from imgcomp.training import train_to_embed
 
         pages = list(pages)
         colours = layout.channels - channels.alpha
-        model = train_model((page[:, :, :colours] for page in pages), training, threads=threads)
+        model = train_to_embed((page[:, :, :colours] for page in pages), training, threads=threads)
     model = model or builtin_model()
     if (training is not None or options.embed_model) and not is_builtin(model.id):
         extra[Section.MODEL] = model.to_embedded_bytes()

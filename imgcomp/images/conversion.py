@@ -39,7 +39,7 @@ def convert(
         layout, description = samples.expanded_form(layout, source)
     description = with_colours_for(format, description, is_grey=_is_grey(layout, description))
     if format in _WITHOUT_ORIENTATION and 2 <= (turn := Metadata.of(source).orientation) <= 8:
-        pages = (_upright(page, turn) for page in pages)
+        pages = (upright(page, turn) for page in pages)
         if turn >= 5 and layout.pages == 1:
             layout = replace(layout, shape=(layout.width, layout.height, layout.channels))
     return pages, layout, description
@@ -77,7 +77,7 @@ def _is_grey(layout: Layout, description: Description) -> bool:
     return layout.channels <= 2 and not description.first(b"PLTE")
 
 
-def _upright(page: np.ndarray, orientation: int) -> np.ndarray:
+def upright(page: np.ndarray, orientation: int) -> np.ndarray:
     if orientation >= 5:
         page = page.swapaxes(0, 1)
     rows = -1 if orientation in (3, 4, 7, 8) else 1

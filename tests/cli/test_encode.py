@@ -74,7 +74,7 @@ def test_a_bad_file_gets_one_line_and_costs_no_other(run, photo, tree, model):
         "a.png -m m.imgm --effort 2",
         "a.png --fixed-rate",
         "a.png --components 4",
-        "a.png -o set.imgp",
+        "a.png -o set.imgp --embed-model",
         "a.png -o - --json",
         "a.png m.imgm -o -",
         "a.png a.png -o m.imgm",

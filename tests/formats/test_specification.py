@@ -8,7 +8,7 @@ import sys
 import golden
 import numpy as np
 import pytest
-from reference import container
+from reference import container, pack
 
 import imgcomp
 from imgcomp.codec import builtin
@@ -54,6 +54,14 @@ COVERS = {
     "network_int16": {"network", "int16"},
     "stored": {"stored"},
 }
+PACKED_IMAGES = {
+    "colour.png": "uint8 27x43x3 7d91212a3258097946c78e3a9aa254f71f951921f77a969f7909b858459f7e67",
+    "deep.npy": "uint16 9x14 5b3dd9dea05efde6db014ba966b4122d4906eb3dfca31b9f2e281dc21a110128",
+    "grey é.png": "uint8 28x28 0b70e0b2c113b56ced7287fa5e1a1c7a7c0ddc61e5957f2134c58aecc47e0701",
+    "own/model.png": (
+        "uint8 27x43x3 f2d988fe551d4eb8d413ba1b62e976895e8e010a5056e3e12cceda48de8606f2"
+    ),
+}
 DECODE_ALL = """
 import json, golden
 print(json.dumps({name: golden.described(golden.decoded(name)) for name in golden.MANIFEST}))
@@ -85,6 +93,17 @@ def test_the_documents_suffice_to_decode_a_golden_file(name, models):
         decoded = np.frombuffer(decoded.removeprefix(b"P6 14 9 255\n"), np.uint8).reshape(9, 14, 3)
     assert golden.described(decoded) == golden.MANIFEST[name]["pixels"]
     assert met >= COVERS[name]
+
+
+def test_the_package_and_the_documents_agree_on_the_golden_pack():
+    path = golden.FOLDER / "collection.imgp"
+    opened, plain = imgcomp.open_pack(path), pack.decode(path.read_bytes(), [], met := set())
+    assert met >= {f"kind {kind}" for kind in range(7)}
+    for name, expected in PACKED_IMAGES.items():
+        assert golden.described(opened[name]) == golden.described(plain.pop(name)) == expected
+    assert opened.read_bytes("stored.jpg") == plain.pop("stored.jpg")
+    assert plain == {"empty": None, "labels.txt": b"cat\n" * 50, "short.txt": b"dog"}
+    assert all(opened.read_bytes(name) == plain[name] for name in opened.other_names)
 
 
 def test_a_processor_without_extensions_decodes_the_same_pixels(cache):
