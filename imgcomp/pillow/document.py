@@ -47,7 +47,7 @@ class Document:
 
     def __init__(self, data: bytes, path: Path | None) -> None:
         self.data, self.path = data, path
-        self._contents = contents = Contents(data)
+        self._contents = contents = Contents.from_bytes(data)
         self.model_id = contents.model_id
         self.stored = None if contents.stored is None else bytes(contents.stored)
         self.source: SourceImage | None = None
@@ -77,7 +77,7 @@ class Document:
 
         layout = Layout((self.height, self.width, self.channels), self.dtype)
         alone = write_layout(layout, self.model_id) + self._parts[index]
-        sections = self._contents.sections | {Section.PIXELS: memoryview(alone)}
+        sections = self._dict(contents.sections) | {Section.PIXELS: memoryview(alone)}
         found = as_model(model) or self._find_model()
         (page,) = decode_pages(sections, found, threads=thread_count(threads), max_pixels=2**62)
         return page
