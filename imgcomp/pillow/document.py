@@ -77,7 +77,7 @@ class Document:
 
         layout = Layout((self.height, self.width, self.channels), self.dtype)
         alone = write_layout(layout, self.model_id) + self._parts[index]
-        sections = self._dict(contents.sections) | {Section.PIXELS: memoryview(alone)}
+        sections = dict(self._contents.sections) | {Section.PIXELS: memoryview(alone)}
         found = as_model(model) or self._find_model()
         (page,) = decode_pages(sections, found, threads=thread_count(threads), max_pixels=2**62)
         return page
