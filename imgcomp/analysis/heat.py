@@ -16,7 +16,8 @@ from imgcomp.training.fit import QUALITIES, pictures_of, round_trips
 
 _SIDE = 1024
 _CELLS = 128  # along the longer side: single errors are too noisy to read
-_HOTTEST = 24  # 8-bit levels; the same in every picture, so that they can be compared
+# In 8-bit levels, by sample size: deep images get finer steps. Fixed, so that maps can be compared.
+_HOTTEST = {1: 24, 2: 10}
 _PANEL_INCHES = 3.6
 
 
@@ -38,6 +39,7 @@ def draw_heat_map(task: Task, settings: HeatSettings, reserve: Reserve) -> Repor
         view = View(page, image)
         pixels = view.rgb(shrunk(page, _SIDE))
     heat = view.turned(np.sqrt(squares / page.shape[2]))
+    hottest = _HOTTEST[page.itemsize]
     aspect = float(np.clip(len(pixels) / pixels.shape[1], 0.5, 1.25))
     size = 2 * _PANEL_INCHES + 1, _PANEL_INCHES * aspect + 0.6
     with settings.writer.open(task.output) as file, drawing(file, "png", *size) as figure:
@@ -46,7 +48,7 @@ def draw_heat_map(task: Task, settings: HeatSettings, reserve: Reserve) -> Repor
         shown = show(left, pixels, "Original" if image.page_count == 1 else "First page")
         title = f"Error of {label(settings.model.method, 12)} at -q {QUALITIES[0]}"
         colours = show(
-            right, heat, title, cmap="inferno", vmin=0, vmax=_HOTTEST, extent=shown.get_extent()
+            right, heat, title, cmap="inferno", vmin=0, vmax=hottest, extent=shown.get_extent()
         )
         figure.colorbar(colours, label="RMS error, 8-bit levels", extend="max", shrink=0.9)
     return Report(task.input.path, output=task.output)

@@ -25,7 +25,7 @@ def map(
         Option("-m", "--model", metavar="MODEL", help="Also compare how this model fits them."),
     ] = None,
     radius: Annotated[
-        float, Option(help="DBSCAN's reach. A smaller one makes more and tighter groups.")
+        float, Option(help="DBSCAN's reach. A smaller one makes tighter groups.")
     ] = DEFAULT_RADIUS,
     seed: shared.Seed = None,
     files_from: shared.FilesFrom = None,
