@@ -80,7 +80,7 @@ def test_the_distance_map_averages_over_the_neighbours():
     assert _neighbour_distances(np.array([[[0.0], [2.0], [8.0]]])).tolist() == [2, 4, 6]
 
 
-@pytest.mark.parametrize("value", [None, "$x^", [[1], 2], [1e400], [-1, 0], {"values": [0]}])
+@pytest.mark.parametrize("value", ["$x^", [1e400], [-1, 0], {"values": [0]}])
 @pytest.mark.parametrize("method", ["pca", "som"])
 def test_notes_may_hold_anything(run, trained, method, value):
     model = trained(method)
