@@ -10,15 +10,21 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
+from imgcomp.codec.pages import learn_shortcut
+from imgcomp.codec.shortcuts import Shortcuts
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
 from imgcomp.formats.container import Section, Sections
+from imgcomp.formats.fields import ByteReader
+from imgcomp.formats.layout import read_layout
 from imgcomp.formats.model import Model, check_model
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import KIND_MASK, Kind, image_sections
+from imgcomp.formats.pack.records import KIND_MASK, SOURCE_HASH_BYTES, Kind, Record, image_sections
 from imgcomp.images import is_image_name
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.threads import thread_count
 from imgcomp.unpacking import to_array, to_file
+
+_CODED = Kind.CODED.value  # an enum's members are slow to look up
 
 
 class Pack:
@@ -44,12 +50,24 @@ class Pack:
         for number in np.flatnonzero(np.asarray(reader.offsets) == 0):
             is_image[number] = is_image_name(reader.names[number])  # so no other changes its place
         self._numbers = np.flatnonzero(is_image).data
+        self._shortcuts = Shortcuts()
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def __getitem__(self, key: SupportsIndex | str) -> np.ndarray:
-        return to_array(*self._image(key), self._threads, self._max_pixels)
+        number = self._number(key)
+        if self._reader.heads[number] & KIND_MASK != _CODED:
+            return to_array(*self._image(number), self._threads, self._max_pixels)
+        data = (body := self._reader.body(number))[SOURCE_HASH_BYTES:]
+        if (pixels := self._shortcuts.decode(data)) is not None:
+            return pixels
+        sections = image_sections(Record(Kind.CODED, body), self._reader.catalogue.model_id)
+        model = self._model_for(sections)
+        pixels = learn_shortcut(self._shortcuts, data, sections, model, self._max_pixels)
+        if pixels is None:
+            pixels = to_array(sections, model, self._threads, self._max_pixels)
+        return pixels
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))
@@ -88,7 +106,7 @@ class Pack:
 
     def image_file(self, key: SupportsIndex | str) -> bytes:
         """The file that the command `decode` would write, with its palette and metadata."""
-        return to_file(*self._image(key), self._max_pixels)
+        return to_file(*self._image(self._number(key)), self._max_pixels)
 
     def close(self) -> None:
         self._reader.close()
@@ -106,12 +124,18 @@ class Pack:
     def __repr__(self) -> str:
         return f"<imgcomp.Pack {self._reader.path!r}, {len(self):,} images>"
 
-    def _image(self, key: SupportsIndex | str) -> tuple[Sections, Model | None]:
-        record = self._reader.record(self._number(key))
+    def _image(self, number: int) -> tuple[Sections, Model | None]:
+        record = self._reader.record(number)
         if not record.kind.is_image:
-            raise ImageError(f"{key} is not one of the pack's images; read_bytes returns it")
+            name = self._reader.names[number]
+            raise ImageError(f"{name} is not one of the pack's images; read_bytes returns it")
         sections = image_sections(record, self._reader.catalogue.model_id)
-        return sections, self.model if record.kind is Kind.CODED else None
+        return sections, self._model_for(sections) if record.kind is Kind.CODED else None
+
+    def _model_for(self, sections: Sections) -> Model | None:
+        """An exact image opens even if the model is damaged."""
+        _, model_id = read_layout(ByteReader(sections[Section.PIXELS]))
+        return self.model if model_id else None
 
     def _number(self, key: Any) -> int:
         try:

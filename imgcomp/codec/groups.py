@@ -6,9 +6,10 @@ import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.codec.outliers import encode_outliers, restore_outliers
-from imgcomp.coders.protocol import Coder
+from imgcomp.coders.protocol import Coder, SmallDecoder
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import BitReader, BitWriter, Buffer, ByteReader, join_parts, varint
+from imgcomp.formats.layout import Layout
 from imgcomp.options import EncodeOptions
 from imgcomp.stages.colour import read_colour_map
 from imgcomp.stages.picture import lossy_groups, new_picture
@@ -52,6 +53,20 @@ def decode_page(data: Buffer, coder: Coder | None, out: np.ndarray, threads: int
         edges.append(edges[-1] + count)
     for first, end, part in zip(edges, edges[1:], reader.parts(len(edges) - 1), strict=False):
         _decode_group(BitReader(ByteReader(part)), coder, out[:, :, first:end], threads)
+
+
+def small_page_decoder(
+    data: Buffer, coder: Coder, layout: Layout
+) -> tuple[SmallDecoder, int] | None:
+    """A decoder for pages that start like this one, and the length of this one's stream."""
+    reader, prepare = ByteReader(data), getattr(coder, "small_decoder", None)
+    if prepare is None or (layout.channels > 1 and reader.varint() != layout.channels):
+        return None
+    if (header := BitReader(reader)).get(_MODE_BITS) != _LOSSY:
+        return None
+    colour = read_colour_map(header, layout.channels, layout.dtype)
+    decoder = prepare(header, colour, layout.page_shape)
+    return decoder and (decoder, len(reader.rest()))
 
 
 def _join_groups(counts: list[int], groups: list[bytes]) -> bytes:

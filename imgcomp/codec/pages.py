@@ -10,6 +10,7 @@ from imgcomp.codec.builtin import builtin_model, is_builtin
 from imgcomp.codec.coders import coder_for
 from imgcomp.codec.groups import decode_page, encode_bounded_page
 from imgcomp.codec.mosaic import mosaic
+from imgcomp.codec.shortcuts import Shortcuts, is_small
 from imgcomp.codec.targets import PageEncoder
 from imgcomp.devices import check_device
 from imgcomp.errors import (
@@ -91,17 +92,41 @@ def decode_pages(
     max_pixels: int = DEFAULT_MAX_PIXELS,
 ) -> Iterator[np.ndarray]:
     """The (H, W, C) pages of a container. The header and the model are checked at once."""
-    reader = ByteReader(sections[Section.PIXELS])
-    layout, model_id = read_layout(reader)
-    layout.check_limit(max_pixels)
-    coder = coder_for(_find_model(model_id, sections, model)) if model_id else None
+    layout, model, parts = _opened(sections, model, max_pixels)
+    coder = None if model is None else coder_for(model)
+    if model and coder and is_small(layout):
+        model.shortcuts = shortcuts = model.shortcuts or Shortcuts()
+        if (pixels := shortcuts.decode(data := bytes(sections[Section.PIXELS]))) is None:
+            pixels = shortcuts.learn(data, parts[0], layout, coder)
+        if pixels is not None:
+            return iter([pixels.reshape(layout.page_shape)])
 
     def decode(part: memoryview) -> np.ndarray:
         page = np.empty(layout.page_shape, layout.dtype)
         decode_page(part, coder, page, threads)
         return page
 
-    return map(decode, reader.parts(layout.pages))
+    return map(decode, parts)
+
+
+def learn_shortcut(
+    shortcuts: Shortcuts, data: bytes, sections: Sections, model: Model | None, max_pixels: int
+) -> np.ndarray | None:
+    """For `data` that holds these sections in another form, and ends as their pixels do."""
+    layout, model, parts = _opened(sections, model, max_pixels)
+    if model is None or not is_small(layout):
+        return None
+    return shortcuts.learn(data, parts[0], layout, coder_for(model))
+
+
+def _opened(
+    sections: Sections, model: Model | None, max_pixels: int
+) -> tuple[Layout, Model | None, list[memoryview]]:
+    """The layout, the model if one is needed, and the coded pages."""
+    layout, model_id = read_layout(reader := ByteReader(sections[Section.PIXELS]))
+    layout.check_limit(max_pixels)
+    model = _find_model(model_id, sections, model) if model_id else None
+    return layout, model, reader.parts(layout.pages)
 
 
 def estimate_exact_bytes(page: np.ndarray) -> int:

@@ -12,6 +12,10 @@ from imgcomp.stages.picture import Picture
 
 # Takes a step code, appends its fields to the header, and returns the bytes that follow it.
 Encoder = Callable[[int, BitWriter], bytes]
+# Takes the bytes after a header, fills a flat uint8 array, and returns whether they were intact.
+SmallDecoder = Callable[[bytes, np.ndarray], bool]
+SMALL_SIDE = 96
+SMALL_BYTES = 1 << 15
 
 
 class Coder(Protocol):

@@ -44,6 +44,9 @@ def read_container(data: Buffer) -> dict[Section, memoryview]:
     view = memoryview(data)
     if view[: len(MAGIC)] != MAGIC:
         raise DamagedFileError("not an imgcomp file")
+    if view[len(MAGIC) : len(MAGIC) + 2] == b"MG":
+        kind = "a pack" if view[4:5] == b"P" else "a model"
+        raise DamagedFileError(f"this is {kind}, not an encoded image")
     body, checksum = view[:-_CHECKSUM_BYTES], view[-_CHECKSUM_BYTES:]
     if zlib.crc32(body) != int.from_bytes(checksum, "little"):
         raise DamagedFileError("the file is damaged or cut short: its checksum does not match")

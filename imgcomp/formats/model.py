@@ -49,6 +49,7 @@ class Model:
         self.arrays = MappingProxyType({name: _frozen(arrays[name]) for name in sorted(arrays)})
         self.notes = dict(notes or {})
         self.coder: Any = None  # the codec keeps here the arrays as its kernels want them
+        self.shortcuts: Any = None  # and here its decoders of small images
 
     @cached_property
     def id(self) -> str:

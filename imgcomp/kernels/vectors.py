@@ -62,8 +62,8 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _has_avx2(context: Any) -> bool:
-    return "+avx2" in context.codegen().magic_tuple()[2]
+def _has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
 def _suffix(vector: VectorType) -> str:
@@ -117,6 +117,19 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         )
 
     return types.none(array, index, vector), generate
+
+
+@_operation
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Start to fetch the cache line of a flat place in a C-ordered array. Any place is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        pointer = builder.gep(data, [context.cast(builder, values[1], place, types.intp)])
+        arguments = builder.bitcast(pointer, cgutils.voidptr_t), *map(_INT32, (0, 3, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+    return types.none(array, place), generate
 
 
 @_operation
@@ -251,13 +264,13 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         # LLVM finds this instruction in the portable form only some of the time.
-        if _has_avx2(context) and first.lanes in (16, 32, 64, 128):
-            pieces = []
-            for start in range(0, first.lanes, 16):
-                halves = [_shuffle(builder, v, v, range(start, start + 16)) for v in values]
-                pieces.append(
-                    _call(builder, "llvm.x86.avx2.pmadd.wd", ir.VectorType(_INT32, 8), *halves)
-                )
+        if _has(context, "avx2") and first.lanes in (16, 32, 64, 128):
+            is_wide = _has(context, "avx512bw") and first.lanes > 16
+            name, lanes = ("avx512.pmaddw.d.512", 32) if is_wide else ("avx2.pmadd.wd", 16)
+            pieces, result = [], ir.VectorType(_INT32, lanes // 2)
+            for start in range(0, first.lanes, lanes):
+                parts = [_shuffle(builder, v, v, range(start, start + lanes)) for v in values]
+                pieces.append(_call(builder, f"llvm.x86.{name}", result, *parts))
             while len(pieces) > 1:
                 pairs = zip(pieces[::2], pieces[1::2], strict=True)
                 pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
@@ -296,7 +309,11 @@ def permute(typing: Any, vector: Any, places: Any) -> Any:
     """vector[places], for int32 `places` that lie within it."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if _has_avx2(context) and (vector.lanes, places.lanes, vector.dtype.bitwidth) == (8, 8, 32):
+        if _has(context, "avx2") and (vector.lanes, places.lanes, vector.dtype.bitwidth) == (
+            8,
+            8,
+            32,
+        ):
             name = "llvm.x86.avx2.permps" if vector.is_float else "llvm.x86.avx2.permd"
             return _call(builder, name, values[0].type, *values)
         fetch = partial(builder.extract_element, values[0])

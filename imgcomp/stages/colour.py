@@ -31,9 +31,9 @@ SLACK = 8  # spare columns after each row of a plane, so that kernels can move w
 _LANES = 8
 _COLOUR_LANES = 3 * _LANES
 _EIGHT_BIT_SHIFT = 4
-_MATRIX_BITS = 7
+MATRIX_BITS = 7
 _FORWARD_BITS = 12
-_GREY = np.array([[1 << _MATRIX_BITS]], np.int32)
+_GREY = np.array([[1 << MATRIX_BITS]], np.int32)
 _OPPONENT = np.array([[74, 74, 74], [91, 0, -91], [52, -105, 52]], np.int32)
 _PIXELS_TO_REPAY_A_MATRIX = 4096
 _SAMPLE_PIXELS = 2048
@@ -57,7 +57,7 @@ class ColourMap(NamedTuple):
             return [0] * len(self.means)
         centred = [mean - 128 for mean in self.means.tolist()]
         sums = (sum(map(operator.mul, row, centred)) for row in self.matrix.tolist())
-        return [total >> (_MATRIX_BITS - self.shift) for total in sums]
+        return [total >> (MATRIX_BITS - self.shift) for total in sums]
 
     def to_planes(self, pixels: np.ndarray, multiple: int) -> np.ndarray:
         """(C, H, W + SLACK), with H and W brought to a multiple by repeating the edge."""
@@ -75,8 +75,8 @@ class ColourMap(NamedTuple):
         """Fill `out`, (H, W, C), from the top left of each plane."""
         direct = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
         limits = np.iinfo(out.dtype)
-        rows, shift = direct.reshape(len(out), -1), _MATRIX_BITS + self.shift
-        _combine(planes, self.means, self.matrix, shift, limits.min, limits.max, rows)
+        rows, shift = direct.reshape(len(out), -1), MATRIX_BITS + self.shift
+        combine(planes, self.means, self.matrix, shift, limits.min, limits.max, rows)
         if direct is not out:
             out[...] = direct
 
@@ -133,7 +133,7 @@ def new_planes(count: int, height: int, width: int, multiple: int) -> np.ndarray
 def _forward_matrix(matrix_bytes: bytes) -> np.ndarray:
     entries = np.frombuffer(matrix_bytes, np.int32)
     inverse = np.linalg.inv(entries.reshape(math.isqrt(len(entries)), -1))
-    return np.rint(inverse * 2.0 ** (_MATRIX_BITS + _FORWARD_BITS)).astype(np.int32, order="C")
+    return np.rint(inverse * 2.0 ** (MATRIX_BITS + _FORWARD_BITS)).astype(np.int32, order="C")
 
 
 def _principal_colours(pixels: np.ndarray, stride: int, to_levels: float) -> np.ndarray:
@@ -145,7 +145,7 @@ def _principal_colours(pixels: np.ndarray, stride: int, to_levels: float) -> np.
     scatter = (changes.T * weights) @ changes + np.diag([3e-9, 2e-9, 1e-9])
     axes = np.linalg.eigh(scatter)[1].T[::-1]
     axes = axes * np.where(np.einsum("ij,ij->i", axes, _OPPONENT) < 0, -1, 1)[:, None]
-    return np.rint(axes * (1 << _MATRIX_BITS)).clip(-127, 127).astype(np.int32, order="C")
+    return np.rint(axes * (1 << MATRIX_BITS)).clip(-127, 127).astype(np.int32, order="C")
 
 
 @kernel
@@ -189,7 +189,7 @@ def _offsets(samples: Vector, mean: int, reach: int) -> Vector:
 
 
 @kernel
-def _combine(
+def combine(
     planes: np.ndarray,
     means: np.ndarray,
     matrix: np.ndarray,

@@ -80,10 +80,24 @@ def input_pair(inputs: np.ndarray, pair: int) -> Vector:
 @inline
 def strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vector:
     """The WIDTH int32 sums of one strip of packed weights, over the first `pairs` input pairs."""
-    sums = splat(np.int32(0), WIDTH)
-    for pair in range(pairs):
-        sums += pair_products(load(strip, pair, 64), input_pair(inputs, pair))
-    return sums
+    # Where multiplying and adding are one slow instruction, a single sum would wait for itself.
+    first = second = third = splat(np.int32(0), WIDTH)
+    pair = 0
+    while pair + 3 <= pairs:
+        first += _products(strip, inputs, pair)
+        second += _products(strip, inputs, pair + 1)
+        third += _products(strip, inputs, pair + 2)
+        pair += 3
+    if pair < pairs:
+        first += _products(strip, inputs, pair)
+    if pair + 1 < pairs:
+        second += _products(strip, inputs, pair + 1)
+    return first + second + third
+
+
+@inline
+def _products(strip: np.ndarray, inputs: np.ndarray, pair: int) -> Vector:
+    return pair_products(load(strip, pair, 64), input_pair(inputs, pair))
 
 
 @inline

@@ -41,17 +41,37 @@ def finish(stream: Stream) -> bytes:
 
 
 def reading(data: Buffer) -> Stream:
-    words = np.frombuffer(bytes(-len(data) % 4) + data, ">u4").astype(np.uint32)
-    position = state = 0
-    while state < _STATE_FLOOR and position < len(words):
-        state = state << 32 | int(words[position])
-        position += 1
-    return Stream(words, np.array([position, state], np.int64))
+    stream = Stream(np.empty((len(data) + 3) // 4, np.uint32), np.empty(2, np.int64))
+    start_reading(bytes(data), stream)
+    return stream
 
 
 def check_finished(stream: Stream) -> None:
-    if stream.cursor.tolist() != [len(stream.words), 0]:
-        raise DamagedFileError("the file is damaged: its coded data does not match its header")
+    if not is_finished(stream):
+        raise unfinished()
+
+
+def unfinished() -> DamagedFileError:
+    return DamagedFileError("the file is damaged: its coded data does not match its header")
+
+
+@kernel
+def start_reading(data: bytes, stream: Stream) -> None:
+    """`words` has room for just these bytes."""
+    word, missing = 0, -len(data) & 3
+    for index in range(len(data)):
+        word = word << 8 | data[index]
+        stream.words[np.uint64((index + missing) >> 2)] = word & 0xFFFFFFFF
+    position = state = 0
+    while state < _STATE_FLOOR and position < len(stream.words):
+        state = state << 32 | as_int(stream.words[position])
+        position += 1
+    stream.cursor[0], stream.cursor[1] = position, state
+
+
+@kernel
+def is_finished(stream: Stream) -> bool:
+    return stream.cursor[0] == len(stream.words) and stream.cursor[1] == 0
 
 
 @kernel

@@ -10,6 +10,7 @@ from imgcomp.kernels.vectors import (
     join,
     load,
     saturate,
+    scratch,
     splat,
     store,
     take,
@@ -19,7 +20,7 @@ from imgcomp.stages.layers import rounded_shift
 TAPS = 6
 TAP_BITS = 8
 _LANES = 8
-_PAIRS = _LANES // 2
+_RUN = 16
 
 
 def add_doubled(small: np.ndarray, taps: np.ndarray, first_row: int, out: np.ndarray) -> None:
@@ -29,10 +30,10 @@ def add_doubled(small: np.ndarray, taps: np.ndarray, first_row: int, out: np.nda
     i + 3. Inputs past an edge repeat it. `out` is C-ordered and a multiple of 8 wide.
     """
     top = max(first_row // 2 - 3, 0)
-    needed = small[top : (first_row + len(out)) // 2 + 4]
-    spare = max(out.shape[1] // 2 - small.shape[1], 0) + 3 * _LANES
-    wide = np.pad(needed, ((0, 0), (3, spare)), "edge")
-    _add_doubled(wide, taps, first_row - 2 * top, np.empty(wide.shape[1], np.int32), out)
+    needed = np.ascontiguousarray(small[top : (first_row + len(out)) // 2 + 4])
+    room = max(small.shape[1], out.shape[1] // 2) + 3 * _RUN
+    line, doubled = np.empty(room, np.int32), np.empty(2 * room, np.int16)
+    _add_doubled(needed, taps, first_row - 2 * top, line, doubled, out)
 
 
 def halved(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
@@ -47,23 +48,41 @@ def halved(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add_doubled(
-    wide: np.ndarray, taps: np.ndarray, first_row: int, line: np.ndarray, out: np.ndarray
+    small: np.ndarray,
+    taps: np.ndarray,
+    first_row: int,
+    line: np.ndarray,
+    doubled: np.ndarray,
+    out: np.ndarray,
 ) -> None:
+    height, width = small.shape
+    rows = scratch(TAPS, np.int64)
     for y in range(len(out)):
         centre, odd = (first_row + y) >> 1, (first_row + y) & 1
-        for x in range(0, out.shape[1] // 2 + _LANES + 4, _LANES):
-            sums = splat(np.int32(0), _LANES)
+        for tap in range(TAPS):
+            rows[tap] = min(max(centre + 3 - tap if odd else centre - 3 + tap, 0), height - 1)
+        for start in range(0, width if width >= _RUN else 0, _RUN):
+            x, sums = min(start, width - _RUN), splat(np.int32(0), _RUN)
             for tap in range(TAPS):
-                row = min(max(centre + 3 - tap if odd else centre - 3 + tap, 0), len(wide) - 1)
-                sums += convert(load(wide, (row, x), _LANES), np.int32) * taps[tap]
-            store(line, x, rounded_shift(sums, TAP_BITS))
+                sums += convert(load(small, (rows[tap], x), _RUN), np.int32) * taps[tap]
+            store(line, 3 + x, rounded_shift(sums, TAP_BITS))
+        for x in range(width if width < _RUN else 0):
+            one = splat(np.int32(0), 1)
+            for tap in range(TAPS):
+                one += convert(load(small, (rows[tap], x), 1), np.int32) * taps[tap]
+            store(line, 3 + x, rounded_shift(one, TAP_BITS))
+        line[0] = line[1] = line[2] = line[3]
+        for x in range(3 + width, len(line) - _RUN, _RUN):
+            store(line, x, splat(line[2 + width], _RUN))
+        for x in range(0, out.shape[1] // 2, _RUN):
+            evens = odds = splat(np.int32(0), _RUN)
+            for tap in range(TAPS):
+                evens += load(line, x + tap, _RUN) * taps[tap]
+                odds += load(line, x + TAPS - tap, _RUN) * taps[tap]
+            both = saturate(rounded_shift(join(evens, odds), TAP_BITS))
+            store(doubled, 2 * x, interleave(both, 2, _RUN))
         for x in range(0, out.shape[1], _LANES):
-            evens = odds = splat(np.int32(0), _PAIRS)
-            for tap in range(TAPS):
-                evens += load(line, x // 2 + tap, _PAIRS) * taps[tap]
-                odds += load(line, x // 2 + TAPS - tap, _PAIRS) * taps[tap]
-            both = saturate(rounded_shift(interleave(join(evens, odds), 2, _PAIRS), TAP_BITS))
-            store(out, (y, x), add_saturating(load(out, (y, x), _LANES), both))
+            store(out, (y, x), add_saturating(load(out, (y, x), _LANES), load(doubled, x, _LANES)))
 
 
 @kernel

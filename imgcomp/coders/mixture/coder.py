@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,9 +15,10 @@ from imgcomp.coders.mixture.overlay import Overlay, blank_stripe
 from imgcomp.coders.mixture.restoration import read_restorer
 from imgcomp.coders.mixture.stripe import StripeCoder
 from imgcomp.coders.mixture.weights import SIDE
-from imgcomp.coders.protocol import Encoder
+from imgcomp.coders.protocol import Encoder, SmallDecoder
 from imgcomp.formats.fields import BitReader
 from imgcomp.formats.model import Model
+from imgcomp.kernels.pinned import Pinned
 from imgcomp.options import EncodeOptions
 from imgcomp.stages.colour import ColourMap
 from imgcomp.stages.picture import Picture
@@ -35,6 +37,7 @@ class MixtureCoder:
         self.aligned_size = tuple(model.arrays.get("aligned_size", np.empty(0)).ravel().tolist())
         read = {role: read_restorer(model, f"{role}_restorer") for role in set(self.stripes.roles)}
         self.restorers = [read[role] for role in self.stripes.roles]
+        self._pinned: Pinned | None = None
 
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
         return PictureEncoder(self, picture, options, threads)
@@ -46,7 +49,7 @@ class MixtureCoder:
         """Layers at a small scale are decoded first, and added as the main one streams past."""
         height, width, channels = out.shape
         layers, flow = (
-            read_layers(header, colour, out),
+            read_layers(header, colour, out.shape, out.dtype),
             Flow(self.restorers, (height, width), threads),
         )
         counts = [len(stripes_of(layer.setting.layer.size(height, width)[0])) for layer in layers]
@@ -73,6 +76,20 @@ class MixtureCoder:
             flow.run(layers[0], decoders[0], paint)
         else:
             map_threads(paint, range(len(rows)), threads)
+
+    def small_decoder(
+        self, header: BitReader, colour: ColourMap, shape: tuple[int, int, int]
+    ) -> SmallDecoder | None:
+        """For 8-bit pictures of at most SMALL_SIDE pixels a side."""
+        from imgcomp.coders.mixture.thumbnail import Parts, decode_thumbnail, header_fields
+
+        fields = header_fields(
+            read_layers(header, colour, shape, np.dtype(np.uint8)), colour, shape
+        )
+        if self._pinned is None:
+            weights, step_shape = self.stripes.weights, self.stripes.step_shapes[0]
+            self._pinned = Pinned(Parts(tuple(weights), tuple(self.restorers), step_shape))
+        return None if fields is None else partial(decode_thumbnail, self._pinned, fields)
 
     def _stripe_decoder(
         self, setting: Setting, size: tuple[int, int], parts: list[memoryview]

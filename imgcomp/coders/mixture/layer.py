@@ -89,17 +89,19 @@ def write_layers(header: BitWriter, layers: list[LayerHeader], channels: int) ->
         header.put(index < len(layers), 1)
 
 
-def read_layers(header: BitReader, colour: ColourMap, out: np.ndarray) -> list[LayerHeader]:
-    height, width, channels = out.shape
+def read_layers(
+    header: BitReader, colour: ColourMap, shape: tuple[int, ...], dtype: np.dtype
+) -> list[LayerHeader]:
+    height, width, channels = shape
     layers: list[LayerHeader] = []
-    offsets = colour.offsets(out.dtype)
+    offsets = colour.offsets(dtype)
     while len(layers) < MOST_LAYERS:
         layer, switches = _read_layer(header, channels), None
         if header.get(1):
-            count = math.prod(shape := switch_shape(layer, height, width))
+            count = math.prod(grid := switch_shape(layer, height, width))
             bits = (header.get(count) if count > 1 else 1).to_bytes(-(-count // 8), "little")
             flags = np.unpackbits(np.frombuffer(bits, np.uint8), count=count, bitorder="little")
-            switches = flags.view(bool).reshape(shape)
+            switches = flags.view(bool).reshape(grid)
         earlier = (other.setting.layer for other in layers)
         layers.append(LayerHeader(setting_for(layer, earlier, offsets), switches))
         if not header.get(1):

@@ -16,6 +16,7 @@ from imgcomp.kernels.vectors import (
     load,
     maximum,
     pair_products,
+    prefetch,
     scratch,
     store,
     total,
@@ -26,6 +27,7 @@ from imgcomp.stages.tokens import code_integer
 SUM_SHIFT = 9  # from a Q16 sum to the Q7 of the class's own terms
 TABLE_BITS = 7
 IMPACT_BITS = 2
+_PREFETCHED = 8  # rows of couplings, which the next level would otherwise wait for
 # How strongly a value of this many steps acts on the contexts: 4·log₂(1 + value), rounded down.
 IMPACTS = np.array([((1 + value) ** 4).bit_length() - 1 for value in range(1024)], np.int16)
 
@@ -57,6 +59,8 @@ def code_levels(
     values: np.ndarray,
 ) -> int:
     """Write levels[:length], or read if `levels` is None. Fill `values` and return how many."""
+    for row in range(_PREFETCHED):
+        prefetch(weights.couplings, (kind * SAMPLES + row) * SAMPLES)
     state = first_state(weights, kind, shared)
     active = maximum(state, 0)
     scales = scratch(SAMPLES, np.int16)
@@ -84,6 +88,7 @@ def code_levels(
         size = max(2 * abs(level) - quantiser, 0)
         values[index] = -size if level < 0 else size
         impact = impact_of(size)
+        prefetch(weights.couplings, (kind * SAMPLES + count + _PREFETCHED - 1) * SAMPLES)
         state = add_saturating(state, load(weights.updates, index, STATE) * impact)
         active = maximum(state, 0)
         couplings = convert(load(weights.couplings, (kind, index), SAMPLES), np.int16)

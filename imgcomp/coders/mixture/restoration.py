@@ -41,6 +41,8 @@ GATE_BITS = 10
 _LEAST_GAIN = 0.005
 _AREA_BLOCKS = AREA // SIDE
 _USUAL_LOG_STEP = 11 << 6
+_BATCH = 16
+_MOST_INPUTS = 320
 
 
 class Restorer(NamedTuple):
@@ -63,6 +65,12 @@ class Scene(NamedTuple):
     steps: np.ndarray  # (rows, columns)
     offset: int
     tilt: int
+
+
+class _Batch(NamedTuple):
+    windows: np.ndarray
+    inputs: np.ndarray
+    steps: np.ndarray
 
 
 def read_restorer(model: Model, name: str) -> Restorer:
@@ -89,12 +97,25 @@ def fill_margins(stripes: Sequence[Canvas], is_top: bool = True) -> None:
     Unless the run `is_top` of the image, its first stripe has had its upper margin filled before.
     """
     for index, canvas in enumerate(stripes):
-        inside, across = interior(canvas), canvas.samples[:, MARGIN:-MARGIN]
-        if index or is_top:
-            across[:MARGIN] = interior(stripes[index - 1])[-MARGIN:] if index else inside[0]
         is_last = index + 1 == len(stripes)
-        across[-MARGIN:] = inside[-1] if is_last else interior(stripes[index + 1])[:MARGIN]
-        canvas.samples[:, :MARGIN], canvas.samples[:, -MARGIN:] = across[:, :1], across[:, -1:]
+        if index:
+            canvas.samples[:MARGIN] = stripes[index - 1].samples[-2 * MARGIN : -MARGIN]
+        if not is_last:
+            canvas.samples[-MARGIN:] = stripes[index + 1].samples[MARGIN : 2 * MARGIN]
+        repeat_edges(canvas.samples, is_top and not index, is_last)
+
+
+@kernel
+def repeat_edges(samples: np.ndarray, is_top: bool, is_bottom: bool) -> None:
+    """Fill the margins at the sides, and those above and below that have no neighbour."""
+    height, width = samples.shape
+    for y in range(height):
+        row = max(y, MARGIN) if is_top else y
+        row = min(row, height - MARGIN - 1) if is_bottom else row
+        for x in range(MARGIN, width - MARGIN if row != y else 0, SIDE):
+            store(samples, (y, x), load(samples, (row, x), SIDE))
+        store(samples, (y, 0), splat(samples[row, MARGIN], MARGIN))
+        store(samples, (y, width - MARGIN), splat(samples[row, width - MARGIN - 1], MARGIN))
 
 
 def scene_of(canvases: list[Canvas], place: int, offset: int, tilt: int) -> Scene:
@@ -113,12 +134,12 @@ def restore(
     are switched off first.
     """
     changes = np.zeros(scene.samples.shape, np.int16)
-    _find_changes(restorer, scene, switches, changes)
+    find_changes(restorer, scene, switches, changes)
     if source is not None:
         errors = np.zeros((*switches.shape, 2))
         _measure_changes(source, scene.samples, changes, errors)
         switches &= errors[:, :, 1] < (1 - _LEAST_GAIN) * errors[:, :, 0]
-    _apply_changes(changes, switches, scene.samples)
+    apply_changes(changes, switches, scene.samples)
 
 
 @inline
@@ -152,42 +173,68 @@ def _two_rows(samples: np.ndarray, y: int, x: int) -> Vector:
 
 
 @kernel
-def _find_changes(
+def find_changes(
     restorer: Restorer, scene: Scene, switches: np.ndarray, changes: np.ndarray
 ) -> None:
-    window, inputs = scratch(SAMPLES, np.int16), scratch(320, np.int16)
-    coefficients, hidden = scratch(MOST_UNITS, np.int16), scratch(MOST_UNITS, np.int16)
+    corners = scratch((_BATCH, 2), np.int64)
+    batch = _Batch(
+        scratch((_BATCH, SAMPLES), np.int16),
+        scratch((_BATCH, _MOST_INPUTS), np.int16),
+        scratch(_BATCH, np.int64),
+    )
     rows, columns = scene.steps.shape
-    units = restorer.gate_biases.shape[1]
-    for row in range(rows + 1):
+    for first in range(0, rows + 1, _AREA_BLOCKS):  # a band's samples stay in the cache
         for phase in range(len(restorer.phases)):
             up, left = restorer.phases[phase, 0], restorer.phases[phase, 1]
-            for column in range((columns + (left > 0)) * (row < rows or up > 0)):
-                if not _touches_switch(switches, row, column, up, left):
-                    continue
-                step = gather_window(scene, row, column, up, left, window, inputs)
-                for strip in range(units // WIDTH):
-                    sums = strip_sums(restorer.analysis[phase, strip], window, SAMPLES // 2)
-                    found = rounded_shift(sums, 10)
-                    store(coefficients, strip * WIDTH, saturate(found))
-                    sizes = log_sizes(found, step >> STEP_FRACTION_BITS)
-                    store(inputs, SIDE_INPUTS + strip * WIDTH, sizes)
-                for strip in range(restorer.mixing.shape[1]):
-                    sums = strip_sums(
-                        restorer.mixing[phase, strip], inputs, (SIDE_INPUTS + units) // 2
-                    )
-                    store(hidden, strip * WIDTH, maximum(saturate(sums >> 8), 0))
-                for strip in range(units // WIDTH):
-                    first = strip * WIDTH
-                    sums = strip_sums(restorer.gates[phase, strip], hidden, restorer.gates.shape[2])
-                    gates = (sums >> 10) + load(restorer.gate_biases, (phase, first), WIDTH)
-                    gated = convert(load(coefficients, first, WIDTH), np.int32)
-                    gated *= clamp(gates, 0, 1 << GATE_BITS)
-                    store(coefficients, first, saturate(rounded_shift(gated, GATE_BITS)))
-                y, x = MARGIN + row * SIDE - up, MARGIN + column * SIDE - left
-                for half in range(2):
-                    sums = strip_sums(restorer.synthesis[phase, half], coefficients, units // 2)
-                    _add_rows(changes, y + 4 * half, x, saturate(rounded_shift(sums, 10)))
+            end, across = min(first + _AREA_BLOCKS, rows + (up > 0)), columns + (left > 0)
+            row, column = first, 0
+            while row < end:
+                count = 0
+                while count < _BATCH and row < end:
+                    if _touches_switch(switches, row, column, up, left):
+                        batch.steps[count] = gather_window(
+                            scene, row, column, up, left, batch.windows[count], batch.inputs[count]
+                        )
+                        corners[count, 0] = MARGIN + row * SIDE - up
+                        corners[count, 1] = MARGIN + column * SIDE - left
+                        count += 1
+                    row, column = (row, column + 1) if column + 1 < across else (row + 1, 0)
+                _add_changes(restorer, phase, batch, corners[:count], changes)
+
+
+@inline
+def _add_changes(
+    restorer: Restorer, phase: int, batch: _Batch, corners: np.ndarray, changes: np.ndarray
+) -> None:
+    """One layer at a time for all the windows, so that none waits for its own last result."""
+    coefficients = scratch((_BATCH, MOST_UNITS), np.int16)
+    hidden = scratch((_BATCH, MOST_UNITS), np.int16)
+    units, count = restorer.gate_biases.shape[1], len(corners)
+    for strip in range(units // WIDTH):
+        weights, first = restorer.analysis[phase, strip], strip * WIDTH
+        for item in range(count):
+            found = rounded_shift(strip_sums(weights, batch.windows[item], SAMPLES // 2), 10)
+            store(coefficients, (item, first), saturate(found))
+            sizes = log_sizes(found, batch.steps[item] >> STEP_FRACTION_BITS)
+            store(batch.inputs, (item, SIDE_INPUTS + first), sizes)
+    for strip in range(restorer.mixing.shape[1]):
+        weights = restorer.mixing[phase, strip]
+        for item in range(count):
+            sums = strip_sums(weights, batch.inputs[item], (SIDE_INPUTS + units) // 2)
+            store(hidden, (item, strip * WIDTH), maximum(saturate(sums >> 8), 0))
+    for strip in range(units // WIDTH):
+        weights, first = restorer.gates[phase, strip], strip * WIDTH
+        for item in range(count):
+            gates = strip_sums(weights, hidden[item], len(weights)) >> 10
+            gates += load(restorer.gate_biases, (phase, first), WIDTH)
+            gated = convert(load(coefficients, (item, first), WIDTH), np.int32)
+            gated *= clamp(gates, 0, 1 << GATE_BITS)
+            store(coefficients, (item, first), saturate(rounded_shift(gated, GATE_BITS)))
+    for half in range(2):
+        weights = restorer.synthesis[phase, half]
+        for item in range(count):
+            part = rounded_shift(strip_sums(weights, coefficients[item], units // 2), 10)
+            _add_rows(changes, corners[item, 0] + 4 * half, corners[item, 1], saturate(part))
 
 
 @inline
@@ -231,7 +278,7 @@ def _measure_changes(
 
 
 @kernel
-def _apply_changes(changes: np.ndarray, switches: np.ndarray, samples: np.ndarray) -> None:
+def apply_changes(changes: np.ndarray, switches: np.ndarray, samples: np.ndarray) -> None:
     width = samples.shape[1] - 2 * MARGIN
     for y in range(len(samples) - 2 * MARGIN):
         for area in range(switches.shape[1]):

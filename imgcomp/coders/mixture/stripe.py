@@ -46,18 +46,18 @@ class StripeCoder:
         # A model of grey images has no follower of its own, and lends its lead's weights.
         self.roles = ROLES if "follower_trunk" in model.arrays else ROLES[:1] * 2
         read = {role: read_plane_weights(model, role) for role in set(self.roles)}
-        self._weights = [read[role] for role in self.roles]
+        self.weights = [read[role] for role in self.roles]
         self._model = model
-        self.classes = self._weights[0].block.classes
-        self._step_shapes = model.array("step_shapes", np.int16, TILTS, SAMPLES).astype(np.int32)
-        model.require(self._step_shapes.min() > 0, "step_shapes")
+        self.classes = self.weights[0].block.classes
+        self.step_shapes = model.array("step_shapes", np.int16, TILTS, SAMPLES).astype(np.int32)
+        model.require(self.step_shapes.min() > 0, "step_shapes")
         self._area_bounds = bounds_from_odds(
             model.array("area_odds", np.uint8, AREA_TABLES, TOKENS)
         )
 
     @cached_property
     def _search(self) -> list[SearchWeights]:
-        pairs = dict(zip(self.roles, self._weights, strict=True))
+        pairs = dict(zip(self.roles, self.weights, strict=True))
         read = {role: read_search_weights(self._model, role, pairs[role]) for role in pairs}
         return [read[role] for role in self.roles]
 
@@ -120,7 +120,7 @@ class StripeCoder:
                 canvases[0].summaries,
                 canvases[1].summaries if place == 2 else nothing,
                 np.zeros((columns, SUMMARY), np.int16),
-                self._step_shapes[layer.tilt],
+                self.step_shapes[layer.tilt],
                 place,
                 setting.offsets[place],
                 layer.tilt,
@@ -128,5 +128,5 @@ class StripeCoder:
                 layer.scale_bits,
             )
             encoding = encodings[place] if encodings else None
-            code_plane(stream, self._weights[place > 0], canvas, around, encoding)
+            code_plane(stream, self.weights[place > 0], canvas, around, encoding)
         return stripe

@@ -97,6 +97,9 @@ class PackReader:
         return _KINDS[self.heads[number] & KIND_MASK]
 
     def record(self, number: int) -> Record:
+        return Record(self.kind(number), self.body(number))
+
+    def body(self, number: int) -> bytes:
         head, offset = self.heads[number], self.offsets[number]
         if not offset:
             raise DamagedFileError(LOST)
@@ -105,7 +108,7 @@ class PackReader:
         check = int.from_bytes(data[-CHECK_BYTES:], "little")
         if len(data) < size or zlib.crc32(data[:-CHECK_BYTES], offset) ^ number != check:
             raise DamagedFileError(_DAMAGED)
-        return Record(_KINDS[head & KIND_MASK], data[head_bytes:-CHECK_BYTES])
+        return data[head_bytes:-CHECK_BYTES]
 
     def body_chunks(self, number: int) -> Iterator[bytes]:
         """A record's body, of any size. Damage raises after the last chunk."""
