@@ -13,6 +13,10 @@ def is_builtin(model_id: str) -> bool:
     return (FOLDER / f"{model_id}.imgm").is_file()
 
 
-@cache
 def builtin_model(model_id: str = DEFAULT_ID) -> Model:
+    return _loaded(model_id)
+
+
+@cache
+def _loaded(model_id: str) -> Model:
     return load_model(FOLDER / f"{model_id}.imgm")
