@@ -62,10 +62,12 @@ def test_every_kernel_compiles_to_ptx(twins, capability, monkeypatch):
 
 def test_a_cpu_run_never_imports_cuda():
     script = """if True:
-        import sys, numpy, imgcomp
+        import sys
+        at_start = set(sys.modules)  # cuda-bindings leaves an empty package in every process
+        import numpy, imgcomp
         pixels = numpy.random.default_rng(0).integers(256, size=(64, 64), dtype="B")
         imgcomp.decode(imgcomp.encode(pixels, method="kmeans", codebook_size=4, device="auto"))
-        print([name for name in sys.modules if "cuda" in name.split(".")])
+        print([name for name in set(sys.modules) - at_start if "cuda" in name.split(".")])
     """
     result = python("-c", script)
     assert result.stdout == "[]\n", result.stderr
