@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -160,7 +161,8 @@ def check_positive(name: str, value: object, high: float) -> None:
 
 
 def _is_within(value: Any, kind: type, low: float, high: float) -> bool:
-    return not isinstance(value, bool) and isinstance(value, kind) and low <= value <= high  # type: ignore[operator]
+    is_number = type(value) is int or (not isinstance(value, bool) and isinstance(value, kind))
+    return is_number and low <= value <= high
 
 
 def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -180,13 +182,14 @@ def _check_applies(options: TrainOptions | EncodeOptions, method: str) -> None:
             )
 
 
-def _check_known(given: Mapping[str, Any], known: set[str]) -> None:
+def _check_known(given: Mapping[str, Any], known: frozenset[str]) -> None:
     if unknown := given.keys() - known:
         raise OptionError(f"unknown option {min(unknown)!r}")
 
 
-def _names(options: type) -> set[str]:
-    return {field.name for field in fields(options)}
+@cache
+def _names(options: type) -> frozenset[str]:
+    return frozenset(field.name for field in fields(options))
 
 
 def _is_given(value: object) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from imgcomp.batch.contents import Contents
 from imgcomp.batch.fingerprint import Fingerprint
@@ -20,9 +20,10 @@ from imgcomp.batch.resources import Reserve
 from imgcomp.batch.sources import is_image, unpacked
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.errors import DamagedFileError, Error, ImageError, NewerFormatError, OptionError
-from imgcomp.formats.container import read_container
+from imgcomp.formats.container import Sections
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
 from imgcomp.images import SourceImage, format_of_extension, open_image
+from imgcomp.images.names import extension_of
 
 _ALREADY_ENCODED = "already encoded"
 
@@ -119,7 +120,7 @@ def _write_container(
         if not settings.dry_run:
             writer.check(output)
         encode = _encode_image if is_image else _wrap
-        data, report = encode(task, settings.recipe, fingerprint, reserve)
+        data, _, report = encode(task, settings.recipe, fingerprint, reserve)
     report.output, report.source_bytes = output, item.size
     if keeper is not None:
         report.kept_model = str(keeper.path_in(task.output_folder))
@@ -136,8 +137,8 @@ def _make_record(task: Task, recipe: Recipe, reserve: Reserve) -> Report:
     if fingerprint.source == task.packed_source:
         report = Report(task.input.path, Status.SKIPPED, _ALREADY_ENCODED)
     else:
-        data, report = _encode_image(task, recipe, fingerprint, reserve)
-        report.record = image_record(read_container(data))
+        _, sections, report = _encode_image(task, recipe, fingerprint, reserve)
+        report.record = image_record(sections)
         report.bytes = framed_size(report.record.head)
     report.source_bytes = task.input.size
     return report
@@ -155,13 +156,13 @@ def _finished_report(task: Task, output: str, fingerprint: Fingerprint) -> Repor
 
 def _encode_image(
     task: Task, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
-) -> tuple[bytes, Report]:
+) -> tuple[bytes, Sections, Report]:
     item = task.input
     with (
         open_image(item.source, max_pixels=recipe.max_pixels, strip=recipe.strip) as image,
         reserve(max(_page_bytes(image), item.size)) as threads,
     ):
-        named_format = format_of_extension(PurePath(item.path).suffix)
+        named_format = format_of_extension(extension_of(item.path))
         own_name = item.data is None and named_format != image.description.format
         fingerprint = fingerprint._replace(own_name=own_name)
         return ImageEncoder(task, image, recipe, fingerprint, threads).encode()
@@ -169,12 +170,12 @@ def _encode_image(
 
 def _wrap(
     task: Task, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
-) -> tuple[bytes, Report]:
+) -> tuple[bytes, Sections, Report]:
     """Put a container around a carried file that decoding would otherwise take for its own."""
     with reserve(task.input.size):
         data = store(task.input, fingerprint._replace(own_name=True))
     reason = "its name is that of one of imgcomp's own files"
-    return data, Report(task.input.path, Status.STORED, reason, bytes=len(data), max_error=0)
+    return data, {}, Report(task.input.path, Status.STORED, reason, bytes=len(data), max_error=0)
 
 
 def _page_bytes(image: SourceImage) -> int:

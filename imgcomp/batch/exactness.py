@@ -21,12 +21,13 @@ def loss_pays(lossy_bytes: int, exact_bytes: int) -> bool:
 def is_label_mask(pages: Iterable[np.ndarray], pair_count: int) -> bool:
     """Few values, in long runs. `pair_count` is the number of samples with a left neighbour."""
     changes = 0
-    seen = np.zeros(1 << 16, bool)
+    seen = None
     for strip in _strips(pages):
         changes += int(np.count_nonzero(strip[:, 1:] != strip[:, :-1]))
         if pair_count - changes < _MASK_REPEATS * pair_count:
             return False
         if strip.itemsize > 1:
+            seen = np.zeros(1 << 16, bool) if seen is None else seen
             seen[strip.ravel()] = True
             if np.count_nonzero(seen) > _MASK_VALUES:
                 return False
@@ -40,9 +41,15 @@ def has_faint_channel(pages: Iterable[np.ndarray], channels: Channels) -> bool:
         groups = [page[..., index] for index in range(colours, end)]
         if channels.colour:
             groups.append(page[..., :colours])
-        if any(0 < np.ptp(group) < _FAINT_SPAN for group in groups):
+        if any(map(_is_faint, groups)):
             return True
     return False
+
+
+def _is_faint(samples: np.ndarray) -> bool:
+    """A few rows usually settle it."""
+    rows = samples[:: len(samples) // 4 + 1]
+    return int(rows.max()) - int(rows.min()) < _FAINT_SPAN and 0 < np.ptp(samples) < _FAINT_SPAN
 
 
 def _strips(pages: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -14,9 +14,10 @@ from imgcomp.batch.fingerprint import Fingerprint
 from imgcomp.batch.inputs import Input
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
-from imgcomp.codec.pages import encode_pages, estimate_exact_bytes
+from imgcomp.codec.exact_size import estimate_exact_bytes, fewest_exact_bytes
+from imgcomp.codec.pages import encode_pages
 from imgcomp.errors import OptionError, OutputError, TargetError
-from imgcomp.formats.container import Section, write_container
+from imgcomp.formats.container import Section, Sections, write_container
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.images import SourceImage, default_extension, open_image
@@ -85,8 +86,8 @@ class ImageEncoder:
         self._lone_page: list[np.ndarray] = []
         self._estimate = 0
 
-    def encode(self) -> tuple[bytes, Report]:
-        """The container, and a report that is measured on what it really decodes to."""
+    def encode(self) -> tuple[bytes, Sections, Report]:
+        """The container, its sections, and a report measured on what it really decodes to."""
         data, reason = self._choose()
         contents, recipe = Contents.from_bytes(data), self._recipe
         report = contents.report(self._task.input.path)
@@ -108,7 +109,7 @@ class ImageEncoder:
                 f"it must stay exact ({reason}), and takes {report.bpp:.3g} bpp, "
                 "which misses the size target"
             )
-        return data, report
+        return data, contents.sections, report
 
     def _choose(self) -> Form:
         image, recipe = self._image, self._recipe
@@ -121,11 +122,15 @@ class ImageEncoder:
         if reason := self._reason_to_stay_exact():
             return self._exact(reason)
         data = self._code(recipe.model, recipe.options, recipe.training)
-        if not recipe.may_stay_exact or (
-            loss_pays(len(data), self._task.input.size) and loss_pays(len(data), self._exact_bytes)
-        ):
+        if not recipe.may_stay_exact or self._loss_pays(len(data)):
             return Form(data)
         return self._exact(_SMALL_SAVING)
+
+    def _loss_pays(self, size: int) -> bool:
+        return loss_pays(size, self._task.input.size) and (
+            loss_pays(size, sum(map(fewest_exact_bytes, self._lone_page)))
+            or loss_pays(size, self._exact_bytes)
+        )
 
     def _reason_to_stay_exact(self) -> str | None:
         options, layout = self._recipe.options, self._layout

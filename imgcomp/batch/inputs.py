@@ -21,6 +21,7 @@ from imgcomp.errors import OptionError
 
 STANDARD_STREAM = "-"
 _CHUNK_BYTES = 1 << 20
+_SMALL_BYTES = 1 << 16
 
 
 class Kind(Enum):
@@ -65,7 +66,9 @@ class Input:
 
     @property
     def source(self) -> Path | bytes:
-        return Path(self.path) if self.data is None and self.member is None else self.read()
+        """A small file is read at once, which is quicker than opening it in stages."""
+        is_large = self.data is None and self.member is None and self.size > _SMALL_BYTES
+        return Path(self.path) if is_large else self.read()
 
     def chunks(self) -> Iterator[bytes]:
         if self.data is not None:
@@ -76,7 +79,9 @@ class Input:
             yield from reader_of(self.member).file_chunks(self.member.number)
         else:
             with open(self.path, "rb", buffering=0) as file:
-                while chunk := file.read(_CHUNK_BYTES):
+                while chunk := file.read(
+                    _CHUNK_BYTES if self.size > _SMALL_BYTES else _SMALL_BYTES
+                ):
                     yield chunk
 
     def read(self) -> bytes:

@@ -78,7 +78,6 @@ class Packer:
                 if _has_record(task):
                     with self._writing():
                         report = self._add(writer, task, report)
-                        self._partial.flush()  # what is reported has left this process
                 yield report
             with self._writing():
                 writer.finish()

@@ -42,9 +42,6 @@ class PartialPack:
     def cut(self, size: int) -> None:
         self._position = self._file.seek(size)
 
-    def flush(self) -> None:
-        self._file.flush()
-
     def finish(self) -> None:
         self._file.truncate(self._position)
         os.fsync(self._file.fileno())

@@ -87,7 +87,7 @@ def _encode_bounded(pixels: np.ndarray, bound: int, threads: int) -> bytes:
 def _lossy_encoder(
     pixels: np.ndarray, coder: Coder, options: EncodeOptions, threads: int
 ) -> StepEncoder:
-    if (pixels[-1, -1] == pixels[0, 0]).all() and _is_flat(pixels):
+    if _is_flat(pixels):
         exact = _encode_bounded(pixels, 0, threads)
         return lambda code: exact
     picture = new_picture(pixels)
@@ -131,4 +131,5 @@ def _decode_group(header: BitReader, coder: Coder | None, out: np.ndarray, threa
 
 
 def _is_flat(pixels: np.ndarray) -> bool:
-    return all((row == pixels[0, 0]).all() for row in pixels)
+    first, middle = pixels[0, 0], pixels[len(pixels) // 2, pixels.shape[1] // 2]
+    return first.tolist() == middle.tolist() and all((row == first).all() for row in pixels)

@@ -9,7 +9,6 @@ from imgcomp.channels import Channels, usual_channels
 from imgcomp.codec.builtin import builtin_model, is_builtin
 from imgcomp.codec.coders import coder_for
 from imgcomp.codec.groups import decode_page, encode_bounded_page
-from imgcomp.codec.mosaic import mosaic
 from imgcomp.codec.shortcuts import Shortcuts, is_small
 from imgcomp.codec.targets import PageEncoder
 from imgcomp.devices import check_device
@@ -25,8 +24,6 @@ from imgcomp.formats.fields import ByteReader, join_parts, varint
 from imgcomp.formats.layout import Layout, read_layout, write_layout
 from imgcomp.formats.model import Model, read_model
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, TrainOptions
-
-_ESTIMATE_PIXELS = 100**2
 
 
 def encode_pages(
@@ -127,18 +124,6 @@ def _opened(
     layout.check_limit(max_pixels)
     model = _find_model(model_id, sections, model) if model_id else None
     return layout, model, reader.parts(layout.pages)
-
-
-def estimate_exact_bytes(page: np.ndarray) -> int:
-    """About the size of lossless coding."""
-    sample = (
-        mosaic(page, _ESTIMATE_PIXELS / page[:, :, 0].size)
-        if page[:, :, 0].size > _ESTIMATE_PIXELS
-        else None
-    )
-    sample = page[:_ESTIMATE_PIXELS, :_ESTIMATE_PIXELS] if sample is None else sample
-    size = len(encode_bounded_page(sample, Channels(page.shape[2] == 3, False), 0, 1))
-    return round(size * page.size / sample.size)
 
 
 def _size_cap(options: EncodeOptions, layout: Layout) -> int | None:

@@ -51,12 +51,12 @@ def read_container(data: Buffer) -> dict[Section, memoryview]:
     if zlib.crc32(body) != int.from_bytes(checksum, "little"):
         raise DamagedFileError("the file is damaged or cut short: its checksum does not match")
     reader = ByteReader(body[len(MAGIC) :])
-    if (version := reader.take(1)[0]) != VERSION:
+    if (version := reader.byte()) != VERSION:
         raise NewerFormatError(f"the file has format version {version}; upgrade imgcomp")
     sections: dict[Section, memoryview] = {}
     is_last = False
     while not is_last:
-        is_last, tag = (byte := reader.take(1)[0]) >= _LAST, byte & ~_LAST
+        is_last, tag = (byte := reader.byte()) >= _LAST, byte & ~_LAST
         content = reader.rest() if is_last else reader.take(reader.varint())
         if tag in sections:
             raise DamagedFileError("the file is damaged: a section appears twice")

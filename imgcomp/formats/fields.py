@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from imgcomp.errors import DamagedFileError
 
 Buffer = bytes | memoryview
+_PAST_THE_END = "the file is damaged: a field runs past its end"
 
 
 def varint(value: int) -> bytes:
@@ -31,14 +32,19 @@ class ByteReader:
     def take(self, count: int) -> memoryview:
         start, self._position = self._position, self._position + count
         if self._position > len(self._data):
-            raise DamagedFileError("the file is damaged: a field runs past its end")
+            raise DamagedFileError(_PAST_THE_END)
         return self._data[start : self._position]
+
+    def byte(self) -> int:
+        if self._position >= len(self._data):
+            raise DamagedFileError(_PAST_THE_END)
+        self._position += 1
+        return self._data[self._position - 1]
 
     def varint(self) -> int:
         value = 0
         for shift in range(0, 63, 7):
-            byte = self.take(1)[0]
-            value |= (byte & 127) << shift
+            value |= ((byte := self.byte()) & 127) << shift
             if byte < 128:
                 return value
         raise DamagedFileError("the file is damaged: a number is too long")
@@ -48,7 +54,7 @@ class ByteReader:
 
     def parts(self, count: int) -> list[memoryview]:
         """Undo `join_parts`."""
-        return [*(self.take(self.varint()) for _ in range(count - 1)), self.rest()]
+        return [self.take(self.varint()) for _ in range(count - 1)] + [self.rest()]
 
 
 class BitWriter:
@@ -77,7 +83,7 @@ class BitReader:
 
     def get(self, width: int) -> int:
         while self._count < width:
-            self._bits |= self.source.take(1)[0] << self._count
+            self._bits |= self.source.byte() << self._count
             self._count += 8
         value = self._bits & ((1 << width) - 1)
         self._bits >>= width

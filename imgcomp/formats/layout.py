@@ -1,6 +1,6 @@
 """The head of the pixel section: the array's shape and type, and the model that it needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,37 +21,25 @@ class Layout:
 
     shape: tuple[int, ...]
     dtype: np.dtype
+    pages: int = field(init=False)
+    height: int = field(init=False)
+    width: int = field(init=False)
+    channels: int = field(init=False)
+    page_shape: tuple[int, int, int] = field(init=False)
 
     def __post_init__(self) -> None:
+        shape = self.shape
         if self.dtype not in SAMPLE_TYPES:
             raise ImageError(f"samples must be uint8, uint16 or int16, not {self.dtype}")
-        if not 2 <= len(self.shape) <= 4 or min(self.shape) < 1:
+        if not 2 <= len(shape) <= 4 or min(shape) < 1:
             raise ImageError(
-                f"pixels must be (H, W), (H, W, C) or (pages, H, W, C), none 0, not {self.shape}"
+                f"pixels must be (H, W), (H, W, C) or (pages, H, W, C), none 0, not {shape}"
             )
-        if self.channels > MAX_CHANNELS:
-            raise LimitError(f"{self.channels} channels are more than the {MAX_CHANNELS} allowed")
-
-    @property
-    def pages(self) -> int:
-        return self.shape[0] if len(self.shape) == 4 else 1
-
-    @property
-    def page_shape(self) -> tuple[int, int, int]:
-        height, width, channels = (*self.shape, 1)[:3] if len(self.shape) < 4 else self.shape[1:]
-        return height, width, channels
-
-    @property
-    def height(self) -> int:
-        return self.page_shape[0]
-
-    @property
-    def width(self) -> int:
-        return self.page_shape[1]
-
-    @property
-    def channels(self) -> int:
-        return self.page_shape[2]
+        pages, height, width, channels = shape if len(shape) == 4 else (1, *shape, 1)[:4]
+        if channels > MAX_CHANNELS:
+            raise LimitError(f"{channels} channels are more than the {MAX_CHANNELS} allowed")
+        vars(self).update(pages=pages, height=height, width=width, channels=channels)
+        vars(self).update(page_shape=(height, width, channels))
 
     @property
     def pixels(self) -> int:
@@ -82,7 +70,7 @@ def write_layout(layout: Layout, model_id: str | None) -> bytes:
 
 def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     """Return the layout, and the id of the model if decoding needs one."""
-    form = reader.take(1)[0]
+    form = reader.byte()
     sample_type, extra_axes = form & 3, form >> 2 & 3
     if form >= 2 * _SQUARE or sample_type >= len(SAMPLE_TYPES):
         raise NewerFormatError("the file holds an unknown kind of pixels; upgrade imgcomp")
@@ -110,7 +98,7 @@ def with_model_id(pixels: Buffer, model_id: str) -> bytes:
 
 def _end_of_shape(pixels: Buffer) -> int:
     reader = ByteReader(pixels)
-    _read_lengths(reader, reader.take(1)[0])
+    _read_lengths(reader, reader.byte())
     return len(pixels) - len(reader.rest())
 
 

@@ -134,7 +134,7 @@ def read_model(data: Buffer) -> Model:
         raise DamagedModelError("the model is damaged or cut short: its checksum does not match")
     try:
         reader = ByteReader(view[len(MAGIC) : -4])
-        if (version := reader.take(1)[0]) != VERSION:
+        if (version := reader.byte()) != VERSION:
             raise NewerFormatError(f"the model has format version {version}; upgrade imgcomp")
         notes, packed = reader.parts(2)
         head, values = ByteReader(zlib.decompressobj().decompress(packed, MAX_BYTES)).parts(2)

@@ -59,7 +59,7 @@ class Description:
     @classmethod
     def from_bytes(cls, data: Buffer) -> "Description":
         reader = ByteReader(data)
-        head = reader.take(1)[0]
+        head = reader.byte()
         if (number := head & ~(_LOSSY | _DEFLATED)) >= len(FORMATS):
             raise NewerFormatError("the file came from an unknown image format; upgrade imgcomp")
         body = _inflate(reader.rest()) if head & _DEFLATED else reader.rest()

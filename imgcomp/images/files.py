@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
@@ -126,6 +127,7 @@ def write_image(
         raise OutputError(f"cannot write this image as {format.upper()}: {error}") from error
 
 
+@cache
 def _module(format: str) -> ModuleType:
     """Each has `read` and `write`, and is imported on first use with the library behind it."""
     return importlib.import_module(f"imgcomp.images.{format}")

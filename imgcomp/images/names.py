@@ -1,7 +1,6 @@
 """File extensions, and which format can hold which pixels."""
 
 import os
-from pathlib import PurePath
 
 import numpy as np
 
@@ -40,8 +39,12 @@ def format_of_extension(extension: str) -> str | None:
 
 def is_image_name(path: str | os.PathLike[str]) -> bool:
     """macOS keeps the attributes of `a.png` in `._a.png`, which is no image."""
-    file = PurePath(path)
-    return file.suffix.lower() in _FORMATS and not file.name.startswith("._")
+    name = os.path.basename(path)  # noqa: PTH119
+    return extension_of(name).lower() in _FORMATS and not name.startswith("._")
+
+
+def extension_of(path: str) -> str:
+    return os.path.splitext(path)[1]  # noqa: PTH122  # making a Path would take four times as long
 
 
 def can_hold(format: str, layout: Layout) -> bool:

@@ -37,7 +37,7 @@ def encode_bounded(samples: np.ndarray, bound: int, threads: int = 1) -> bytes:
 def decode_bounded(data: Buffer, out: np.ndarray, bound: int, threads: int = 1) -> None:
     """Fill `out`, which has the shape and type of the samples that were encoded with `bound`."""
     bound = min(int(bound), _WIDEST_BOUND)
-    is_webp = ByteReader(data).take(1)[0] == Mode.WEBP
+    is_webp = ByteReader(data).byte() == Mode.WEBP
     windows = _windows(out.shape, _WEBP_TILE if is_webp else _tile_shape(out.shape))
     reader = ByteReader(data)
     modes = reader.take(len(windows))

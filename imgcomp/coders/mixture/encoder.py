@@ -1,6 +1,7 @@
 """The encoder's decisions for a whole picture: its layers, its steps and what to restore."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -187,12 +188,9 @@ class PictureEncoder:
 
     def _past_the_limits(self, code: int) -> np.ndarray:
         """Aim beyond pure black and white backgrounds: clipping then removes their noise."""
-        pixels, limits = self._picture.pixels[:, :, 0], np.iinfo(self._picture.pixels.dtype)
-        planes = self._planes(0).copy()
+        pixels, planes = self._picture.pixels[:, :, 0], self._planes(0).copy()
         push = min(round(_OVERSHOOT * _squared_step(code) ** 0.5), _MOST_OVERSHOOT)
-        shown = planes[0, : self._height, : self._width]
-        shown[pixels == limits.min] -= push
-        shown[pixels == limits.max] += push
+        planes[0, : self._height, : self._width] += _pushes(pixels.dtype, push).take(pixels)
         return planes
 
     def _remainder(self, index: int, decoded: np.ndarray) -> Remainder:
@@ -223,6 +221,14 @@ class PictureEncoder:
             inner = error.reshape(len(starts), 24, -1)[:, 6:-6]
             lost += _energy(inner) / inner.size
         return lost
+
+
+@lru_cache(maxsize=16)
+def _pushes(dtype: np.dtype, push: int) -> np.ndarray:
+    """By sample value. Negative ones count from the end."""
+    pushes, limits = np.zeros(1 << 8 * dtype.itemsize, np.int16), np.iinfo(dtype)
+    pushes[limits.min], pushes[limits.max] = -push, push
+    return pushes
 
 
 def _source_of(samples: np.ndarray) -> Source:

@@ -1,6 +1,7 @@
 """A layer's stripes from coding through restoration, with only a few in memory at once."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -16,10 +17,11 @@ STRIPE_ROWS = 512  # shorter stripes cost bytes and show seams
 _PIXELS_AT_ONCE = 12 << 20
 
 
-def stripes_of(height: int) -> list[slice]:
+@lru_cache(maxsize=64)
+def stripes_of(height: int) -> tuple[slice, ...]:
     """The last stripe takes the remainder, so none is short."""
     starts = range(0, max(height - STRIPE_ROWS, 0) + 1, STRIPE_ROWS)
-    return [slice(*ends) for ends in pairwise([*starts, height])]
+    return tuple(slice(*ends) for ends in pairwise([*starts, height]))
 
 
 class Flow(NamedTuple):

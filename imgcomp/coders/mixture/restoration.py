@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.mixture.canvas import MARGIN, Canvas, interior
+from imgcomp.coders.mixture.canvas import MARGIN, Canvas
 from imgcomp.coders.mixture.layer import AREA
 from imgcomp.coders.mixture.weights import MOST_UNITS, SAMPLES, SIDE, SUMMARY
 from imgcomp.formats.model import Model
@@ -38,7 +38,7 @@ from imgcomp.stages.steps import STEP_FRACTION_BITS
 SIDE_INPUTS = 2 * SUMMARY + 4
 MOST_PHASES = 16
 GATE_BITS = 10
-_LEAST_GAIN = 0.005
+_LEAST_GAIN = 0.025  # of the squared error; up to here, giving it up costs almost no bytes
 _AREA_BLOCKS = AREA // SIDE
 _USUAL_LOG_STEP = 11 << 6
 _BATCH = 16
@@ -120,7 +120,7 @@ def repeat_edges(samples: np.ndarray, is_top: bool, is_bottom: bool) -> None:
 
 def scene_of(canvases: list[Canvas], place: int, offset: int, tilt: int) -> Scene:
     canvas = canvases[place]
-    grid = tuple(length // SIDE for length in interior(canvas).shape)
+    grid = [(length - 2 * MARGIN) // SIDE for length in canvas.samples.shape]
     summaries, lead = (c.summaries[:-1].reshape(*grid, SUMMARY) for c in (canvas, canvases[0]))
     return Scene(canvas.samples, summaries, lead, canvas.steps[:-1].reshape(grid), offset, tilt)
 
@@ -136,9 +136,7 @@ def restore(
     changes = np.zeros(scene.samples.shape, np.int16)
     find_changes(restorer, scene, switches, changes)
     if source is not None:
-        errors = np.zeros((*switches.shape, 2))
-        _measure_changes(source, scene.samples, changes, errors)
-        switches &= errors[:, :, 1] < (1 - _LEAST_GAIN) * errors[:, :, 0]
+        _switch_off_idle(source, scene.samples, changes, switches)
     apply_changes(changes, switches, scene.samples)
 
 
@@ -260,21 +258,21 @@ def _add_rows(changes: np.ndarray, y: int, x: int, rows: Vector) -> None:
 
 
 @kernel
-def _measure_changes(
-    source: np.ndarray, samples: np.ndarray, changes: np.ndarray, errors: np.ndarray
+def _switch_off_idle(
+    source: np.ndarray, samples: np.ndarray, changes: np.ndarray, switches: np.ndarray
 ) -> None:
-    """Add up each area's squared error without the changes, and with them."""
-    width = samples.shape[1] - 2 * MARGIN
-    for y in range(len(samples) - 2 * MARGIN):
-        for area in range(errors.shape[1]):
+    height, width = samples.shape[0] - 2 * MARGIN, samples.shape[1] - 2 * MARGIN
+    for row in range(switches.shape[0]):
+        for area in range(switches.shape[1]):
             before = after = splat(np.float32(0), SIDE)
-            for x in range(area * AREA, min((area + 1) * AREA, width), SIDE):
-                place = MARGIN + y, MARGIN + x
-                error = convert(load(samples, place, SIDE) - load(source, (y, x), SIDE), np.float32)
-                changed = error + convert(load(changes, place, SIDE), np.float32)
-                before, after = before + error * error, after + changed * changed
-            errors[y // AREA, area, 0] += total(before)
-            errors[y // AREA, area, 1] += total(after)
+            for y in range(row * AREA, min((row + 1) * AREA, height)):
+                for x in range(area * AREA, min((area + 1) * AREA, width), SIDE):
+                    place = MARGIN + y, MARGIN + x
+                    error = load(samples, place, SIDE) - load(source, (y, x), SIDE)
+                    left = convert(error, np.float32)
+                    changed = left + convert(load(changes, place, SIDE), np.float32)
+                    before, after = before + left * left, after + changed * changed
+            switches[row, area] &= total(after) < (1 - _LEAST_GAIN) * total(before)
 
 
 @kernel

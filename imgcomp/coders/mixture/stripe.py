@@ -84,8 +84,9 @@ class StripeCoder:
         ]
         stripe = self._code(stream, rows, columns, setting, area_offsets, encodings)
         for plane, canvas in zip(planes, stripe.canvases, strict=True) if choices.shown else ():
-            for padding in (np.s_[shown[0] :, : stripe.width], np.s_[:, shown[1] : stripe.width]):
-                plane[padding] = interior(canvas)[padding]  # whatever it became is no error
+            decoded = interior(canvas)  # whatever the padding became is no error
+            plane[shown[0] :, : stripe.width] = decoded[shown[0] :]
+            plane[:, shown[1] : stripe.width] = decoded[:, shown[1] :]
         return rans.finish(stream), stripe
 
     def decode(self, data: Buffer, rows: int, columns: int, setting: Setting) -> Stripe:
