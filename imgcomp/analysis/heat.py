@@ -7,10 +7,10 @@ import numpy as np
 from imgcomp.analysis.drawing import drawing, label, show
 from imgcomp.analysis.viewing import View, page_bytes, shrunk, some_pages
 from imgcomp.batch.outputs import Writer
-from imgcomp.batch.plan import Task
 from imgcomp.batch.report import Report
 from imgcomp.batch.resources import Reserve
 from imgcomp.batch.sources import open_input
+from imgcomp.batch.tasks import Task
 from imgcomp.formats.model import Model
 from imgcomp.training.fit import QUALITIES, pictures_of, round_trips
 

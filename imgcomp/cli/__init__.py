@@ -9,7 +9,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,8 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for name in COMMANDS:
-    if Path(__file__).with_name(f"{name}.py").exists():
-        app.command(name)(getattr(import_module(f"imgcomp.cli.{name}"), name))
+    app.command(name)(getattr(import_module(f"imgcomp.cli.{name}"), name))
 
 
 def _show_version(asked: bool) -> None:

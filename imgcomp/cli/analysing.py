@@ -13,8 +13,8 @@ from imgcomp.errors import OptionError
 
 if TYPE_CHECKING:
     from imgcomp.batch.outputs import Writer
-    from imgcomp.batch.plan import Task
     from imgcomp.batch.report import Report
+    from imgcomp.batch.tasks import Task
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import Model
 

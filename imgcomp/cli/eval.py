@@ -95,9 +95,9 @@ def eval(
     from imgcomp.analysis.evaluation.job import EvalSettings, evaluate_file
     from imgcomp.batch.inputs import identity
     from imgcomp.batch.outputs import Writer
-    from imgcomp.batch.plan import Task
     from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.sources import find_images
+    from imgcomp.batch.tasks import Task
     from imgcomp.cli.display import Display
     from imgcomp.cli.eval_records import csv_text, json_lines
     from imgcomp.cli.eval_tables import Findings, print_tables

@@ -48,9 +48,9 @@ def map(
 
     from imgcomp.analysis.atlas import SurveySettings, cell_side, draw_map, survey_file
     from imgcomp.analysis.grouping import MOST_LANDMARKS, arrange
-    from imgcomp.batch.plan import Task
     from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.sources import find_images
+    from imgcomp.batch.tasks import Task
     from imgcomp.cli.analysing import checked_model, gather, print_json, writer_sparing
     from imgcomp.cli.display import Display
 

@@ -12,7 +12,7 @@ from imgcomp.threads import thread_count
 
 if TYPE_CHECKING:
     from imgcomp.batch.inputs import Input
-    from imgcomp.batch.plan import Task
+    from imgcomp.batch.tasks import Task
 
 _HEAT_SUFFIX = ".heat.png"
 
@@ -100,7 +100,8 @@ def _plan(found: list["Input"], folder: str | None) -> list["Task"]:
     from pathlib import Path
 
     from imgcomp.batch.inputs import STANDARD_STREAM
-    from imgcomp.batch.plan import Task, find_rivals, refuse_collisions
+    from imgcomp.batch.plan import find_rivals, refuse_collisions
+    from imgcomp.batch.tasks import Task
 
     if folder is None:
         return [Task(item) for item in found]

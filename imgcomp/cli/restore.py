@@ -59,9 +59,10 @@ def restore(
     from imgcomp.batch.inputs import identity
     from imgcomp.batch.names import DECODED_SUFFIXES
     from imgcomp.batch.outputs import prepare_writer
-    from imgcomp.batch.plan import Place, choose_place
+    from imgcomp.batch.plan import choose_place
     from imgcomp.batch.report import Report, Status
     from imgcomp.batch.runner import run_tasks
+    from imgcomp.batch.tasks import Place
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import load_model
 

@@ -18,10 +18,10 @@ from imgcomp.analysis.evaluation.contenders import (
 from imgcomp.analysis.evaluation.crops import Detail
 from imgcomp.analysis.evaluation.curves import Comparison, Point, Window, compare_curves
 from imgcomp.analysis.evaluation.peers import PEERS
-from imgcomp.batch.plan import Task
 from imgcomp.batch.report import Report
 from imgcomp.batch.resources import Reserve
 from imgcomp.batch.sources import open_input
+from imgcomp.batch.tasks import Task
 from imgcomp.errors import ImageError, TargetError
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model

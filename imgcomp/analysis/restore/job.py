@@ -12,10 +12,11 @@ from imgcomp.analysis.restore.masks import Mask
 from imgcomp.analysis.restore.pages import restore_page
 from imgcomp.batch.inputs import Selection
 from imgcomp.batch.outputs import Writer
-from imgcomp.batch.plan import Place, Task, find_rivals, plan_tasks, refuse_collisions
+from imgcomp.batch.plan import find_rivals, plan_tasks, refuse_collisions
 from imgcomp.batch.report import Report
 from imgcomp.batch.resources import Reserve
 from imgcomp.batch.sources import open_input
+from imgcomp.batch.tasks import Place, Task
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images import (
