@@ -27,6 +27,20 @@ def test_the_textbook_codec_comes_close_to_unquantised_pca(sample, psnr):
     assert np.ptp(model.arrays["basis"][0]) < 0.2 * model.arrays["basis"][0].mean()  # the mean
 
 
+@pytest.mark.parametrize(("method", "size"), [("pca", 32), ("gha", 5)])
+def test_a_basis_need_not_hold_the_constant_block(random, psnr, method, size):
+    patterns = random.random((4, size, size)) * (random.random((4, size, size)) < 0.3)
+    weights = random.uniform(-30, 30, (8, 8, 4))
+    pixels = np.rint(128 + np.einsum("rck,kyx->rycx", weights, patterns)).astype(np.uint8)
+    pixels = pixels.reshape(8 * size, 8 * size)
+    model = imgcomp.train(pixels, method=method, block_size=size, components=4)
+    fixed, coded = (
+        psnr(pixels, imgcomp.decode(imgcomp.encode(pixels, model, quality=90, **rate), model))
+        for rate in ({"fixed_rate": True}, {})
+    )
+    assert coded > fixed - 2 > 40
+
+
 def test_bits_follow_the_log_variance():
     assert bits_by_log_variance(np.array([4096, 256, 4, 1, 0]), 4).tolist() == [5, 3, 0, 0, 0]
 

@@ -68,6 +68,7 @@ class Codebook:
     """Codes what is left of blocks after their means."""
 
     components = 0
+    leak = None
 
     def __init__(self, model: Model, size: int, on_gpu: bool = False) -> None:
         words = model.array("codewords", np.int16, None, None, size * size)

@@ -9,6 +9,7 @@ from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.contexts import Grid, Trace, new_grid, read_contexts
 from imgcomp.coders.block.fixed_rate import decode_fixed_rate, fixed_rate_encoder
 from imgcomp.coders.block.means import code_means
+from imgcomp.coders.block.offsets import move_means
 from imgcomp.coders.block.transform import Transform
 from imgcomp.coders.protocol import Encoder
 from imgcomp.devices import uses_gpu
@@ -73,6 +74,13 @@ class BlockCoder:
             code_means(stream, contexts, step, self.size, *grids[index], means, trace)
         return stream, [grid for grid, _ in grids]
 
+    def cut(self, plane: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """The blocks, and the constants taken out of them, which are coded as their means."""
+        blocks, means = cut_blocks(plane, self.size)
+        if self.details.leak is not None:
+            move_means(self.details.leak, step, blocks, means)
+        return blocks, means
+
     def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:
         stripes = self._stripes(out)
         if header.get(1):
@@ -102,7 +110,7 @@ class BlockCoder:
         self, planes: np.ndarray, step: int
     ) -> Iterator[tuple[Sequence[np.ndarray], np.ndarray]]:
         """Each plane's analysis and means. The CPU takes one at a time, to stay in its cache."""
-        cuts = (cut_blocks(plane, self.size) for plane in planes)
+        cuts = (self.cut(plane, step) for plane in planes)
         if not self._on_gpu:
             return ((self.details.analyse(blocks, step), means) for blocks, means in cuts)
         blocks, means = zip(*cuts, strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from imgcomp.coders.block.contexts import Contexts, Grid, Trace
 from imgcomp.coders.block.levels import code_levels, dequantise
+from imgcomp.coders.block.offsets import Leak, leak_of
 from imgcomp.formats.model import Model
 from imgcomp.stages.layers import MAX_SHIFT, WIDTH, Layer, apply_layer, packed
 from imgcomp.stages.rans import Stream
@@ -41,6 +42,7 @@ class Transform:
         self.scale_bits = scale_bits(size)
         # Analysis and synthesis for blocks that keep their mean, which only a basis can take.
         self.whole_block: tuple[Mapping, Mapping] | None = None
+        self.leak: Leak | None = None
         if model.kind == "basis":
             basis = model.array("basis", np.int16, None, size * size)
             self.components = len(basis)
@@ -49,6 +51,7 @@ class Transform:
             model.require(np.array_equal(np.sort(order), np.arange(len(basis))), "scan_order")
             self.analysis, self.synthesis = self._basis_mappings(basis[order])
             self.whole_block = self._basis_mappings(basis)
+            self.leak = leak_of(basis / (1 << BASIS_BITS))
         else:
             self.components = model.number("latents", 1, size * size)
             self.analysis = _read_network(model, "encoder", size * size, self.components)

@@ -23,7 +23,7 @@ from imgcomp.coders.block.contexts import (
 from imgcomp.coders.block.means import TAP_BITS
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress
-from imgcomp.stages.blocks import block_grid, cut_blocks
+from imgcomp.stages.blocks import block_grid
 from imgcomp.stages.picture import Picture
 from imgcomp.stages.steps import STEP_FRACTION_BITS, step_size
 from imgcomp.stages.tokens import TOKEN_OF, TOKENS, heavy_tailed, odds_from_counts
@@ -111,7 +111,7 @@ def _observe(coder: BlockCoder, task: tuple[Picture, int]) -> Evidence:
     grids = coder.encode_planes(planes, step, (luma, chroma))[1]
     mean_step = step / (coder.size << STEP_FRACTION_BITS)
     rows = [
-        _mean_rows(grid, cut_blocks(plane, coder.size)[1], mean_step)
+        _mean_rows(grid, coder.cut(plane, step)[1], mean_step)
         for grid, plane in zip(grids, planes, strict=True)
     ]
     return Evidence(
