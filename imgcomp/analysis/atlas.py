@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from imgcomp.analysis.drawing import DPI, drawing, label
+from imgcomp.analysis.drawing import COLOURS, DPI, drawing, label
 from imgcomp.analysis.grouping import NO_GROUP, Arrangement
 from imgcomp.analysis.traits import traits_of
 from imgcomp.analysis.viewing import View, layout_of, page_bytes, shrunk, some_pages
@@ -25,11 +25,7 @@ _MAP_PIXELS = 2100
 _SMALLEST_CELL, _LARGEST_CELL = 36, 200
 _SMALLEST_NAMED_CELL = 150
 _NAME_PIXELS = 28
-_COLOURS = [
-    *((0, 114, 178), (230, 159, 0), (0, 158, 115), (213, 94, 0), (204, 121, 167)),
-    *((86, 180, 233), (240, 228, 66), (117, 60, 160), (150, 200, 40)),
-]
-_OTHER_GROUPS, _UNGROUPED = (120, 75, 50), (170, 170, 170)
+_OTHER_GROUPS, _UNGROUPED = "#784b32", "#aaaaaa"
 
 
 class SurveySettings(NamedTuple):
@@ -105,7 +101,7 @@ def draw_map(
             text = label(name, side // 10)
             axes.text(x + side / 2, y + side + 2, text, ha="center", va="top", size=6.5)
         figure.suptitle(_title(arrangement), y=1 - 20 * scale / whole[1], size=12 * scale)
-        patches = [Patch(color=f"#{bytes(colour).hex()}", label=text) for text, colour in entries]
+        patches = [Patch(color=colour, label=text) for text, colour in entries]
         figure.legend(handles=patches, loc="lower center", ncols=columns, fontsize=9 * scale)
 
 
@@ -124,7 +120,7 @@ def _cells(places: np.ndarray) -> np.ndarray:
     return cells
 
 
-def _framed(thumbnail: Image.Image, side: int, colour: tuple[int, int, int]) -> Image.Image:
+def _framed(thumbnail: Image.Image, side: int, colour: str) -> Image.Image:
     frame, margin = max(side // 30, 3), max(side // 40, 1)
     scale = (side - 2 * (frame + margin)) / max(thumbnail.size)
     width, height = (max(round(length * scale), 1) for length in thumbnail.size)
@@ -132,15 +128,15 @@ def _framed(thumbnail: Image.Image, side: int, colour: tuple[int, int, int]) -> 
     return ImageOps.expand(thumbnail.resize((width, height), resampling), frame, colour)
 
 
-def _colour(group: int) -> tuple[int, int, int]:
+def _colour(group: int) -> str:
     if group == NO_GROUP:
         return _UNGROUPED
-    return _COLOURS[group] if group < len(_COLOURS) else _OTHER_GROUPS
+    return COLOURS[group] if group < len(COLOURS) else _OTHER_GROUPS
 
 
-def _legend(groups: np.ndarray) -> list[tuple[str, tuple[int, int, int]]]:
-    kinds, counts = np.unique(np.minimum(groups, len(_COLOURS)), return_counts=True)
-    names = {NO_GROUP: "no group", len(_COLOURS): "smaller groups"}
+def _legend(groups: np.ndarray) -> list[tuple[str, str]]:
+    kinds, counts = np.unique(np.minimum(groups, len(COLOURS)), return_counts=True)
+    names = {NO_GROUP: "no group", len(COLOURS): "smaller groups"}
     entries = [
         (f"{names.get(kind, f'group {kind}')} ({count:,})", _colour(kind))
         for kind, count in zip(kinds.tolist(), counts.tolist(), strict=True)

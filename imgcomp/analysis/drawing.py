@@ -1,4 +1,4 @@
-"""What the pictures of models and collections share."""
+"""What all pictures share."""
 
 import threading
 import warnings
@@ -13,10 +13,15 @@ with needs_extra("plot", "drawing"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["ACCENT", "DPI", "INK", "Axes", "Figure", "drawing", "label", "show"]
+__all__ = ["ACCENT", "COLOURS", "DPI", "INK", "Axes", "Figure", "drawing", "label", "show"]
 
 DPI = 150
-INK, ACCENT = "#0072B2", "#D55E00"
+# The first six are Okabe and Ito's, which stay apart for the colour-blind.
+COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"),
+    *("#753ca0", "#96c828", "#000000"),
+)
+INK, ACCENT = COLOURS[0], COLOURS[3]
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 10,

@@ -42,8 +42,9 @@ def draw_heat_map(task: Task, settings: HeatSettings, reserve: Reserve) -> Repor
     hottest = _HOTTEST[page.itemsize]
     aspect = float(np.clip(len(pixels) / pixels.shape[1], 0.5, 1.25))
     size = 2 * _PANEL_INCHES + 1, _PANEL_INCHES * aspect + 0.6
-    with settings.writer.open(task.output) as file, drawing(file, "png", *size) as figure:
-        figure.suptitle(label(task.input.path, 60))
+    report = Report(task.input.path, output=task.output)
+    with settings.writer.stage(report, None) as file, drawing(file, "png", *size) as figure:
+        figure.suptitle(label(task.input.name, 60))
         left, right = figure.subplots(1, 2)
         shown = show(left, pixels, "Original" if image.page_count == 1 else "First page")
         title = f"Error of {label(settings.model.method, 12)} at -q {QUALITIES[0]}"
@@ -51,4 +52,4 @@ def draw_heat_map(task: Task, settings: HeatSettings, reserve: Reserve) -> Repor
             right, heat, title, cmap="inferno", vmin=0, vmax=hottest, extent=shown.get_extent()
         )
         figure.colorbar(colours, label="RMS error, 8-bit levels", extend="max", shrink=0.9)
-    return Report(task.input.path, output=task.output)
+    return report

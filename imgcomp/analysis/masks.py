@@ -32,7 +32,7 @@ def mask_panels(model: Model) -> list[Panel]:
     return _lattice(stages[0], hits) if model.method == "som" else _codebook(stages, hits)
 
 
-def _mosaic(masks: np.ndarray, columns: int) -> np.ndarray:
+def mosaic_of(masks: np.ndarray, columns: int) -> np.ndarray:
     """Rows of samples as squares between white lines, each from black to white about grey."""
     count, size = len(masks), math.isqrt(masks.shape[1])
     rows = -(-count // columns)
@@ -51,7 +51,7 @@ def _mosaic(masks: np.ndarray, columns: int) -> np.ndarray:
 
 def _masks(title: str, masks: np.ndarray, columns: int | None = None) -> Panel:
     columns = columns or (4 if len(masks) == 8 else math.ceil(math.sqrt(len(masks))))
-    rows, mosaic = -(-len(masks) // columns), _mosaic(masks, columns)
+    rows, mosaic = -(-len(masks) // columns), mosaic_of(masks, columns)
     extent = 0.5, columns + 0.5, rows + 0.5, 0.5
     return lambda axes: show(axes, mosaic, title, cmap="gray", vmin=0, vmax=255, extent=extent)
 
@@ -85,7 +85,7 @@ def _codebook(stages: np.ndarray, hits: np.ndarray | None) -> list[Panel]:
 
 def _lattice(words: np.ndarray, hits: np.ndarray | None) -> list[Panel]:
     rows, columns = lattice_shape(len(words))
-    distances = _neighbour_distances(words.reshape(rows, columns, -1))
+    distances = neighbour_distances(words.reshape(rows, columns, -1))
     title = f"Lattice of stage 1 ({rows} × {columns})"
     if columns > _LONGEST_LATTICE * rows and columns > 8:
         title, columns = f"{title[:-1]}, folded)", math.ceil(math.sqrt(len(words)))
@@ -105,7 +105,7 @@ def _lattice(words: np.ndarray, hits: np.ndarray | None) -> list[Panel]:
     return panels if hits is None else [*panels, chart(hits, "Hit counts", "blocks", "viridis")]
 
 
-def _neighbour_distances(lattice: np.ndarray) -> np.ndarray:
+def neighbour_distances(lattice: np.ndarray) -> np.ndarray:
     """The U-matrix: for each unit, the mean distance to those above, below and beside it."""
     padded = np.pad(lattice, ((1, 1), (1, 1), (0, 0)), constant_values=np.nan)
     others = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]

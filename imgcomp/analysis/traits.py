@@ -10,7 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from imgcomp.formats.model import Model
 from imgcomp.stages.colour import SLACK
+from imgcomp.stages.cosines import cosine_masks
 from imgcomp.stages.picture import Picture
+from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL
 from imgcomp.training.fit import blank_share, measure_fit
 from imgcomp.training.threshold import reference_for
 
@@ -19,18 +21,10 @@ _WINDOWS = 160  # of each tile, about
 _RINGS = [0.5, 1.9, 3.5, 5.5, 7.5]  # where each band of frequencies starts
 _LARGEST_THUMBNAIL = 128  # in smaller images, a model also learns where things lie
 _FIT_WEIGHTS = np.array([0.3, 0.3, 0.3, 0.3, 0, 2])  # for the columns of `measure_fit`
-
-
-def _cosine_bands() -> tuple[np.ndarray, np.ndarray]:
-    """The DCT's masks, and a matrix that averages over each ring of them."""
-    cosines = np.cos(np.outer(np.arange(_SIDE), np.arange(_SIDE) + 0.5) * np.pi / _SIDE)
-    cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
-    rings = np.digitize(np.hypot(*np.divmod(np.arange(_SIDE**2), _SIDE)), _RINGS)
-    members = rings[:, None] == np.arange(1, len(_RINGS) + 1)
-    return np.kron(cosines, cosines).astype(np.float32), members / members.sum(axis=0)
-
-
-_COSINES, _BANDS = _cosine_bands()
+_COSINES = cosine_masks(_SIDE).astype(np.float32)
+_RING_OF = np.digitize(np.hypot(*np.divmod(np.arange(_SIDE**2), _SIDE)), _RINGS)
+_IN_RING = _RING_OF[:, None] == np.arange(1, len(_RINGS) + 1)
+_BANDS = _IN_RING / _IN_RING.sum(axis=0)  # averages over each ring
 
 
 def traits_of(tiles: Sequence[Picture], pixels: int, model: Model | None) -> np.ndarray:
@@ -60,7 +54,8 @@ def _windows(tile: Picture) -> np.ndarray:
     stride = round((planes[0].size / _WINDOWS) ** 0.5) | 1  # odd, to meet no JPEG's grid
     views = sliding_window_view(planes, (_SIDE, _SIDE), axis=(1, 2))[:, ::stride, ::stride]
     windows = np.zeros((3, views.shape[1] * views.shape[2], _SIDE**2), np.float32)
-    windows[: len(planes)] = views.reshape(len(planes), -1, _SIDE**2) / (16 * tile.spread)
+    level = PLANE_UNITS_PER_LEVEL * tile.spread
+    windows[: len(planes)] = views.reshape(len(planes), -1, _SIDE**2) / level
     windows[0] /= len(planes) ** 0.5  # luma sums the channels
     return windows
 

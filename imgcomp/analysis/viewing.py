@@ -34,16 +34,20 @@ def page_bytes(image: SourceImage) -> int:
     return image.height * image.width * image.channel_count * image.dtype.itemsize
 
 
+def full_range(samples: np.ndarray) -> tuple[int, int]:
+    """The samples of black and white. Deep data seldom fills its type."""
+    return (0, 255) if samples.dtype == np.uint8 else used_range(samples)
+
+
 class View:
-    """Shows a page, and anything of its shape, upright and in the range that the page uses."""
+    """Shows a page without alpha, and anything of its shape, upright and in its full range."""
 
     def __init__(self, page: np.ndarray, image: SourceImage) -> None:
         self._ink = image.description.first(INK)
         is_colour = page.shape[2] == 3 or (page.shape[2] == 4 and self._ink == CMYK)
         self.channels = page.shape[2] if is_colour else 1  # how many are shown
         self._orientation = Metadata.of(image.description).orientation
-        shown = page[:, :, : self.channels]
-        self._low, self._high = (0, 255) if page.dtype == np.uint8 else used_range(shown)
+        self._low, self._high = full_range(page[:, :, : self.channels])
 
     def turned(self, array: np.ndarray) -> np.ndarray:
         return upright(array, self._orientation) if 2 <= self._orientation <= 8 else array

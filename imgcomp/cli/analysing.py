@@ -1,4 +1,4 @@
-"""What `inspect`, `outliers` and `map` share."""
+"""What `eval`, `inspect`, `outliers` and `map` share."""
 
 import json
 from collections.abc import Generator, Iterable, Sequence
@@ -49,11 +49,12 @@ def checked_model(path: str | None) -> "Model":
     return model
 
 
-def writer_sparing(inputs: Iterable[Input], model_path: str | None, force: bool) -> "Writer":
+def writer_sparing(inputs: Iterable[Input], others: Iterable[str | None], force: bool) -> "Writer":
+    """`others` are the paths of further files that were read, such as models."""
     from imgcomp.batch.outputs import Writer
 
-    models = [identity(Path(model_path).stat())] if model_path else []
-    return Writer(force, protected={*models, *(item.identity for item in inputs)})
+    read = [identity(Path(path).stat()) for path in others if path and Path(path).is_file()]
+    return Writer(force, protected={*read, *(item.identity for item in inputs)})
 
 
 def gather(
@@ -67,7 +68,11 @@ def gather(
 
     reports: list[Report | None] = []
     display.follow(stage, len(tasks), results, reports.append)
-    pairs = [(task, report) for task, report in zip(tasks, reports, strict=True) if report]
+    pairs = [
+        (task, report)
+        for task, report in zip(tasks, reports, strict=True)
+        if report is not None and not report.is_warning
+    ]
     return (
         [(task, report) for task, report in pairs if report.status is Status.OK],
         [report for _, report in pairs if report.status is not Status.OK],

@@ -1,12 +1,14 @@
 """`imgcomp eval`."""
 
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from imgcomp.cli import parameters as shared
+from imgcomp.cli.analysing import checked_model, writer_sparing
+from imgcomp.devices import check_device
 from imgcomp.errors import Error, OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, encode_options
 from imgcomp.threads import thread_count
@@ -89,56 +91,52 @@ def eval(
         raise OptionError("--window takes a low PSNR, and then one at least 1 dB higher")
     outputs = [path for path in (csv_path, html_path) if path is not None]
     _check_outputs(outputs, as_json, force)
+    shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.analysis.evaluation.collection import collect
     from imgcomp.analysis.evaluation.job import EvalSettings, evaluate_file
-    from imgcomp.batch.inputs import identity
-    from imgcomp.batch.outputs import Writer
     from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.sources import find_images
     from imgcomp.batch.tasks import Task
     from imgcomp.cli.display import Display
+    from imgcomp.cli.eval_findings import Findings
     from imgcomp.cli.eval_records import csv_text, json_lines
-    from imgcomp.cli.eval_tables import Findings, print_tables
-    from imgcomp.codec.builtin import builtin_model
-    from imgcomp.codec.coders import coder_for
-    from imgcomp.formats.model import load_model
+    from imgcomp.cli.eval_tables import print_tables
 
     if html_path is not None:
         from imgcomp.cli.eval_page import html_page
 
     models = {
-        path: builtin_model() if path == BUILT_IN else load_model(path)
+        path: checked_model(None if path == BUILT_IN else path)
         for path in model_paths or [BUILT_IN]
     }
     for model in models.values():
         options.check_method(model.method)
-        coder_for(model)  # a damaged model fails once, and not for every image
+    check_device(options.device)
     found = find_images(selection)
-    read = [Path(path) for path in (*models, files_from) if path and Path(path).is_file()]
-    protected = {item.identity for item in found} | {identity(path.stat()) for path in read}
-    writer = Writer(force, protected=protected)
+    writer = writer_sparing(found, [*models, files_from], force)
     for path in outputs:
         writer.check(path)
 
     collections = collect((item for item in found if item.is_file), sample, sample_seed)
     in_turn = filter(None, chain(*zip_longest(*(group.chosen for group in collections))))
-    pictured = [item.path for item in in_turn][: _PICTURED_IMAGES if html_path else 0]
+    pictured = islice(in_turn, _PICTURED_IMAGES if html_path else 0)
     settings = EvalSettings(
         tuple(models.values()),
         peers,
         options,
         bool(peers or html_path),
         window,
-        frozenset(pictured),
+        frozenset(Path(item.path).absolute() for item in pictured),
         max_pixels,
     )
     chosen = {item.path: item for group in collections for item in group.chosen}
     tasks = [Task(item) for item in (*(i for i in found if not i.is_file), *chosen.values())]
     findings = Findings(list(models), settings, collections)
     display = Display(as_json=False, quiet=quiet)
-    reports = run_tasks(evaluate_file, tasks, settings, threads, scheduler)
+    on_gpu = options.device == "cuda"
+    reports = run_tasks(evaluate_file, tasks, settings, threads, scheduler, uses_gpu=on_gpu)
     display.follow("Evaluating", len(tasks), reports, findings.add)
 
     if as_json or "-" in outputs:  # otherwise the tables say so

@@ -3,7 +3,6 @@
 import base64
 import html
 import io
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +10,8 @@ import numpy as np
 from imgcomp.analysis.evaluation.collection import cell_of, mean_curves
 from imgcomp.analysis.evaluation.crops import error_maps
 from imgcomp.analysis.evaluation.job import Measurement
-from imgcomp.cli.eval_tables import Findings, Table, cell_text, tables
+from imgcomp.cli.eval_findings import Findings
+from imgcomp.cli.eval_tables import Table, cell_text, tables
 from imgcomp.cli.text import printable
 from imgcomp.extras import needs_extra
 from imgcomp.images.pillow_bridge import to_image
@@ -19,7 +19,7 @@ from imgcomp.images.pillow_bridge import to_image
 with needs_extra("plot", "--html"):
     import matplotlib
 
-    from imgcomp.analysis.evaluation.plot import draw_curves
+    from imgcomp.analysis.evaluation.plot import curves_svg
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -89,13 +89,9 @@ def _plots(findings: Findings) -> Iterator[str]:
             yield f"<p>{_text(title)}: no curve, since every setting is exact.</p>"
             continue
         labelled = {printable(name): curves.get(at, []) for at, name in enumerate(findings.names)}
-        svg = io.BytesIO()
-        # The browser draws the text, and has the fonts that matplotlib may lack.
-        with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            draw_curves(labelled, peers=findings.settings.peers).savefig(svg, format="svg")
+        svg = curves_svg(labelled, findings.settings.peers)
         means = f": at each setting, the mean of {count:,}" * (len(images) > 1)
-        yield _figure(_image("svg+xml", svg.getvalue(), "PSNR by bits per pixel"), title + means)
+        yield _figure(_image("svg+xml", svg, "PSNR by bits per pixel"), title + means)
     yield "</div>"
 
 
@@ -111,10 +107,10 @@ def _crops(path: str, image: Measurement, names: list[str]) -> Iterator[str]:
         f"Errors run from black, for none, to pale yellow, for {scale} or more.</p>"
     )
     yield '<div class="crops">'
-    yield _figure(_png(detail.picture(image.crop), "the original"), "original")
+    yield _figure(_png(detail.view.rgb(image.crop), "the original"), "original")
     for (codec, crop), errors in zip(crops.items(), maps, strict=True):
-        heat = matplotlib.colormaps["inferno"](errors, bytes=True)[..., :3]
-        pictures = _png(detail.picture(crop), "the decoded crop") + _png(heat, "its error")
+        heat = matplotlib.colormaps["inferno"](detail.view.turned(errors), bytes=True)[..., :3]
+        pictures = _png(detail.view.rgb(crop), "the decoded crop") + _png(heat, "its error")
         yield _figure(pictures, f"{names[codec]}: {cell_text(cell_of([image], codec))}")
     yield "</div>"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from imgcomp.analysis.evaluation.job import Result
 from imgcomp.batch.report import Report, Status
-from imgcomp.cli.eval_tables import Findings
+from imgcomp.cli.eval_findings import Findings
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

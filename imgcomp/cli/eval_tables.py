@@ -1,8 +1,6 @@
 """What `eval` found, as tables for the terminal and for the page."""
 
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rich import box
@@ -10,56 +8,13 @@ from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 
-from imgcomp.analysis.evaluation.collection import Cell, Collection, cell_of
+from imgcomp.analysis.evaluation.collection import Cell, cell_of
 from imgcomp.analysis.evaluation.curves import mean_comparison
-from imgcomp.analysis.evaluation.job import EvalSettings, Measurement
-from imgcomp.batch.report import Report
+from imgcomp.analysis.evaluation.job import Measurement
+from imgcomp.cli.eval_findings import Findings, title_of
 from imgcomp.cli.text import counted, printable, size_text
 
 _LISTED_GAPS = 12
-
-
-@dataclass
-class Findings:
-    model_names: list[str]
-    settings: EvalSettings
-    collections: list[Collection]
-    unmeasured: list[Report] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.names = [*self.model_names, *self.settings.peers]
-        self._homes: dict[str, list[Collection]] = {}
-        for group in self.collections:
-            for item in group.chosen:
-                self._homes.setdefault(item.path, []).append(group)
-
-    def add(self, report: Report | None) -> None:
-        if report is not None and "measurement" in report.details:
-            for group in self._homes[report.input]:
-                group.measured[report.input] = report.details["measurement"]
-        elif report is not None:
-            self.unmeasured.append(report)
-
-    def sampling(self) -> Iterator[str]:
-        for group in self.collections:
-            if group.is_sampled:
-                yield (
-                    f"Sampled {len(group.chosen):,} of {group.count:,} images"
-                    f"{f' in {group.name}' if group.name else ''}; --sample 0 takes all."
-                )
-            for path, image in group.measured.items():
-                if image.layout.pages < image.source_pages:
-                    yield (
-                        f"Sampled {image.layout.pages:,} of {image.source_pages:,} pages in {path}."
-                    )
-
-    def titled(self) -> list[tuple[str, list[Measurement]]]:
-        """The collections that have results, each under a title."""
-        return [
-            (_title(group), list(group.measured.values()))
-            for group in self.collections
-            if group.measured
-        ]
 
 
 class Table(NamedTuple):
@@ -111,7 +66,7 @@ def _matrix(findings: Findings) -> Table:
         if group.name is None or len(findings.collections) == 1:
             subjects += [(path, [image]) for path, image in group.measured.items()]
         if len(group.measured) > (group.name is None):
-            subjects.append((_title(group), list(group.measured.values())))
+            subjects.append((title_of(group), list(group.measured.values())))
     options = findings.settings.options
     rows, gaps, best = [], [], set()
     for row, (label, images) in enumerate(subjects):
@@ -188,13 +143,6 @@ def _models(findings: Findings) -> Table:
     ]
     note = "A model is stored once, and is not counted in the files."
     return Table("Models", ["model", "method", "id", "size"], rows, [note], text_columns=3)
-
-
-def _title(group: Collection) -> str:
-    count = len(group.measured)
-    if group.name is None:
-        return f"all {count:,} files" if count > 1 else next(iter(group.measured))
-    return f"{group.name} ({counted(count, 'image')})"
 
 
 def _speeds(*seconds_per_pixel: float) -> str:

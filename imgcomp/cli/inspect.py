@@ -1,13 +1,14 @@
 """`imgcomp inspect`."""
 
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Annotated
 
 from typer import Argument, Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.analysing import PicturePath, picture_format
-from imgcomp.errors import ImageError, LimitError, OptionError
+from imgcomp.cli.analysing import PicturePath, checked_model, picture_format, writer_sparing
+from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, EncodeOptions
 from imgcomp.threads import thread_count
 
@@ -45,29 +46,20 @@ def inspect(
     if (quality, psnr, bpp, ratio) == (None,) * 4:  # or a deep image would stay exact
         options = replace(options, quality=DEFAULT_QUALITY)
 
-    from pathlib import PurePath
-
     from imgcomp.analysis.example import work_example
     from imgcomp.analysis.inspection import draw_model
-    from imgcomp.batch.inputs import Selection
+    from imgcomp.analysis.named import find_named, open_named
     from imgcomp.batch.report import Report
-    from imgcomp.batch.sources import find_images, open_input
-    from imgcomp.cli.analysing import checked_model, writer_sparing
     from imgcomp.cli.display import Display
 
     model = checked_model(model_path)
     options.check_method(model.method)
-    found = [] if image is None else find_images(Selection([image]))
-    if image is not None and (len(found) != 1 or found[0].folder is not None):
-        raise OptionError("--image takes one image, not a folder")
+    found = [] if image is None else [find_named("--image", image)]
     report, example = Report(model_path or "built-in", output=output, model=model.id), None
-    with writer_sparing(found, model_path, force).open(output) as file:
+    with writer_sparing(found, [model_path], force).open(output) as file:
         for item in found:
-            try:
-                with open_input(item, max_pixels) as source:
-                    example = work_example(model, source, options, threads, report)
-            except (ImageError, LimitError) as error:
-                raise ImageError(f"{item.path}: {error}") from error
+            with open_named("--image", item, max_pixels) as source:
+                example = work_example(model, source, options, threads, report)
         draw_model(file, format, model, example, image and PurePath(image).name)
         report.bytes = file.tell()
     display = Display(as_json=as_json, quiet=quiet)

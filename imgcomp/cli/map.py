@@ -7,7 +7,14 @@ from typing import Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.analysing import PicturePath, picture_format
+from imgcomp.cli.analysing import (
+    PicturePath,
+    checked_model,
+    gather,
+    picture_format,
+    print_json,
+    writer_sparing,
+)
 from imgcomp.cli.text import counted
 from imgcomp.errors import ImageError
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_positive, check_whole
@@ -15,6 +22,7 @@ from imgcomp.threads import thread_count
 
 DEFAULT_RADIUS = 1.3
 _GROUPS_TOLD = 10
+_KEYS = ("group", "x", "y")
 
 
 def map(
@@ -42,6 +50,7 @@ def map(
     threads, format = thread_count(jobs), picture_format(output, as_json)
     check_positive("radius", radius, 1000)
     check_whole("seed", seed, 0, 2**63 - 1)
+    shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
     import numpy as np
@@ -51,12 +60,12 @@ def map(
     from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.sources import find_images
     from imgcomp.batch.tasks import Task
-    from imgcomp.cli.analysing import checked_model, gather, print_json, writer_sparing
     from imgcomp.cli.display import Display
 
     model = None if model_path is None else checked_model(model_path)
     found = find_images(selection)
-    writer, display = writer_sparing(found, model_path, force), Display(as_json=False, quiet=quiet)
+    writer = writer_sparing(found, [model_path, files_from], force)
+    display = Display(as_json=False, quiet=quiet)
     tasks = [Task(item) for item in found]
     # Of a large collection only the landmarks are drawn, and they are read again for it.
     side = cell_side(max(len(tasks), 1)) if len(tasks) <= MOST_LANDMARKS else None
@@ -65,7 +74,7 @@ def map(
         results = run_tasks(survey_file, tasks, settings, threads, scheduler)
         read, failed = gather(display, "Reading", tasks, results)
         if not read:
-            print_json(failed if as_json else (), ["group"])
+            print_json(failed if as_json else (), _KEYS)
             raise ImageError("there is no readable image to draw")
         traits = np.array([report.details["traits"] for _, report in read])
         arrangement = arrange(traits, radius, seed or 0, threads)
@@ -83,7 +92,7 @@ def map(
     for (_, report), group, (x, y) in zip(read, groups, places, strict=True):
         report.output, report.details = output, {"group": group, "x": x, "y": y}
     if as_json:
-        print_json([report for _, report in read] + failed, ("group", "x", "y"))
+        print_json([report for _, report in read] + failed, _KEYS)
     display.tell(f"Drew {output}: {_summary(groups)}")
     display.finish()
 

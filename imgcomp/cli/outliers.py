@@ -1,17 +1,19 @@
 """`imgcomp outliers`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from imgcomp.batch.inputs import STANDARD_STREAM, Input
 from imgcomp.cli import parameters as shared
+from imgcomp.cli.analysing import checked_model, gather, print_json, writer_sparing
 from imgcomp.cli.text import counted, printable
 from imgcomp.errors import ImageError, OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
 
 if TYPE_CHECKING:
-    from imgcomp.batch.inputs import Input
     from imgcomp.batch.tasks import Task
 
 _HEAT_SUFFIX = ".heat.png"
@@ -47,12 +49,13 @@ def outliers(
     threads = thread_count(jobs)
     if force and heat_maps is None:
         raise OptionError("--force needs --heat-maps")
+    shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.analysis.outliers import FitSettings, judge, measure_file
+    from imgcomp.batch.outputs import remove_leftovers
     from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.sources import find_images
-    from imgcomp.cli.analysing import checked_model, gather, print_json, writer_sparing
     from imgcomp.cli.display import Display
     from imgcomp.training.threshold import read_norm, reference_for
 
@@ -77,10 +80,13 @@ def outliers(
 
     if heat_maps is not None:
         tasks = [task for task, _ in listed]
-        heat = HeatSettings(model, writer_sparing(found, model_path, force), max_pixels)
-        results = run_tasks(draw_heat_map, tasks, heat, threads, scheduler)
+        writer = writer_sparing(found, [model_path, files_from], force)
+        heat = HeatSettings(model, writer, max_pixels)
+        results = run_tasks(draw_heat_map, tasks, heat, threads, scheduler, publish=writer.publish)
         drawn: list = []
         display.follow("Drawing", len(tasks), results, drawn.append)
+        if scheduler is not None:  # a worker may have died
+            remove_leftovers(tasks, ())
         for (_, report), outcome in zip(listed, drawn, strict=True):
             report.output = outcome.output
             report.status, report.reason = outcome.status, outcome.reason
@@ -96,10 +102,7 @@ def outliers(
     display.finish()
 
 
-def _plan(found: list["Input"], folder: str | None) -> list["Task"]:
-    from pathlib import Path
-
-    from imgcomp.batch.inputs import STANDARD_STREAM
+def _plan(found: list[Input], folder: str | None) -> list["Task"]:
     from imgcomp.batch.plan import find_rivals, refuse_collisions
     from imgcomp.batch.tasks import Task
 

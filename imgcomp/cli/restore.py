@@ -1,7 +1,6 @@
 """`imgcomp restore`."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -41,6 +40,7 @@ def restore(
     null: shared.Null = False,
     exclude: shared.Exclude = None,
     force: shared.Force = False,
+    resume: shared.Resume = False,
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
@@ -50,15 +50,16 @@ def restore(
     """Remove noise from images, or fill holes in them."""
     sigma = _sigma(noise if noise is not None else AUTO if mask is None else "0")
     threads = thread_count(jobs)
+    shared.check_scheduler(scheduler, jobs, output, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
+    from imgcomp.analysis.named import find_named, open_named
     from imgcomp.analysis.restore.denoisers import new_denoiser
     from imgcomp.analysis.restore.job import RestoreSettings, plan_restoring, restore_file
     from imgcomp.analysis.restore.masks import read_mask
     from imgcomp.batch.decoding import asked_extension
-    from imgcomp.batch.inputs import identity
     from imgcomp.batch.names import DECODED_SUFFIXES
-    from imgcomp.batch.outputs import prepare_writer
+    from imgcomp.batch.outputs import prepare_writer, remove_leftovers
     from imgcomp.batch.plan import choose_place
     from imgcomp.batch.report import Report, Status
     from imgcomp.batch.runner import run_tasks
@@ -71,12 +72,14 @@ def restore(
         shared.check_standard_output(as_json)
     extension = asked_extension(format, output, place)
     model = load_model(model_path)
-    denoiser, holes = new_denoiser(model), None if mask is None else read_mask(mask, max_pixels)
+    denoiser, holes = new_denoiser(model), None
     tasks = plan_restoring(selection, output, extension, max_pixels)
     suffixes = [extension] if extension else DECODED_SUFFIXES
-    writer = prepare_writer(tasks, suffixes, force=force, resume=False, model=model_path)
+    writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
     if mask is not None:
-        writer.protected.add(identity(Path(mask).stat()))
+        with open_named("--mask", named := find_named("--mask", mask), max_pixels) as image:
+            holes = read_mask(image)
+        writer.protected.add(named.identity)
     settings = RestoreSettings(denoiser, model.id, holes, sigma, extension, writer, max_pixels)
     display = Display(as_json=as_json, quiet=quiet)
     measured: set[float] = set()
@@ -87,8 +90,10 @@ def restore(
             if report.reason:
                 display.tell(f"{report.input}: {report.reason}")
 
-    results = run_tasks(restore_file, tasks, settings, threads, scheduler)
+    results = run_tasks(restore_file, tasks, settings, threads, scheduler, publish=writer.publish)
     display.follow("Restoring", len(tasks), results, note)
+    if scheduler is not None:  # a worker may have died
+        remove_leftovers(tasks, suffixes)
     display.tell(f"{display.tally('restored')} in {time_text(display.seconds)}")
     if measured and sigma is None:
         extremes = " to ".join(map(str, sorted({min(measured), max(measured)})))

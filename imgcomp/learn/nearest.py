@@ -55,9 +55,8 @@ def assign(points: np.ndarray, centres: np.ndarray, threads: int) -> Assignment:
 
 def record_error(curve: list[float] | None, points: Points, centres: np.ndarray) -> None:
     if curve is not None:
-        errors = assign(
-            np.asarray(points.values[watched_rows(len(points.values))]), centres, 1
-        ).errors
+        watched = np.asarray(points.values[watched_rows(len(points.values))])
+        errors = assign(watched, centres, 1).errors
         curve.append(float(errors.mean()) * points.scale**2 / points.dimensions)
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageFile, ImagePalette
 
 from imgcomp.errors import DamagedFileError, ImageError
 from imgcomp.pillow.document import Document, ModelLike, file_behind
-from imgcomp.pillow.modes import info_of, mode_of, to_image
+from imgcomp.pillow.modes import image_in_mode, info_of, mode_of
 
 
 class UnreadableError(DamagedFileError, OSError):
@@ -70,7 +70,7 @@ class ImgcImageFile(ImageFile.ImageFile):
             else:
                 with _as_os_errors():
                     page = self.document.page(self._frame, self.model, self.threads)
-                frame = to_image(page, self.mode)
+                frame = image_in_mode(page, self.mode)
             self.im, self.readonly, self._is_loaded = frame.im, 0, True
             if self._exclusive_fp:
                 self._close_fp()

@@ -38,7 +38,7 @@ def mode_of(dtype: np.dtype, channels: int, description: Description) -> str:
     return "CMYK" if ink == CMYK and channels == 4 else _BYTE_MODES[channels - 1]
 
 
-def to_image(page: np.ndarray, mode: str) -> Image.Image:
+def image_in_mode(page: np.ndarray, mode: str) -> Image.Image:
     """Without the palette."""
     size = page.shape[1], page.shape[0]
     if mode in _DEEP_MODES.values():
@@ -47,7 +47,7 @@ def to_image(page: np.ndarray, mode: str) -> Image.Image:
     return Image.frombytes(mode, size, page.tobytes(), "raw", raw_mode)
 
 
-def to_page(image: Image.Image) -> np.ndarray:
+def samples_of(image: Image.Image) -> np.ndarray:
     """As (H, W, C). The samples of mode I stay 32 bits wide."""
     if image.mode not in (*_BYTE_MODES, "1", "P", "CMYK") and not image.mode.startswith("I"):
         raise NoModeError(f"cannot write mode {image.mode} as IMGC; convert it first")

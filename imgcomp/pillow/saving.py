@@ -20,7 +20,7 @@ from imgcomp.images.metadata import stripped
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, encode_options
 from imgcomp.pillow.document import as_model, file_behind
 from imgcomp.pillow.image_file import ImgcImageFile
-from imgcomp.pillow.modes import METADATA_KEYS, metadata_records, sample_records, to_page
+from imgcomp.pillow.modes import METADATA_KEYS, metadata_records, sample_records, samples_of
 from imgcomp.threads import thread_count
 
 
@@ -119,7 +119,7 @@ def _stack(frames: Iterable[Image.Image], transparency: Any) -> tuple[np.ndarray
     for frame in frames:
         if not isinstance(frame, Image.Image):
             raise OptionError(f"append_images takes images, not a {type(frame).__name__}")
-        pages.append(to_page(frame))
+        pages.append(samples_of(frame))
         forms.add((frame.mode, frame.size, tuple(sample_records(frame, transparency))))
     if len(forms) > 1:
         raise ImageError("the pages differ in size, mode or palette; convert them first")

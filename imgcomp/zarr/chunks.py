@@ -86,10 +86,8 @@ class PageCoder:
     def _encode(self, page: np.ndarray) -> bytes:
         options = self.options
         if options.error_bound:
-            page, options = (
-                self._on_lattice(page, options.error_bound),
-                EncodeOptions(lossless=True),
-            )
+            page = self._on_lattice(page, options.error_bound)
+            options = EncodeOptions(lossless=True)
         return encode_pages(
             [np.ascontiguousarray(page)],
             Layout(page.shape, page.dtype),

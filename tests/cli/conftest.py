@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,3 +85,15 @@ def tree():
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
     return tree
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    from distributed import LocalCluster
+
+    home, before = tmp_path_factory.mktemp("cluster"), Path.cwd()
+    os.chdir(home)  # workers do not share the command's working directory
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(home)}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        os.chdir(before)
+        yield cluster

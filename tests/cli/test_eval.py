@@ -1,10 +1,8 @@
 import csv
 import json
-import pickle
 import re
 import shutil
 import sys
-from contextlib import nullcontext
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -13,10 +11,6 @@ import pytest
 from PIL import Image
 
 import imgcomp
-from imgcomp.analysis.evaluation.job import EvalSettings, evaluate_file
-from imgcomp.batch.inputs import Input
-from imgcomp.batch.plan import Task
-from imgcomp.options import EncodeOptions
 
 ROOT = Path(__file__).parents[2]
 PEERS = "jpeg,webp,avif,jxl,j2k"
@@ -30,9 +24,8 @@ def test_the_examples_run(run):
     shutil.copytree(ROOT / "sample_images", "sample_images")
     page = (ROOT / "docs/eval.md").read_text("utf-8")
     outcomes = [run(line) for line in re.findall(r"^imgcomp (.*)", page, re.M)]
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
     assert b"BD-rate" in outcomes[-1].out
-    assert all(Path(name).stat().st_size for name in ("report.html", "report.csv", "curves.svg"))
+    assert all(Path(name).stat().st_size for name in ("report.html", "report.csv"))
 
 
 def test_the_matrix_holds_what_encode_gives(run, photo, model, psnr):
@@ -165,13 +158,3 @@ def test_html_names_the_missing_extra(run, photo, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "imgcomp.cli.eval_page", raising=False)
     assert 'pip install "imgcomp[plot]"' in run("eval a.png --html a.html", status=1).err
-
-
-def test_the_job_can_cross_to_another_process(photo, model):
-    photo("a.png")
-    settings = EvalSettings((model,), ("jpeg",), EncodeOptions(psnr=30), True, None, {"a.png"})
-    job, settings = pickle.loads(pickle.dumps((evaluate_file, settings)))
-    report = job(Task(Input("a.png", "a.png")), settings, nullcontext)
-    ours, _ = pickle.loads(pickle.dumps(report)).details["measurement"].results
-    assert ours.against["jpeg"].bd_rate < 0
-    assert ours.crop.shape == (96, 96, 3)

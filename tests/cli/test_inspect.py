@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import imgcomp
-from imgcomp.analysis.masks import _mosaic, _neighbour_distances
+from imgcomp.analysis.masks import mosaic_of, neighbour_distances
 from imgcomp.analysis.reconstruction import reconstructions
 from imgcomp.codec.builtin import builtin_model
 from imgcomp.formats.model import Model
@@ -71,13 +71,13 @@ def test_the_mixture_needs_fewer_components_than_one_basis(trained, sample, psnr
 
 
 def test_masks_are_white_black_and_grey():
-    mosaic = _mosaic(np.array([[2, -2, 0, 1]]), 1)
+    mosaic = mosaic_of(np.array([[2, -2, 0, 1]]), 1)
     quarter = len(mosaic) // 4
     assert mosaic[quarter :: 2 * quarter, quarter :: 2 * quarter].tolist() == [[255, 0], [128, 191]]
 
 
 def test_the_distance_map_averages_over_the_neighbours():
-    assert _neighbour_distances(np.array([[[0.0], [2.0], [8.0]]])).tolist() == [2, 4, 6]
+    assert neighbour_distances(np.array([[[0.0], [2.0], [8.0]]])).tolist() == [2, 4, 6]
 
 
 @pytest.mark.parametrize("value", ["$x^", [1e400], [-1, 0], {"values": [0]}])

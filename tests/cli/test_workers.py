@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from PIL import Image
 
 from imgcomp.batch import processes, runner
@@ -26,16 +26,6 @@ def thumbnails(astronaut, model):
         Path("in/notes.txt").write_text("notes")
 
     return make
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    home, before = tmp_path_factory.mktemp("cluster"), Path.cwd()
-    os.chdir(home)  # workers do not share the command's working directory
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(home)}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        os.chdir(before)
-        yield cluster
 
 
 def round_trip(run, tree, name, *flags):

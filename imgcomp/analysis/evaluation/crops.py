@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.channels import Channels
-from imgcomp.stages.picture import used_range
+from imgcomp.analysis.viewing import View
+from imgcomp.images import SourceImage
 
 SIDE = 96
 
@@ -16,12 +16,10 @@ class Detail(NamedTuple):
 
     rows: slice
     columns: slice
-    channels: slice
-    low: int
-    high: int
+    view: View
 
     @classmethod
-    def of(cls, page: np.ndarray, channels: Channels) -> "Detail":
+    def of(cls, page: np.ndarray, image: SourceImage) -> "Detail":
         """The tile with the most edges, where codecs differ most."""
 
         def activity(corner: tuple[int, int]) -> float:
@@ -30,17 +28,11 @@ class Detail(NamedTuple):
 
         tops, lefts = (range(0, max(length - SIDE, 0) + 1, SIDE // 2) for length in page.shape[:2])
         top, left = max(((top, left) for top in tops for left in lefts), key=activity)
-        shown = slice(3 if channels.colour else 1)
-        low, high = (0, 255) if page.dtype == np.uint8 else used_range(page[..., shown])
-        return cls(slice(top, top + SIDE), slice(left, left + SIDE), shown, low, max(high, low + 1))
+        view = View(page[..., : page.shape[2] - image.channels.alpha], image)
+        return cls(slice(top, top + SIDE), slice(left, left + SIDE), view)
 
     def crop(self, page: np.ndarray) -> np.ndarray:
-        return page[self.rows, self.columns, self.channels].astype(np.int32)
-
-    def picture(self, crop: np.ndarray) -> np.ndarray:
-        """In 8 bits: deep samples are stretched over the range that the page uses."""
-        stretched = (crop - self.low) * (255 / (self.high - self.low))
-        return stretched.round().clip(0, 255).astype(np.uint8)
+        return page[self.rows, self.columns, : self.view.channels].astype(np.int32)
 
 
 def error_maps(original: np.ndarray, crops: Sequence[np.ndarray]) -> tuple[list[np.ndarray], int]:

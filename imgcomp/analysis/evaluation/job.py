@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from imgcomp.analysis.evaluation.contenders import (
 from imgcomp.analysis.evaluation.crops import Detail
 from imgcomp.analysis.evaluation.curves import Comparison, Point, Window, compare_curves
 from imgcomp.analysis.evaluation.peers import PEERS
+from imgcomp.analysis.viewing import layout_of
 from imgcomp.batch.report import Report
 from imgcomp.batch.resources import Reserve
 from imgcomp.batch.sources import open_input
@@ -39,7 +41,7 @@ class EvalSettings:
     options: EncodeOptions
     with_curves: bool = False
     window: Window | None = None
-    pictured: frozenset[str] = frozenset()  # the paths of the images to crop
+    pictured: frozenset[Path] = frozenset()  # the images to crop; absolute, as a cluster sees them
     max_pixels: int = DEFAULT_MAX_PIXELS
 
 
@@ -66,8 +68,7 @@ def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Repor
     """The report's one detail is the `measurement`."""
     with open_input(task.input, settings.max_pixels) as source:
         image = source.expanded()
-        if (layout := image.layout) is None:
-            raise ImageError(f"cannot code this image: {image.unkeepable}")
+        layout = layout_of(image)
         stride = math.ceil(layout.pixels * layout.channels / _STACK_SAMPLES)
         if (count := math.ceil(layout.pages / stride)) < layout.pages:
             layout = Layout((count, *layout.page_shape), layout.dtype)
@@ -76,8 +77,8 @@ def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Repor
             if not pages:
                 raise ImageError(f"cannot read its pixels: {image.unkeepable}")
             subject = Subject(pages, layout, image.channels, settings.options.peak)
-            is_pictured = task.input.path in settings.pictured
-            detail = Detail.of(pages[0], image.channels) if is_pictured else None
+            is_pictured = Path(task.input.path).absolute() in settings.pictured
+            detail = Detail.of(pages[0], image) if is_pictured else None
             results = _results(subject, settings, detail)
     crop = detail.crop(pages[0]) if detail else None
     measurement = Measurement(layout, image.page_count, results, detail, crop)

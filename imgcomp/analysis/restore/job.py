@@ -1,21 +1,24 @@
 """The job of `restore`, and its plan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from pathlib import PurePath
+from typing import BinaryIO
 
 import numpy as np
 
 from imgcomp.analysis.restore.denoisers import Denoiser
 from imgcomp.analysis.restore.masks import Mask
 from imgcomp.analysis.restore.pages import restore_page
-from imgcomp.batch.inputs import Selection
-from imgcomp.batch.outputs import Writer
+from imgcomp.analysis.viewing import page_bytes
+from imgcomp.batch.inputs import Input, Selection
+from imgcomp.batch.outputs import Writer, same_bytes, scratch_file
 from imgcomp.batch.plan import find_rivals, plan_tasks, refuse_collisions
-from imgcomp.batch.report import Report
+from imgcomp.batch.report import Report, Status
 from imgcomp.batch.resources import Reserve
-from imgcomp.batch.sources import open_input
+from imgcomp.batch.sources import is_image, open_input
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import Layout
@@ -23,7 +26,6 @@ from imgcomp.images import (
     SourceImage,
     default_extension,
     format_of_extension,
-    is_image_name,
     write_image,
 )
 
@@ -51,43 +53,58 @@ def plan_restoring(
         except (Error, OSError):  # its job will report that
             return task.input.path
 
-    tasks = [
-        task
-        for task in plan_tasks(selection, output)
-        if not task.input.is_file or task.input.folder is None or is_image_name(task.input.path)
-    ]
+    planned = plan_tasks(selection, output)
+    tasks = [task for task in planned if not task.input.is_file or is_image(task.input)]
     refuse_collisions(find_rivals(tasks), final_output)
     return tasks
 
 
 def restore_file(task: Task, settings: RestoreSettings, reserve: Reserve) -> Report:
-    item, noises, filled = task.input, [], []
+    item, writer = task.input, settings.writer
     with open_input(item, settings.max_pixels) as source:
         image = source.expanded()
         layout, (path, format) = _layout(image), _target(task, image, settings.extension)
-        masks = repeat(None) if settings.mask is None else settings.mask.holes_for(layout)
-
-        def restored(threads: int) -> Iterator[np.ndarray]:
-            for page, holes in zip(image.pages(), masks, strict=False):
-                result, noise = restore_page(
-                    settings.denoiser, page, image.channels, holes, settings.noise, threads
-                )
-                noises.append(noise)
-                filled.append(0 if holes is None else int(np.count_nonzero(holes)))
-                yield result
-
         report = Report(item.path, output=path, model=settings.model_id, source_bytes=item.size)
-        with (
-            reserve(layout.raw_bytes // layout.pages) as threads,
-            settings.writer.open(path, item) as file,
-        ):
-            write_image(file, restored(threads), layout, image.description, format)
+        report.set_layout(layout)
+        if image.unkeepable:
+            report.reason = f"only its pixels and usual metadata were kept: {image.unkeepable}"
+
+        def write(file: BinaryIO) -> None:
+            with reserve(page_bytes(image)) as threads:
+                pages = _restored(image, settings, threads, report)
+                write_image(file, pages, layout, image.description, format)
             report.bytes = file.seek(0, 2)
-    report.set_layout(layout)
-    if image.unkeepable:
-        report.reason = f"only its pixels and usual metadata were kept: {image.unkeepable}"
-    report.details = {"noise": round(float(np.mean(noises)), 2), "filled": sum(filled)}
+
+        if writer.can_resume(path) and _is_written(path, write):
+            report.status, report.reason = Status.SKIPPED, "already restored"
+        else:
+            with writer.stage(report, item) as file:
+                write(file)
     return report
+
+
+def _restored(
+    image: SourceImage, settings: RestoreSettings, threads: int, report: Report
+) -> Iterator[np.ndarray]:
+    """The pages. The report's details cover all so far."""
+    masks = repeat(None) if settings.mask is None else settings.mask.holes_for(_layout(image))
+    noise_sum, filled = 0.0, 0
+    for count, (page, holes) in enumerate(zip(image.pages(), masks, strict=False), 1):
+        result, noise = restore_page(
+            settings.denoiser, page, image.channels, holes, settings.noise, threads
+        )
+        noise_sum += noise
+        filled += 0 if holes is None else int(np.count_nonzero(holes))
+        report.details = {"noise": round(noise_sum / count, 2), "filled": filled}
+        yield result
+
+
+def _is_written(path: str, write: Callable[[BinaryIO], None]) -> bool:
+    """A restored file has no fingerprint, so restore again and compare."""
+    with scratch_file() as file:
+        write(file)
+        file.seek(0)
+        return same_bytes(iter(partial(file.read, 1 << 20), b""), Input(path, "").chunks())
 
 
 def _layout(image: SourceImage) -> Layout:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import cycle
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from imgcomp.errors import ImageError
 from imgcomp.formats.layout import Layout
-from imgcomp.images import open_image
+from imgcomp.images import SourceImage
 
 
 class Mask(NamedTuple):
@@ -29,19 +28,14 @@ class Mask(NamedTuple):
         )
 
 
-def read_mask(path: str, max_pixels: int) -> Mask:
+def read_mask(image: SourceImage) -> Mask:
     """A pixel is a hole if any of its channels is not zero, unless it is fully transparent."""
-    pages = []
-    try:
-        with open_image(Path(path), max_pixels=max_pixels) as image:
-            plain = image.expanded()
-            for page in plain.pages():
-                holes = page[:, :, : page.shape[2] - plain.channels.alpha].any(axis=2)
-                if plain.channels.alpha:
-                    holes &= page[:, :, -1] != 0
-                pages.append(np.packbits(holes, axis=1))
-        if not pages:
-            raise ImageError(image.unkeepable)
-    except ImageError as error:
-        raise ImageError(f"cannot use the mask {path}: {error}") from error
+    plain, pages = image.expanded(), []
+    for page in plain.pages():
+        holes = page[:, :, : page.shape[2] - plain.channels.alpha].any(axis=2)
+        if plain.channels.alpha:
+            holes &= page[:, :, -1] != 0
+        pages.append(np.packbits(holes, axis=1))
+    if not pages:
+        raise ImageError(image.unkeepable)
     return Mask(pages, plain.width)

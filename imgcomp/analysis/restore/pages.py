@@ -8,10 +8,11 @@ from imgcomp.analysis.restore.denoisers import Denoiser
 from imgcomp.analysis.restore.holes import fill_holes
 from imgcomp.analysis.restore.noise import measure_noise, remove_noise
 from imgcomp.analysis.restore.tiles import Frame
+from imgcomp.analysis.viewing import full_range
 from imgcomp.channels import Channels
 from imgcomp.errors import ImageError
 from imgcomp.stages.colour import PLANE_RANGE
-from imgcomp.stages.picture import lossy_groups, used_range
+from imgcomp.stages.picture import lossy_groups
 
 _SAMPLE_PIXELS = 1 << 20
 
@@ -64,5 +65,5 @@ def _frame(pixels: np.ndarray, known: np.ndarray, sample: np.ndarray) -> Frame:
         pixels.min(initial=limits.max, where=where),
         pixels.max(initial=limits.min, where=where),
     )
-    bottom, top = (0, 255) if pixels.dtype == np.uint8 else used_range(sample)
+    bottom, top = full_range(sample)
     return Frame(int(low), int(high), PLANE_RANGE / max(top - bottom, 1))

@@ -60,9 +60,8 @@ def doubled(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     for side in shape[:2]:
         index = np.arange(side)
         other = (index // 2 + 2 * (index % 2) - 1).clip(0, len(array) - 1)
-        array = (np.float32(0.75) * array[index // 2] + np.float32(0.25) * array[other]).swapaxes(
-            0, 1
-        )
+        mixed = np.float32(0.75) * array[index // 2] + np.float32(0.25) * array[other]
+        array = mixed.swapaxes(0, 1)
     return array
 
 

@@ -1,4 +1,4 @@
-"""`pca` and `gha`: an orthonormal basis of whole blocks, whose first component is their mean."""
+"""`pca` and `gha`: an orthonormal basis of whole blocks, their means left in."""
 
 import numpy as np
 
@@ -24,9 +24,7 @@ def learn_basis(job: Job, progress: Progress) -> dict[str, np.ndarray]:
             components,
             epochs=options.epochs,
             learning_rate=options.learning_rate,
-            seed=job.seed(),
-            threads=job.threads,
-            device=job.options.device,
+            **job.learner_options(),
             progress=progress,
             curve=curve,
         )

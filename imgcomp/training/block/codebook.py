@@ -12,7 +12,7 @@ from imgcomp.options import AUTO
 from imgcomp.stages.tokens import odds_from_counts
 from imgcomp.training.block.elbow import SAMPLE_VALUES, choose_size
 from imgcomp.training.block.job import Job
-from imgcomp.training.block.notes import curve_note
+from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL, curve_note
 
 DEFAULT_SIZE = 256
 _SAMPLES = 1 << 24
@@ -20,7 +20,7 @@ _POINTS_PER_CODEWORD = 256
 _MOST_STAGES = 32
 _MOST_WEIGHTS = 1 << 22
 _BLOCKS_PER_CODEWORD = 4  # with fewer, over all stages, a model only memorises its images
-_GOOD_ENOUGH = (3 * 16) ** 2  # a sample's squared error, in plane units, that ends a block
+_GOOD_ENOUGH = (3 * PLANE_UNITS_PER_LEVEL) ** 2  # a sample's squared error that ends a block
 _SOM_WIDTH = 0.4
 
 
@@ -85,9 +85,7 @@ def _learn_stage(job: Job, sample: np.ndarray, count: int, curve: list[float] | 
             sample,
             count,
             epochs=options.epochs,
-            seed=job.seed(),
-            threads=job.threads,
-            device=job.options.device,
+            **job.learner_options(),
             curve=curve,
         )
     return learn.som(
@@ -96,8 +94,6 @@ def _learn_stage(job: Job, sample: np.ndarray, count: int, curve: list[float] | 
         epochs=options.epochs,
         learning_rate=options.learning_rate,
         final_width=_SOM_WIDTH,
-        seed=job.seed(),
-        threads=job.threads,
-        device=job.options.device,
+        **job.learner_options(),
         curve=curve,
     )

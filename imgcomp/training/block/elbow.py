@@ -21,9 +21,7 @@ def choose_size(job: Job, sample: np.ndarray, unit: float, progress: Progress) -
     sizes = [size for size in _SIZES if size <= max(len(sample) // _BLOCKS_PER_CODEWORD, 2)]
     errors = []
     for size in sizes:
-        centres = learn.kmeans(
-            sample, size, seed=job.seed(), threads=job.threads, device=job.options.device
-        )
+        centres = learn.kmeans(sample, size, **job.learner_options())
         errors.append(job.assign(sample, pad_columns(centres)).errors.mean() / job.size**2)
         progress(sum(sizes[: len(errors)]) / sum(sizes))
     costs = in_levels(errors, unit)

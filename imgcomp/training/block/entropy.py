@@ -189,7 +189,5 @@ def _fit_mean_predictor(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scatter = weighted @ features + 20 * np.eye(len(prior))
         solution = np.linalg.solve(scatter, weighted @ target + 20 * prior)
     whole = np.rint(solution.clip(-8, 8) * (1 << TAP_BITS))
-    others = whole[: MEAN_TAPS - 1]
-    return np.array([(1 << TAP_BITS) - others.sum(), *others]), whole[MEAN_TAPS - 1 :].reshape(
-        3, -1
-    )
+    others, hints = np.split(whole, [MEAN_TAPS - 1])
+    return np.array([(1 << TAP_BITS) - others.sum(), *others]), hints.reshape(3, -1)

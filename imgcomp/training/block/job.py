@@ -44,5 +44,7 @@ class Job(NamedTuple):
             points = normalised_values(table, np.zeros(table.shape[1]), 1.0, self.threads)
         return assign(points, centres, self.threads)
 
-    def seed(self) -> int:
-        return int(self.random.integers(1 << 62))
+    def learner_options(self) -> dict[str, Any]:
+        """What every learner that draws at random takes, with a fresh seed."""
+        seed = int(self.random.integers(1 << 62))
+        return {"seed": seed, "threads": self.threads, "device": self.options.device}

@@ -32,9 +32,7 @@ def learn_network(job: Job, progress: Progress) -> dict[str, np.ndarray]:
         variant=options.variant,
         epochs=options.epochs,
         learning_rate=options.learning_rate,
-        seed=job.seed(),
-        threads=job.threads,
-        device=job.options.device,
+        **job.learner_options(),
         progress=progress,
         curve=curve,
     )
@@ -64,9 +62,8 @@ def read_network(model: Model) -> Autoencoder:
     latents = model.number("latents", 1, size * size)
 
     def matrix(name: str, *shape: int | None) -> np.ndarray:
-        return model.array(name, np.int16, *shape) / 2 ** model.number(
-            f"{name}_shift", 0, MAX_SHIFT
-        )
+        shift = model.number(f"{name}_shift", 0, MAX_SHIFT)
+        return model.array(name, np.int16, *shape) / 2**shift
 
     def half(name: str) -> Half:
         inner, output = (matrix(f"{name}_{part}", None, None) for part in ("hidden", "output"))
