@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from imgcomp.batch import runner
 from imgcomp.batch.cluster import Cluster
 from imgcomp.errors import DeviceError
 
@@ -59,6 +60,14 @@ def test_a_cluster_gives_the_same_although_jobs_run_twice(results, cluster, comm
     expected = results(command, "in")
     for source in "in", "in.imgp":
         assert results(command, source, "--scheduler", cluster.scheduler_address) == expected
+
+
+@pytest.mark.parametrize("command", ["eval", "restore"])
+def test_worker_processes_give_the_same(run, results, command, monkeypatch):
+    run("encode in -o small.imgp -m m.imgm -q 30")  # only small files go to processes
+    expected = results(command, "small.imgp")
+    monkeypatch.setattr(runner, "FILES_FOR_PROCESSES", 2)
+    assert results(command, "small.imgp", "-j2") == expected
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -20,8 +20,10 @@ def records(outcome):
     return {(r["input"], r["name"]): r for r in map(json.loads, outcome.out.splitlines())}
 
 
-def test_the_examples_run(run):
-    shutil.copytree(ROOT / "sample_images", "sample_images")
+def test_the_examples_run(run, sample):
+    Path("sample_images").mkdir()
+    for name in "camera", "grass":  # small, to be quick
+        Image.fromarray(sample(name)[100:228, 200:328]).save(f"sample_images/{name}.png")
     page = (ROOT / "docs/eval.md").read_text("utf-8")
     outcomes = [run(line) for line in re.findall(r"^imgcomp (.*)", page, re.M)]
     assert b"BD-rate" in outcomes[-1].out

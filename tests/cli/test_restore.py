@@ -177,7 +177,7 @@ def test_a_folder_keeps_alpha_metadata_and_depth(run, models, face, random, phot
         ("a.png -o b.png -m som --noise -1", 2, "--noise"),
         ("a.png -o b.png -m som --noise nan", 2, "--noise"),
         ("a.png -o b.xyz -m som", 1, "not a known image format"),
-        ("a.png -o b.png -m som --mask none.png", 1, "cannot use the mask"),
+        ("a.png -o b.png -m som --mask none.png", 1, "--mask none.png: cannot read"),
         ("a.png -o b.png -m som --mask small.png", 1, "the mask is 3×2"),
         ("a.png -o b.png -m som --mask full.png", 1, "the whole image"),
         ("a.png -o full.png -m som", 1, "exists"),

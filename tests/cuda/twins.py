@@ -235,6 +235,14 @@ def test_files_are_the_same_bytes(sample, kind, fixed_rate):
     assert len(files) == 1
 
 
+def test_so_are_those_of_a_basis_without_the_constant_block(sample):
+    arrays = dict(imgcomp.load_model(FOLDER / "basis_5.imgm").arrays)
+    arrays["basis"] = 4096 * np.eye(*arrays["basis"].shape, dtype=np.int16)
+    model, side = imgcomp.Model("pca", "basis", arrays), size(11, 301)
+    pixels = sample("camera")[100 : 100 + side, 200 : 200 + side]
+    assert len({imgcomp.encode(pixels, model, device=on) for on in ("cpu", "cuda")}) == 1
+
+
 def test_waiting_requests_share_a_launch(monkeypatch):
     def work(blocks, setting):
         sizes.append(len(blocks))
