@@ -1,5 +1,6 @@
 """A worker process for each thread that asks for one."""
 
+import logging
 import multiprocessing
 import os
 import pickle
@@ -30,6 +31,7 @@ class Processes:
     def __init__(self, job: Job[Settings], settings: Settings) -> None:
         self._work = pickle.dumps((job, settings, warnings.filters))
         resource_tracker.ensure_running()  # started later, it would unblock the signal below
+        self._handlers = logging.getLogger("imgcomp").handlers
         self._connections: dict[int, Connection] = {}
 
     def __enter__(self) -> Self:
@@ -57,6 +59,8 @@ class Processes:
             context = multiprocessing.get_context("spawn")
             context.Process(target=_serve, args=(theirs,), daemon=True).start()
         ours.send_bytes(self._work)
+        handlers, self._handlers = self._handlers, []  # the first worker speaks for all
+        ours.send(handlers)
         return ours
 
 
@@ -65,6 +69,8 @@ def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGTERM, lambda *_: _end())
     with suppress(EOFError, OSError):
         job, settings, warnings.filters = connection.recv()
+        logger = logging.getLogger("imgcomp")
+        logger.handlers, logger.level = connection.recv(), logging.INFO
         while tasks := connection.recv():
             hand_over_outputs()  # the parent has published those of the batch before
             results = []

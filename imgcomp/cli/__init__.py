@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` and completion start at once.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -23,15 +25,21 @@ COMMANDS = (
     *("eval", "inspect", "outliers", "map", "restore"),
 )
 _INTERRUPTED = 130
+_ALLOCATIONS_PER_COLLECTION = 50_000  # imports make many objects and little garbage
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for name in COMMANDS:
-    app.command(name)(getattr(import_module(f"imgcomp.cli.{name}"), name))
+
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    """Only the command that is named, if one is: the others would take time to import and build."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_program)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        app.command(name)(getattr(import_module(f"imgcomp.cli.{name}"), name))
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -40,7 +48,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _program(
     version: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)
@@ -51,10 +58,12 @@ def _program(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # spares a last collection of all that numba has loaded
     try:
         with warnings.catch_warnings():  # such as Pillow's on odd EXIF, which is carried unread
             warnings.filterwarnings("ignore", module="PIL|tifffile|imagecodecs|.*images.npy")
-            app(arguments, prog_name="imgcomp")
+            _app(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="imgcomp")
     except (Error, OSError) as error:
         say(f"imgcomp: {error}")
         sys.exit(2 if isinstance(error, OptionError) else 1)

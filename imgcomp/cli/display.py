@@ -5,14 +5,17 @@ import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
 from imgcomp.batch.report import Report, Status, Totals
-from imgcomp.cli.text import counted, say
+from imgcomp.cli.text import counted, say, show_notices
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
 
 TABLE_ROWS = 100
 
@@ -23,41 +26,52 @@ class Display:
         self.quiet = quiet
         self.totals = Totals()
         self.first_reports: list[Report] = []
-        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._started = time.monotonic()
-        shows_bar = sys.stderr.isatty() and not quiet and not (as_json and sys.stdout.isatty())
-        self._bar = Progress(
-            "{task.description}",
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeRemainingColumn(),
-            console=self.console,
-            transient=True,
-            redirect_stdout=False,
-            disable=not shows_bar,
-        )
-        self._stage = self._bar.add_task("")
+        self._bar: Progress | None = None
+        show_notices(not quiet)
+        if sys.stderr.isatty() and not quiet and not (as_json and sys.stdout.isatty()):
+            from rich import progress
+
+            self._bar = progress.Progress(
+                "{task.description}",
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                progress.TimeRemainingColumn(),
+                console=self.console,
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._stage = self._bar.add_task("")
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        if self._bar:
+            self._bar.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self._bar.disable:
+        if self._bar:
             self._bar.stop()
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console  # `info` has no time for it
+
+        return Console(stderr=True, markup=False, highlight=False, emoji=False)
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
     def begin(self, stage: str, total: float) -> None:
-        self._bar.reset(self._stage, description=stage, total=total)
+        if self._bar:
+            self._bar.reset(self._stage, description=stage, total=total)
 
     def reach(self, completed: float) -> None:
-        self._bar.update(self._stage, completed=completed)
+        if self._bar:
+            self._bar.update(self._stage, completed=completed)
 
     def advance(self) -> None:
-        if not self._bar.disable:
+        if self._bar:
             self._bar.advance(self._stage)
 
     def add(self, report: Report | None) -> None:

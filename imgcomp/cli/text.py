@@ -1,6 +1,8 @@
 """Text for people."""
 
+import logging
 import sys
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -10,6 +12,22 @@ def printable(text: str) -> str:
 
 def say(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
+
+
+class Notices(logging.Handler):
+    """Shows what the library logs. It pickles, so that a worker process can have it too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"imgcomp: {record.getMessage()}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Notices, ()
+
+
+def show_notices(shown: bool) -> None:
+    logger = logging.getLogger("imgcomp")
+    logger.handlers = [Notices()] if shown else []
+    logger.setLevel(logging.INFO)
 
 
 def counted(count: int, noun: str) -> str:

@@ -16,7 +16,6 @@ import numpy as np
 
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import Layout
-from imgcomp.images.conversion import convert
 from imgcomp.images.description import FORMATS, Description
 from imgcomp.images.metadata import stripped
 from imgcomp.images.names import can_hold
@@ -99,6 +98,8 @@ def write_image(
     format: str,
 ) -> None:
     """Write (H, W, C) `pages` as they come. `file` need not be seekable."""
+    from imgcomp.images.conversion import convert  # and with it Pillow, which `info` can do without
+
     if format not in FORMATS:
         raise OutputError(f"cannot write {format!r}; the formats are {', '.join(FORMATS)}")
     faults_of_pages: list[Exception] = []

@@ -5,6 +5,7 @@ they cannot allocate: callers pass outputs in, and small temporaries come from `
 """
 
 import hashlib
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -35,15 +36,28 @@ class Forgiving:
             super().save_overload(signature, compiled)  # type: ignore[misc]
 
 
-class _ForgivingCache(Forgiving, FunctionCache):
-    pass
+class _KernelCache(Forgiving, FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which takes half a second."""
+        with suppress(OSError):
+            if (compiled := self._load_overload(signature, context)) is not None:
+                return compiled
+        _announce_compiling()
+        return None
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("imgcomp").info(
+        "compiling kernels for this machine; it takes up to half a minute, and is done only once"
+    )
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(**_SETTINGS)(function)
     with cache_folder(function):
-        compiled._cache = _ForgivingCache(function)
+        compiled._cache = _KernelCache(function)
     return compiled
 
 
