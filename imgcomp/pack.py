@@ -130,12 +130,12 @@ class Pack:
             name = self._reader.names[number]
             raise ImageError(f"{name} is not one of the pack's images; read_bytes returns it")
         sections = image_sections(record, self._reader.catalogue.model_id)
-        return sections, self._model_for(sections) if record.kind is Kind.CODED else None
+        return sections, self._model_for(sections) if Section.PIXELS in sections else None
 
     def _model_for(self, sections: Sections) -> Model | None:
         """An exact image opens even if the model is damaged."""
         _, model_id = read_layout(ByteReader(sections[Section.PIXELS]))
-        return self.model if model_id else None
+        return self.model if model_id and Section.MODEL not in sections else None
 
     def _number(self, key: Any) -> int:
         try:

@@ -76,6 +76,20 @@ class Contents:
 
         return decode_pages(self.sections, model, threads=threads, max_pixels=max_pixels)
 
+    def broken_promise(self, max_error: int | None) -> str | None:
+        """What to say if a measured error exceeds the bound that the container states."""
+        from imgcomp.codec.groups import promised_bound
+
+        if not max_error or self.model_id is not None:
+            return None
+        layout, _ = read_layout(reader := ByteReader(self.sections[Section.PIXELS]))
+        bound = max(
+            promised_bound(page, layout.channels) or 0 for page in reader.parts(layout.pages)
+        )
+        if max_error <= bound:
+            return None
+        return f"its samples are off by up to {max_error}, where it promises {bound}"
+
     def report(self, path: str) -> Report:
         report = Report(path, model=self.model_id, bytes=self.size)
         if self.layout is not None:

@@ -98,6 +98,8 @@ class ImageEncoder:
             peak = recipe.options.peak
             for _ in measured(report, self._pages(), self._image.channels, peak, decoded):
                 pass
+            if fault := contents.broken_promise(report.max_error):
+                raise TargetError(f"it was not written: {fault}")
         elif recipe.strip and self._has_metadata():
             way_out = "; --lossless strips it, at a larger size"
             raise OutputError(

@@ -32,10 +32,10 @@ def members_of(pack: Input, prefix: str) -> Iterator[Input]:
         yield replace(pack, kind=Kind.UNREADABLE, reason=f"{error}, so its files go by number")
         names = reader.numbered_names()
     for number, name in enumerate(names):
-        if item := _member(reader, number, f"{pack.path}/{name}", prefix + name, pack.path):
-            if not is_safe_name(name):
-                item.kind, item.reason = Kind.UNREADABLE, "its name leads out of the pack"
-            yield item
+        item = _member(reader, number, f"{pack.path}/{name}", prefix + name, pack.path)
+        if not is_safe_name(name):
+            item.kind, item.reason = Kind.UNREADABLE, "its name leads out of the pack"
+        yield item
 
 
 def named_member(named: Input, pack: str) -> Input:
@@ -45,8 +45,9 @@ def named_member(named: Input, pack: str) -> Input:
         number = reader.number_of(named.path[len(pack) + 1 :])
     except Error as error:
         return replace(named, kind=Kind.UNREADABLE, reason=str(error))
-    item = None if number is None else _member(reader, number, named.path, named.name, None)
-    return item or replace(named, kind=Kind.UNREADABLE, reason="the pack holds no such file")
+    if number is None or (reader.offsets[number] and reader.kind(number) <= records.Kind.FOLDER):
+        return replace(named, kind=Kind.UNREADABLE, reason="the pack holds no such file")
+    return _member(reader, number, named.path, named.name, None)
 
 
 def reader_of(member: Member) -> PackReader:
@@ -58,17 +59,15 @@ def sections_of(member: Member) -> dict[Section, Buffer]:
     return records.image_sections(reader.record(member.number), reader.catalogue.model_id)
 
 
-def _member(
-    reader: PackReader, number: int, path: str, name: str, folder: str | None
-) -> Input | None:
+def _member(reader: PackReader, number: int, path: str, name: str, folder: str | None) -> Input:
     kind, status = reader.kind(number), reader.status
-    if reader.offsets[number] and kind is records.Kind.ABSENT:
-        return None
     item = Input(path, name, folder, size=records.framed_size(reader.heads[number]))
     item.identity, item.mode = identity(status), status.st_mode & 0o666
     item.member = Member(reader.path, _stamp(status), number, kind.is_image)
     if not reader.offsets[number]:
         item.kind, item.reason = Kind.UNREADABLE, LOST
+    elif kind is records.Kind.ABSENT:
+        item.kind, item.reason = Kind.SKIPPED, "the pack has only its name: it failed, or was lost"
     elif kind is records.Kind.FOLDER:
         item.kind = Kind.EMPTY_FOLDER
     return item

@@ -51,20 +51,28 @@ class Packer:
             if task.input.mode is not None:
                 mode &= task.input.mode | _OWNER  # the pack is as private as its most private file
         self._catalogue = _catalogue(tasks, recipe)
-        self._finished = self._finished_pack(tasks) if rules.can_resume(path) else None
-        if self._finished is None:
-            rules.check(path)
         partial = Path(path + PARTIAL_SUFFIX)
-        if os.path.lexists(partial) and not (rules.resume or rules.force):
+        is_new = not os.path.lexists(partial)
+        if not (is_new or rules.resume or rules.force):
             raise OutputError(f"{partial} exists; --resume continues it, and --force starts again")
         make_folder(partial.parent)
-        with self._writing():
+        with self._writing():  # first, since its lock keeps other runs from changing the pack
             self._partial = PartialPack(partial, mode, resume=rules.resume)
-        readers = [self._finished, self._partial.earlier]
-        self._readers = [reader for reader in readers if reader and self._is_same_recipe(reader)]
-        if self._partial.earlier not in (None, *self._readers) and not rules.force:
+        try:
+            self._finished = self._finished_pack(tasks) if rules.can_resume(path) else None
+            if self._finished is None:
+                rules.check(path)
+            readers = [self._finished, self._partial.earlier]
+            self._readers = [
+                reader for reader in readers if reader and self._is_same_recipe(reader)
+            ]
+            if self._partial.earlier not in (None, *self._readers) and not rules.force:
+                raise OutputError(f"{partial} {_OTHER_WORK}; --force starts again")
+        except Error:
+            if is_new:
+                partial.unlink()
             self._partial.close()
-            raise OutputError(f"{partial} {_OTHER_WORK}; --force starts again")
+            raise
         self.tasks = Tasks(map(self._with_packed_source, tasks)) if self._readers else tasks
 
     def gather(
@@ -86,17 +94,17 @@ class Packer:
             self.size = writer.size
 
     def _add(self, writer: PackWriter, task: Task, report: Report | None) -> Report | None:
+        earlier = self._earlier(task.output) if self._readers else None
+        if earlier and earlier.reader is self._finished and not self._rules.force:
+            if report and report.status is Status.COPIED and _holds(earlier, task.input):
+                report.status = Status.SKIPPED
+            elif report is None or report.status not in (Status.SKIPPED, Status.ERROR):
+                reason = f"its copy in {self._path} {_OTHER_WORK}; --force replaces it"
+                report = Report(task.input.path, Status.ERROR, reason)
         if report is None:
             is_folder = task.input.kind is InputKind.EMPTY_FOLDER
             writer.add(Record(Kind.FOLDER if is_folder else Kind.ABSENT))
             return None
-        earlier = self._earlier(task.output) if self._readers else None
-        if earlier and earlier.reader is self._finished and not self._rules.force:
-            if report.status is Status.COPIED and _holds(earlier, task.input):
-                report.status = Status.SKIPPED
-            elif report.status not in (Status.SKIPPED, Status.ERROR):
-                reason = f"its copy in {self._path} {_OTHER_WORK}; --force replaces it"
-                report = Report(report.input, Status.ERROR, reason)
         is_kept = earlier is not None and earlier.reader is self._finished
         if earlier and (
             report.status is Status.SKIPPED or (is_kept and report.status is Status.ERROR)
@@ -127,17 +135,24 @@ class Packer:
 
     def _finished_pack(self, tasks: Tasks) -> PackReader | None:
         """The pack that is there, if a new one would hold all that it does."""
-        with suppress(Error):
+        try:
             reader = PackReader(self._path)
-            if self._is_same_recipe(reader):
-                held = {name for number, name in enumerate(reader.names) if reader.heads[number]}
-                held.difference_update(task.output for task in tasks if _has_record(task))
-                return reader if self._rules.force or not held else None
-        return None
+        except Error:
+            return None
+        if not self._is_same_recipe(reader):
+            return None
+        if self._rules.force:
+            return reader
+        if not all(reader.offsets):  # a closer search may yet find them
+            raise OutputError(f"{self._path} has lost files; run `imgcomp repair` on it first")
+        held = {name for number, name in enumerate(reader.names) if reader.heads[number]}
+        held.difference_update(task.output for task in tasks if _has_record(task))
+        return None if held else reader
 
     def _is_same_recipe(self, reader: PackReader) -> bool:
         with suppress(Error):
-            return reader.catalogue.recipe == self._catalogue.recipe and reader.names is not None
+            # The recipe does not name a built-in model, and a later release may have another.
+            return reader.catalogue[:2] == self._catalogue[:2] and reader.names is not None
         return False
 
     def _with_packed_source(self, task: Task) -> Task:

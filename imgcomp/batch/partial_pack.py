@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from imgcomp.errors import Error, OutputError
+from imgcomp.errors import DamagedFileError, OutputError
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import framed_size
 from imgcomp.formats.pack.scan import CHUNK_BYTES
@@ -24,7 +24,7 @@ class PartialPack:
         self.earlier: PackReader | None = None
         self._position = self._earlier_end = 0
         if resume:
-            with suppress(Error):  # it ended before its first record
+            with suppress(DamagedFileError):  # it ended before its first record
                 self.earlier = PackReader(path)
         self._is_replaying = True
         if earlier := self.earlier:

@@ -1,27 +1,30 @@
 """Copy what is intact in a pack to a sound one."""
 
+import os
 from collections.abc import Generator
 
 from imgcomp.batch.inputs import Input
 from imgcomp.batch.outputs import Writer
 from imgcomp.batch.report import Report, Status
-from imgcomp.errors import DamagedFileError, WrongModelError
+from imgcomp.codec.builtin import is_builtin
+from imgcomp.errors import DamagedFileError, DamagedModelError, WrongModelError
+from imgcomp.formats.container import Section
+from imgcomp.formats.fields import ByteReader
+from imgcomp.formats.layout import read_layout
 from imgcomp.formats.model import Model
+from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.names import pack_names
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, Record, framed_size
+from imgcomp.formats.pack.records import Kind, Record, framed_size, image_sections
 from imgcomp.formats.pack.writer import PackWriter
+from imgcomp.options import DEFAULT_MAX_PIXELS
 
 
 def repair_pack(
     reader: PackReader, pack: Input, output: str, model: Model | None, rules: Writer
 ) -> Generator[Report | None, None, None]:
     """A result for each record. A damaged one is left out, and `encode --resume` can add it."""
-    catalogue = reader.catalogue
-    if model is not None and model.id != catalogue.model_id:
-        raise WrongModelError(f"the pack needs the model {catalogue.model_id}, not {model.id}")
-    if catalogue.model_file and (model := model or reader.model):
-        catalogue = catalogue._replace(model_file=model.to_bytes())
+    catalogue = _sound_catalogue(reader, model)
     try:
         names = reader.names
     except DamagedFileError as error:
@@ -40,3 +43,33 @@ def repair_pack(
                 report.status, report.reason = Status.ERROR, str(error)
             yield report if report.reason or reader.kind(number) > Kind.FOLDER else None
         writer.finish()
+        file.flush()
+        os.fsync(file.fileno())  # the damaged pack may be deleted next
+
+
+def _sound_catalogue(reader: PackReader, given: Model | None) -> Catalogue:
+    catalogue = reader.catalogue
+    if not reader.knows_model_id and not is_builtin(catalogue.model_id):
+        if given is None:
+            raise DamagedModelError("the pack's model is damaged; give another copy with -m")
+        catalogue = catalogue._replace(model_id=_checked_id(reader, given))
+    elif given is not None and given.id != catalogue.model_id:
+        raise WrongModelError(f"the pack needs the model {catalogue.model_id}, not {given.id}")
+    model = None if is_builtin(catalogue.model_id) else given or reader.model
+    return catalogue._replace(model_file=b"" if model is None else model.to_bytes())
+
+
+def _checked_id(reader: PackReader, given: Model) -> str:
+    """The pack's own id may be damaged too, so see whether the model decodes one of its images."""
+    from imgcomp.unpacking import to_array
+
+    for number in range(reader.header.records):
+        if reader.kind(number) is Kind.CODED and reader.is_intact(number):
+            sections = image_sections(reader.record(number), given.id)
+            if read_layout(ByteReader(sections[Section.PIXELS]))[1] is not None:
+                try:
+                    to_array(sections, given, 1, DEFAULT_MAX_PIXELS)
+                except DamagedFileError as error:
+                    raise WrongModelError(f"{given.id} is not the pack's model") from error
+                break
+    return given.id

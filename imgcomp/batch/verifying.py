@@ -166,7 +166,7 @@ def _compare(
         return (
             f"it differs from {original.path}, and has no fingerprint to show that it is its copy"
         )
-    return None
+    return contents.broken_promise(report.max_error)
 
 
 def _as_encoded(contents: Contents, *images: SourceImage) -> SourceImage | None:

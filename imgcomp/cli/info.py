@@ -80,6 +80,7 @@ def _pack_lines(report: "Report") -> dict[str, object]:
     return {
         "images": f"{details['images']:,}",
         "other_files": f"{details['other_files']:,}",
+        "missing_files": details["missing_files"] or None,
         "model": f"{report.model} ({details['model_place']})",
         "method": details["method"],
         "size": _size(report),

@@ -28,7 +28,7 @@ def repair(
     if not is_pack_name(output):
         raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")
     model = None if model_path is None else load_model(model_path)
-    reader = PackReader(pack)
+    reader = PackReader(pack, is_patient=True)
     display = Display(as_json=as_json, quiet=quiet)
     for fault in reader.faults:
         display.tell(f"{pack}: {fault}")

@@ -2,6 +2,7 @@
 
 from imgcomp.coders.protocol import Coder
 from imgcomp.errors import NewerFormatError
+from imgcomp.formats.arrays import is_known
 from imgcomp.formats.model import Model
 
 
@@ -13,6 +14,9 @@ def coder_for(model: Model) -> Coder:
 
 
 def _new_coder(model: Model) -> Coder:
+    for name in model.arrays:
+        if not is_known(model.kind, name):
+            raise NewerFormatError(f"the model has an unknown array {name!r}; upgrade imgcomp")
     if model.kind in ("basis", "network", "codebook"):
         from imgcomp.coders.block.coder import BlockCoder
 

@@ -1,6 +1,6 @@
 """A page as groups of channels, each coded with loss or within a bound."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -44,15 +44,33 @@ def lossy_page_encoder(
 
 
 def decode_page(data: Buffer, coder: Coder | None, out: np.ndarray, threads: int) -> None:
+    for channels, part in _groups_of(data, out.shape[2]):
+        _decode_group(BitReader(ByteReader(part)), coder, out[:, :, channels], threads)
+
+
+def promised_bound(data: Buffer, channels: int) -> int | None:
+    """The largest error that a page allows itself; None if any of it is lossy."""
+    headers = [BitReader(ByteReader(part)) for _, part in _groups_of(data, channels)]
+    if any(header.get(_MODE_BITS) != _BOUNDED for header in headers):
+        return None
+    return max(map(_read_bound, headers))
+
+
+def _read_bound(header: BitReader) -> int:
+    if (bound := header.get(header.get(5))) > 0xFFFF:
+        raise DamagedFileError("the file is damaged: its error bound is out of range")
+    return bound
+
+
+def _groups_of(data: Buffer, channels: int) -> Iterator[tuple[slice, memoryview]]:
     reader = ByteReader(data)
     edges = [0]
-    while (left := out.shape[2] - edges[-1]) > 0:
+    while (left := channels - edges[-1]) > 0:
         count = reader.varint() if left > 1 else 1
         if not 1 <= count <= left:
             raise DamagedFileError("the file is damaged: its channels do not add up")
         edges.append(edges[-1] + count)
-    for first, end, part in zip(edges, edges[1:], reader.parts(len(edges) - 1), strict=False):
-        _decode_group(BitReader(ByteReader(part)), coder, out[:, :, first:end], threads)
+    return zip(map(slice, edges, edges[1:]), reader.parts(len(edges) - 1), strict=True)
 
 
 def small_page_decoder(
@@ -115,9 +133,7 @@ def _decode_group(header: BitReader, coder: Coder | None, out: np.ndarray, threa
     if mode == _BOUNDED:
         from imgcomp.coders.bounded import decode_bounded
 
-        bound = header.get(header.get(5))
-        if bound > 0xFFFF:
-            raise DamagedFileError("the file is damaged: its error bound is out of range")
+        bound = _read_bound(header)
         decode_bounded(header.source.rest(), out, bound, threads=threads)
     elif mode != _LOSSY:
         raise NewerFormatError("the file uses an unknown way of coding; upgrade imgcomp")

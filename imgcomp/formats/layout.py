@@ -72,7 +72,7 @@ def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     """Return the layout, and the id of the model if decoding needs one."""
     form = reader.byte()
     sample_type, extra_axes = form & 3, form >> 2 & 3
-    if form >= 2 * _SQUARE or sample_type >= len(SAMPLE_TYPES):
+    if form >= 2 * _SQUARE or sample_type >= len(SAMPLE_TYPES) or extra_axes == 3:
         raise NewerFormatError("the file holds an unknown kind of pixels; upgrade imgcomp")
     shape = _read_lengths(reader, form)
     if form & _SQUARE:

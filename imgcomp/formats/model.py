@@ -139,6 +139,8 @@ def read_model(data: Buffer) -> Model:
         notes, packed = reader.parts(2)
         head, values = ByteReader(zlib.decompressobj().decompress(packed, MAX_BYTES)).parts(2)
         index = json.loads(bytes(head))
+        if set(index) > {"arrays", "kind", "method"}:
+            raise NewerFormatError("the model has unknown fields; upgrade imgcomp")
         source = ByteReader(values)
         arrays = {str(name): _read_array(source, *form) for name, *form in index["arrays"]}
         return Model(str(index["method"]), str(index["kind"]), arrays, json.loads(bytes(notes)))

@@ -20,6 +20,8 @@ TIFF_TAGS = b".ifd"
 BIG_TIFF = b".big"
 HEADER = b".hdr"  # a piece of the file's own header, which its format's module understands
 
+_NEEDED = (DEPTH, INK, TIFF_TAGS, BIG_TIFF, HEADER)
+
 CMYK, WHITE_IS_ZERO, OTHER_INK = b"K", b"W", b"?"
 
 Record = tuple[bytes, bytes]
@@ -69,6 +71,8 @@ class Description:
                 raise DamagedFileError("the file is damaged: its metadata has too many records")
             reader = ByteReader(body)
             records.append((bytes(reader.take(_NAME_BYTES)), bytes(reader.take(reader.varint()))))
+            if (name := records[-1][0]).startswith(b".") and name not in _NEEDED:
+                raise NewerFormatError("the file says more about its samples; upgrade imgcomp")
             body = reader.rest()
         return cls(FORMATS[number], tuple(records), not head & _LOSSY)
 

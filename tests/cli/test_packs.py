@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import imgcomp
-from imgcomp.batch import encoding
+from imgcomp.batch import encoding, packing
 from imgcomp.formats.pack.reader import PackReader
 
 ENCODE = "encode in -o set.imgp -m m.imgm"
@@ -142,7 +142,7 @@ def test_damage_costs_one_image_which_can_be_put_back(run, folder, loses_index):
     assert [name for name in found if found[name] == "error"] == ["set.imgp/sub/2.png"]
     assert len(found) == 12
     run("repair set.imgp -o new.imgp", status=1)
-    run("verify new.imgp")
+    assert "1 skipped" in run("verify new.imgp").err
     run("verify new.imgp --source in", status=1)
     run("encode in -o new.imgp -m m.imgm --resume")
     assert Path("new.imgp").read_bytes() == sound
@@ -159,12 +159,16 @@ def test_damage_outside_the_records_costs_nothing(run, folder, offset):
     assert Path("new.imgp").read_bytes() == sound
 
 
-def test_a_ruined_model_can_be_given_again(run, folder):
+def test_a_ruined_model_can_be_given_again(run, folder, models):
     run(ENCODE)
     flip("set.imgp", 1000)
     flip("set.imgp", 2003)
     assert "model" in run("decode set.imgp -o a", status=1).err
     run("decode set.imgp -o b -m m.imgm")
+    run("repair set.imgp -o new.imgp", status=1)
+    flip("set.imgp", 14)  # the model's id
+    models[1].save("wrong.imgm")
+    assert "not the pack's" in run("repair set.imgp -o new.imgp -m wrong.imgm", status=1).err
     run("repair set.imgp -o new.imgp -m m.imgm")
     run("verify new.imgp --source in")
 
@@ -223,6 +227,22 @@ def test_resume_after_a_kill_and_a_full_disk(run, photo, model):
     assert not Path("set.imgp").exists()
     assert set(statuses(run(f"{ENCODE} --resume --json")).values()) == {"skipped", "ok"}
     run("verify set.imgp --source in")
+
+
+def test_resume_never_replaces_what_it_cannot_bring_back(run, folder, monkeypatch):
+    words = "encode in -o set.imgp --resume"
+    run(words)
+    sound = Path("set.imgp").read_bytes()
+    with monkeypatch.context() as later_release:
+        later_release.setattr(packing, "DEFAULT_ID", "0ddba11a")
+        run(words, status=1)
+    Path("in/labels.json").unlink()
+    Path("in/labels.json").mkdir()
+    run(words, status=1)
+    assert Path("set.imgp").read_bytes() == sound
+    flip("set.imgp", inside("sub/2.png"))
+    flip("set.imgp", -1)
+    assert "repair" in run(words, status=1).err and not Path("set.imgp.partial").exists()
 
 
 def test_embedded_models_and_usage(run, folder):

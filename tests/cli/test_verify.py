@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from imgcomp.formats.container import Section, read_container, write_container
+
 
 @pytest.fixture(autouse=True)
 def encoded(run, photo, model):
@@ -48,3 +50,17 @@ def test_excluded_sources_are_not_required(run):
 def test_nothing_to_verify_is_no_success(run):
     assert "nothing" in run("verify in", status=1).err
     assert "typo" in run("verify out --source typo", status=1).err
+
+
+def test_an_exact_container_with_other_pixels_is_no_copy(run, photo):
+    photo("in/a.png")
+    photo("other/a.png", 5)
+    run("encode in -o out --lossless --force")
+    run("encode other -o wrong --lossless")
+    right, wrong = (
+        read_container(Path(f"{name}/a.png.imgc").read_bytes()) for name in ("out", "wrong")
+    )
+    Path("out/a.png.imgc").write_bytes(
+        write_container(right | {Section.PIXELS: wrong[Section.PIXELS]})
+    )
+    assert "promises 0" in run("verify out --source in", status=1).err

@@ -23,7 +23,7 @@ def layers_of(data):
     header = BitReader(reader)
     header.get(2)
     colour = read_colour_map(header, layout.channels, layout.dtype)
-    return read_layers(header, colour, np.empty(layout.page_shape, layout.dtype))
+    return read_layers(header, colour, layout.page_shape, layout.dtype)
 
 
 def sky():

@@ -108,6 +108,23 @@ def test_a_scan_crosses_a_lost_sector_and_a_carried_pack(tmp_path, seed):
     assert intact(path) == {names[number]: records[number] for number in spared}
 
 
+@pytest.mark.parametrize("sizes", [(10, 30000, 20000, 5), (10, 30000, 20000, 40000), (3000, 50000)])
+def test_a_scan_finds_large_records_after_a_damaged_head(tmp_path, sizes):
+    generator, path = random.Random(0), tmp_path / "a.imgp"
+    records = [Record(Kind.FILE, generator.randbytes(size)) for size in sizes]
+    offset = PackReader(write(path, list("abcd"[: len(sizes)]), records)).offsets[0]
+    data = bytearray(path.read_bytes()[:-1])
+    data[offset] ^= 0x40
+    path.write_bytes(data)
+    assert list(intact(path).values()) == records[1:]
+
+
+def test_a_record_may_hold_a_whole_container(tmp_path):
+    data = imgcomp.encode(pixels := np.arange(200, dtype=np.uint8).reshape(10, 20), lossless=True)
+    write(tmp_path / "a.imgp", ["a.png"], [Record(Kind.CONTAINER, bytes(3) + data)])
+    assert np.array_equal(imgcomp.open_pack(tmp_path / "a.imgp")["a.png"], pixels)
+
+
 def test_indices_stay_put_when_a_record_and_the_index_are_lost(tmp_path):
     sound, reader = imgcomp.open_pack(GOLDEN), PackReader(GOLDEN)
     data = bytearray(GOLDEN.read_bytes())

@@ -12,6 +12,9 @@ from reference import container, pack
 
 import imgcomp
 from imgcomp.codec import builtin
+from imgcomp.images import Description
+from imgcomp.training.mixture.fixed_point import to_floats
+from imgcomp.training.mixture.student import Student, with_classes
 
 # What the plain decoder must meet in each file.
 COVERS = {
@@ -142,3 +145,38 @@ def test_the_decoders_agree_on_a_fresh_harsh_image(model, options, dtype, models
     data = imgcomp.encode(pixels.astype(dtype), model, **options)
     plain = container.decode(data, models, set())
     assert golden.described(plain) == golden.described(imgcomp.decode(data, model))
+
+
+def test_the_decoders_agree_on_a_model_of_the_largest_shapes(sample, random):
+    arrays = Student(
+        with_classes(to_floats(builtin.builtin_model().arrays), np.arange(1024) % 128, 2)
+    )
+    arrays = dict(arrays.model().arrays)
+    arrays["lead_class_biases"] = random.integers(-99, 99, 1024).astype(np.int16)
+    for names, times in (
+        ({"trunk": 1, "embeddings": 1, "first_state": 0}, 16),
+        ({"restorer_mixing": 2, "restorer_gates": 1}, 32),
+    ):
+        for name, axis in names.items():
+            wide = np.concatenate([arrays[f"lead_{name}"]] * times, axis)
+            arrays[f"lead_{name}"] = wide // times if name.endswith(("state", "gates")) else wide
+    model = imgcomp.Model("mixture", "mixture", arrays)
+    data = imgcomp.encode(pixels := sample("astronaut")[100:124, 200:240], model)
+    plain = container.decode(data, [container.read_model(model.to_bytes())], set())
+    assert np.array_equal(plain, imgcomp.decode(data, model))
+    assert np.abs(plain.astype(int) - pixels).mean() < 4
+
+
+def test_what_a_later_release_adds_is_refused_unless_it_is_safe_to_skip():
+    model = golden.model_of("basis_colour")
+
+    def with_array(name):
+        return imgcomp.Model(model.method, model.kind, {**model.arrays, name: np.zeros(1, "i2")})
+
+    pixels = np.arange(64, dtype=np.uint8).reshape(8, 8)
+    assert imgcomp.encode(pixels, with_array("extra_hint"))
+    with pytest.raises(imgcomp.NewerFormatError):
+        imgcomp.encode(pixels, with_array("second_basis"))
+    assert Description.from_bytes(b"\0_new\0").records == ((b"_new", b""),)
+    with pytest.raises(imgcomp.NewerFormatError):
+        Description.from_bytes(b"\0.new\0")

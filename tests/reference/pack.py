@@ -50,6 +50,8 @@ def read_body(kind, body, model_id, models, met):
         return [None, body, kind == 3 and zlib.decompress(body, -15)][kind - 1]
     if kind == 4:
         return body[3:]
+    if kind == 7:
+        return container.decode(body[3:], models, met)
     if kind == 6:
         _source, model_file, pixels = Reader(body[3:]).parts(3)
         return container.read_pixels(pixels, [container.read_model(model_file)], met)

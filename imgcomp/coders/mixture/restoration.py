@@ -42,7 +42,7 @@ _LEAST_GAIN = 0.025  # of the squared error; up to here, giving it up costs almo
 _AREA_BLOCKS = AREA // SIDE
 _USUAL_LOG_STEP = 11 << 6
 _BATCH = 16
-_MOST_INPUTS = 320
+_MOST_INPUTS = MOST_UNITS + 2 * WIDTH
 
 
 class Restorer(NamedTuple):

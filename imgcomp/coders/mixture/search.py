@@ -14,6 +14,7 @@ from imgcomp.coders.mixture.weights import (
     BASIS_BITS,
     BLOCK_INPUTS,
     BORDER,
+    CLASS_BITS,
     MOST_CLASSES,
     MOST_UNITS,
     PREDICTOR_BITS,
@@ -44,6 +45,7 @@ from imgcomp.stages.layers import WIDTH, packed, strip_sums
 from imgcomp.stages.logarithms import rough_logs
 from imgcomp.stages.steps import STEP_FRACTION_BITS
 
+MOST_RANKED = 256
 _ANALYSIS_BITS = 11
 _STEP_SHAPE_BITS = 6
 # Component i is taken to cost (_BITS_FIRST + _BITS_SLOPE·i) · log₂(1 + _BITS_GAIN·c²) bits.
@@ -134,8 +136,8 @@ def shortlist(
         first = strip * WIDTH
         cost = load(costs, first, WIDTH) - (strip_sums(chooser.odds[strip], hidden, pairs) >> 14)
         kinds = lane_numbers(cost) + first
-        store(keys, first, where_less(kinds, classes, (cost << 8) | kinds, kinds | _TAKEN))
-    return _take_best(keys, classes, effort.ranked, effort.ranked_bits, listed)
+        store(keys, first, where_less(kinds, classes, (cost << CLASS_BITS) | kinds, kinds | _TAKEN))
+    return _take_best(keys, classes, min(effort.ranked, MOST_RANKED), effort.ranked_bits, listed)
 
 
 @inline
@@ -151,8 +153,8 @@ def choose(
     levels: np.ndarray,
 ) -> tuple[int, int]:
     """Return the best of the `listed` classes and the number of its `levels`."""
-    coefficients = scratch((MOST_CLASSES, SAMPLES), np.float32)
-    keys, ranked = scratch(MOST_CLASSES, np.int32), scratch(MOST_CLASSES, np.int32)
+    coefficients = scratch((MOST_RANKED, SAMPLES), np.float32)
+    keys, ranked = scratch(MOST_RANKED, np.int32), scratch(MOST_RANKED, np.int32)
     for first in range(0, len(listed), WIDTH):
         store(keys, first, splat(np.int32(_TAKEN), WIDTH))
     bit_weights = convert(lane_numbers(splat(np.int32(0), SAMPLES)), np.float32) * _BITS_SLOPE
@@ -164,7 +166,7 @@ def choose(
         found = convert(join(early, late), np.float32) * per_step
         store(coefficients, place, found)
         bits = total(rough_logs(found * found * _BITS_GAIN + 1) * bit_weights)
-        keys[place] = (np.int32(bits) + costs[kind]) << 8 | place
+        keys[place] = (np.int32(bits) + costs[kind]) << CLASS_BITS | place
     price, best, best_kind, best_length = np.float32(effort.price), np.float32(1e30), 0, 0
     for rank in range(
         _take_best(keys, len(listed), effort.quantised, effort.quantised_bits, ranked)
@@ -207,7 +209,7 @@ def _take_best(keys: np.ndarray, count: int, most: int, bits: float, out: np.nda
         key = lowest(least)
         if key > limit:
             return taken
-        limit = min(limit, key + (np.int64(bits * _PER_BIT) << 8))
-        out[taken] = key & 255
-        keys[key & 255] = _TAKEN
+        limit = min(limit, key + (np.int64(bits * _PER_BIT) << CLASS_BITS))
+        out[taken] = key & (MOST_CLASSES - 1)
+        keys[out[taken]] = _TAKEN
     return most

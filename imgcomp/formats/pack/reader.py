@@ -11,7 +11,7 @@ from itertools import count
 
 import numpy as np
 
-from imgcomp.errors import DamagedFileError, DamagedModelError, NewerFormatError
+from imgcomp.errors import DamagedFileError, DamagedModelError, Error, NewerFormatError
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.pack import framing
@@ -42,7 +42,8 @@ class PackReader:
     `faults` lists the damage outside the records that opening has met.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, is_patient: bool = False) -> None:
+        """Unless it `is_patient`, it searches a pack without an index for only a few seconds."""
         self.path = os.path.abspath(path)  # noqa: PTH100
         self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang this
         self._close = weakref.finalize(self, os.close, self.descriptor)
@@ -54,7 +55,7 @@ class PackReader:
             if not start.startswith(framing.SIGNATURE + self.header.fields):
                 self.faults.append("its header is damaged, but has a copy")
         except DamagedFileError:
-            self._rebuild_index(start)
+            self._rebuild_index(start, is_patient)
         self._read_catalogue()
 
     @cached_property
@@ -160,7 +161,7 @@ class PackReader:
             raise DamagedFileError("the pack's index does not add up")
         self.heads, self.offsets = heads.data, (np.cumsum(sizes) - sizes + first).data
 
-    def _rebuild_index(self, start: bytes) -> None:
+    def _rebuild_index(self, start: bytes, is_patient: bool) -> None:
         reader = ByteReader(start)
         if not start.startswith(framing.MAGIC):
             raise DamagedFileError("not an imgcomp pack")
@@ -172,7 +173,7 @@ class PackReader:
             raise DamagedFileError("the pack is damaged or cut short before its first file")
         self.heads = np.zeros(header.records, np.uint64).data
         self.offsets = np.zeros(header.records, np.int64).data
-        scanner = Scanner(self._read, self.status.st_size, header.records)
+        scanner = Scanner(self._read, self.status.st_size, header.records, is_patient)
         for number, offset, head in scanner.records_from(header.first_record):
             self.heads[number], self.offsets[number] = head, offset
         self.faults.append("its index is damaged or missing, and was rebuilt")
@@ -187,3 +188,9 @@ class PackReader:
         self.catalogue = Catalogue(b"", "00000000", b"", b"")
         with suppress(DamagedFileError):  # each part has a check of its own
             self.catalogue = Catalogue.read(block)
+        self.knows_model_id = damage is not None
+        if damage is None:
+            with suppress(Error):
+                if self.model is not None:
+                    self.catalogue = self.catalogue._replace(model_id=self.model.id)
+                    self.knows_model_id = True

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from imgcomp.errors import DamagedFileError, NewerFormatError
-from imgcomp.formats.container import Section, Sections
+from imgcomp.errors import DamagedFileError
+from imgcomp.formats.container import Section, Sections, read_container
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts, varint
 from imgcomp.formats.layout import with_model_id, without_model_id
 
@@ -25,7 +25,7 @@ class Kind(IntEnum):
     STORED = 4
     CODED = 5
     EMBEDDING = 6
-    FUTURE = 7
+    CONTAINER = 7  # for sections that no other kind has room for
 
     @property
     def is_image(self) -> bool:
@@ -80,8 +80,8 @@ def image_record(sections: Sections) -> Record:
 
 
 def image_sections(record: Record, model_id: str) -> dict[Section, Buffer]:
-    if record.kind not in _SECTIONS:
-        raise NewerFormatError("the pack holds an unknown kind of image; upgrade imgcomp")
+    if record.kind is Kind.CONTAINER:
+        return dict(read_container(record.body[SOURCE_HASH_BYTES:]))
     reader, tags = ByteReader(record.body), _SECTIONS[record.kind]
     sections: dict[Section, Buffer] = {Section.FINGERPRINT: reader.take(SOURCE_HASH_BYTES)}
     sections.update(zip(tags, reader.parts(len(tags)), strict=True))

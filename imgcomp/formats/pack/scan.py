@@ -1,8 +1,11 @@
 """Find a pack's records without its index."""
 
+import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import ByteReader
@@ -16,14 +19,16 @@ _SEARCH_BYTES = 1 << 32  # with _TRIAL_BYTES, a few seconds of searching for eac
 _TRIAL_BYTES = 1 << 11
 
 
+Found = tuple[int, int, int]  # a record's number, offset and head
+
+
 class Scanner:
-    def __init__(self, read: Read, size: int, records: int) -> None:
+    def __init__(self, read: Read, size: int, records: int, is_patient: bool) -> None:
         self._read, self._size, self._records = read, size, records
-        self._budget = _SEARCH_BYTES
+        self._budget = math.inf if is_patient else _SEARCH_BYTES
         self._largest = 0
 
-    def records_from(self, offset: int) -> Iterator[tuple[int, int, int]]:
-        """The number, offset and head of each intact record."""
+    def records_from(self, offset: int) -> Iterator[Found]:
         number = 0
         while number < self._records and offset < self._size:
             head = self._head_at(offset)
@@ -35,24 +40,51 @@ class Scanner:
             self._largest = max(self._largest, size := framed_size(head))
             number, offset = number + 1, offset + size
 
-    def _search(self, damaged: int, start: int, stated: int) -> tuple[int, int, int] | None:
-        """Trust the damaged record's length first, and then try every byte."""
+    def _search(self, damaged: int, start: int, stated: int) -> Found | None:
+        """The next intact record. Trust the damaged one's length first, and then try every byte.
+
+        Most bytes read as the head of a huge record, which would take long to check. So those wait
+        until a likely record turns up where one of them ends, or nothing else is left.
+        """
         head = self._head_at(offset := start + framed_size(stated))
         self._budget -= min(framed_size(stated), self._size) + min(framed_size(head), self._size)
         if self._budget > 0 and self._number_at(offset, head) == damaged + 1 < self._records:
             return damaged + 1, offset, head
+        waiting: dict[int, list[int]] = defaultdict(list)  # offsets, by where their records end
         for offset in range(start + 1, self._size):
-            size = framed_size(head := self._head_at(offset))
-            is_likely = size <= 2 * max(self._largest, offset - start) + _TRIAL_BYTES
-            self._budget -= _TRIAL_BYTES + size * is_likely
+            size = framed_size(self._head_at(offset))
+            self._budget -= _TRIAL_BYTES
             if self._budget < 0:
-                break
-            number = self._number_at(offset, head) if is_likely else -1
-            if damaged < number < min(damaged + _MOST_SKIPPED, self._records):
-                # Some bytes pass for a record by chance, but hardly ever for two.
-                after = self._number_at(offset + size, self._head_at(offset + size))
-                if number in (damaged + 1, after - 1):
-                    return number, offset, head
+                return None
+            if size <= 2 * self._largest + _TRIAL_BYTES:
+                if found := self._tried(damaged, offset):
+                    return self._earliest(damaged, found, waiting)
+            elif offset + size <= self._size:
+                waiting[offset + size].append(offset)
+                if offset in waiting and (found := self._first_of(damaged, waiting[offset])):
+                    return self._earliest(damaged, found, waiting)
+        ends = sorted(waiting, reverse=True)  # the last record ends just before the index
+        found = self._first_of(damaged, (offset for end in ends for offset in waiting[end]))
+        return found and self._earliest(damaged, found, waiting)
+
+    def _earliest(self, damaged: int, found: Found, waiting: dict[int, list[int]]) -> Found:
+        while earlier := self._first_of(damaged, waiting.get(found[1], ())):
+            found = earlier
+        return found
+
+    def _first_of(self, damaged: int, offsets: Iterable[int]) -> Found | None:
+        affordable = takewhile(lambda _: self._budget > 0, offsets)
+        return next(filter(None, (self._tried(damaged, offset) for offset in affordable)), None)
+
+    def _tried(self, damaged: int, offset: int) -> Found | None:
+        size = framed_size(head := self._head_at(offset))
+        self._budget -= size
+        number = self._number_at(offset, head)
+        if damaged < number < min(damaged + _MOST_SKIPPED, self._records):
+            # Some bytes pass for a record by chance, but hardly ever for two.
+            after = self._number_at(offset + size, self._head_at(offset + size))
+            if number in (damaged + 1, after - 1, self._records - 1):
+                return number, offset, head
         return None
 
     def _head_at(self, offset: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from imgcomp.codec.builtin import builtin_model
-from imgcomp.coders.mixture.weights import MOST_CLASSES, SIDE
+from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, generator
 from imgcomp.options import TrainOptions
@@ -27,7 +27,7 @@ _SET_ASIDE = 0.1
 _MOST_BLOCKS_SET_ASIDE = 20_000
 _BLOCKS_PER_CLASS = 600  # a class needs about this many to beat sharing another's weights
 _ALIGNED_BLOCKS_PER_CLASS = 170
-_FEWEST_CLASSES = 8
+_FEWEST_CLASSES, _MOST_CLASSES = 8, 256
 _INERTIA, _ALIGNED_INERTIA = 400, 60
 _JOSTLED_SHARE = 0.85
 _ROUNDS = 20
@@ -121,7 +121,7 @@ def _sized_student(
     pairs, uses = np.unique(cut * offered + lead.classes, return_counts=True)
     count = min(
         _blocks(pictures) // (_ALIGNED_BLOCKS_PER_CLASS if size else _BLOCKS_PER_CLASS),
-        MOST_CLASSES,
+        _MOST_CLASSES,
     )
     kept = np.argsort(-uses, kind="stable")[: max(count, _FEWEST_CLASSES)]
     student = Student(with_classes(parts, pairs[kept] % offered, positions), size)

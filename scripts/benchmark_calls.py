@@ -1,0 +1,88 @@
+"""Time library calls, in a process of their own so that its memory is theirs. Prints JSON."""
+
+import io
+import json
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from PIL import AvifImagePlugin, Image
+
+import imgcomp
+from imgcomp.images import read_array
+
+Image.MAX_IMAGE_PIXELS = None
+
+
+def timed(call: Callable[[Any], Any], items: Sequence[Any]) -> tuple[list[Any], float]:
+    start = time.perf_counter()
+    results = [call(item) for item in items]
+    return results, time.perf_counter() - start
+
+
+def pillow_codec(format: str, **options: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def encode(pixels: np.ndarray) -> bytes:
+        Image.fromarray(pixels).save(file := io.BytesIO(), format, **options)
+        return file.getvalue()
+
+    return encode, lambda data: np.asarray(Image.open(io.BytesIO(data)))
+
+
+def codec(name: str, threads: int, quality: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """A model's file, or a peer at a setting that gives about the same PSNR on our inputs."""
+    if name == "avif":
+        AvifImagePlugin.DEFAULT_MAX_THREADS = threads
+        return pillow_codec("AVIF", quality=70, subsampling="4:4:4", advanced={"tune": "psnr"})
+    if name == "webp":
+        return pillow_codec("WEBP", quality=90)
+    if name == "j2k":
+        options = {"level": 52, "reversible": False, "bitspersample": 12, "numthreads": threads}
+        return (
+            lambda stack: [imagecodecs.jpeg2k_encode(page, **options) for page in stack],
+            lambda pages: np.array([imagecodecs.jpeg2k_decode(page) for page in pages]),
+        )
+    model = None if name == "built-in" else imgcomp.load_model(name)
+    return (
+        lambda pixels: imgcomp.encode(pixels, model, quality=quality, threads=threads),
+        lambda data: imgcomp.decode(data, model, threads=threads),
+    )
+
+
+def coding(path: str, name: str, threads: str, quality: str = "70") -> dict[str, float]:
+    files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [Path(path)]
+    images, reading = timed(read_array, [file for file in files if file.suffix != ".txt"])
+    encode, decode = codec(name, int(threads), int(quality))
+    decode(encode(images[0][:1] if images[0].ndim == 4 else images[0][:512, :512]))  # loads kernels
+    coded, encoding = timed(encode, images)
+    decoded, decoding = timed(decode, coded)
+    errors = []
+    for image, other in zip(images[:1000], decoded, strict=False):
+        rows = other[::7] if other.ndim == image.ndim else other[::7, :, 1]  # WebP has no grey
+        errors.append(np.mean((image[::7] - rows.astype(np.float32)) ** 2))
+    peak = 255 if images[0].itemsize == 1 else 4095
+    return {
+        "reading": reading,
+        "encoding": encoding,
+        "decoding": decoding,
+        "bytes": sum(
+            len(data) if isinstance(data, bytes) else sum(map(len, data)) for data in coded
+        ),
+        "psnr": float(10 * np.log10(peak**2 / np.mean(errors))),
+    }
+
+
+def random_reads(pack_path: str, folder: str) -> dict[str, float]:
+    pack = imgcomp.open_pack(pack_path)
+    order = np.random.default_rng(0).permutation(len(pack)).tolist()
+    paths = [f"{folder}/{name}" for name in pack.names]
+    readers = {"pack": pack.__getitem__, "pillow": lambda i: np.asarray(Image.open(paths[i]))}
+    rounds = [{name: timed(read, order)[1] for name, read in readers.items()} for _ in range(15)]
+    return {name: len(order) / min(times[name] for times in rounds) for name in readers}
+
+
+if __name__ == "__main__":
+    print(json.dumps({"coding": coding, "reads": random_reads}[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,220 @@
+"""Time every command and library call, each in a new process, with its peak memory."""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from benchmark_inputs import SAMPLES, Inputs, png_files
+
+from imgcomp.options import METHODS
+
+HERE = Path(__file__).parent
+BRIEF_SECONDS = 3  # a quicker command is run three times, and the best counts
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # of the process and its children together
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
+
+def measure(*words: object, **environment: str) -> Cost:
+    peak, start, done = 0, time.perf_counter(), threading.Event()
+    with tempfile.TemporaryFile("w+") as output:
+        process = psutil.Popen(
+            [sys.executable, *map(str, words)], stdout=output, env=os.environ | environment
+        )
+
+        def watch() -> None:
+            nonlocal peak
+            while not done.wait(0.25):
+                with suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
+
+        threading.Thread(target=watch, daemon=True).start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        done.set()
+        if status:
+            sys.exit(f"failed: {words}")
+        output.seek(0)
+        return Cost(seconds, max(peak, 1024 * usage.ru_maxrss) / 1e6, output.read())
+
+
+def command(*words: object) -> Cost:
+    costs = [measure("-m", "imgcomp", *words)]
+    if costs[0].seconds < BRIEF_SECONDS:
+        costs += [measure("-m", "imgcomp", *words) for _ in range(2)]
+    return min(costs)
+
+
+def writing(*words: object, to: Path) -> Cost:
+    if to.is_dir():
+        shutil.rmtree(to)
+    return command(*words, "-o", to, "--force", "--quiet")
+
+
+def calls(*words: object) -> tuple[dict[str, float], float]:
+    cost = measure(HERE / "benchmark_calls.py", *words)
+    return json.loads(cost.output), cost.megabytes
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+@cache
+def trained(folder: Path, method: str, work: Path, *flags: str) -> tuple[Path, Cost]:
+    path = Path(tempfile.mkdtemp(dir=work), "model.imgm")
+    return path, writing("train", folder, "--method", method, *flags, to=path)
+
+
+def start_up(inputs: Inputs) -> None:
+    photo, coded = png_files(inputs.photos)[0], inputs.work / "one.imgc"
+    words = "-m", "imgcomp", "encode", photo, "-o", coded
+    row("the very first encode", measure(*words, NUMBA_CACHE_DIR=str(inputs.work / "cache")))
+    writing("encode", photo, to=coded)
+    row("--help", command("--help"))
+    row("info", command("info", coded))
+    row("encode, one photograph", writing("encode", photo, to=coded))
+    row("decode, one photograph", writing("decode", coded, to=inputs.work / "one.png"))
+
+
+def training(inputs: Inputs) -> None:
+    for method in METHODS:
+        folders = inputs.training, inputs.thumbnails / "train"
+        row(method, *(trained(folder, method, inputs.work)[1] for folder in folders))
+
+
+def coding(inputs: Inputs) -> None:
+    """Commands use all cores. Calls code one image after another, each on all cores."""
+    cores = len(os.sched_getaffinity(0))
+    row(*["input", "method", "encode", "decode", "verify", "encode()", "decode()", "memory", "bytes", "PSNR"])
+    for name, path, peer in (
+        ("one thumbnail", inputs.many_thumbnails(1) / "0000000.png", "webp"),
+        ("100,000 thumbnails", inputs.many_thumbnails(100_000), "webp"),
+        ("photographs", inputs.photos, "avif"),
+        ("16-bit stack", inputs.stack, "j2k"),
+        ("100 megapixels", inputs.mosaic(100), "avif"),
+    ):
+        for method in (*METHODS, peer):
+            costs: list[object] = [""] * 3
+            model, flags = method, []
+            if method in METHODS:
+                source = inputs.thumbnails / "train" if "thumbnail" in name else inputs.training
+                model = "built-in"
+                if method != "mixture" or "thumbnail" in name:
+                    flags = ["-m", model := str(trained(source, method, inputs.work)[0])]
+                pack = inputs.work / "set.imgp"
+                costs = [
+                    writing("encode", path, *flags, "-q", 70, to=pack),
+                    writing("decode", pack, to=inputs.work / "decoded"),
+                    command("verify", pack, "--quiet"),
+                ]
+            found, megabytes = calls("coding", path, model, cores)
+            times = (f"{found[key]:.3g} s" for key in ("encoding", "decoding"))
+            size = f"{found['bytes']:,}", f"{found['psnr']:.1f}"
+            row(name, method, *costs, *times, f"{megabytes:.0f} MB", *size)
+
+
+def scaling(inputs: Inputs) -> None:
+    pack, decoded = inputs.work / "set.imgp", inputs.work / "decoded"
+    for name, path in (
+        ("training photographs", inputs.training),
+        ("100,000 thumbnails", inputs.many_thumbnails(100_000)),
+        ("100 megapixels", inputs.mosaic(100)),
+    ):
+        for verb, words, output in (("encode", path, pack), ("decode", pack, decoded)):
+            one, two = (writing(verb, words, "-j", jobs, to=output).seconds for jobs in (1, 2))
+            row(f"{verb}, {name}", f"{one:.1f} s", f"{two:.1f} s on two cores", f"{one / two:.2f}×")
+            if verb == "encode" and path == inputs.training:
+                found, _ = calls("coding", path, "built-in", 1)
+                share = found["encoding"] / (one - found["reading"])
+                row("the command's rate, reading aside, against encode()'s", f"{share:.0%}")
+    alone, both = (calls("coding", inputs.mosaic(100), "built-in", jobs)[0] for jobs in (1, 2))
+    for key in ("encoding", "decoding"):
+        row(f"the library, {key} 100 megapixels on two cores", f"{alone[key] / both[key]:.2f}×")
+    for name, small, large in (
+        ("thumbnails", inputs.many_thumbnails(10_000), inputs.many_thumbnails(100_000)),
+        ("pixels", inputs.mosaic(10), inputs.mosaic(100)),
+    ):
+        less, more = (writing("encode", path, to=pack).seconds for path in (small, large))
+        row(f"encode, ten times the {name}", f"{more / less:.1f}× the time")
+
+
+def packs(inputs: Inputs) -> None:
+    folder, pack = inputs.thumbnails / "test", inputs.work / "set.imgp"
+    own = trained(inputs.thumbnails / "train", "mixture", inputs.work)[0]
+    for name, flags in (("its own model", ["-m", own]), ("the built-in model", [])):
+        writing("encode", folder, *flags, to=pack)
+        rates, _ = calls("reads", pack, folder)
+        ratio = f"{rates['pack'] / rates['pillow']:.2f}× Pillow's {rates['pillow']:,.0f}"
+        row(f"random reads, {name}", f"{rates['pack']:,.0f} a second", ratio)
+
+
+def million(inputs: Inputs) -> None:
+    pack = inputs.work / "set.imgp"
+    row("encode", writing("encode", inputs.many_thumbnails(1_000_000), to=pack))
+    row("info", command("info", pack))
+
+
+def analysis(inputs: Inputs) -> None:
+    picture, thumbnails = inputs.work / "picture.png", inputs.many_thumbnails(10_000)
+    model = trained(inputs.thumbnails / "train", "mixture", inputs.work)[0]
+    denoiser, cost = trained(inputs.training, "autoencoder", inputs.work, "--variant", "denoising")
+    row("train --variant denoising", cost)
+    row(
+        "restore, photographs",
+        writing(
+            "restore", inputs.photos, "-m", denoiser, "--noise", 25, to=inputs.work / "restored"
+        ),
+    )
+    row("eval, photographs", command("eval", inputs.photos, "--quiet"))
+    row("inspect", writing("inspect", model, to=picture))
+    row("outliers, 10,000 thumbnails", command("outliers", thumbnails, "-m", model, "--quiet"))
+    row("map, 10,000 thumbnails", writing("map", thumbnails, to=picture))
+
+
+def learners(inputs: Inputs) -> None:
+    print(measure(HERE / "benchmark_learners.py", inputs.training, inputs.photos).output)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (start_up, training, coding, scaling, packs, analysis, learners, million)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--photos", type=Path, default=SAMPLES, help="PNG files to measure on")
+    parser.add_argument("--training", type=Path, default=SAMPLES, help="PNG files to learn from")
+    parser.add_argument("--thumbnails", type=Path, help="holds train/ and test/")
+    parser.add_argument("--deep", type=Path, help="holds test/, of 12-bit PNG files of one size")
+    given = parser.parse_args()
+    if unknown := set(given.parts) - PARTS.keys():
+        parser.error(f"there is no part {min(unknown)}")
+    with tempfile.TemporaryDirectory() as work:
+        inputs = Inputs(Path(work), given.photos, given.training, given.thumbnails, given.deep)
+        for name in given.parts or PARTS:
+            print(f"\n## {name}\n", flush=True)
+            PARTS[name](inputs)
+
+
+if __name__ == "__main__":
+    main()

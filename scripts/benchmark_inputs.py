@@ -1,0 +1,78 @@
+"""The benchmark's inputs, built from folders of PNG files."""
+
+import os
+from functools import cached_property
+from itertools import cycle, islice
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+import tifffile
+from PIL import Image
+
+SAMPLES = Path(__file__).parents[1] / "sample_images"
+_STACK_PAGES = 56
+_THUMBNAIL_SIDE = 28
+
+
+def png_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.png"))
+
+
+class Inputs:
+    """What is not given is made from the photographs. `thumbnails` and `deep` hold train/, test/."""
+
+    def __init__(
+        self, work: Path, photos: Path, training: Path, thumbnails: Path | None, deep: Path | None
+    ) -> None:
+        self.work, self.photos, self.training = work, photos, training
+        self._thumbnails, self._deep = thumbnails, deep
+
+    @cached_property
+    def thumbnails(self) -> Path:
+        if self._thumbnails is None:
+            random, side = np.random.default_rng(0), _THUMBNAIL_SIDE
+            for part, source in (("train", self.training), ("test", self.photos)):
+                (folder := self.work / "thumbnails" / part).mkdir(parents=True)
+                greys = [imageio.imread(path, mode="L") for path in png_files(source)]
+                for index, grey in zip(range(1000), cycle(greys)):
+                    top, left = random.integers(np.subtract(grey.shape, side))
+                    Image.fromarray(grey[top:, left:][:side, :side]).save(folder / f"{index}.png")
+        return self._thumbnails or self.work / "thumbnails"
+
+    def many_thumbnails(self, count: int) -> Path:
+        """Hard links, so that a million take no space. Nothing notices that they repeat."""
+        if not (folder := self.work / f"thumbnails-{count}").exists():
+            folder.mkdir()
+            sources = png_files(self.thumbnails / "test")[:count]
+            for index, source in zip(range(count), cycle(sources)):
+                if index < len(sources):
+                    (folder / f"{index:07}.png").write_bytes(source.read_bytes())
+                else:
+                    os.link(folder / f"{index % len(sources):07}.png", folder / f"{index:07}.png")
+        return folder
+
+    @cached_property
+    def stack(self) -> Path:
+        if self._deep is None:
+            greys = (imageio.imread(path, mode="L")[:256, :256] for path in png_files(self.photos))
+            noise = np.random.default_rng(0).integers(16, size=(256, 256), dtype=np.uint16)
+            pages = [grey * np.uint16(16) + noise for grey in greys]
+        else:
+            pages = [imageio.imread(path) for path in png_files(self._deep / "test")]
+        path = self.work / "stack.tif"
+        tifffile.imwrite(path, np.array(list(islice(cycle(pages), _STACK_PAGES))))
+        return path
+
+    def mosaic(self, megapixels: int) -> Path:
+        """A square of the photographs, side by side."""
+        if not (path := self.work / f"mosaic-{megapixels}.png").exists():
+            side = round(1000 * megapixels**0.5)
+            tiles = [imageio.imread(path, mode="RGB") for path in png_files(self.photos)]
+            tile_side = min(min(tile.shape[:2]) for tile in tiles)
+            square = Image.new("RGB", (side, side))
+            corners = ((x, y) for y in range(0, side, tile_side) for x in range(0, side, tile_side))
+            for corner, tile in zip(corners, cycle(tiles)):
+                square.paste(Image.fromarray(tile[:tile_side, :tile_side]), corner)
+            square.save(path, compress_level=1)
+        return path
