@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgcomp.channels import usual_channels
-from imgcomp.codec.pages import encode_pages
+from imgcomp.codec.pages import Learner, encode_pages
 from imgcomp.devices import check_device
 from imgcomp.errors import DamagedFileError, ImageError
 from imgcomp.formats.container import read_container
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model, check_model
-from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels, encode_options, train_options
+from imgcomp.options import (
+    DEFAULT_MAX_PIXELS,
+    TrainOptions,
+    check_max_pixels,
+    encode_options,
+    train_options,
+)
 from imgcomp.threads import thread_count
 from imgcomp.unpacking import to_array
 
@@ -31,8 +38,8 @@ def train(
 ) -> Model:
     """Learn a model from arrays, image files or folders, read one at a time.
 
-    The options are `method`, `components`, `codebook_size`, `block_size`, `epochs`,
-    `learning_rate` and `seed`. The same images, options and seed give the same model.
+    The options are `method`, `components`, `codebook_size`, `block_size`, `variant`, `epochs`,
+    `learning_rate`, `seed` and `device`. The same images and options give the same model.
     """
     from imgcomp.training import train_model
 
@@ -68,8 +75,9 @@ def encode(
     if alpha is not None:
         channels = channels._replace(alpha=bool(alpha) and layout.channels > 1)
     threads = thread_count(threads)
+    learner = learner_for(training, threads)
     return encode_pages(
-        pages, layout, model, settings, training=training, channels=channels, threads=threads
+        pages, layout, model, settings, learner=learner, channels=channels, threads=threads
     )
 
 
@@ -88,6 +96,15 @@ def decode(
     except TypeError as error:
         raise DamagedFileError(f"decode takes bytes, not {type(data).__name__}") from error
     return to_array(read_container(view), model, thread_count(threads), max_pixels)
+
+
+def learner_for(training: TrainOptions | None, threads: int) -> Learner | None:
+    """What `--method` needs, to learn from the image that is being encoded."""
+    if training is None:
+        return None
+    from imgcomp.training import train_to_embed
+
+    return Learner(training.method, partial(train_to_embed, options=training, threads=threads))
 
 
 def _as_pages(pixels: ArrayLike, max_pixels: int) -> tuple[np.ndarray, Layout]:

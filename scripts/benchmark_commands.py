@@ -103,7 +103,7 @@ def training(inputs: Inputs) -> None:
 def coding(inputs: Inputs) -> None:
     """Commands use all cores. Calls code one image after another, each on all cores."""
     cores = len(os.sched_getaffinity(0))
-    row(*["input", "method", "encode", "decode", "verify", "encode()", "decode()", "memory", "bytes", "PSNR"])
+    row("input | method | encode | decode | verify | encode() | decode() | memory | bytes | PSNR")
     for name, path, peer in (
         ("one thumbnail", inputs.many_thumbnails(1) / "0000000.png", "webp"),
         ("100,000 thumbnails", inputs.many_thumbnails(100_000), "webp"),

@@ -20,7 +20,7 @@ def png_files(folder: Path) -> list[Path]:
 
 
 class Inputs:
-    """What is not given is made from the photographs. `thumbnails` and `deep` hold train/, test/."""
+    """What is not given is made from the photographs."""
 
     def __init__(
         self, work: Path, photos: Path, training: Path, thumbnails: Path | None, deep: Path | None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.api import learner_for
 from imgcomp.batch.contents import Contents
 from imgcomp.batch.exactness import LEAST_SAVING, has_faint_channel, is_label_mask, loss_pays
 from imgcomp.batch.fidelity import measured
@@ -187,7 +188,7 @@ class ImageEncoder:
             self._layout,
             model,
             options,
-            training=training,
+            learner=learner_for(training, self._threads),
             channels=self._image.channels,
             sections=sections,
             threads=self._threads,

@@ -1,7 +1,8 @@
 """Pages of pixels to a container, and back."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,12 @@ from imgcomp.formats.container import Section, Sections, write_container
 from imgcomp.formats.fields import ByteReader, join_parts, varint
 from imgcomp.formats.layout import Layout, read_layout, write_layout
 from imgcomp.formats.model import Model, read_model
-from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, TrainOptions
+from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions
+
+
+class Learner(NamedTuple):
+    method: str
+    learn: Callable[[Iterable[np.ndarray]], Model]
 
 
 def encode_pages(
@@ -32,18 +38,18 @@ def encode_pages(
     model: Model | None,
     options: EncodeOptions,
     *,
-    training: TrainOptions | None = None,
+    learner: Learner | None = None,
     channels: Channels | None = None,
     sections: Sections | None = None,
     threads: int = 1,
 ) -> bytes:
     """The whole container for (H, W, C) `pages`, with `sections` counted in any size target.
 
-    With `training`, a model is learned from the pages themselves and embedded.
+    With a `learner`, a model is learned from the pages themselves and embedded.
     """
-    if model is not None and training is not None:
+    if model is not None and learner is not None:
         raise OptionError("give a model or --method, not both")
-    origin = model or training
+    origin = model or learner
     options.check_method(origin.method if origin else DEFAULT_METHOD)
     check_device(options.device)
     channels = channels or usual_channels(layout.channels)
@@ -55,14 +61,12 @@ def encode_pages(
 
     if (bound := options.bound_for(layout.dtype.itemsize)) is not None:
         return container([encode_bounded_page(p, channels, bound, threads) for p in pages], None)
-    if training is not None:
-        from imgcomp.training import train_to_embed
-
+    if learner is not None:
         pages = list(pages)
         colours = layout.channels - channels.alpha
-        model = train_to_embed((page[:, :, :colours] for page in pages), training, threads=threads)
+        model = learner.learn(page[:, :, :colours] for page in pages)
     model = model or builtin_model()
-    if (training is not None or options.embed_model) and not is_builtin(model.id):
+    if (learner is not None or options.embed_model) and not is_builtin(model.id):
         extra[Section.MODEL] = model.to_embedded_bytes()
     encoders = (PageEncoder(page, channels, coder_for(model), options, threads) for page in pages)
     if options.psnr is not None:
