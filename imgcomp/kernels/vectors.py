@@ -92,6 +92,16 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: Vector
 
 
 @_operation
+def has_wide_registers(typing: Any) -> Any:
+    """Whether the CPU has AVX-512: a constant, for choosing between ways to the same result."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.get_constant(types.boolean, _has(context, "avx512bw"))
+
+    return types.boolean(), generate
+
+
+@_operation
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`lanes` consecutive values of a C-ordered array. Axes left out of `index` count as 0."""
     if array.layout != "C" or not isinstance(lanes, types.IntegerLiteral):
@@ -148,7 +158,7 @@ def scratch(typing: Any, shape: Any, dtype: Any) -> Any:
             strides.insert(0, strides[0] * length)
         with builder.goto_entry_block():  # numba's own helper would clear it at every call
             memory = builder.alloca(ir.ArrayType(lane, strides[0] // strides[-1]))
-        memory.align = 32
+        memory.align = 64
         array = context.make_array(array_type)(context, builder)
         populate_array(
             array,

@@ -7,6 +7,7 @@ import numpy as np
 from imgcomp.kernels.jit import inline, kernel
 from imgcomp.kernels.vectors import (
     Vector,
+    has_wide_registers,
     load,
     maximum,
     pair_products,
@@ -93,6 +94,24 @@ def strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vector:
     if pair + 1 < pairs:
         second += _products(strip, inputs, pair + 1)
     return first + second + third
+
+
+@inline
+def twin_strip_sums(
+    strip: np.ndarray, first: np.ndarray, second: np.ndarray, pairs: int
+) -> tuple[Vector, Vector]:
+    """`strip_sums` of two inputs, for an even number of `pairs`. Each weight is loaded once."""
+    one = other = one_odd = other_odd = splat(np.int32(0), WIDTH)
+    for pair in range(0, pairs, 2):
+        one += _products(strip, first, pair)
+        other += _products(strip, second, pair)
+        if has_wide_registers():  # narrower ones cannot hold four sums
+            one_odd += _products(strip, first, pair + 1)
+            other_odd += _products(strip, second, pair + 1)
+        else:
+            one += _products(strip, first, pair + 1)
+            other += _products(strip, second, pair + 1)
+    return one + one_odd, other + other_odd
 
 
 @inline

@@ -66,6 +66,15 @@ def code_integer(
     stream: Stream, bounds: np.ndarray, table: int, signed: bool, value: int | None
 ) -> int:
     """Write `value`, whose magnitude is at most MAX_MAGNITUDE, or read it if it is None."""
+    magnitude, negative = code_magnitude_and_sign(stream, bounds, table, signed, value)
+    return (magnitude ^ -negative) + negative
+
+
+@inline
+def code_magnitude_and_sign(
+    stream: Stream, bounds: np.ndarray, table: int, signed: bool, value: int | None
+) -> tuple[int, int]:
+    """A reader knows the magnitude well before the sign, and a context can start on it."""
     if value is None:
         slot = peek(stream)
         above = mask_less(splat(np.uint16(slot), TOKENS), load(bounds, (table, 1), TOKENS))
@@ -82,8 +91,8 @@ def code_integer(
         magnitude = as_int(token)
         if token >= _PLAIN_TOKENS:
             magnitude = FIRST_MAGNITUDE[token] + code_bits(stream, EXTRA_BITS[token], None)
-        return (magnitude ^ -negative) + negative
+        return magnitude, negative
     put(stream, low + (size & -as_int(value < 0)), size)
     if token >= _PLAIN_TOKENS:
         code_bits(stream, EXTRA_BITS[token], abs(value) - FIRST_MAGNITUDE[token])
-    return value
+    return as_int(abs(value)), as_int(value < 0)

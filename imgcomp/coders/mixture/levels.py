@@ -22,7 +22,7 @@ from imgcomp.kernels.vectors import (
     total,
 )
 from imgcomp.stages.rans import Stream, code_flag
-from imgcomp.stages.tokens import code_integer
+from imgcomp.stages.tokens import code_magnitude_and_sign
 
 SUM_SHIFT = 9  # from a Q16 sum to the Q7 of the class's own terms
 TABLE_BITS = 7
@@ -73,20 +73,22 @@ def code_levels(
                 break
         elif code_flag(stream, going_on, count == length):
             break
-        level = 0
-        while level == 0 and count < SAMPLES:
+        magnitude = 0
+        while magnitude == 0 and count < SAMPLES:
             index, quantiser = np.uint64(count), trellis_state & 1
             table = _table(weights.scales, count, active, scales[index], TABLES)
             table += quantiser * TABLES
             if levels is None:
-                level = code_integer(stream, weights.bounds, table, True, None)
+                read = code_magnitude_and_sign(stream, weights.bounds, table, True, None)
             else:
-                level = code_integer(stream, weights.bounds, table, True, np.int64(levels[index]))
-            trellis_state = weights.transitions[np.uint64(trellis_state), np.uint64(level & 1)]
+                level = np.int64(levels[index])
+                read = code_magnitude_and_sign(stream, weights.bounds, table, True, level)
+            magnitude, negative = read
+            trellis_state = weights.transitions[np.uint64(trellis_state), np.uint64(magnitude & 1)]
             values[index] = 0
             count += 1
-        size = max(2 * abs(level) - quantiser, 0)
-        values[index] = -size if level < 0 else size
+        size = max(2 * magnitude - quantiser, 0)
+        values[index] = -size if negative else size
         impact = impact_of(size)
         prefetch(weights.couplings, (kind * SAMPLES + count + _PREFETCHED - 1) * SAMPLES)
         state = add_saturating(state, load(weights.updates, index, STATE) * impact)

@@ -31,7 +31,7 @@ from imgcomp.kernels.vectors import (
     take,
     total,
 )
-from imgcomp.stages.layers import WIDTH, packed, rounded_shift, strip_sums
+from imgcomp.stages.layers import WIDTH, packed, rounded_shift, twin_strip_sums
 from imgcomp.stages.logarithms import fixed_log, log_sizes
 from imgcomp.stages.steps import STEP_FRACTION_BITS
 
@@ -206,33 +206,42 @@ def _add_changes(
 ) -> None:
     """One layer at a time for all the windows, so that none waits for its own last result."""
     coefficients = scratch((_BATCH, MOST_UNITS), np.int16)
-    hidden = scratch((_BATCH, MOST_UNITS), np.int16)
+    hidden, sums = scratch((_BATCH, MOST_UNITS), np.int16), scratch((_BATCH, WIDTH), np.int32)
     units, count = restorer.gate_biases.shape[1], len(corners)
     for strip in range(units // WIDTH):
-        weights, first = restorer.analysis[phase, strip], strip * WIDTH
+        _batch_sums(restorer.analysis[phase, strip], batch.windows, count, sums)
         for item in range(count):
-            found = rounded_shift(strip_sums(weights, batch.windows[item], SAMPLES // 2), 10)
-            store(coefficients, (item, first), saturate(found))
+            found = rounded_shift(load(sums, item, WIDTH), 10)
+            store(coefficients, (item, strip * WIDTH), saturate(found))
             sizes = log_sizes(found, batch.steps[item] >> STEP_FRACTION_BITS)
-            store(batch.inputs, (item, SIDE_INPUTS + first), sizes)
+            store(batch.inputs, (item, SIDE_INPUTS + strip * WIDTH), sizes)
     for strip in range(restorer.mixing.shape[1]):
-        weights = restorer.mixing[phase, strip]
+        _batch_sums(restorer.mixing[phase, strip], batch.inputs, count, sums)
         for item in range(count):
-            sums = strip_sums(weights, batch.inputs[item], (SIDE_INPUTS + units) // 2)
-            store(hidden, (item, strip * WIDTH), maximum(saturate(sums >> 8), 0))
+            store(hidden, (item, strip * WIDTH), maximum(saturate(load(sums, item, WIDTH) >> 8), 0))
     for strip in range(units // WIDTH):
-        weights, first = restorer.gates[phase, strip], strip * WIDTH
+        _batch_sums(restorer.gates[phase, strip], hidden, count, sums)
+        first = strip * WIDTH
         for item in range(count):
-            gates = strip_sums(weights, hidden[item], len(weights)) >> 10
+            gates = load(sums, item, WIDTH) >> 10
             gates += load(restorer.gate_biases, (phase, first), WIDTH)
             gated = convert(load(coefficients, (item, first), WIDTH), np.int32)
             gated *= clamp(gates, 0, 1 << GATE_BITS)
             store(coefficients, (item, first), saturate(rounded_shift(gated, GATE_BITS)))
     for half in range(2):
-        weights = restorer.synthesis[phase, half]
+        _batch_sums(restorer.synthesis[phase, half], coefficients, count, sums)
         for item in range(count):
-            part = rounded_shift(strip_sums(weights, coefficients[item], units // 2), 10)
-            _add_rows(changes, corners[item, 0] + 4 * half, corners[item, 1], saturate(part))
+            part = saturate(rounded_shift(load(sums, item, WIDTH), 10))
+            _add_rows(changes, corners[item, 0] + 4 * half, corners[item, 1], part)
+
+
+@inline
+def _batch_sums(strip: np.ndarray, inputs: np.ndarray, count: int, sums: np.ndarray) -> None:
+    """An odd `count` takes in one more row, whose sums are never used."""
+    for item in range(0, count, 2):
+        one, other = twin_strip_sums(strip, inputs[item], inputs[item + 1], len(strip))
+        store(sums, item, one)
+        store(sums, item + 1, other)
 
 
 @inline
