@@ -58,7 +58,8 @@ def test_the_examples_run(page, workplace):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     cleanup = "trap 'kill $(jobs -p) 2> /dev/null || true' EXIT\n"
     command = ["bash", "-e", "-o", "pipefail", "-c", cleanup + script]
-    subprocess.run(command, check=True, env=os.environ | {"PATH": path}, timeout=900)
+    environment = os.environ | {"PATH": path}
+    subprocess.run(command, check=True, env=environment, timeout=900, start_new_session=True)
     for example in blocks(page, "python"):
         exec(example, {})
 

@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageSequence
 
+from imgcomp.api import learner_for
 from imgcomp.batch.exactness import has_faint_channel, is_label_mask
 from imgcomp.batch.models import ModelKeeper
 from imgcomp.channels import usual_channels
@@ -77,7 +78,7 @@ def encode_array(
         image.layout,
         model,
         settings,
-        training=training,
+        learner=learner_for(training, threads),
         channels=image.channels,
         sections=kept,
         threads=threads,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from imgcomp.api import learner_for
 from imgcomp.channels import Channels
 from imgcomp.codec.pages import decode_pages, encode_pages
 from imgcomp.errors import DamagedFileError, TargetError
@@ -93,7 +94,7 @@ class PageCoder:
             Layout(page.shape, page.dtype),
             self.model,
             options,
-            training=None if options.lossless else self.training,
+            learner=None if options.lossless else learner_for(self.training, 1),
             channels=self.channels,
         )
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import base64
+import json
 import os
 import warnings
 from abc import ABCMeta
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ from zarr.abc.codec import ArrayBytesCodec
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer, cpu
 
-from imgcomp.errors import DamagedModelError, ImageError, OptionError
+from imgcomp.errors import DamagedModelError, ImageError, NewerFormatError, OptionError
 from imgcomp.formats import fields
 from imgcomp.formats.layout import SAMPLE_TYPES
 from imgcomp.formats.model import Model, load_model, read_model
@@ -70,6 +72,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
     model_id: str | None
     model: Model | None = field(compare=False, repr=False)
     threads: int = field(compare=False, repr=False)
+    foreign_encoder: str = ""  # as JSON: options that we cannot follow, and reading does not need
 
     def __init__(self, model: Model | str | os.PathLike[str] | None = None, **options: Any) -> None:
         threads = thread_count(options.pop("threads", 1))
@@ -100,17 +103,26 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        options = dict(data.get("configuration", {}))
-        if (text := options.pop("model", None)) is None:
-            return cls(**options)
+        configuration = data.get("configuration", {})
+        if unknown := configuration.keys() - {"model", "channels_last", "encoder"}:
+            raise NewerFormatError(f"the array needs a later imgcomp, for its {min(unknown)!r}")
+        model = _read_model(configuration["model"]) if "model" in configuration else None
+        reader = partial(cls, model, channels_last=configuration.get("channels_last"))
         try:
-            packed = base64.b64decode(text)
-        except (TypeError, ValueError) as error:
-            raise DamagedModelError("the model in the array's metadata is damaged") from error
-        return cls(read_model(packed), **options)
+            return reader(**configuration.get("encoder", {}))
+        except (OptionError, TypeError):
+            codec = reader()
+            vars(codec).update(foreign_encoder=json.dumps(configuration["encoder"]))
+            return codec
 
     def to_dict(self) -> dict[str, Any]:
-        configuration = {name: value for name, value in self.options if name != "device"}
+        encoder = {name: value for name, value in self.options if name != "device"}
+        configuration: dict[str, Any] = {}
+        if "channels_last" in encoder:
+            configuration["channels_last"] = bool(encoder.pop("channels_last"))
+        configuration["encoder"] = (
+            json.loads(self.foreign_encoder) if self.foreign_encoder else encoder
+        )
         if self.model is not None:
             configuration["model"] = base64.b64encode(self.model.to_bytes()).decode()
         return {"name": _NAME, "configuration": configuration}
@@ -131,6 +143,10 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         return await asyncio.to_thread(self._decode, chunk_data, chunk_spec)
 
     def _encode(self, chunk: NDBuffer, spec: ArraySpec) -> Buffer:
+        if self.foreign_encoder:
+            raise NewerFormatError(
+                f"a later imgcomp is needed to write with {self.foreign_encoder}"
+            )
         shape, coder = self._plan(spec)
         pages = chunk.as_numpy_array().astype(_sample_type(spec), copy=False).reshape(shape)
         old = chunk.origin if isinstance(chunk, _Decoded) else None
@@ -164,6 +180,14 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         return shape, PageCoder(
             self.model, *encode_options(options), channels, int(spec.fill_value)
         )
+
+
+def _read_model(text: str) -> Model:
+    try:
+        packed = base64.b64decode(text)
+    except (TypeError, ValueError) as error:
+        raise DamagedModelError("the model in the array's metadata is damaged") from error
+    return read_model(packed)
 
 
 def _sample_type(spec: ArraySpec) -> np.dtype:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -164,3 +165,39 @@ def test_mistakes_get_clear_messages(trained):
     for options in {"qualty": 3}, {"psnr": 3, "bpp": 1}, {"model": trained("pca"), "effort": 1}:
         with pytest.raises(imgcomp.OptionError):
             ImgcompCodec(**options)
+
+
+def stored_array(folder, configuration):
+    """An array as the format's page describes it, whose chunk is a frozen container."""
+    data = (Path(__file__).parents[1] / "golden" / "bounded_colour.imgc").read_bytes()
+    pixels = imgcomp.decode(data)
+    create(pixels, pixels.shape, ImgcompCodec(), folder)
+    metadata = json.loads((folder / "zarr.json").read_text())
+    metadata["codecs"] = [{"name": "imgcomp", "configuration": configuration}]
+    (folder / "zarr.json").write_text(json.dumps(metadata))
+    (folder / "c/0/0").mkdir(parents=True)
+    (folder / "c/0/0/0").write_bytes(data)
+    return pixels
+
+
+def test_the_configuration_keeps_the_encoders_options_apart():
+    stored = ImgcompCodec(psnr=40, channels_last=True, colour=False).to_dict()["configuration"]
+    assert stored == {"channels_last": True, "encoder": {"psnr": 40, "colour": False}}
+
+
+@pytest.mark.parametrize("encoder", [{"effort": 9}, {"grain": [1, 2]}, {"model": 1}])
+def test_an_array_with_later_encoder_options_is_read_but_not_written(tmp_path, encoder):
+    pixels = stored_array(tmp_path, {"encoder": encoder})
+    array = zarr.open(tmp_path)
+    assert worst(array, pixels) == 0
+    with pytest.raises(imgcomp.NewerFormatError):
+        array[:] = pixels // 2
+    array.attrs["note"] = "rewrites the metadata"
+    assert zarr.open(tmp_path).serializer.to_dict()["configuration"] == {"encoder": encoder}
+    assert worst(array, pixels) == 0
+
+
+def test_a_later_configuration_is_refused(tmp_path):
+    stored_array(tmp_path, {"page_order": "F"})
+    with pytest.raises(imgcomp.NewerFormatError, match="page_order"):
+        zarr.open_array(tmp_path)
