@@ -1,17 +1,14 @@
 """The job of `decode`, and its plan."""
 
-import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
 from imgcomp.batch.contents import Contents
-from imgcomp.batch.fingerprint import digest_of
 from imgcomp.batch.inputs import Input, Packs, Selection
 from imgcomp.batch.models import ModelFinder
 from imgcomp.batch.names import is_container_name, is_kept_model_name, without_container_suffix
-from imgcomp.batch.outputs import Writer, copy_file, scratch_file
+from imgcomp.batch.outputs import Writer, copy_file
 from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_collisions
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.resources import Reserve
@@ -90,7 +87,7 @@ def decode_file(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
             _write(file, item, contents, target.format, settings, threads)
         report.bytes = file.seek(0, 2)
 
-    if writer.can_resume(target.path) and _is_written(target.path, write):
+    if writer.has_written(target.path, write):
         report.status, report.reason = Status.SKIPPED, "already decoded"
     else:
         with writer.stage(report, item) as file:
@@ -102,14 +99,6 @@ def _is_container(item: Input) -> bool:
     if item.member is not None:
         return item.member.is_image
     return item.folder is None or is_container_name(item.path)
-
-
-def _is_written(path: str, write: Callable[[BinaryIO], None]) -> bool:
-    """A decoded file has no fingerprint, so decode again and compare."""
-    with scratch_file() as file:
-        write(file)
-        file.seek(0)
-        return hashlib.file_digest(file, "sha256").digest() == digest_of(Input(path, "").chunks())  # type: ignore[call-overload]
 
 
 def _target(task: Task, contents: Contents, extension: str | None) -> _Target:
@@ -147,10 +136,10 @@ def _write(
     elif contents.layout is not None:
         model = contents.find_model(settings.finder, item)
         pages = contents.pages(model, threads, settings.max_pixels)
-        write_image(file, pages, contents.layout, contents.description, format)
+        write_image(file, pages, contents.layout, contents.description, format, threads)
     else:
         stored = bytes(contents.sections[Section.STORED])
         with open_image(stored, max_pixels=settings.max_pixels) as image:
             if image.unkeepable is not None or image.layout is None:
                 raise OutputError(f"it can only come back in its own format: {image.unkeepable}")
-            write_image(file, image.pages(), image.layout, image.description, format)
+            write_image(file, image.pages(), image.layout, image.description, format, threads)

@@ -14,12 +14,13 @@ def measured(
     originals: Iterable[np.ndarray],
     channels: Channels,
     peak: int | None,
+    threads: int,
     decoded: Iterable[np.ndarray],
 ) -> Iterator[np.ndarray]:
     """Pass the decoded pages on, and fill in the report's quality over all so far."""
     total = None
     for original, page in zip(originals, decoded, strict=True):
-        fidelity = compare(original, page, channels, peak)
+        fidelity = compare(original, page, channels, peak, threads)
         total = fidelity if total is None else total + fidelity
         report.psnr, report.peak, report.max_error = total.psnr, total.peak, total.max_error
         yield page

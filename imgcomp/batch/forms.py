@@ -96,8 +96,8 @@ class ImageEncoder:
         if contents.stored is None:
             model = None if Section.MODEL in contents.sections else recipe.model
             decoded = contents.pages(model, self._threads, recipe.max_pixels)
-            peak = recipe.options.peak
-            for _ in measured(report, self._pages(), self._image.channels, peak, decoded):
+            peak, channels = recipe.options.peak, self._image.channels
+            for _ in measured(report, self._pages(), channels, peak, self._threads, decoded):
                 pass
             if fault := contents.broken_promise(report.max_error):
                 raise TargetError(f"it was not written: {fault}")

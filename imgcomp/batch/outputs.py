@@ -6,9 +6,10 @@ import stat
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,6 +33,15 @@ class Writer:
 
     def can_resume(self, output: str) -> bool:
         return self.resume and output != STANDARD_STREAM and Path(output).is_file()
+
+    def has_written(self, output: str, write: Callable[[BinaryIO], None]) -> bool:
+        """For resuming outputs that hold no fingerprint: make the file again, and compare."""
+        if not self.can_resume(output):
+            return False
+        with scratch_file() as file:
+            write(file)
+            file.seek(0)
+            return same_bytes(iter(partial(file.read, 1 << 20), b""), Input(output, "").chunks())
 
     def check(self, output: str) -> None:
         """Raise if something at `output` must be kept."""

@@ -109,7 +109,7 @@ def _rehearse_decoding(
     assert contents.layout is not None and format is not None
     pages = contents.pages(contents.find_model(settings.finder, item), threads, settings.max_pixels)
     with Path(os.devnull).open("wb") as nowhere:
-        write_image(nowhere, watch(pages), contents.layout, contents.description, format)
+        write_image(nowhere, watch(pages), contents.layout, contents.description, format, threads)
 
 
 def _missing(original: Input) -> Task:
@@ -160,7 +160,7 @@ def _compare(
     ):
         if (image := _as_encoded(contents, whole, accepted)) is None:
             return f"it lacks metadata of {original.path}; --strip accepts what --strip dropped"
-        watch = partial(measured, report, image.pages(), image.channels, settings.peak)
+        watch = partial(measured, report, image.pages(), image.channels, settings.peak, threads)
         _rehearse_decoding(item, contents, settings, threads, watch)
     if fingerprint is None and report.max_error:
         return (

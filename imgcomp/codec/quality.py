@@ -7,7 +7,7 @@ import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.stages.squares import sum_squares
-from imgcomp.threads import spans
+from imgcomp.threads import map_threads, spans
 
 _SAMPLES_AT_ONCE = 1 << 20
 
@@ -36,13 +36,18 @@ class Fidelity:
 
 
 def compare(
-    original: np.ndarray, decoded: np.ndarray, channels: Channels, peak: int | None
+    original: np.ndarray,
+    decoded: np.ndarray,
+    channels: Channels,
+    peak: int | None,
+    threads: int = 1,
 ) -> Fidelity:
     """Of two (H, W, C) pages. Alpha counts only towards the largest error."""
     count = original.shape[2] - channels.alpha
-    squared_error, max_error = _errors(original[:, :, :count], decoded[:, :, :count])
+    squared_error, max_error = _errors(original[:, :, :count], decoded[:, :, :count], threads)
     if channels.alpha:
-        max_error = max(max_error, _errors(original[:, :, count:], decoded[:, :, count:])[1])
+        _, of_alpha = _errors(original[:, :, count:], decoded[:, :, count:], threads)
+        max_error = max(max_error, of_alpha)
     colours = original[:, :, :count]
     return Fidelity(squared_error, colours.size, max_error, peak_of(colours, peak))
 
@@ -60,10 +65,11 @@ def peak_of(samples: np.ndarray, given: int | None) -> int:
     return max(255, (1 << max(span, 0).bit_length()) - 1)
 
 
-def _errors(original: np.ndarray, decoded: np.ndarray) -> tuple[int, int]:
-    squared = largest = 0
-    for rows in spans(len(original), _SAMPLES_AT_ONCE // max(original[0].size, 1) + 1):
+def _errors(original: np.ndarray, decoded: np.ndarray, threads: int) -> tuple[int, int]:
+    def of_rows(rows: slice) -> tuple[int, int]:
         differences = np.subtract(original[rows], decoded[rows], dtype=np.int32, order="C")
-        part, worst = sum_squares(differences.ravel())
-        squared, largest = squared + part, max(largest, worst)
-    return squared, largest
+        return sum_squares(differences.ravel())
+
+    bands = spans(len(original), _SAMPLES_AT_ONCE // max(original[0].size, 1) + 1)
+    squares, largest = zip(*map_threads(of_rows, bands, threads), strict=True)
+    return sum(squares), max(largest)

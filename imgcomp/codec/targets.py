@@ -55,7 +55,7 @@ class PageEncoder:
         def margin(encoder: PageEncoder, data: bytes) -> float:
             decoded = np.empty(encoder._page.shape, encoder._page.dtype)
             decode_page(data, self._coder, decoded, self._threads)
-            psnr = compare(encoder._page, decoded, self._channels, peak).psnr
+            psnr = compare(encoder._page, decoded, self._channels, peak, self._threads).psnr
             return _EXACT_MARGIN if psnr is None else psnr - floor
 
         slope = -DB_PER_OCTAVE / CODES_PER_OCTAVE

@@ -96,6 +96,7 @@ def write_image(
     layout: Layout,
     description: Description | None,
     format: str,
+    threads: int = 1,
 ) -> None:
     """Write (H, W, C) `pages` as they come. `file` need not be seekable."""
     from imgcomp.images.conversion import convert  # and with it Pillow, which `info` can do without
@@ -119,7 +120,9 @@ def write_image(
                 f"{format.upper()} cannot hold {layout.pages} page(s) of {layout.channels} "
                 f"channel(s) of {layout.dtype}; choose TIFF"
             )
-        _module(format).write(file, converted, layout, replace(description, format=format))
+        description = replace(description, format=format)
+        options = {"threads": threads} if format == "png" else {}
+        _module(format).write(file, converted, layout, description, **options)
     except Exception as error:
         is_system_fault = isinstance(error, MemoryError) or getattr(error, "errno", None)
         if faults_of_pages or is_system_fault or isinstance(error, Error):

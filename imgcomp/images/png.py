@@ -1,4 +1,4 @@
-"""PNG. libpng sees only the samples; every other chunk is carried as it is."""
+"""PNG. libpng reads only the samples; every other chunk is carried as it is."""
 
 import logging
 import struct
@@ -15,12 +15,12 @@ from imgcomp.errors import ImageError
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import Description, Record, depth_records
+from imgcomp.images.png_rows import deflate_rows
 from imgcomp.images.samples import pack_rows, palette_of, stretch
 from imgcomp.images.source import ANIMATED, SourceImage, damaged, page_shape, trailing_data
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">IIBBBBB")
-_HEADER_END = 33
 _END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 _GREY, _PALETTE = 0, 3
 _CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
@@ -81,7 +81,11 @@ def read(file: BinaryIO) -> SourceImage:
 
 
 def write(
-    file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
+    file: BinaryIO,
+    pages: Iterable[np.ndarray],
+    layout: Layout,
+    description: Description,
+    threads: int = 1,
 ) -> None:
     (page,) = pages
     has_palette = palette_of(description, layout.channels) is not None
@@ -91,14 +95,12 @@ def write(
         raise ValueError(f"its samples cannot have {depth} bits")
     if depth < 8:  # packed rows are filtered just as 8-bit grey ones are
         page = pack_rows(page, depth, has_palette)
-    row_filter = imagecodecs.PNG.FILTER.NONE if has_palette else imagecodecs.PNG.FILTER.UP
-    encoded = imagecodecs.png_encode(np.ascontiguousarray(page), level=1, filter=row_filter)
     header = _HEADER.pack(layout.width, layout.height, depth, colour_type, 0, 0, 0)
     file.write(_SIGNATURE + _chunk(b"IHDR", header))
     records = list(description.records)
     split = records.index(_SAMPLES) if _SAMPLES in records else len(records)
     file.write(_carried_chunks(records[:split]))
-    file.write(memoryview(encoded)[_HEADER_END : -len(_END)])
+    file.writelines(_chunk(b"IDAT", part) for part in deflate_rows(page, not has_palette, threads))
     file.write(_carried_chunks(records[split:]) + _END)
 
 

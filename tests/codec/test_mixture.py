@@ -86,10 +86,14 @@ def test_quality_follows_its_scale(sample, psnr, quality, decibels):
     assert np.mean(scores) == pytest.approx(decibels, abs=2.5)
 
 
-def test_how_many_stripes_are_held_at_once_changes_nothing(sample, monkeypatch):
-    pixels = np.tile(sample("coffee")[:, 200:300], (4, 1, 1))
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 3, 0, 2)])
+def test_the_order_in_which_stripes_finish_changes_nothing(sample, monkeypatch, order):
+    pixels = np.tile(sample("coffee")[:, 200:300], (6, 1, 1))
     data = imgcomp.encode(pixels, quality=30)
     decoded = imgcomp.decode(data)
-    monkeypatch.setattr("imgcomp.coders.mixture.flow._PIXELS_AT_ONCE", 1)
+    monkeypatch.setattr(
+        "imgcomp.coders.mixture.flow.map_threads",
+        lambda work, numbers, _: [work(number) for number in sorted(numbers, key=order.index)],
+    )
     assert imgcomp.encode(pixels, quality=30, threads=1) == data
     assert np.array_equal(imgcomp.decode(data, threads=1), decoded)

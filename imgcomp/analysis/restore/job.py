@@ -1,8 +1,7 @@
 """The job of `restore`, and its plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import repeat
 from pathlib import PurePath
 from typing import BinaryIO
@@ -13,8 +12,8 @@ from imgcomp.analysis.restore.denoisers import Denoiser
 from imgcomp.analysis.restore.masks import Mask
 from imgcomp.analysis.restore.pages import restore_page
 from imgcomp.analysis.viewing import page_bytes
-from imgcomp.batch.inputs import Input, Selection
-from imgcomp.batch.outputs import Writer, same_bytes, scratch_file
+from imgcomp.batch.inputs import Selection
+from imgcomp.batch.outputs import Writer
 from imgcomp.batch.plan import find_rivals, plan_tasks, refuse_collisions
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.resources import Reserve
@@ -72,10 +71,10 @@ def restore_file(task: Task, settings: RestoreSettings, reserve: Reserve) -> Rep
         def write(file: BinaryIO) -> None:
             with reserve(page_bytes(image)) as threads:
                 pages = _restored(image, settings, threads, report)
-                write_image(file, pages, layout, image.description, format)
+                write_image(file, pages, layout, image.description, format, threads)
             report.bytes = file.seek(0, 2)
 
-        if writer.can_resume(path) and _is_written(path, write):
+        if writer.has_written(path, write):
             report.status, report.reason = Status.SKIPPED, "already restored"
         else:
             with writer.stage(report, item) as file:
@@ -97,14 +96,6 @@ def _restored(
         filled += 0 if holes is None else int(np.count_nonzero(holes))
         report.details = {"noise": round(noise_sum / count, 2), "filled": filled}
         yield result
-
-
-def _is_written(path: str, write: Callable[[BinaryIO], None]) -> bool:
-    """A restored file has no fingerprint, so restore again and compare."""
-    with scratch_file() as file:
-        write(file)
-        file.seek(0)
-        return same_bytes(iter(partial(file.read, 1 << 20), b""), Input(path, "").chunks())
 
 
 def _layout(image: SourceImage) -> Layout:

@@ -1,5 +1,6 @@
 """A layer's stripes from coding through restoration, with only a few in memory at once."""
 
+import threading
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
@@ -7,14 +8,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from imgcomp.coders.mixture.canvas import Stripe
+from imgcomp.coders.mixture.canvas import MARGIN, Stripe
 from imgcomp.coders.mixture.layer import AREA, LayerHeader
-from imgcomp.coders.mixture.restoration import Restorer, fill_margins, restore, scene_of
-from imgcomp.threads import map_threads, spans
+from imgcomp.coders.mixture.restoration import Restorer, repeat_edges, restore, scene_of
+from imgcomp.threads import map_threads
 
 Result = TypeVar("Result")
 STRIPE_ROWS = 512  # shorter stripes cost bytes and show seams
-_PIXELS_AT_ONCE = 12 << 20
 
 
 @lru_cache(maxsize=64)
@@ -22,6 +22,33 @@ def stripes_of(height: int) -> tuple[slice, ...]:
     """The last stripe takes the remainder, so none is short."""
     starts = range(0, max(height - STRIPE_ROWS, 0) + 1, STRIPE_ROWS)
     return tuple(slice(*ends) for ends in pairwise([*starts, height]))
+
+
+class _Seams:
+    """Holds each coded stripe until its margins have its neighbours' unrestored rows."""
+
+    def __init__(self, count: int) -> None:
+        self._waiting: dict[int, Stripe] = {}
+        self._missing = set(range(count))
+        self._lock = threading.Lock()
+
+    def add(self, index: int, stripe: Stripe) -> list[tuple[int, Stripe]]:
+        """Returns the stripes that this one completes."""
+        with self._lock:
+            waiting = self._waiting
+            waiting[index] = stripe
+            self._missing.remove(index)
+            for upper in (index - 1, index):
+                if upper in waiting and upper + 1 in waiting:
+                    _swap_edges(waiting[upper], waiting[upper + 1])
+            ready = [n for n in waiting if self._missing.isdisjoint((n - 1, n + 1))]
+            return [(number, waiting.pop(number)) for number in ready]
+
+
+def _swap_edges(upper: Stripe, lower: Stripe) -> None:
+    for above, below in zip(upper.canvases, lower.canvases, strict=True):
+        below.samples[:MARGIN] = above.samples[-2 * MARGIN : -MARGIN]
+        above.samples[-MARGIN:] = below.samples[MARGIN : 2 * MARGIN]
 
 
 class Flow(NamedTuple):
@@ -40,35 +67,29 @@ class Flow(NamedTuple):
 
         The encoder gives each stripe's `source`, and the header's switches are set from that.
         """
-        height, width = header.setting.layer.size(*self.size)
-        count, results = len(stripes_of(height)), []
-        waiting: dict[int, Stripe] = {}
-        each = max(_PIXELS_AT_ONCE // (STRIPE_ROWS * width * self.threads), 1)
+        count = len(stripes_of(header.setting.layer.size(*self.size)[0]))
+        seams, results = _Seams(count), {}
 
-        def finish(index: int) -> Result:
-            stripe = waiting.pop(index)
-            if header.switches is not None:
-                self._restore(header, index, stripe, source(index) if source else None)
-            return use(index, stripe)
+        def work(index: int) -> None:
+            stripe = code(index)
+            if header.switches is None:
+                results[index] = use(index, stripe)
+                return
+            for number, ready in seams.add(index, stripe):
+                self._restore(header, number, ready, count, source(number) if source else None)
+                results[number] = use(number, ready)
 
-        for wave in spans(count, each * self.threads):
-            numbers = range(wave.start, wave.stop)
-            waiting.update(zip(numbers, map_threads(code, numbers, self.threads), strict=True))
-            # A stripe is restored with the next one's first rows, so the last has to wait.
-            ready = range(max(wave.start - 1, 0), wave.stop - (wave.stop < count))
-            if header.switches is not None:
-                for canvases in zip(*(stripe.canvases for stripe in waiting.values()), strict=True):
-                    fill_margins(canvases, is_top=ready.start == 0)
-            results += map_threads(finish, ready, self.threads)
-        return results
+        map_threads(work, reversed(range(count)), self.threads)  # the last stripe is the longest
+        return [results[index] for index in range(count)]
 
     def _restore(
-        self, header: LayerHeader, index: int, stripe: Stripe, source: np.ndarray | None
+        self, header: LayerHeader, index: int, stripe: Stripe, count: int, source: np.ndarray | None
     ) -> None:
         setting, switches = header
         assert switches is not None
         first = index * STRIPE_ROWS // AREA
         for place, own in enumerate(switches[:, first : first - (-stripe.height // AREA)]):
+            repeat_edges(stripe.canvases[place].samples, index == 0, index == count - 1)
             scene = scene_of(stripe.canvases, place, setting.offsets[place], setting.layer.tilt)
             wanted = None if source is None else source[place]
             restore(self.restorers[place > 0], scene, own, wanted)

@@ -5,7 +5,6 @@ coded in the blocks under the window, into a gate for each. The gated coefficien
 and added to the plane. Windows at each offset from the block grid have weights of their own.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,20 +88,6 @@ def read_restorer(model: Model, name: str) -> Restorer:
         model.array(f"{name}_gate_biases", np.int16, len(phases), units).astype(np.int32),
         packed(model.array(f"{name}_synthesis", np.int16, len(phases), units, SAMPLES)),
     )
-
-
-def fill_margins(stripes: Sequence[Canvas], is_top: bool = True) -> None:
-    """A run of one plane's stripes get their neighbours' rows, and repeat the outer edges.
-
-    Unless the run `is_top` of the image, its first stripe has had its upper margin filled before.
-    """
-    for index, canvas in enumerate(stripes):
-        is_last = index + 1 == len(stripes)
-        if index:
-            canvas.samples[:MARGIN] = stripes[index - 1].samples[-2 * MARGIN : -MARGIN]
-        if not is_last:
-            canvas.samples[-MARGIN:] = stripes[index + 1].samples[MARGIN : 2 * MARGIN]
-        repeat_edges(canvas.samples, is_top and not index, is_last)
 
 
 @kernel

@@ -11,7 +11,7 @@ from imgcomp.coders.mixture.coder import MixtureCoder
 from imgcomp.coders.mixture.encoder import PictureEncoder
 from imgcomp.coders.mixture.layer import Setting
 from imgcomp.coders.mixture.plane import new_record
-from imgcomp.coders.mixture.restoration import fill_margins, scene_of
+from imgcomp.coders.mixture.restoration import repeat_edges, scene_of
 from imgcomp.coders.mixture.search import Effort
 from imgcomp.coders.mixture.stripe import Choices
 from imgcomp.coders.mixture.weights import SIDE
@@ -111,7 +111,7 @@ class _Recorder(PictureEncoder):
             )
             if not setting.is_correction:
                 scene = scene_of(stripe.canvases, place, setting.offsets[place], setting.layer.tilt)
-                fill_margins([canvas])
+                repeat_edges(canvas.samples, True, True)
                 scene = scene._replace(samples=canvas.samples.copy())  # restoring overwrites them
                 self.examples[role].append(
                     Example(scene, planes[place, :, :-SLACK] - interior(canvas))
