@@ -1,14 +1,12 @@
 """JPEG. Its segments become the PNG chunks that say the same."""
 
 import io
-import re
 import struct
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-import simplejpeg  # type: ignore[import-untyped]
 from PIL import Image
 
 from imgcomp.channels import Channels
@@ -16,13 +14,12 @@ from imgcomp.errors import ImageError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import CMYK, INK, Description, Record
 from imgcomp.images.directory import DirectoryReader, has_maker_note
+from imgcomp.images.jpeg_stream import Segment, check_stream, read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, METRES_PER_UNIT, Metadata
 from imgcomp.images.pillow_bridge import save
-from imgcomp.images.source import SourceImage, damaged, page_shape, trailing_data
+from imgcomp.images.source import SourceImage, page_shape, trailing_data
 
-_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # all but stuffing, restarts and padding
-_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_END, _APP0, _APP1, _APP2, _COMMENT = 0xD9, 0xE0, 0xE1, 0xE2, 0xFE
+_APP0, _APP1, _APP2, _COMMENT = 0xE0, 0xE1, 0xE2, 0xFE
 _APP11, _APP13, _APP14 = 0xEB, 0xED, 0xEE
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 _ICC_PREFIX = b"ICC_PROFILE\0"
@@ -31,16 +28,13 @@ _JFIF = struct.Struct(">7xBHH2x")
 _JFIF_UNITS = {1: "inch", 2: "centimetre"}
 _SEGMENT = b"jpSg"  # a private chunk for any other segment: its marker, then its content
 _SEGMENT_BYTES = 65533
-_FILLER = bytes(range(255)) * 4
-_LOST_DATA = re.compile("premature end|bad .* code|instead of RST", re.IGNORECASE)
-
-Segment = tuple[int, bytes]
 
 
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
-    segments, end = _segments(data)
-    depth, height, width, channels = _frame(segments)
+    segments, end = read_segments(data)
+    _, depth, height, width, components = read_frame(segments)
+    channels = len(components)
     is_cmyk = channels == 4
     records = _records(segments) + ([(INK, CMYK)] if is_cmyk else [])
 
@@ -85,33 +79,11 @@ def write(
     save(file, image, "JPEG", metadata, quality=95, subsampling=0, dpi=dpi, extra=extra)
 
 
-def _segments(data: bytes) -> tuple[list[Segment], int]:
-    """The segments, and where the image ends."""
-    segments: list[Segment] = []
-    position = 2
-    while found := _MARKER.search(data, position):
-        marker, position = found[0][1], found.end()
-        if marker == _END:
-            return segments, position
-        end = position + int.from_bytes(data[position : position + 2])
-        segments.append((marker, data[position + 2 : end]))
-        position = end
-    raise damaged("jpeg")
-
-
-def _frame(segments: list[Segment]) -> tuple[int, ...]:
-    """The depth, the height, the width and the number of channels."""
-    for marker, content in segments:
-        if marker in _FRAMES:
-            return struct.unpack_from(">BHHB", content)
-    raise damaged("jpeg", "it has no frame header")
-
-
 def _records(segments: list[Segment]) -> list[Record]:
     exif = xmp = b""
     icc, photoshop, comments, others = [], [], [], []
     density: tuple[float, ...] = ()
-    for marker, content in segments:
+    for marker, content, _ in segments:
         if marker == _APP0 and content.startswith(b"JFIF\0") and len(content) >= _JFIF.size:
             unit, *counts = _JFIF.unpack_from(content)
             if unit in _JFIF_UNITS:
@@ -135,32 +107,6 @@ def _records(segments: list[Segment]) -> list[Record]:
     profile = b"".join(piece[2:] for piece in sorted(icc))
     metadata = Metadata(profile, exif, xmp, b"".join(photoshop), tuple(comments), density)
     return metadata.to_records() + others
-
-
-def check_stream(data: bytes, max_pixels: int) -> str | None:
-    """Raise if image data is lost, which libjpeg paints grey; return any lesser irregularity."""
-    segments, end = _segments(data)
-    depth, height, width, _ = _frame(segments)
-    if height * width > max_pixels:
-        raise damaged("jpeg", "it is larger than the image that it is part of")
-    if depth == 8:
-        return _complaint(data)
-    # Filler before the end marker changes the picture only if the decoder ran out of data.
-    filled = data[: end - 2] + _FILLER + data[end - 2 : end]
-    if not np.array_equal(imagecodecs.jpeg8_decode(data), imagecodecs.jpeg8_decode(filled)):
-        raise damaged("jpeg")
-    return None
-
-
-def _complaint(data: bytes) -> str | None:
-    """Only simplejpeg passes libjpeg's warnings on, and it reads only 8 bits."""
-    try:
-        simplejpeg.decode_jpeg(data, "gray", min_height=1, min_width=1, strict=True)
-    except ValueError as error:
-        if _LOST_DATA.search(str(error)):
-            raise damaged("jpeg", str(error)) from error
-        return f"it is an irregular JPEG ({error})"
-    return None
 
 
 def _immovable_metadata(description: Description) -> str | None:

@@ -12,7 +12,7 @@ from imgcomp.channels import Channels
 from imgcomp.images import description as records
 from imgcomp.images.description import Description, Record
 from imgcomp.images.directory import SHORT, Directory, DirectoryReader, has_maker_note, parse_exif
-from imgcomp.images.jpeg import check_stream
+from imgcomp.images.jpeg_stream import check_stream
 from imgcomp.images.metadata import STORAGE_TAGS
 from imgcomp.images.samples import palette_record, stretch
 from imgcomp.images.source import SourceImage, damaged, page_shape, trailing_data

@@ -76,7 +76,7 @@ def test_every_truncation_is_an_error(format):
 
 
 def test_a_jpeg_with_a_hole_is_an_error():
-    with pytest.raises(ImageError, match="premature"):
+    with pytest.raises(ImageError, match="ends early"):
         read_array(FILES["jpeg"][:-300] + b"\xff\xd9")
 
 
