@@ -55,7 +55,9 @@ class ImgcImageFile(ImageFile.ImageFile):
     def seek(self, frame: int) -> None:
         if self.document is None:
             Image.Image.seek(self, frame)
-        elif self._seek_check(frame):
+        elif not 0 <= frame < self.n_frames:
+            raise EOFError(f"there is no page {frame}")
+        elif frame != self._frame:
             self._turn_to(frame)
 
     def tell(self) -> int:

@@ -28,6 +28,7 @@ def python(*arguments, **variables):
 @pytest.fixture(scope="module")
 def twins(tmp_path_factory):
     """The outcome of twins.py, and the file in which it left the arguments of its launches."""
+    pytest.importorskip("numba_cuda")
     no_gpu = python("-c", "from imgcomp.devices import *; check_device('cuda')").returncode
     launches = tmp_path_factory.mktemp("cuda") / "launches"
     variables = {"NUMBA_ENABLE_CUDASIM": "1" if no_gpu else "0", "LAUNCHES": str(launches)}
