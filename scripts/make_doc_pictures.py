@@ -1,6 +1,10 @@
-"""Draw the pictures of docs/analysis.md, with the commands that the page shows."""
+"""Draw the pictures of docs/analysis.md, with the commands that the page shows.
+
+Given the folder of the Kodak photographs, draw the README's plot instead.
+"""
 
 import contextlib
+import json
 import shutil
 import subprocess
 import sys
@@ -10,6 +14,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
+
+from imgcomp.analysis.evaluation.plot import curves_svg
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMANDS = """
@@ -21,6 +27,8 @@ map digits tiles --exclude ???[1-9].png -o map.png
 """
 WIDTH = 990
 TILE = 128
+PEERS = {"avif": "AVIF", "jxl": "JPEG XL", "webp": "WebP", "j2k": "JPEG 2000", "jpeg": "JPEG"}
+DECIBELS = np.arange(30, 43, 2)
 
 
 def write_images() -> None:
@@ -37,9 +45,29 @@ def write_images() -> None:
                 photo.crop((x, y, x + TILE, y + TILE)).save(f"tiles/{name}-{y}-{x}.png")
 
 
+def plot(photos: str) -> bytes:
+    """Each codec's geometric mean size, at the PSNRs that it spans on every image."""
+    words = "eval", photos, "--sample", "0", "--against", ",".join(PEERS), "--json"
+    lines = subprocess.check_output([sys.executable, "-m", "imgcomp", *words]).splitlines()
+    sizes: dict[str, list[np.ndarray]] = {name: [] for name in ("imgcomp", *PEERS.values())}
+    for record in map(json.loads, lines):
+        points = sorted((point["psnr"], point["bpp"]) for point in record["curve"] if point["psnr"])
+        psnrs, rates = np.transpose(points)
+        found = np.interp(DECIBELS, psnrs, np.log(rates), left=np.nan, right=np.nan)
+        sizes[PEERS.get(record["name"], "imgcomp")].append(found)
+    means = {name: np.exp(np.mean(found, axis=0)) for name, found in sizes.items()}
+    curves = {
+        name: [pair for pair in zip(rates, DECIBELS, strict=True) if pair[0] > 0]
+        for name, rates in means.items()
+    }
+    return curves_svg(curves, PEERS.values())
+
+
 def main() -> None:
     folder = ROOT / "docs/pictures"
-    folder.mkdir(exist_ok=True)
+    if len(sys.argv) > 1:
+        (folder / "kodak.svg").write_bytes(plot(sys.argv[1]))
+        return
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write_images()
         for command in COMMANDS.strip().splitlines():
