@@ -75,6 +75,7 @@ def test_a_cpu_run_never_imports_cuda():
 
 
 def test_no_gpu_is_a_clear_error():
+    pytest.importorskip("numba_cuda")
     script = "import numpy, imgcomp.learn; imgcomp.learn.pca(numpy.eye(2), 1, device='cuda')"
     result = python("-c", script, CUDA_VISIBLE_DEVICES="")
     assert f"{DeviceError.__name__}: --device cuda found no usable NVIDIA GPU" in result.stderr
