@@ -119,6 +119,7 @@ def test_restore_resumes(run, tree, images):
 
 def test_eval_checks_the_device_once(run, images, monkeypatch):
     pytest.importorskip("numba_cuda")
+
     def refuse():
         raise DeviceError("no GPU here")
 
