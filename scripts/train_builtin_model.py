@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="of PNG files")
     parser.add_argument("-o", "--output", type=Path, default=Path(), help="folder for the model")
     parser.add_argument("--classes", type=int, default=128)
-    parser.add_argument("--rounds", type=int, default=120)
+    parser.add_argument("--rounds", type=int, default=480)
     parser.add_argument("--blocks-per-round", type=int, default=250_000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

@@ -6,7 +6,7 @@ from pathlib import Path
 from imgcomp.formats.model import Model, load_model
 
 FOLDER = Path(__file__).parents[1] / "models"
-DEFAULT_ID = "1e350a6c"
+DEFAULT_ID = "94ab1308"
 
 
 def is_builtin(model_id: str) -> bool:
