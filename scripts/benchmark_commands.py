@@ -85,7 +85,7 @@ def trained(folder: Path, method: str, work: Path, *flags: str) -> tuple[Path, C
 
 def start_up(inputs: Inputs) -> None:
     photo, coded = png_files(inputs.photos)[0], inputs.work / "one.imgc"
-    words = "-m", "imgcomp", "encode", photo, "-o", coded
+    words = "-m", "imgcomp", "encode", photo, "-o", coded, "--quiet"
     row("the very first encode", measure(*words, NUMBA_CACHE_DIR=str(inputs.work / "cache")))
     writing("encode", photo, to=coded)
     row("--help", command("--help"))
@@ -134,14 +134,14 @@ def coding(inputs: Inputs) -> None:
 def scaling(inputs: Inputs) -> None:
     pack, decoded = inputs.work / "set.imgp", inputs.work / "decoded"
     for name, path in (
-        ("training photographs", inputs.training),
+        ("250 photographs", inputs.many_photos(250)),
         ("100,000 thumbnails", inputs.many_thumbnails(100_000)),
         ("100 megapixels", inputs.mosaic(100)),
     ):
         for verb, words, output in (("encode", path, pack), ("decode", pack, decoded)):
             one, two = (writing(verb, words, "-j", jobs, to=output).seconds for jobs in (1, 2))
             row(f"{verb}, {name}", f"{one:.1f} s", f"{two:.1f} s on two cores", f"{one / two:.2f}×")
-            if verb == "encode" and path == inputs.training:
+            if verb == "encode" and "photographs" in name:
                 found, _ = calls("coding", path, "built-in", 1)
                 share = found["encoding"] / (one - found["reading"])
                 row("the command's rate, reading aside, against encode()'s", f"{share:.0%}")

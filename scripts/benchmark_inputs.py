@@ -41,10 +41,16 @@ class Inputs:
         return self._thumbnails or self.work / "thumbnails"
 
     def many_thumbnails(self, count: int) -> Path:
+        return self._repeated(self.thumbnails / "test", "thumbnails", count)
+
+    def many_photos(self, count: int) -> Path:
+        return self._repeated(self.photos, "photos", count)
+
+    def _repeated(self, originals: Path, name: str, count: int) -> Path:
         """Hard links, so that a million take no space. Nothing notices that they repeat."""
-        if not (folder := self.work / f"thumbnails-{count}").exists():
+        if not (folder := self.work / f"{name}-{count}").exists():
             folder.mkdir()
-            sources = png_files(self.thumbnails / "test")[:count]
+            sources = png_files(originals)[:count]
             for index, source in zip(range(count), cycle(sources)):
                 if index < len(sources):
                     (folder / f"{index:07}.png").write_bytes(source.read_bytes())

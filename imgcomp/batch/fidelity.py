@@ -6,7 +6,11 @@ import numpy as np
 
 from imgcomp.batch.report import Report
 from imgcomp.channels import Channels
-from imgcomp.codec.quality import compare
+from imgcomp.codec.quality import Fidelity, compare
+
+
+def note_fidelity(report: Report, fidelity: Fidelity) -> None:
+    report.psnr, report.peak, report.max_error = fidelity.psnr, fidelity.peak, fidelity.max_error
 
 
 def measured(
@@ -22,5 +26,5 @@ def measured(
     for original, page in zip(originals, decoded, strict=True):
         fidelity = compare(original, page, channels, peak, threads)
         total = fidelity if total is None else total + fidelity
-        report.psnr, report.peak, report.max_error = total.psnr, total.peak, total.max_error
+        note_fidelity(report, total)
         yield page

@@ -10,13 +10,14 @@ import numpy as np
 from imgcomp.api import learner_for
 from imgcomp.batch.contents import Contents
 from imgcomp.batch.exactness import LEAST_SAVING, has_faint_channel, is_label_mask, loss_pays
-from imgcomp.batch.fidelity import measured
+from imgcomp.batch.fidelity import measured, note_fidelity
 from imgcomp.batch.fingerprint import Fingerprint
 from imgcomp.batch.inputs import Input
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.codec.exact_size import estimate_exact_bytes, fewest_exact_bytes
 from imgcomp.codec.pages import encode_pages
+from imgcomp.codec.quality import Fidelity
 from imgcomp.errors import OptionError, OutputError, TargetError
 from imgcomp.formats.container import Section, Sections, write_container
 from imgcomp.formats.layout import Layout
@@ -86,14 +87,17 @@ class ImageEncoder:
         # Not cached properties: in Python 3.11 one lock serves all instances, so all files.
         self._lone_page: list[np.ndarray] = []
         self._estimate = 0
+        self._fidelities: list[Fidelity] = []  # of the pages last coded, if the encoder knew them
 
     def encode(self) -> tuple[bytes, Sections, Report]:
-        """The container, its sections, and a report measured on what it really decodes to."""
+        """The container, its sections, and a report on the pixels that it decodes to."""
         data, reason = self._choose()
         contents, recipe = Contents.from_bytes(data), self._recipe
         report = contents.report(self._task.input.path)
         report.reason = reason
-        if contents.stored is None:
+        if contents.stored is None and self._fidelities:
+            note_fidelity(report, sum(self._fidelities[1:], self._fidelities[0]))
+        elif contents.stored is None:
             model = None if Section.MODEL in contents.sections else recipe.model
             decoded = contents.pages(model, self._threads, recipe.max_pixels)
             peak, channels = recipe.options.peak, self._image.channels
@@ -183,6 +187,7 @@ class ImageEncoder:
             Section.SOURCE: self._image.description.to_bytes(),
             Section.FINGERPRINT: self._fingerprint.to_bytes(),
         }
+        self._fidelities = []
         return encode_pages(
             self._pages(),
             self._layout,
@@ -192,6 +197,7 @@ class ImageEncoder:
             channels=self._image.channels,
             sections=sections,
             threads=self._threads,
+            watch=self._fidelities.append,
         )
 
     @property

@@ -1,6 +1,6 @@
 """The models that ship with imgcomp. A released one ships for good, since files name it."""
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from imgcomp.formats.model import Model, load_model
@@ -9,6 +9,7 @@ FOLDER = Path(__file__).parents[1] / "models"
 DEFAULT_ID = "94ab1308"
 
 
+@lru_cache
 def is_builtin(model_id: str) -> bool:
     return (FOLDER / f"{model_id}.imgm").is_file()
 

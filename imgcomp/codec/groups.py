@@ -6,7 +6,7 @@ import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.codec.outliers import encode_outliers, restore_outliers
-from imgcomp.coders.protocol import Coder, SmallDecoder
+from imgcomp.coders.protocol import MOST_PAINTED, Coded, Coder, SmallDecoder
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import BitReader, BitWriter, Buffer, ByteReader, join_parts, varint
 from imgcomp.formats.layout import Layout
@@ -19,7 +19,7 @@ _MODE_BITS = 2
 _BOUNDED, _LOSSY, _PATCHED = range(3)
 
 # Takes the step code for data that fills its range, and returns the coded page or group.
-StepEncoder = Callable[[int], bytes]
+StepEncoder = Callable[[int], Coded]
 
 
 def encode_bounded_page(page: np.ndarray, channels: Channels, bound: int, threads: int) -> bytes:
@@ -37,10 +37,26 @@ def lossy_page_encoder(
     page: np.ndarray, channels: Channels, coder: Coder, options: EncodeOptions, threads: int
 ) -> StepEncoder:
     groups = [page[:, :, group] for group in lossy_groups(page, channels)]
-    encoders = [_lossy_encoder(pixels, coder, options, threads) for pixels in groups]
+    may_paint = page.size <= MOST_PAINTED
+    encoders = [_lossy_encoder(pixels, coder, options, threads, may_paint) for pixels in groups]
     counts = [pixels.shape[2] for pixels in groups] + [1] * channels.alpha
-    alpha = [_encode_bounded(page[:, :, -1:], 0, threads)] if channels.alpha else []
-    return lambda code: _join_groups(counts, [*(encode(code) for encode in encoders), *alpha])
+    alpha = [Coded(_encode_bounded(page[:, :, -1:], 0, threads))] if channels.alpha else []
+
+    def encode(code: int) -> Coded:
+        """Its painter decodes only the groups that have none."""
+        coded = [*(encoder(code) for encoder in encoders), *alpha]
+        data = _join_groups(counts, [group.data for group in coded])
+
+        def paint(out: np.ndarray) -> None:
+            for (own, part), group in zip(_groups_of(data, out.shape[2]), coded, strict=True):
+                if group.paint is None:
+                    _decode_group(BitReader(ByteReader(part)), coder, out[:, :, own], threads)
+                else:
+                    group.paint(out[:, :, own])
+
+        return Coded(data, paint)
+
+    return encode
 
 
 def decode_page(data: Buffer, coder: Coder | None, out: np.ndarray, threads: int) -> None:
@@ -103,23 +119,25 @@ def _encode_bounded(pixels: np.ndarray, bound: int, threads: int) -> bytes:
 
 
 def _lossy_encoder(
-    pixels: np.ndarray, coder: Coder, options: EncodeOptions, threads: int
+    pixels: np.ndarray, coder: Coder, options: EncodeOptions, threads: int, may_paint: bool
 ) -> StepEncoder:
     if _is_flat(pixels):
         exact = _encode_bounded(pixels, 0, threads)
-        return lambda code: exact
+        return lambda code: Coded(exact)
     picture = new_picture(pixels)
     encode_planes = coder.encoder(picture, options, threads)
     outliers = encode_outliers(pixels, picture.colour)
     offset = code_offset(picture.spread)
 
-    def encode(code: int) -> bytes:
+    def encode(code: int) -> Coded:
         header = BitWriter()
         header.put(_LOSSY, _MODE_BITS)
         picture.colour.write(header, pixels.dtype)
         body = encode_planes(min(max(code + offset, coder.finest_code), COARSEST_CODE), header)
-        coded = header.to_bytes() + body
-        return bytes([_PATCHED]) + join_parts([outliers, coded]) if outliers else coded
+        data = header.to_bytes() + body.data
+        if outliers:
+            return Coded(bytes([_PATCHED]) + join_parts([outliers, data]))
+        return Coded(data, body.paint if may_paint else None)
 
     return encode
 

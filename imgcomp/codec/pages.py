@@ -10,6 +10,7 @@ from imgcomp.channels import Channels, usual_channels
 from imgcomp.codec.builtin import builtin_model, is_builtin
 from imgcomp.codec.coders import coder_for
 from imgcomp.codec.groups import decode_page, encode_bounded_page
+from imgcomp.codec.quality import Fidelity
 from imgcomp.codec.shortcuts import Shortcuts, is_small
 from imgcomp.codec.targets import PageEncoder
 from imgcomp.devices import check_device
@@ -42,10 +43,12 @@ def encode_pages(
     channels: Channels | None = None,
     sections: Sections | None = None,
     threads: int = 1,
+    watch: Callable[[Fidelity], None] | None = None,
 ) -> bytes:
     """The whole container for (H, W, C) `pages`, with `sections` counted in any size target.
 
-    With a `learner`, a model is learned from the pages themselves and embedded.
+    With a `learner`, a model is learned from the pages themselves and embedded. `watch` gets the
+    fidelity of each page that is coded at a quality, which costs less than decoding it.
     """
     if model is not None and learner is not None:
         raise OptionError("give a model or --method, not both")
@@ -72,7 +75,7 @@ def encode_pages(
     if options.psnr is not None:
         return container([encoder.at_psnr(options.psnr) for encoder in encoders], model.id)
     if (cap := _size_cap(options, layout)) is None:
-        return container([encoder.at_quality() for encoder in encoders], model.id)
+        return container([encoder.at_quality(watch) for encoder in encoders], model.id)
     overhead = len(container([], model.id)) + (layout.pages - 1) * len(varint(cap))
     room = (cap - overhead) // layout.pages
     parts = [encoder.within(room, overhead / layout.pages) for encoder in encoders]

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from imgcomp.channels import Channels
-from imgcomp.codec.groups import decode_page, lossy_page_encoder
+from imgcomp.codec.groups import lossy_page_encoder
 from imgcomp.codec.mosaic import mosaic
-from imgcomp.codec.quality import compare, peak_of
+from imgcomp.codec.quality import Fidelity, compare, peak_of
 from imgcomp.codec.search import Trial, estimate, jump, just_meet
-from imgcomp.coders.protocol import Coder
+from imgcomp.coders.protocol import Coded, Coder
 from imgcomp.errors import TargetError
 from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
 from imgcomp.stages.steps import (
@@ -44,18 +44,19 @@ class PageEncoder:
         self._options, self._threads = options, threads
         self._encode = lossy_page_encoder(page, channels, coder, options, threads)
 
-    def at_quality(self) -> bytes:
+    def at_quality(self, watch: Callable[[Fidelity], None] | None) -> bytes:
         quality = self._options.quality
-        return self._encode(self._code_at(DEFAULT_QUALITY if quality is None else quality))
+        coded = self._encode(self._code_at(DEFAULT_QUALITY if quality is None else quality))
+        if watch is not None:
+            watch(self._fidelity(coded, self._options.peak))
+        return coded.data
 
     def at_psnr(self, floor: float) -> bytes:
         colours = self._page[:, :, : self._page.shape[2] - self._channels.alpha]
         peak = peak_of(colours, self._options.peak)
 
-        def margin(encoder: PageEncoder, data: bytes) -> float:
-            decoded = np.empty(encoder._page.shape, encoder._page.dtype)
-            decode_page(data, self._coder, decoded, self._threads)
-            psnr = compare(encoder._page, decoded, self._channels, peak, self._threads).psnr
+        def margin(encoder: PageEncoder, coded: Coded) -> float:
+            psnr = encoder._fidelity(coded, peak).psnr
             return _EXACT_MARGIN if psnr is None else psnr - floor
 
         slope = -DB_PER_OCTAVE / CODES_PER_OCTAVE
@@ -73,8 +74,8 @@ class PageEncoder:
         `overhead` is the page's share of the rest of the file.
         """
 
-        def margin(encoder: PageEncoder, data: bytes) -> float:
-            size = len(data) * self._page.size / encoder._page.size
+        def margin(encoder: PageEncoder, coded: Coded) -> float:
+            size = len(coded.data) * self._page.size / encoder._page.size
             return math.log(max(room + overhead, 1) / (size + overhead))
 
         quality = 66 + 19 * math.log2(max(room, 1) * 8 / self._page[:, :, 0].size)
@@ -85,7 +86,7 @@ class PageEncoder:
 
     def _search(
         self,
-        margin: Callable[["PageEncoder", bytes], float],
+        margin: Callable[["PageEncoder", Coded], float],
         likely_quality: float,
         slope: float,
         tolerance: float,
@@ -97,8 +98,8 @@ class PageEncoder:
         """
 
         def attempt(encoder: PageEncoder, code: int) -> Trial:
-            data = encoder._encode(code)
-            return Trial(code, margin(encoder, data), data)
+            coded = encoder._encode(code)
+            return Trial(code, margin(encoder, coded), coded.data)
 
         def draft(page: np.ndarray) -> Callable[[int], Trial]:
             options = hurried or self._options
@@ -114,6 +115,11 @@ class PageEncoder:
                 expected = draft(self._page)(start).margin + haste
                 start += jump(expected, slope, tolerance)
         return just_meet(partial(attempt, self), start, _ALL_CODES, slope, tolerance)
+
+    def _fidelity(self, coded: Coded, peak: int | None) -> Fidelity:
+        assert coded.paint is not None  # a page always has a painter
+        coded.paint(decoded := np.empty(self._page.shape, self._page.dtype))
+        return compare(self._page, decoded, self._channels, peak, self._threads)
 
     def _code_at(self, quality: float) -> int:
         is_deep = self._page.dtype != np.uint8

@@ -1,7 +1,7 @@
 """What the codec asks of a lossy coder."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,8 +10,17 @@ from imgcomp.options import EncodeOptions
 from imgcomp.stages.colour import ColourMap
 from imgcomp.stages.picture import Picture
 
+Painter = Callable[[np.ndarray], None]  # fills an (H, W, C) array with what decoding would give
+MOST_PAINTED = 100 << 20  # samples; the planes of a larger page are not kept
+
+
+class Coded(NamedTuple):
+    data: bytes
+    paint: Painter | None = None  # from an encoder that holds the decoded planes anyway
+
+
 # Takes a step code, appends its fields to the header, and returns the bytes that follow it.
-Encoder = Callable[[int, BitWriter], bytes]
+Encoder = Callable[[int, BitWriter], Coded]
 # Takes the bytes after a header, fills a flat uint8 array, and returns whether they were intact.
 SmallDecoder = Callable[[bytes, np.ndarray], bool]
 SMALL_SIDE = 96

@@ -11,7 +11,7 @@ from imgcomp.coders.block.fixed_rate import decode_fixed_rate, fixed_rate_encode
 from imgcomp.coders.block.means import code_means
 from imgcomp.coders.block.offsets import move_means
 from imgcomp.coders.block.transform import Transform
-from imgcomp.coders.protocol import Encoder
+from imgcomp.coders.protocol import Coded, Encoder
 from imgcomp.devices import uses_gpu
 from imgcomp.formats.fields import BitReader, BitWriter, join_parts
 from imgcomp.formats.model import Model
@@ -45,12 +45,13 @@ class BlockCoder:
         if options.fixed_rate:
             fixed = fixed_rate_encoder(self.details, self.size, picture, stripes, threads)
 
-        def encode(code: int, header: BitWriter) -> bytes:
+        def encode(code: int, header: BitWriter) -> Coded:
             header.put(options.fixed_rate, 1)
             if options.fixed_rate:
                 return fixed(code, header)
             header.put(code, STEP_CODE_BITS)
-            return join_parts(map_threads(lambda rows: encode_stripe(rows, code), stripes, threads))
+            parts = map_threads(lambda rows: encode_stripe(rows, code), stripes, threads)
+            return Coded(join_parts(parts))
 
         def encode_stripe(rows: slice, code: int) -> bytes:
             planes = picture.planes(rows, self.size)

@@ -12,7 +12,7 @@ import numpy as np
 from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.compander import bits_by_log_variance, fit_quantiser, read_quantiser
 from imgcomp.coders.block.transform import Transform
-from imgcomp.coders.protocol import Encoder
+from imgcomp.coders.protocol import Coded, Encoder
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import BitReader, BitWriter, ByteReader
 from imgcomp.stages.blocks import block_grid, cut_blocks, paste_blocks
@@ -59,7 +59,7 @@ def fixed_rate_encoder(
         quantiser = fit_quantiser(values, bits)
         return quantiser, _pack(quantiser.quantise(values), bits) if bits else b""
 
-    def encode(code: int, header: BitWriter) -> bytes:
+    def encode(code: int, header: BitWriter) -> Coded:
         distortion = _DISTORTION * (step_size(code) / (1 << STEP_FRACTION_BITS)) ** 2
         pieces = []
         for index, plane in enumerate(planes):
@@ -74,7 +74,7 @@ def fixed_rate_encoder(
                 count = np.argmin(plane.stage_errors + price * np.arange(len(plane.stage_errors)))
                 header.put(int(count), _STAGE_COUNT_BITS)
                 pieces += [_pack(row, width) for row in plane.indices[:count]]
-        return b"".join(pieces)
+        return Coded(b"".join(pieces))
 
     return encode
 

@@ -11,7 +11,7 @@ from imgcomp.coders.mixture.canvas import Stripe
 from imgcomp.coders.mixture.encoder import PictureEncoder
 from imgcomp.coders.mixture.flow import Flow, stripes_of
 from imgcomp.coders.mixture.layer import Setting, read_layers
-from imgcomp.coders.mixture.overlay import Overlay, blank_stripe
+from imgcomp.coders.mixture.overlay import Overlay, paint_stripe
 from imgcomp.coders.mixture.restoration import read_restorer
 from imgcomp.coders.mixture.stripe import StripeCoder
 from imgcomp.coders.mixture.weights import SIDE
@@ -67,10 +67,7 @@ class MixtureCoder:
         rows = stripes_of(height)
 
         def paint(index: int, main: Stripe | None = None) -> None:
-            planes = main.planes if main else blank_stripe(channels, rows[index], width)
-            for overlay in overlays:
-                overlay.add_to(planes, rows[index])
-            colour.to_pixels(planes, out[rows[index]])
+            paint_stripe(main.planes if main else None, overlays, colour, rows[index], out)
 
         if has_main:
             flow.run(layers[0], decoders[0], paint)

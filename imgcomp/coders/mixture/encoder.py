@@ -1,7 +1,7 @@
 """The encoder's decisions for a whole picture: its layers, its steps and what to restore."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,10 +18,11 @@ from imgcomp.coders.mixture.layer import (
     write_layers,
 )
 from imgcomp.coders.mixture.masking import area_offsets
-from imgcomp.coders.mixture.overlay import Overlay, blank_stripe
+from imgcomp.coders.mixture.overlay import Overlay, blank_stripe, paint_stripe
 from imgcomp.coders.mixture.search import Effort
 from imgcomp.coders.mixture.stripe import Choices
 from imgcomp.coders.mixture.weights import SIDE
+from imgcomp.coders.protocol import MOST_PAINTED, Coded
 from imgcomp.formats.fields import BitWriter, join_parts
 from imgcomp.options import DEFAULT_EFFORT, EncodeOptions
 from imgcomp.stages.colour import SLACK
@@ -62,6 +63,8 @@ class Plan(NamedTuple):
     layers: list[LayerHeader]
     parts: list[bytes]
     squared_error: float  # in plane units; 0 where there is nothing to compare it with
+    main: dict[int, np.ndarray]  # the decoded stripes of a first layer at full size, if kept
+    overlays: list[Overlay]  # the other layers, decoded
 
     def cost(self, price: float) -> float:
         size = sum(map(len, self.parts)) + _LAYER_HEADER_BYTES * len(self.layers)
@@ -86,9 +89,10 @@ class PictureEncoder:
         is_large = min(self._flow.size) >= _SMALLEST_LAYERED
         self._is_layered = self.restores and is_large and not self._is_aligned
         self._only_planes = picture.planes(self._rows[0], SIDE) if len(self._rows) == 1 else None
+        self._keeps_planes = picture.pixels.size <= MOST_PAINTED
         self._lost = self._lost_by_halving() if self._is_layered else np.inf
 
-    def __call__(self, code: int, header: BitWriter) -> bytes:
+    def __call__(self, code: int, header: BitWriter) -> Coded:
         layer = Layer(_shifted(code, 0), tuple(range(self._channels)))
         if self._is_perceptual:
             layer = layer._replace(
@@ -103,7 +107,8 @@ class PictureEncoder:
             )
         best = min(plans, key=lambda plan: plan.cost(_PLAN_PRICE * _squared_step(code)))
         write_layers(header, best.layers, self._channels)
-        return join_parts(best.parts)
+        paint = partial(self._paint, best) if self._keeps_planes else None
+        return Coded(join_parts(best.parts), paint)
 
     def encode_stripe(
         self, planes: np.ndarray, setting: Setting, choices: Choices
@@ -111,22 +116,39 @@ class PictureEncoder:
         """Training overrides this, to record what is coded."""
         return self._coder.stripes.encode(planes, setting, choices)
 
+    def _paint(self, plan: Plan, out: np.ndarray) -> None:
+        """Only once, since it uses the plan's planes up."""
+
+        def paint(index: int) -> None:
+            main = plan.main.pop(index, None)
+            paint_stripe(main, plan.overlays, self._picture.colour, self._rows[index], out)
+
+        self._each_stripe(paint)
+
     def _plans(self, layer: Layer, code: int) -> list[Plan]:
         """The layer alone, and with a correction at each of two scales."""
         setting = setting_for(layer, [], self._offsets)
         switches = np.ones(switch_shape(layer, *self._flow.size), bool) if self.restores else None
-        header = LayerHeader(setting, switches)
+        header, main = LayerHeader(setting, switches), {}
+
+        def keep(index: int, stripe: Stripe) -> None:
+            if self._keeps_planes:
+                main[index] = stripe.planes
+
+        def keep_and_compare(index: int, stripe: Stripe) -> Remainder:
+            keep(index, stripe)
+            return self._remainder(index, stripe.planes)
+
         if not self._is_layered:
             is_pushed = self._is_aligned and self._channels == 1
             source = [self._past_the_limits(code)].__getitem__ if is_pushed else self._planes
-            return [Plan([header], self._code(header, source, lambda *_: None)[0], 0)]
-        if layer.scale_bits:
-            parts, remainders = self._code_halved(header)
+            return [Plan([header], self._code(header, source, keep)[0], 0, main, [])]
+        overlays = [Overlay(layer, self._flow.size, self._coder.taps)] if layer.scale_bits else []
+        if overlays:
+            parts, remainders = self._code_halved(header, overlays[0])
         else:
-            parts, remainders = self._code(
-                header, self._planes, lambda index, stripe: self._remainder(index, stripe.planes)
-            )
-        alone = Plan([header], parts, sum(energy for _, energy in remainders))
+            parts, remainders = self._code(header, self._planes, keep_and_compare)
+        alone = Plan([header], parts, sum(energy for _, energy in remainders), main, overlays)
         quarter = self._joined([planes for planes, _ in remainders], 2)
         return [
             alone,
@@ -134,11 +156,12 @@ class PictureEncoder:
             self._corrected(alone, code, 3, self._halved(quarter)),
         ]
 
-    def _code_halved(self, header: LayerHeader) -> tuple[list[bytes], list[Remainder]]:
+    def _code_halved(
+        self, header: LayerHeader, overlay: Overlay
+    ) -> tuple[list[bytes], list[Remainder]]:
         halves = self._each_stripe(lambda index: self._halved(self._planes(index)[:, :, :-SLACK]))
         source = _source_of(self._joined(halves, 1))
         del halves
-        overlay = Overlay(header.setting.layer, self._flow.size, self._coder.taps)
         parts = self._code(header, source, overlay.keep)[0]
 
         def remainder(index: int) -> Remainder:
@@ -157,7 +180,8 @@ class PictureEncoder:
         parts = self._code(header, _source_of(wanted), found.keep)[0]
         removed = _energy(wanted) - _energy(wanted - found.planes)
         error = alone.squared_error - removed * 4**scale_bits
-        return Plan([*alone.layers, header], alone.parts + parts, error)
+        layers, overlays = [*alone.layers, header], [*alone.overlays, found]
+        return Plan(layers, alone.parts + parts, error, alone.main, overlays)
 
     def _code(
         self, header: LayerHeader, source: Source, use: Callable[[int, Stripe], Result]

@@ -6,12 +6,26 @@ from imgcomp.coders.mixture.canvas import Stripe
 from imgcomp.coders.mixture.flow import STRIPE_ROWS
 from imgcomp.coders.mixture.layer import Layer
 from imgcomp.coders.mixture.weights import SIDE
-from imgcomp.stages.colour import SLACK, new_planes
+from imgcomp.stages.colour import SLACK, ColourMap, new_planes
 from imgcomp.stages.scaling import TAPS, add_doubled
 
 
 def blank_stripe(channels: int, rows: slice, width: int) -> np.ndarray:
     return np.zeros_like(new_planes(channels, rows.stop - rows.start, width, SIDE))
+
+
+def paint_stripe(
+    main: np.ndarray | None,
+    overlays: "list[Overlay]",
+    colour: ColourMap,
+    rows: slice,
+    out: np.ndarray,
+) -> None:
+    """Fill these rows of the image with the sum of the layers, which is made in `main`."""
+    planes = blank_stripe(out.shape[2], rows, out.shape[1]) if main is None else main
+    for overlay in overlays:
+        overlay.add_to(planes, rows)
+    colour.to_pixels(planes, out[rows])
 
 
 class Overlay:
