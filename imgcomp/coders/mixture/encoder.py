@@ -44,6 +44,7 @@ EFFORTS = {
 }
 _SMALLEST_LAYERED = 96  # pixels a side; below it, a second layer cannot repay its header
 _LAYER_HEADER_BYTES = 4
+_LAYER_TOLL = 0.005  # the share of the cost that a layer must save, to repay decoding it
 _OVERSHOOT = 0.35  # steps
 _MOST_OVERSHOOT = 2048  # plane units
 _WORTH_HALVING = 0.15  # squared steps a pixel that halving may lose, for it to be tried
@@ -68,7 +69,7 @@ class Plan(NamedTuple):
 
     def cost(self, price: float) -> float:
         size = sum(map(len, self.parts)) + _LAYER_HEADER_BYTES * len(self.layers)
-        return self.squared_error + price * 8 * size
+        return (self.squared_error + price * 8 * size) * (1 + _LAYER_TOLL * (len(self.layers) - 1))
 
 
 class PictureEncoder:

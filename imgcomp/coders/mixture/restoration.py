@@ -37,7 +37,7 @@ from imgcomp.stages.steps import STEP_FRACTION_BITS
 SIDE_INPUTS = 2 * SUMMARY + 4
 MOST_PHASES = 16
 GATE_BITS = 10
-_LEAST_GAIN = 0.025  # of the squared error; up to here, giving it up costs almost no bytes
+_LEAST_GAIN = 0.03  # of the squared error; up to here, giving it up costs almost no bytes
 _AREA_BLOCKS = AREA // SIDE
 _USUAL_LOG_STEP = 11 << 6
 _BATCH = 16
