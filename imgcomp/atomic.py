@@ -14,7 +14,7 @@ from imgcomp.errors import OutputError
 
 _PARTIAL_NAME = re.compile(r"(\.imgcomp-[0-9a-f]{8})-[0-9a-f]{12}\.partial")
 _open_partials: set[Path] = set()
-_naming_lock = threading.Lock()
+_naming_lock = threading.RLock()  # a signal's handler may abandon outputs while its thread holds it
 
 
 @contextmanager
@@ -101,7 +101,7 @@ def _partial_prefix(path: Path) -> str:
 
 def _renew_lock() -> None:
     global _naming_lock
-    _naming_lock = threading.Lock()
+    _naming_lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):  # another thread may hold the lock at the moment of a fork

@@ -95,7 +95,7 @@ def start_up(inputs: Inputs) -> None:
 
 
 def training(inputs: Inputs) -> None:
-    for method in METHODS:
+    for method in inputs.methods:
         folders = inputs.training, inputs.thumbnails / "train"
         row(method, *(trained(folder, method, inputs.work)[1] for folder in folders))
 
@@ -111,7 +111,7 @@ def coding(inputs: Inputs) -> None:
         ("16-bit stack", inputs.stack, "j2k"),
         ("100 megapixels", inputs.mosaic(100), "avif"),
     ):
-        for method in (*METHODS, peer):
+        for method in (*inputs.methods, peer):
             costs: list[object] = [""] * 3
             model, flags = method, []
             if method in METHODS:
@@ -206,11 +206,14 @@ def main() -> None:
     parser.add_argument("--training", type=Path, default=SAMPLES, help="PNG files to learn from")
     parser.add_argument("--thumbnails", type=Path, help="holds train/ and test/")
     parser.add_argument("--deep", type=Path, help="holds test/, of 12-bit PNG files of one size")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     given = parser.parse_args()
     if unknown := set(given.parts) - PARTS.keys():
         parser.error(f"there is no part {min(unknown)}")
     with tempfile.TemporaryDirectory() as work:
-        inputs = Inputs(Path(work), given.photos, given.training, given.thumbnails, given.deep)
+        inputs = Inputs(
+            Path(work), given.methods, given.photos, given.training, given.thumbnails, given.deep
+        )
         for name in given.parts or PARTS:
             print(f"\n## {name}\n", flush=True)
             PARTS[name](inputs)

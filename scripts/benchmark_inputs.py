@@ -1,6 +1,7 @@
 """The benchmark's inputs, built from folders of PNG files."""
 
 import os
+from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
@@ -23,9 +24,15 @@ class Inputs:
     """What is not given is made from the photographs."""
 
     def __init__(
-        self, work: Path, photos: Path, training: Path, thumbnails: Path | None, deep: Path | None
+        self,
+        work: Path,
+        methods: list[str],
+        photos: Path,
+        training: Path,
+        thumbnails: Path | None,
+        deep: Path | None,
     ) -> None:
-        self.work, self.photos, self.training = work, photos, training
+        self.work, self.methods, self.photos, self.training = work, methods, photos, training
         self._thumbnails, self._deep = thumbnails, deep
 
     @cached_property
@@ -66,19 +73,23 @@ class Inputs:
             pages = [grey * np.uint16(16) + noise for grey in greys]
         else:
             pages = [imageio.imread(path) for path in png_files(self._deep / "test")]
-        path = self.work / "stack.tif"
-        tifffile.imwrite(path, np.array(list(islice(cycle(pages), _STACK_PAGES))))
+        path, shape = self.work / "stack.tif", (_STACK_PAGES, *pages[0].shape)
+        tifffile.imwrite(path, islice(cycle(pages), _STACK_PAGES), shape=shape, dtype=np.uint16)
         return path
 
     def mosaic(self, megapixels: int) -> Path:
         """A square of the photographs, side by side."""
         if not (path := self.work / f"mosaic-{megapixels}.png").exists():
-            side = round(1000 * megapixels**0.5)
-            tiles = [imageio.imread(path, mode="RGB") for path in png_files(self.photos)]
-            tile_side = min(min(tile.shape[:2]) for tile in tiles)
-            square = Image.new("RGB", (side, side))
-            corners = ((x, y) for y in range(0, side, tile_side) for x in range(0, side, tile_side))
-            for corner, tile in zip(corners, cycle(tiles)):
-                square.paste(Image.fromarray(tile[:tile_side, :tile_side]), corner)
-            square.save(path, compress_level=1)
+            with ProcessPoolExecutor(1) as pool:  # a command's peak memory starts at its parent's
+                pool.submit(_save_mosaic, self.photos, round(1000 * megapixels**0.5), path).result()
         return path
+
+
+def _save_mosaic(photos: Path, side: int, path: Path) -> None:
+    tiles = [imageio.imread(file, mode="RGB") for file in png_files(photos)]
+    tile_side = min(min(tile.shape[:2]) for tile in tiles)
+    square = Image.new("RGB", (side, side))
+    corners = ((x, y) for y in range(0, side, tile_side) for x in range(0, side, tile_side))
+    for corner, tile in zip(corners, cycle(tiles)):
+        square.paste(Image.fromarray(tile[:tile_side, :tile_side]), corner)
+    square.save(path, compress_level=1)

@@ -106,3 +106,8 @@ def test_a_cluster_that_cannot_be_used(run, thumbnails, monkeypatch):
     monkeypatch.delitem(sys.modules, "imgcomp.batch.cluster")
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "imgcomp[dask]" in run("encode in -o out --scheduler no://x", status=1).err
+
+
+def test_outputs_can_be_abandoned_by_a_signal_that_comes_while_they_are_being_abandoned():
+    script = "from imgcomp.atomic import abandon_outputs as end; end(); end(); print('ended')"
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=60) == b"ended\n"

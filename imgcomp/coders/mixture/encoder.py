@@ -67,9 +67,9 @@ class Plan(NamedTuple):
     main: dict[int, np.ndarray]  # the decoded stripes of a first layer at full size, if kept
     overlays: list[Overlay]  # the other layers, decoded
 
-    def cost(self, price: float) -> float:
+    def cost(self, price: float, toll: float) -> float:
         size = sum(map(len, self.parts)) + _LAYER_HEADER_BYTES * len(self.layers)
-        return (self.squared_error + price * 8 * size) * (1 + _LAYER_TOLL * (len(self.layers) - 1))
+        return (self.squared_error + price * 8 * size) * (1 + toll * (len(self.layers) - 1))
 
 
 class PictureEncoder:
@@ -106,7 +106,8 @@ class PictureEncoder:
             plans += self._plans(
                 layer._replace(code=_shifted(code, -_HALVED_OCTAVES), scale_bits=1), code
             )
-        best = min(plans, key=lambda plan: plan.cost(_PLAN_PRICE * _squared_step(code)))
+        toll = 0 if self._is_perceptual else _LAYER_TOLL  # the eye minds a cast more than PSNR does
+        best = min(plans, key=lambda plan: plan.cost(_PLAN_PRICE * _squared_step(code), toll))
         write_layers(header, best.layers, self._channels)
         paint = partial(self._paint, best) if self._keeps_planes else None
         return Coded(join_parts(best.parts), paint)
