@@ -43,7 +43,7 @@ def codec(name: str, threads: int, quality: int) -> tuple[Callable[..., Any], Ca
         options = {"level": 52, "reversible": False, "bitspersample": 12, "numthreads": threads}
         return (
             lambda stack: [imagecodecs.jpeg2k_encode(page, **options) for page in stack],
-            lambda pages: np.array([imagecodecs.jpeg2k_decode(page) for page in pages]),
+            lambda pages: np.array([imagecodecs.jpeg2k_decode(page) for page in pages])[..., None],
         )
     model = None if name == "built-in" else imgcomp.load_model(name)
     return (

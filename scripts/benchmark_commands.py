@@ -133,6 +133,8 @@ def coding(inputs: Inputs) -> None:
 
 def scaling(inputs: Inputs) -> None:
     pack, decoded = inputs.work / "set.imgp", inputs.work / "decoded"
+    writing("encode", inputs.photos, to=pack)  # compiles
+    writing("decode", pack, to=decoded)
     for name, path in (
         ("250 photographs", inputs.many_photos(250)),
         ("100,000 thumbnails", inputs.many_thumbnails(100_000)),
