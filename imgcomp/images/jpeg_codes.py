@@ -27,11 +27,11 @@ class Scan(NamedTuple):
 
 
 class _Reader(NamedTuple):
-    stream: np.ndarray
+    stream: np.ndarray  # (bytes + PADDING,) uint8
     position: np.ndarray  # one number, in bits
     idle: np.ndarray  # one number: how many blocks, from this one on, have no new coefficients
     tables: np.ndarray
-    limits: np.ndarray  # by table and length: the first code that is longer, shifted to 16 bits
+    limits: np.ndarray  # (8 tables, 16 lengths): the first longer code, shifted to 16 bits
     starts: np.ndarray  # likewise: what to add to a code for its symbol's place
 
 
@@ -39,7 +39,8 @@ class _Reader(NamedTuple):
 def walk_scan(scan: Scan, stream: np.ndarray, ends: np.ndarray, history: np.ndarray) -> int:
     """`stream` has no stuffing or markers, and its restart intervals end at the bits `ends`.
 
-    For a progressive AC scan, `history` has a bit for each coefficient that is not zero so far.
+    For a progressive AC scan, `history` is (units,) int64, with a bit for each coefficient that is
+    not zero so far. Returns INTACT, SPARE_BYTES, BAD_CODE or CUT_SHORT.
     """
     limits, starts = scratch((_TABLES, 16), np.int32), scratch((_TABLES, 16), np.int32)
     for table in range(_TABLES):

@@ -67,9 +67,9 @@ class Scene(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    windows: np.ndarray
-    inputs: np.ndarray
-    steps: np.ndarray
+    windows: np.ndarray  # (_BATCH, SAMPLES) int16, in plane units less their mean
+    inputs: np.ndarray  # (_BATCH, _MOST_INPUTS) int16: SIDE_INPUTS, then Q6 logarithms of sizes
+    steps: np.ndarray  # (_BATCH,), with STEP_FRACTION_BITS
 
 
 def read_restorer(model: Model, name: str) -> Restorer:
@@ -222,7 +222,7 @@ def _add_changes(
 
 @inline
 def _batch_sums(strip: np.ndarray, inputs: np.ndarray, count: int, sums: np.ndarray) -> None:
-    """An odd `count` takes in one more row, whose sums are never used."""
+    """Fill `sums`, (_BATCH, WIDTH) int32. An odd `count` takes in one more row, never used."""
     for item in range(0, count, 2):
         one, other = twin_strip_sums(strip, inputs[item], inputs[item + 1], len(strip))
         store(sums, item, one)
