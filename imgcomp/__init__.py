@@ -21,9 +21,9 @@ from imgcomp.errors import (
 )
 
 if TYPE_CHECKING:
-    from imgcomp.api import decode, encode, train
+    from imgcomp.api.arrays import decode, encode, train
+    from imgcomp.api.pack import Pack, open_pack
     from imgcomp.formats.model import Model, load_model
-    from imgcomp.pack import Pack, open_pack
 
 __version__ = "0.1.0"
 __all__ = [
@@ -52,11 +52,11 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts without numpy and numba.
 _HOMES = {
-    "decode": "imgcomp.api",
-    "encode": "imgcomp.api",
-    "train": "imgcomp.api",
-    "Pack": "imgcomp.pack",
-    "open_pack": "imgcomp.pack",
+    "decode": "imgcomp.api.arrays",
+    "encode": "imgcomp.api.arrays",
+    "train": "imgcomp.api.arrays",
+    "Pack": "imgcomp.api.pack",
+    "open_pack": "imgcomp.api.pack",
     "Model": "imgcomp.formats.model",
     "load_model": "imgcomp.formats.model",
 }

@@ -11,7 +11,7 @@ def check_device(name: str) -> None:
         raise OptionError(f"--device must be one of {', '.join(DEVICES)}, not {name!r}")
     if name == "cuda":
         with needs_extra("cuda", "--device cuda"):
-            from imgcomp.kernels.cuda.runtime import start
+            from imgcomp.jit.cuda.runtime import start
         start()
 
 

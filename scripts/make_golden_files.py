@@ -20,7 +20,6 @@ import numpy as np
 from PIL import Image
 
 import imgcomp
-from imgcomp.codec.builtin import builtin_model
 from imgcomp.coders.mixture.encoder import EFFORTS
 from imgcomp.coders.mixture.flow import stripes_of
 from imgcomp.coders.mixture.layer import (
@@ -31,6 +30,7 @@ from imgcomp.coders.mixture.layer import (
     write_layers,
 )
 from imgcomp.coders.mixture.stripe import Choices, StripeCoder
+from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.container import Section, write_container
 from imgcomp.formats.fields import BitWriter, join_parts, varint
 from imgcomp.formats.layout import Layout, write_layout
@@ -38,7 +38,7 @@ from imgcomp.formats.model import Model
 from imgcomp.formats.pack.names import pack_names
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.writer import PackWriter
-from imgcomp.stages.picture import new_picture
+from imgcomp.primitives.picture import new_picture
 from imgcomp.training.mixture.fixed_point import to_floats
 from imgcomp.training.mixture.student import Student, with_classes
 

@@ -11,12 +11,12 @@ from imgcomp.analysis.drawing import COLOURS, DPI, drawing, label
 from imgcomp.analysis.grouping import NO_GROUP, Arrangement
 from imgcomp.analysis.traits import traits_of
 from imgcomp.analysis.viewing import View, layout_of, page_bytes, shrunk, some_pages
+from imgcomp.api.sources import open_input
 from imgcomp.batch.report import Report
-from imgcomp.batch.resources import Reserve
-from imgcomp.batch.sources import open_input
 from imgcomp.batch.tasks import Task
+from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats.model import Model
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.picture import Picture
 from imgcomp.training.fit import pictures_of, scattered, tiles_of
 
 _MOST_TILES = 16

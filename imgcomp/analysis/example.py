@@ -8,8 +8,6 @@ from imgcomp.analysis.reconstruction import PART_NAMES, counts_for, mean_image, 
 from imgcomp.analysis.viewing import View, layout_of, some_pages
 from imgcomp.batch.report import Report
 from imgcomp.channels import usual_channels
-from imgcomp.codec.pages import decode_pages, encode_pages
-from imgcomp.codec.quality import compare
 from imgcomp.coders.block.compander import read_quantiser
 from imgcomp.formats.container import Sections, read_container
 from imgcomp.formats.fields import BitReader
@@ -17,6 +15,8 @@ from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.images import SourceImage
 from imgcomp.options import EncodeOptions
+from imgcomp.pipeline.distortion import compare
+from imgcomp.pipeline.pages import decode_pages, encode_pages
 from imgcomp.training.fit import pictures_of
 
 _LARGEST_SIDE, _DETAIL_SIDE = 800, 512  # in a larger image, blocks would be too small to see

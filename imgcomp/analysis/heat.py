@@ -6,11 +6,11 @@ import numpy as np
 
 from imgcomp.analysis.drawing import drawing, label, show
 from imgcomp.analysis.viewing import View, page_bytes, shrunk, some_pages
-from imgcomp.batch.outputs import Writer
+from imgcomp.api.sources import open_input
+from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report
-from imgcomp.batch.resources import Reserve
-from imgcomp.batch.sources import open_input
 from imgcomp.batch.tasks import Task
+from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats.model import Model
 from imgcomp.training.fit import QUALITIES, pictures_of, round_trips
 

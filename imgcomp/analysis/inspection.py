@@ -9,8 +9,8 @@ from imgcomp.analysis.charts import Panel, chart_panels
 from imgcomp.analysis.drawing import drawing, label, show
 from imgcomp.analysis.example import Example
 from imgcomp.analysis.masks import mask_panels
-from imgcomp.codec.builtin import is_builtin
 from imgcomp.coders.mixture.weights import SIDE
+from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.model import Model
 
 _WIDTH = 11.0  # inches

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from imgcomp.batch.inputs import Input, Selection, find_inputs
-from imgcomp.batch.sources import open_input
+from imgcomp.api.sources import open_input
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, OptionError
 from imgcomp.images import SourceImage
+from imgcomp.inputs.walk import Input, Selection, find_inputs
 
 
 def find_named(flag: str, path: str) -> Input:

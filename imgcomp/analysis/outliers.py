@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.analysis.viewing import layout_of, page_bytes, some_pages
+from imgcomp.api.sources import open_input
 from imgcomp.batch.report import Report
-from imgcomp.batch.resources import Reserve
-from imgcomp.batch.sources import open_input
 from imgcomp.batch.tasks import Task
+from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats.model import Model
 from imgcomp.training.fit import measure_fit, pictures_of, scattered, tiles_of
 from imgcomp.training.threshold import FEWEST_EXAMPLES, Norm, fit_norm

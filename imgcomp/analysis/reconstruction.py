@@ -11,9 +11,9 @@ from imgcomp.coders.block.coder import BlockCoder
 from imgcomp.coders.mixture.search import analysis_matrices
 from imgcomp.coders.mixture.weights import ROLES, SAMPLES, SIDE
 from imgcomp.formats.model import Model
-from imgcomp.stages.blocks import cut_blocks, paste_blocks
-from imgcomp.stages.colour import PLANE_RANGE, SLACK
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.blocks import cut_blocks, paste_blocks
+from imgcomp.primitives.colour import PLANE_RANGE, SLACK
+from imgcomp.primitives.picture import Picture
 from imgcomp.training.mixture.fixed_point import to_floats
 
 _COUNTS = (1, 5, 8, 16, 32, 64)

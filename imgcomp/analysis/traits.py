@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from imgcomp.formats.model import Model
-from imgcomp.stages.colour import SLACK
-from imgcomp.stages.cosines import cosine_masks
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.colour import SLACK
+from imgcomp.primitives.cosines import cosine_masks
+from imgcomp.primitives.picture import Picture
 from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL
 from imgcomp.training.fit import blank_share, measure_fit
 from imgcomp.training.threshold import reference_for

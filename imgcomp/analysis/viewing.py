@@ -10,7 +10,7 @@ from imgcomp.images import SourceImage
 from imgcomp.images.conversion import upright
 from imgcomp.images.description import CMYK, INK, WHITE_IS_ZERO
 from imgcomp.images.metadata import Metadata
-from imgcomp.stages.picture import used_range
+from imgcomp.primitives.picture import used_range
 from imgcomp.training.fit import scattered
 
 _MOST_PAGES = 16

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from imgcomp.batch.inputs import STANDARD_STREAM, Input, Packs, Selection, find_inputs, identity
-from imgcomp.batch.names import PACK_SUFFIX, PARTIAL_SUFFIX, is_pack_name, pack_in
 from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OptionError
+from imgcomp.formats.names import PACK_SUFFIX, PARTIAL_SUFFIX, is_pack_name, pack_in
+from imgcomp.inputs.walk import STANDARD_STREAM, Input, Packs, Selection, find_inputs, identity
 
 
 def choose_place(selection: Selection, output: str | None, *, may_pack: bool = False) -> Place:

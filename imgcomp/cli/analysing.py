@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from imgcomp.batch.inputs import STANDARD_STREAM, Input, identity
 from imgcomp.cli.parameters import check_standard_output
 from imgcomp.errors import OptionError
+from imgcomp.inputs.walk import STANDARD_STREAM, Input, identity
 
 if TYPE_CHECKING:
-    from imgcomp.batch.outputs import Writer
+    from imgcomp.batch.outputs.writer import Writer
     from imgcomp.batch.report import Report
     from imgcomp.batch.tasks import Task
     from imgcomp.cli.display import Display
@@ -40,9 +40,9 @@ def picture_format(output: str, as_json: bool) -> str:
 
 def checked_model(path: str | None) -> "Model":
     """The model at `path`, or the built-in one. A damaged one fails here, not on each image."""
-    from imgcomp.codec.builtin import builtin_model
-    from imgcomp.codec.coders import coder_for
+    from imgcomp.formats.builtin import builtin_model
     from imgcomp.formats.model import load_model
+    from imgcomp.pipeline.registry import coder_for
 
     model = builtin_model() if path is None else load_model(path)
     coder_for(model)
@@ -51,7 +51,7 @@ def checked_model(path: str | None) -> "Model":
 
 def writer_sparing(inputs: Iterable[Input], others: Iterable[str | None], force: bool) -> "Writer":
     """`others` are the paths of further files that were read, such as models."""
-    from imgcomp.batch.outputs import Writer
+    from imgcomp.batch.outputs.writer import Writer
 
     read = [identity(Path(path).stat()) for path in others if path and Path(path).is_file()]
     return Writer(force, protected={*read, *(item.identity for item in inputs)})

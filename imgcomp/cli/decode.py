@@ -34,15 +34,20 @@ def decode(
     shared.check_scheduler(scheduler, jobs, output, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.batch.decoding import DecodeSettings, asked_extension, decode_file, plan_decoding
-    from imgcomp.batch.models import ModelFinder
-    from imgcomp.batch.names import DECODED_SUFFIXES
-    from imgcomp.batch.outputs import prepare_writer, remove_leftovers
+    from imgcomp.api.model_files import ModelFinder
+    from imgcomp.batch.jobs.decoding import (
+        DecodeSettings,
+        asked_extension,
+        decode_file,
+        plan_decoding,
+    )
+    from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
     from imgcomp.batch.plan import choose_place
     from imgcomp.batch.report import Report, Status
-    from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.tasks import Place
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
+    from imgcomp.formats.names import DECODED_SUFFIXES
 
     place = choose_place(selection, output)
     if place is Place.STREAM:

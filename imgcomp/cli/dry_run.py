@@ -1,10 +1,10 @@
 """`imgcomp encode --dry-run`."""
 
-from imgcomp.batch.encoding import EncodeSettings, encode_file
-from imgcomp.batch.estimate import choose_sample
+from imgcomp.batch.jobs.encoding import EncodeSettings, encode_file
+from imgcomp.batch.jobs.estimate import choose_sample
 from imgcomp.batch.report import Report
-from imgcomp.batch.runner import run_tasks
 from imgcomp.batch.tasks import TaskRun
+from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.cli.display import Display
 from imgcomp.cli.summary import quality_line, saving_line, show_table
 from imgcomp.cli.text import counted, time_text

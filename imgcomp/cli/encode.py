@@ -80,19 +80,19 @@ def encode(
     if dry_run and scheduler is not None:
         raise OptionError("--dry-run codes its sample here, so --scheduler does not apply")
 
-    from imgcomp.batch.encoding import EncodeSettings, encode_file, plan_encoding
-    from imgcomp.batch.forms import Recipe
-    from imgcomp.batch.models import ModelKeeper
-    from imgcomp.batch.names import CONTAINER_SUFFIX
-    from imgcomp.batch.outputs import Writer, prepare_writer, remove_leftovers
+    from imgcomp.api.forms import Recipe
+    from imgcomp.api.model_files import ModelKeeper
+    from imgcomp.batch.jobs.encoding import EncodeSettings, encode_file, plan_encoding
+    from imgcomp.batch.outputs.writer import Writer, prepare_writer, remove_leftovers
     from imgcomp.batch.plan import choose_place
-    from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.tasks import Place
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
     from imgcomp.cli.dry_run import estimate
     from imgcomp.cli.summary import quality_line, saving_line, show_table
-    from imgcomp.codec.builtin import is_builtin
+    from imgcomp.formats.builtin import is_builtin
     from imgcomp.formats.model import load_model
+    from imgcomp.formats.names import CONTAINER_SUFFIX
 
     model = None if model_path is None else load_model(model_path)
     place = choose_place(selection, output, may_pack=True)
@@ -117,7 +117,7 @@ def encode(
     run = partial(run_tasks, threads=threads, scheduler=scheduler, uses_gpu=device == "cuda")
     totals = display.totals
     if place is Place.PACK:
-        from imgcomp.batch.packing import Packer
+        from imgcomp.batch.outputs.packing import Packer
 
         packer = Packer(str(output), tasks, recipe, writer)
         results = run(encode_file, packer.tasks, EncodeSettings(recipe))

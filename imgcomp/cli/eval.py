@@ -96,9 +96,9 @@ def eval(
 
     from imgcomp.analysis.evaluation.collection import collect
     from imgcomp.analysis.evaluation.job import EvalSettings, evaluate_file
-    from imgcomp.batch.runner import run_tasks
-    from imgcomp.batch.sources import find_images
+    from imgcomp.api.sources import find_images
     from imgcomp.batch.tasks import Task
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
     from imgcomp.cli.eval_findings import Findings
     from imgcomp.cli.eval_records import csv_text, json_lines

@@ -22,11 +22,11 @@ def info(
     """Describe containers, packs and models."""
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.batch.describing import describe_file
-    from imgcomp.batch.inputs import Packs, find_inputs
-    from imgcomp.batch.runner import run_tasks
+    from imgcomp.batch.jobs.describing import describe_file
     from imgcomp.batch.tasks import Task, Tasks
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
+    from imgcomp.inputs.walk import Packs, find_inputs
 
     tasks = Tasks(map(Task, find_inputs(selection, packs=Packs.ALL if contents else Packs.NONE)))
     display = Display(as_json=as_json, quiet=True)

@@ -57,9 +57,9 @@ def map(
 
     from imgcomp.analysis.atlas import SurveySettings, cell_side, draw_map, survey_file
     from imgcomp.analysis.grouping import MOST_LANDMARKS, arrange
-    from imgcomp.batch.runner import run_tasks
-    from imgcomp.batch.sources import find_images
+    from imgcomp.api.sources import find_images
     from imgcomp.batch.tasks import Task
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
 
     model = None if model_path is None else checked_model(model_path)

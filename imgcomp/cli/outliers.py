@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from imgcomp.batch.inputs import STANDARD_STREAM, Input
 from imgcomp.cli import parameters as shared
 from imgcomp.cli.analysing import checked_model, gather, print_json, writer_sparing
 from imgcomp.cli.text import counted, printable
 from imgcomp.errors import ImageError, OptionError
+from imgcomp.inputs.walk import STANDARD_STREAM, Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
 
@@ -53,9 +53,9 @@ def outliers(
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.analysis.outliers import FitSettings, judge, measure_file
-    from imgcomp.batch.outputs import remove_leftovers
-    from imgcomp.batch.runner import run_tasks
-    from imgcomp.batch.sources import find_images
+    from imgcomp.api.sources import find_images
+    from imgcomp.batch.outputs.writer import remove_leftovers
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
     from imgcomp.training.threshold import read_norm, reference_for
 

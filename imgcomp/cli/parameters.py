@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from imgcomp.batch.inputs import STANDARD_STREAM, Selection, read_list
 from imgcomp.errors import OptionError
+from imgcomp.inputs.walk import STANDARD_STREAM, Selection, read_list
 from imgcomp.options import METHODS, VARIANTS, EncodeOptions, TrainOptions
 
 Inputs = Annotated[

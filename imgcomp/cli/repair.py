@@ -17,13 +17,13 @@ def repair(
     quiet: shared.Quiet = False,
 ) -> None:
     """Copy all that is intact in a pack to a new one, with a new index."""
-    from imgcomp.batch.inputs import Input, identity
-    from imgcomp.batch.names import PACK_SUFFIX, is_pack_name
-    from imgcomp.batch.outputs import Writer
-    from imgcomp.batch.repairing import repair_pack
+    from imgcomp.batch.jobs.repairing import repair_pack
+    from imgcomp.batch.outputs.writer import Writer
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import load_model
+    from imgcomp.formats.names import PACK_SUFFIX, is_pack_name
     from imgcomp.formats.pack.reader import PackReader
+    from imgcomp.inputs.walk import Input, identity
 
     if not is_pack_name(output):
         raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")

@@ -57,15 +57,15 @@ def restore(
     from imgcomp.analysis.restore.denoisers import new_denoiser
     from imgcomp.analysis.restore.job import RestoreSettings, plan_restoring, restore_file
     from imgcomp.analysis.restore.masks import read_mask
-    from imgcomp.batch.decoding import asked_extension
-    from imgcomp.batch.names import DECODED_SUFFIXES
-    from imgcomp.batch.outputs import prepare_writer, remove_leftovers
+    from imgcomp.batch.jobs.decoding import asked_extension
+    from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
     from imgcomp.batch.plan import choose_place
     from imgcomp.batch.report import Report, Status
-    from imgcomp.batch.runner import run_tasks
     from imgcomp.batch.tasks import Place
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import load_model
+    from imgcomp.formats.names import DECODED_SUFFIXES
 
     place = choose_place(selection, output)
     if place is Place.STREAM:

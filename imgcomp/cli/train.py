@@ -42,13 +42,13 @@ def train(
     threads = thread_count(jobs)
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.batch.inputs import STANDARD_STREAM
-    from imgcomp.batch.outputs import Writer
+    from imgcomp.api.sources import find_images
+    from imgcomp.batch.jobs.training import read_pages
+    from imgcomp.batch.outputs.writer import Writer
     from imgcomp.batch.report import Report, Status
-    from imgcomp.batch.sources import find_images
-    from imgcomp.batch.training import read_pages
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import Model
+    from imgcomp.inputs.walk import STANDARD_STREAM
     from imgcomp.training import train_model
     from imgcomp.training.sample import worth_reading
 

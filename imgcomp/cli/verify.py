@@ -41,9 +41,9 @@ def verify(
     shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.batch.models import ModelFinder
-    from imgcomp.batch.runner import run_tasks
-    from imgcomp.batch.verifying import VerifySettings, plan_verification, verify_file
+    from imgcomp.api.model_files import ModelFinder
+    from imgcomp.batch.jobs.verifying import VerifySettings, plan_verification, verify_file
+    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
     from imgcomp.cli.summary import quality_line
 

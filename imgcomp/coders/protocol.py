@@ -7,8 +7,8 @@ import numpy as np
 
 from imgcomp.formats.fields import BitReader, BitWriter
 from imgcomp.options import EncodeOptions
-from imgcomp.stages.colour import ColourMap
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.colour import ColourMap
+from imgcomp.primitives.picture import Picture
 
 Painter = Callable[[np.ndarray], None]  # fills an (H, W, C) array with what decoding would give
 MOST_PAINTED = 100 << 20  # samples; the planes of a larger page are not kept

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from imgcomp.kernels.jit import as_int, inline, kernel
-from imgcomp.kernels.vectors import load, mask_less, scratch, splat
+from imgcomp.jit.decorators import as_int, inline, kernel
+from imgcomp.jit.vectors import load, mask_less, scratch, splat
 
 TABLE_BYTES = 16 + 256  # how many codes there are of each length, then their symbols
 PADDING = 320  # after the stream: more than one block can read

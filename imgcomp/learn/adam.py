@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.jit import subroutine
+from imgcomp.jit.decorators import subroutine
 
 MEAN_DECAY = 0.9
 SQUARE_DECAY = 0.995

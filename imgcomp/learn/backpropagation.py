@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imgcomp.kernels.jit import inline, kernel, subroutine
+from imgcomp.jit.decorators import inline, kernel, subroutine
 from imgcomp.learn.adam import Adam, adam_step, new_adam
 from imgcomp.learn.covariance import axis_variances, principal_axes
 from imgcomp.learn.products import (

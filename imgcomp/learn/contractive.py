@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.jit import inline, kernel, subroutine
+from imgcomp.jit.decorators import inline, kernel, subroutine
 from imgcomp.learn.adam import Adam, adam_step
 from imgcomp.learn.backpropagation import DAMPING, Draws, Half, Pass, Trainer, error_gradients
 from imgcomp.learn.products import gather_rows, multiply, multiply_onto

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imgcomp.kernels.jit import kernel
-from imgcomp.kernels.vectors import load, store
+from imgcomp.jit.decorators import kernel
+from imgcomp.jit.vectors import load, store
 from imgcomp.learn.points import (
     check_finite,
     checked,

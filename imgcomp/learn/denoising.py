@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgcomp.kernels.jit import kernel
+from imgcomp.jit.decorators import kernel
 from imgcomp.learn.adam import Adam, adam_step
 from imgcomp.learn.backpropagation import DAMPING, Draws, Pass, Trainer, error_gradients
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imgcomp.kernels.jit import kernel
-from imgcomp.kernels.vectors import load, multiply_add, splat, store, total
+from imgcomp.jit.decorators import kernel
+from imgcomp.jit.vectors import load, multiply_add, splat, store, total
 from imgcomp.learn.covariance import (
     check_components,
     component_count,

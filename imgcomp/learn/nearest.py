@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.jit import kernel
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import kernel
+from imgcomp.jit.vectors import (
     lane_numbers,
     load,
     lowest,

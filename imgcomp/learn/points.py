@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgcomp.errors import OptionError
-from imgcomp.kernels.jit import inline, kernel
+from imgcomp.jit.decorators import inline, kernel
 from imgcomp.learn.products import padded
 from imgcomp.learn.twins import OnGpu, twinned
 from imgcomp.options import check_whole

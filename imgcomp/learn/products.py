@@ -5,8 +5,8 @@ Unlike BLAS it can be called from kernels, starts no threads of its own, and add
 
 import numpy as np
 
-from imgcomp.kernels.jit import inline, kernel, subroutine
-from imgcomp.kernels.vectors import load, multiply_add, splat, store
+from imgcomp.jit.decorators import inline, kernel, subroutine
+from imgcomp.jit.vectors import load, multiply_add, splat, store
 
 LANES = 16
 

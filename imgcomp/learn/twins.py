@@ -36,7 +36,7 @@ def twinned(step: Step) -> Step:
     def dispatch(*arguments: Any) -> Any:
         if not any(isinstance(argument, OnGpu) for argument in arguments):
             return step(*arguments)
-        from imgcomp.kernels.cuda.runtime import using_gpu
+        from imgcomp.jit.cuda.runtime import using_gpu
         from imgcomp.learn import cuda
 
         with using_gpu():

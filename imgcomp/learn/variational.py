@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.jit import kernel, subroutine
+from imgcomp.jit.decorators import kernel, subroutine
 from imgcomp.learn.adam import Adam, adam_step
 from imgcomp.learn.backpropagation import (
     DAMPING,

@@ -5,8 +5,8 @@ from imageio.config.extensions import FileExtension
 from imageio.config.plugins import PluginConfig
 from PIL import Image
 
-from imgcomp.batch.names import CONTAINER_SUFFIX
 from imgcomp.formats.container import MAGIC
+from imgcomp.formats.names import CONTAINER_SUFFIX
 from imgcomp.pillow.image_file import ImgcImageFile
 from imgcomp.pillow.saving import save, save_all
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from imgcomp.batch.contents import Contents
-from imgcomp.batch.inputs import Input
-from imgcomp.batch.models import ModelFinder
-from imgcomp.batch.names import MODEL_SUFFIX
+from imgcomp.api.container import Contents
+from imgcomp.api.model_files import ModelFinder
 from imgcomp.errors import ImageError, MissingModelError, OptionError
 from imgcomp.formats.container import Section
 from imgcomp.formats.fields import ByteReader
 from imgcomp.formats.layout import Layout, read_layout, write_layout
 from imgcomp.formats.model import Model, load_model
+from imgcomp.formats.names import MODEL_SUFFIX
 from imgcomp.images import Description, SourceImage, open_image
+from imgcomp.inputs.walk import Input
 from imgcomp.threads import thread_count
 
 ModelLike = Model | str | os.PathLike[str] | None
@@ -73,7 +73,7 @@ class Document:
         """As (H, W, C). The caller has checked the size."""
         if self.source is not None:
             return self._stored_page(self.source, index)
-        from imgcomp.codec.pages import decode_pages  # opening must not wait for numba
+        from imgcomp.pipeline.pages import decode_pages  # opening must not wait for numba
 
         layout = Layout((self.height, self.width, self.channels), self.dtype)
         alone = write_layout(layout, self.model_id) + self._parts[index]

@@ -13,10 +13,10 @@ from imageio.core.v3_plugin_api import ImageProperties, PluginV3
 from PIL import ExifTags, Image, ImageOps
 
 from imgcomp.atomic import atomic_output
-from imgcomp.batch.names import CONTAINER_SUFFIX
 from imgcomp.errors import ImageError, OptionError
 from imgcomp.formats.container import MAGIC
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.names import CONTAINER_SUFFIX
 from imgcomp.images.description import DEPTH
 from imgcomp.images.samples import expand, palette_of
 from imgcomp.options import DEFAULT_MAX_PIXELS

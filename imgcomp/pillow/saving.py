@@ -7,12 +7,12 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageSequence
 
-from imgcomp.api import learner_for
-from imgcomp.batch.exactness import has_faint_channel, is_label_mask
-from imgcomp.batch.models import ModelKeeper
+from imgcomp.api.arrays import learner_for
+from imgcomp.api.exactness import has_faint_channel, is_label_mask
+from imgcomp.api.model_files import ModelKeeper
 from imgcomp.channels import usual_channels
-from imgcomp.codec.builtin import is_builtin
 from imgcomp.errors import ImageError, OptionError
+from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import Section
 from imgcomp.formats.layout import Layout
 from imgcomp.images import Description, SourceImage
@@ -43,7 +43,7 @@ def encode_array(
     array: np.ndarray, records: Sequence[Record], options: Mapping[str, Any], path: Path | None
 ) -> bytes:
     """The container for `path`, whose folder gets the model. With no path, it is embedded."""
-    from imgcomp.codec.pages import encode_pages  # opening must not wait for numba
+    from imgcomp.pipeline.pages import encode_pages  # opening must not wait for numba
 
     given = {name: value for name, value in options.items() if name not in METADATA_KEYS}
     model, threads = as_model(given.pop("model", None)), thread_count(given.pop("threads", None))

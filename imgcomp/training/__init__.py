@@ -7,7 +7,7 @@ import numpy as np
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, no_progress
 from imgcomp.options import TrainOptions
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.picture import Picture
 from imgcomp.training.threshold import Examples
 
 

@@ -7,12 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from imgcomp.channels import usual_channels
-from imgcomp.codec.builtin import builtin_model
-from imgcomp.codec.coders import coder_for
+from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.fields import BitReader, BitWriter, ByteReader
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
-from imgcomp.stages.picture import Picture, lossy_groups, new_picture
+from imgcomp.pipeline.registry import coder_for
+from imgcomp.primitives.picture import Picture, lossy_groups, new_picture
 
 Item = TypeVar("Item")
 QUALITIES = (20, 80)

@@ -8,7 +8,7 @@ import numpy as np
 
 from imgcomp.channels import usual_channels
 from imgcomp.errors import ImageError
-from imgcomp.stages.picture import Picture, lossy_groups, new_picture
+from imgcomp.primitives.picture import Picture, lossy_groups, new_picture
 from imgcomp.threads import spans
 
 File = TypeVar("File")

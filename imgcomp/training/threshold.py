@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgcomp.codec.builtin import DEFAULT_ID, is_builtin
+from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import generator
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.picture import Picture
 from imgcomp.training.fit import measure_fit, pictures_of, tiles_of
 
 NOTE = "outliers"

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from imgcomp.api import learner_for
+from imgcomp.api.arrays import learner_for
 from imgcomp.channels import Channels
-from imgcomp.codec.pages import decode_pages, encode_pages
 from imgcomp.errors import DamagedFileError, TargetError
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.formats.layout import Layout, read_layout
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions, TrainOptions
+from imgcomp.pipeline.pages import decode_pages, encode_pages
 
 _MOST_GUESSED_CHANNELS = 4
 

@@ -3,10 +3,10 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from imgcomp.batch.encoding import EncodeSettings, encode_file, plan_encoding
-from imgcomp.batch.forms import Recipe
-from imgcomp.batch.inputs import Selection
-from imgcomp.batch.models import ModelKeeper
+from imgcomp.api.forms import Recipe
+from imgcomp.api.model_files import ModelKeeper
+from imgcomp.batch.jobs.encoding import EncodeSettings, encode_file, plan_encoding
+from imgcomp.inputs.walk import Selection
 from imgcomp.options import EncodeOptions, TrainOptions
 from imgcomp.training import train_model
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from imgcomp.batch.exactness import is_label_mask, loss_pays
+from imgcomp.api.exactness import is_label_mask, loss_pays
 
 
 def runs(length, values, dtype=np.uint16):

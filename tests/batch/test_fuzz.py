@@ -25,18 +25,18 @@ from images.image_files import (
 )
 from PIL import Image, ImageCms
 
-from imgcomp.batch.decoding import DecodeSettings, decode_file, plan_decoding
-from imgcomp.batch.encoding import EncodeSettings, encode_file, plan_encoding
-from imgcomp.batch.forms import Recipe
-from imgcomp.batch.inputs import Selection
-from imgcomp.batch.jobs import run_task
-from imgcomp.batch.models import ModelFinder
-from imgcomp.batch.outputs import Writer
+from imgcomp.api.forms import Recipe
+from imgcomp.api.model_files import ModelFinder
+from imgcomp.batch.jobs.decoding import DecodeSettings, decode_file, plan_decoding
+from imgcomp.batch.jobs.encoding import EncodeSettings, encode_file, plan_encoding
+from imgcomp.batch.jobs.verifying import VerifySettings, verify_file
+from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Status
-from imgcomp.batch.verifying import VerifySettings, verify_file
+from imgcomp.batch.workers.job import run_task
 from imgcomp.formats.container import Section, read_container, write_container
 from imgcomp.images import Description
 from imgcomp.images.description import FORMATS
+from imgcomp.inputs.walk import Selection
 from imgcomp.options import EncodeOptions
 
 MAX_PIXELS = 10**5

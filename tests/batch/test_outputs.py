@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from imgcomp.atomic import atomic_output, remove_partials
-from imgcomp.batch.outputs import Writer
+from imgcomp.batch.outputs.writer import Writer
 from imgcomp.errors import OutputError
 
 

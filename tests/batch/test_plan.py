@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from imgcomp.batch.inputs import Selection, read_list
 from imgcomp.batch.plan import plan_tasks
 from imgcomp.errors import OptionError
+from imgcomp.inputs.walk import Selection, read_list
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from imgcomp.batch.resources import Resources
+from imgcomp.batch.workers.resources import Resources
 
 
 def test_threads_follow_the_share_of_the_batch_or_of_the_memory():

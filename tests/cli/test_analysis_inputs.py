@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from imgcomp.batch import runner
-from imgcomp.batch.cluster import Cluster
+from imgcomp.batch.workers import runner
+from imgcomp.batch.workers.cluster import Cluster
 from imgcomp.errors import DeviceError
 
 COMMANDS = {
@@ -123,5 +123,5 @@ def test_eval_checks_the_device_once(run, images, monkeypatch):
     def refuse():
         raise DeviceError("no GPU here")
 
-    monkeypatch.setattr("imgcomp.kernels.cuda.runtime.start", refuse)
+    monkeypatch.setattr("imgcomp.jit.cuda.runtime.start", refuse)
     assert run("eval in -m m.imgm --device cuda", status=1).err == "imgcomp: no GPU here\n"

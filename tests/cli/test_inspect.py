@@ -7,9 +7,9 @@ import pytest
 import imgcomp
 from imgcomp.analysis.masks import mosaic_of, neighbour_distances
 from imgcomp.analysis.reconstruction import reconstructions
-from imgcomp.codec.builtin import builtin_model
+from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.model import Model
-from imgcomp.stages.picture import new_picture
+from imgcomp.primitives.picture import new_picture
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 import imgcomp
-from imgcomp.batch import encoding, packing
+from imgcomp.batch.jobs import encoding
+from imgcomp.batch.outputs import packing
 from imgcomp.formats.pack.reader import PackReader
 
 ENCODE = "encode in -o set.imgp -m m.imgm"

@@ -12,7 +12,7 @@ import tifffile
 from images.image_files import noise, pillow_file, png_file, tiff_file
 from PIL import Image
 
-from imgcomp.codec.builtin import builtin_model
+from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.container import Section, write_container
 from imgcomp.images import open_image
 

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client
 from PIL import Image
 
-from imgcomp.batch import processes, runner
+from imgcomp.batch.workers import processes, runner
 
 PROGRAM = [sys.executable, "-m", "imgcomp"]
 
@@ -103,7 +103,7 @@ def test_a_cluster_that_cannot_be_used(run, thumbnails, monkeypatch):
     assert "cannot use the cluster" in run("encode in -o out --scheduler no://x", status=1).err
     run("encode in -o out --scheduler no://x -j 2", status=2)
     run("encode in/0000.png -o - --scheduler no://x", status=2)
-    monkeypatch.delitem(sys.modules, "imgcomp.batch.cluster")
+    monkeypatch.delitem(sys.modules, "imgcomp.batch.workers.cluster")
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "imgcomp[dask]" in run("encode in -o out --scheduler no://x", status=1).err
 

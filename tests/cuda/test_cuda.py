@@ -82,7 +82,7 @@ def test_no_gpu_is_a_clear_error():
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.delitem(sys.modules, "imgcomp.kernels.cuda.runtime", raising=False)
+    monkeypatch.delitem(sys.modules, "imgcomp.jit.cuda.runtime", raising=False)
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
     with pytest.raises(MissingExtraError, match=r"imgcomp\[cuda\]"):
         learn.kmeans(np.eye(2), 1, device="cuda")

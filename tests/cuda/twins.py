@@ -18,7 +18,7 @@ from imgcomp.coders.block.cuda import batching
 from imgcomp.coders.block.cuda.transform import GpuMapping
 from imgcomp.coders.block.transform import Mapping
 from imgcomp.errors import DeviceError
-from imgcomp.kernels.cuda import runtime
+from imgcomp.jit.cuda import runtime
 from imgcomp.learn import autoencoders, backpropagation, hebbian, kohonen
 from imgcomp.learn.autoencoders import TRAINERS
 from imgcomp.learn.covariance import covariance
@@ -29,7 +29,7 @@ from imgcomp.learn.lloyd import draw_by_norm
 from imgcomp.learn.nearest import assign
 from imgcomp.learn.points import column_means, dealer, normalised
 from imgcomp.learn.twins import placed
-from imgcomp.stages.layers import Layer, packed, padded_width
+from imgcomp.primitives.fixed_point import Layer, packed, padded_width
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # int32 sums wrap by design
 on_hardware = pytest.mark.skipif(runtime.SIMULATED, reason="too slow in the simulator")

@@ -11,7 +11,7 @@ import pytest
 from reference import container, pack
 
 import imgcomp
-from imgcomp.codec import builtin
+from imgcomp.formats import builtin
 from imgcomp.images import Description
 from imgcomp.training.mixture.fixed_point import to_floats
 from imgcomp.training.mixture.student import Student, with_classes

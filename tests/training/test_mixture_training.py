@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import imgcomp
-from imgcomp.codec.builtin import builtin_model
 from imgcomp.coders.mixture.weights import TABLES
-from imgcomp.stages.picture import new_picture
-from imgcomp.stages.tokens import TOKENS
+from imgcomp.formats.builtin import builtin_model
+from imgcomp.primitives.picture import new_picture
+from imgcomp.primitives.tokens import TOKENS
 from imgcomp.training.mixture.constants import TRANSITIONS
 from imgcomp.training.mixture.fixed_point import to_floats
 from imgcomp.training.mixture.network import ContextNetwork

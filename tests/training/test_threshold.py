@@ -2,7 +2,7 @@ import numpy as np
 
 import imgcomp
 from imgcomp.options import TrainOptions
-from imgcomp.stages.picture import new_picture
+from imgcomp.primitives.picture import new_picture
 from imgcomp.training import train_to_embed
 from imgcomp.training.fit import tiles_of
 from imgcomp.training.threshold import fit_norm, read_norm

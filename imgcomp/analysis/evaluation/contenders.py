@@ -14,14 +14,14 @@ from imgcomp.analysis.evaluation.clock import timed
 from imgcomp.analysis.evaluation.curves import Point
 from imgcomp.analysis.evaluation.peers import Peer
 from imgcomp.channels import Channels
-from imgcomp.codec.pages import decode_pages, encode_pages
-from imgcomp.codec.quality import compare
-from imgcomp.codec.search import Trial, just_meet
 from imgcomp.errors import TargetError
 from imgcomp.formats.container import read_container
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
+from imgcomp.pipeline.distortion import compare
+from imgcomp.pipeline.pages import decode_pages, encode_pages
+from imgcomp.pipeline.rate_control import Trial, just_meet
 
 Coded = TypeVar("Coded")
 

@@ -20,10 +20,10 @@ from imgcomp.analysis.evaluation.crops import Detail
 from imgcomp.analysis.evaluation.curves import Comparison, Point, Window, compare_curves
 from imgcomp.analysis.evaluation.peers import PEERS
 from imgcomp.analysis.viewing import layout_of
+from imgcomp.api.sources import open_input
 from imgcomp.batch.report import Report
-from imgcomp.batch.resources import Reserve
-from imgcomp.batch.sources import open_input
 from imgcomp.batch.tasks import Task
+from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import ImageError, TargetError
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model

@@ -9,7 +9,7 @@ import numpy as np
 from imgcomp.coders.block.codebook import Codebook, codeword_scale_bits
 from imgcomp.errors import WrongModelError
 from imgcomp.formats.model import Model
-from imgcomp.kernels.jit import kernel, subroutine
+from imgcomp.jit.decorators import kernel, subroutine
 from imgcomp.learn.backpropagation import Half
 from imgcomp.learn.nearest import assign
 from imgcomp.learn.products import multiply, multiply_onto, pad_columns

@@ -12,13 +12,12 @@ from imgcomp.analysis.restore.denoisers import Denoiser
 from imgcomp.analysis.restore.masks import Mask
 from imgcomp.analysis.restore.pages import restore_page
 from imgcomp.analysis.viewing import page_bytes
-from imgcomp.batch.inputs import Selection
-from imgcomp.batch.outputs import Writer
+from imgcomp.api.sources import is_image, open_input
+from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.plan import find_rivals, plan_tasks, refuse_collisions
 from imgcomp.batch.report import Report, Status
-from imgcomp.batch.resources import Reserve
-from imgcomp.batch.sources import is_image, open_input
 from imgcomp.batch.tasks import Place, Task
+from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images import (
@@ -27,6 +26,7 @@ from imgcomp.images import (
     format_of_extension,
     write_image,
 )
+from imgcomp.inputs.walk import Selection
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from imgcomp.analysis.restore.tiles import Frame, Tile, doubled, halved, tiles
 from imgcomp.analysis.restore.windows import filtered, window_corners
 from imgcomp.learn.covariance import covariance
 from imgcomp.learn.products import pad_columns, product
-from imgcomp.stages.cosines import cosine_masks
+from imgcomp.primitives.cosines import cosine_masks
 from imgcomp.threads import map_threads
 
 _OVERSHOOT = 0.7  # times σ: about how far past its limit a clipped sample would have been

@@ -11,8 +11,8 @@ from imgcomp.analysis.restore.tiles import Frame
 from imgcomp.analysis.viewing import full_range
 from imgcomp.channels import Channels
 from imgcomp.errors import ImageError
-from imgcomp.stages.colour import PLANE_RANGE
-from imgcomp.stages.picture import lossy_groups
+from imgcomp.primitives.colour import PLANE_RANGE
+from imgcomp.primitives.picture import lossy_groups
 
 _SAMPLE_PIXELS = 1 << 20
 

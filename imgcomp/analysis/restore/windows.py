@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from imgcomp.analysis.restore.denoisers import Denoiser
-from imgcomp.kernels.jit import kernel
+from imgcomp.jit.decorators import kernel
 from imgcomp.learn.products import padded
 from imgcomp.threads import spans
 

@@ -18,8 +18,8 @@ from imgcomp.coders.block.contexts import (
 )
 from imgcomp.coders.block.transform import scale_bits
 from imgcomp.formats.model import Model
-from imgcomp.kernels.jit import inline, kernel
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.vectors import (
     convert,
     lane_numbers,
     load,
@@ -34,10 +34,10 @@ from imgcomp.kernels.vectors import (
     where_less,
 )
 from imgcomp.options import MAX_CODEBOOK_SIZE
-from imgcomp.stages.layers import WIDTH, packed, padded_width, rounded_shift, strip_sums
-from imgcomp.stages.rans import Stream, code_symbol, moved
-from imgcomp.stages.steps import STEP_FRACTION_BITS
-from imgcomp.stages.tokens import COST_SCALE, TOKEN_OF, bits_of, bounds_from_odds
+from imgcomp.primitives.fixed_point import WIDTH, packed, padded_width, rounded_shift, strip_sums
+from imgcomp.primitives.rans import Stream, code_symbol, moved
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.tokens import COST_SCALE, TOKEN_OF, bits_of, bounds_from_odds
 
 MOST_STAGES = 64
 _MOST_SAMPLES = 1024

@@ -16,11 +16,11 @@ from imgcomp.devices import uses_gpu
 from imgcomp.formats.fields import BitReader, BitWriter, join_parts
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
-from imgcomp.stages import rans
-from imgcomp.stages.blocks import block_grid, cut_blocks, paste_blocks
-from imgcomp.stages.colour import ColourMap, new_planes
-from imgcomp.stages.picture import Picture
-from imgcomp.stages.steps import STEP_CODE_BITS, step_code, step_size
+from imgcomp.primitives import rans
+from imgcomp.primitives.blocks import block_grid, cut_blocks, paste_blocks
+from imgcomp.primitives.colour import ColourMap, new_planes
+from imgcomp.primitives.picture import Picture
+from imgcomp.primitives.steps import STEP_CODE_BITS, step_code, step_size
 from imgcomp.threads import map_threads, spans
 
 _STRIPE_PIXELS = 1 << 19

@@ -10,10 +10,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from imgcomp.formats.model import Model
-from imgcomp.kernels.jit import as_int, inline
-from imgcomp.stages.layers import padded_width
-from imgcomp.stages.rans import Stream
-from imgcomp.stages.tokens import TOKENS, Tables, code_integer, tables_from_odds
+from imgcomp.jit.decorators import as_int, inline
+from imgcomp.primitives.fixed_point import padded_width
+from imgcomp.primitives.rans import Stream
+from imgcomp.primitives.tokens import TOKENS, Tables, code_integer, tables_from_odds
 
 FEATURES = 10
 WEIGHT_BITS = 12

@@ -15,11 +15,11 @@ from imgcomp.coders.block.transform import Transform
 from imgcomp.coders.protocol import Coded, Encoder
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import BitReader, BitWriter, ByteReader
-from imgcomp.stages.blocks import block_grid, cut_blocks, paste_blocks
-from imgcomp.stages.colour import ColourMap, new_planes
-from imgcomp.stages.layers import padded_width
-from imgcomp.stages.picture import Picture
-from imgcomp.stages.steps import STEP_FRACTION_BITS, step_size
+from imgcomp.primitives.blocks import block_grid, cut_blocks, paste_blocks
+from imgcomp.primitives.colour import ColourMap, new_planes
+from imgcomp.primitives.fixed_point import padded_width
+from imgcomp.primitives.picture import Picture
+from imgcomp.primitives.steps import STEP_FRACTION_BITS, step_size
 from imgcomp.threads import map_threads
 
 _DISTORTION = 1 / 40  # D, in squared steps: about the PSNR of the entropy-coded form

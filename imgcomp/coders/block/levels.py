@@ -22,8 +22,8 @@ from imgcomp.coders.block.contexts import (
     record,
     table_for,
 )
-from imgcomp.kernels.jit import as_int, inline, kernel
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import as_int, inline, kernel
+from imgcomp.jit.vectors import (
     Vector,
     absolute,
     convert,
@@ -35,10 +35,10 @@ from imgcomp.kernels.vectors import (
     splat,
     store,
 )
-from imgcomp.stages.layers import WIDTH, rounded_shift
-from imgcomp.stages.rans import Stream, moved
-from imgcomp.stages.steps import STEP_FRACTION_BITS
-from imgcomp.stages.tokens import COST_SCALE, MAX_MAGNITUDE, TOKEN_OF, code_integer
+from imgcomp.primitives.fixed_point import WIDTH, rounded_shift
+from imgcomp.primitives.rans import Stream, moved
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.tokens import COST_SCALE, MAX_MAGNITUDE, TOKEN_OF, code_integer
 
 _MOST_COMPONENTS = 1024
 _LANES = 8

@@ -14,11 +14,11 @@ from imgcomp.coders.block.contexts import (
     neighbours,
     record,
 )
-from imgcomp.kernels.jit import inline, kernel
-from imgcomp.kernels.vectors import load, pair_products, scratch, total
-from imgcomp.stages.rans import Stream, moved
-from imgcomp.stages.steps import STEP_FRACTION_BITS
-from imgcomp.stages.tokens import MAX_MAGNITUDE, code_integer
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.vectors import load, pair_products, scratch, total
+from imgcomp.primitives.rans import Stream, moved
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.tokens import MAX_MAGNITUDE, code_integer
 
 TAP_BITS = 10
 _ROUNDING = 104  # of 256: under a half, since smaller levels cost less

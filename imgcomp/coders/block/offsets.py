@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.jit import kernel
-from imgcomp.stages.steps import STEP_FRACTION_BITS
+from imgcomp.jit.decorators import kernel
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
 
 _WEIGHT_ONE = 1 << 14
 _PRICE = 1.0  # squared steps for each doubling of a move, which the mean and several levels pay

@@ -9,8 +9,8 @@ from imgcomp.coders.block.contexts import Contexts, Grid, Trace
 from imgcomp.coders.block.levels import code_levels, dequantise
 from imgcomp.coders.block.offsets import Leak, leak_of
 from imgcomp.formats.model import Model
-from imgcomp.stages.layers import MAX_SHIFT, WIDTH, Layer, apply_layer, packed
-from imgcomp.stages.rans import Stream
+from imgcomp.primitives.fixed_point import MAX_SHIFT, WIDTH, Layer, apply_layer, packed
+from imgcomp.primitives.rans import Stream
 
 BASIS_BITS = 12
 _MOST_HIDDEN_UNITS = 1024

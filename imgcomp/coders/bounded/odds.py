@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from imgcomp.kernels.jit import inline
-from imgcomp.kernels.vectors import lane_numbers, load, mask_less, splat, store, where_less
-from imgcomp.stages.rans import (
+from imgcomp.jit.decorators import inline
+from imgcomp.jit.vectors import lane_numbers, load, mask_less, splat, store, where_less
+from imgcomp.primitives.rans import (
     PRECISION,
     TOTAL,
     Stream,

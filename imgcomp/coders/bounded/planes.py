@@ -32,9 +32,9 @@ from imgcomp.coders.bounded.prediction import (
     learn,
 )
 from imgcomp.formats.fields import Buffer
-from imgcomp.kernels.jit import inline, kernel
-from imgcomp.kernels.vectors import absolute, load, mask_less, splat, store, total
-from imgcomp.stages.rans import Stream, check_finished, code_bits, finish, reading, writing
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.vectors import absolute, load, mask_less, splat, store, total
+from imgcomp.primitives.rans import Stream, check_finished, code_bits, finish, reading, writing
 
 _ABOVE, _BELOW, _SIDE = 2, 1, 3  # the margins of a plane
 _INSIDE = np.s_[1:, _ABOVE:-_BELOW, _SIDE:-_SIDE]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgcomp.coders.bounded.odds import floor_log2
-from imgcomp.kernels.jit import inline
-from imgcomp.kernels.vectors import Vector, join, load, maximum, splat, store, take, total
+from imgcomp.jit.decorators import inline
+from imgcomp.jit.vectors import Vector, join, load, maximum, splat, store, take, total
 
 FRACTION_BITS = 4
 _ONE = 1 << 28

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from imgcomp.kernels.jit import kernel
-from imgcomp.stages.rans import Stream
-from imgcomp.stages.tokens import code_integer
+from imgcomp.jit.decorators import kernel
+from imgcomp.primitives.rans import Stream
+from imgcomp.primitives.tokens import code_integer
 
 AREA_BLOCKS = 2
 AREA_GRAIN = 64  # step codes to an offset of 1

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.coders.mixture.weights import BLOCK_INPUTS, BORDER, SIDE, SUMMARY
-from imgcomp.kernels.jit import inline
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import inline
+from imgcomp.jit.vectors import (
     Vector,
     clamp,
     convert,

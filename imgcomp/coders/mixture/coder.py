@@ -18,12 +18,12 @@ from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.coders.protocol import Encoder, SmallDecoder
 from imgcomp.formats.fields import BitReader
 from imgcomp.formats.model import Model
-from imgcomp.kernels.pinned import Pinned
+from imgcomp.jit.pinned import Pinned
 from imgcomp.options import EncodeOptions
-from imgcomp.stages.colour import ColourMap
-from imgcomp.stages.picture import Picture
-from imgcomp.stages.scaling import TAPS
-from imgcomp.stages.steps import step_code
+from imgcomp.primitives.colour import ColourMap
+from imgcomp.primitives.picture import Picture
+from imgcomp.primitives.scaling import TAPS
+from imgcomp.primitives.steps import step_code
 from imgcomp.threads import map_threads
 
 

@@ -10,8 +10,8 @@ from imgcomp.coders.mixture.weights import (
     SUMMARY,
     BlockWeights,
 )
-from imgcomp.kernels.jit import inline
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import inline
+from imgcomp.jit.vectors import (
     Vector,
     convert,
     load,
@@ -23,10 +23,10 @@ from imgcomp.kernels.vectors import (
     store,
     total,
 )
-from imgcomp.stages.layers import WIDTH, strip_sums
-from imgcomp.stages.logarithms import LOG_BITS, fixed_log, log_sizes
-from imgcomp.stages.rans import TOTAL, Stream, advance, peek, put
-from imgcomp.stages.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.fixed_point import WIDTH, strip_sums
+from imgcomp.primitives.logarithms import LOG_BITS, fixed_log, log_sizes
+from imgcomp.primitives.rans import TOTAL, Stream, advance, peek, put
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
 
 EMBEDDINGS = 4
 CLASS_COST_BITS = 4

@@ -25,11 +25,11 @@ from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.coders.protocol import MOST_PAINTED, Coded
 from imgcomp.formats.fields import BitWriter, join_parts
 from imgcomp.options import DEFAULT_EFFORT, EncodeOptions
-from imgcomp.stages.colour import SLACK
-from imgcomp.stages.picture import Picture
-from imgcomp.stages.scaling import add_doubled, halved
-from imgcomp.stages.squares import sum_squares
-from imgcomp.stages.steps import CODES_PER_OCTAVE, STEP_FRACTION_BITS, step_size
+from imgcomp.primitives.colour import SLACK
+from imgcomp.primitives.picture import Picture
+from imgcomp.primitives.scaling import add_doubled, halved
+from imgcomp.primitives.squares import sum_squares
+from imgcomp.primitives.steps import CODES_PER_OCTAVE, STEP_FRACTION_BITS, step_size
 from imgcomp.threads import map_threads
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import numpy as np
 
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import BitReader, BitWriter
-from imgcomp.stages.colour import ColourMap
-from imgcomp.stages.steps import STEP_CODE_BITS
+from imgcomp.primitives.colour import ColourMap
+from imgcomp.primitives.steps import STEP_CODE_BITS
 
 MOST_LAYERS = 8
 AREA = 128  # the side of the squares in which restoration is switched on and off

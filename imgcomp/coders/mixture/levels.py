@@ -8,8 +8,8 @@ scales, and is followed by a flag that says whether the block stops there.
 import numpy as np
 
 from imgcomp.coders.mixture.weights import SAMPLES, STATE, STOP_TABLES, TABLES, LevelWeights
-from imgcomp.kernels.jit import inline
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import inline
+from imgcomp.jit.vectors import (
     Vector,
     add_saturating,
     convert,
@@ -21,8 +21,8 @@ from imgcomp.kernels.vectors import (
     store,
     total,
 )
-from imgcomp.stages.rans import Stream, code_flag
-from imgcomp.stages.tokens import code_magnitude_and_sign
+from imgcomp.primitives.rans import Stream, code_flag
+from imgcomp.primitives.tokens import code_magnitude_and_sign
 
 SUM_SHIFT = 9  # from a Q16 sum to the Q7 of the class's own terms
 TABLE_BITS = 7

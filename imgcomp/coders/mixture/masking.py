@@ -4,8 +4,8 @@ import numpy as np
 
 from imgcomp.coders.mixture.area_steps import AREA_BLOCKS, AREA_GRAIN
 from imgcomp.coders.mixture.weights import SAMPLES, SIDE
-from imgcomp.stages.blocks import block_grid, cut_blocks
-from imgcomp.stages.steps import CODES_PER_OCTAVE
+from imgcomp.primitives.blocks import block_grid, cut_blocks
+from imgcomp.primitives.steps import CODES_PER_OCTAVE
 
 _EXPONENT = 0.16
 _FLOOR, _USUAL = 10, 80  # variances, in squared 8-bit levels; the usual one gets the layer's step

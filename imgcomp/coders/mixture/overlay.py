@@ -6,8 +6,8 @@ from imgcomp.coders.mixture.canvas import Stripe
 from imgcomp.coders.mixture.flow import STRIPE_ROWS
 from imgcomp.coders.mixture.layer import Layer
 from imgcomp.coders.mixture.weights import SIDE
-from imgcomp.stages.colour import SLACK, ColourMap, new_planes
-from imgcomp.stages.scaling import TAPS, add_doubled
+from imgcomp.primitives.colour import SLACK, ColourMap, new_planes
+from imgcomp.primitives.scaling import TAPS, add_doubled
 
 
 def blank_stripe(channels: int, rows: slice, width: int) -> np.ndarray:

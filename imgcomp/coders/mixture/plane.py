@@ -35,10 +35,10 @@ from imgcomp.coders.mixture.weights import (
     SUMMARY,
     PlaneWeights,
 )
-from imgcomp.kernels.jit import inline, kernel
-from imgcomp.kernels.vectors import Vector, convert, load, scratch, splat, store
-from imgcomp.stages.layers import rounded_shift, strip_sums
-from imgcomp.stages.rans import Stream, moved
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.vectors import Vector, convert, load, scratch, splat, store
+from imgcomp.primitives.fixed_point import rounded_shift, strip_sums
+from imgcomp.primitives.rans import Stream, moved
 
 SYMBOLS_PER_BLOCK = 3 * SAMPLES + 1
 

@@ -13,8 +13,8 @@ from imgcomp.coders.mixture.canvas import MARGIN, Canvas
 from imgcomp.coders.mixture.layer import AREA
 from imgcomp.coders.mixture.weights import MOST_UNITS, SAMPLES, SIDE, SUMMARY
 from imgcomp.formats.model import Model
-from imgcomp.kernels.jit import inline, kernel
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.vectors import (
     Vector,
     add_saturating,
     clamp,
@@ -30,9 +30,9 @@ from imgcomp.kernels.vectors import (
     take,
     total,
 )
-from imgcomp.stages.layers import WIDTH, packed, rounded_shift, twin_strip_sums
-from imgcomp.stages.logarithms import fixed_log, log_sizes
-from imgcomp.stages.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.fixed_point import WIDTH, packed, rounded_shift, twin_strip_sums
+from imgcomp.primitives.logarithms import fixed_log, log_sizes
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
 
 SIDE_INPUTS = 2 * SUMMARY + 4
 MOST_PHASES = 16

@@ -23,8 +23,8 @@ from imgcomp.coders.mixture.weights import (
     PlaneWeights,
 )
 from imgcomp.formats.model import Model
-from imgcomp.kernels.jit import inline
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import inline
+from imgcomp.jit.vectors import (
     Vector,
     convert,
     join,
@@ -41,9 +41,9 @@ from imgcomp.kernels.vectors import (
     where_less,
 )
 from imgcomp.learn.products import product
-from imgcomp.stages.layers import WIDTH, packed, strip_sums
-from imgcomp.stages.logarithms import rough_logs
-from imgcomp.stages.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.fixed_point import WIDTH, packed, strip_sums
+from imgcomp.primitives.logarithms import rough_logs
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
 
 MOST_RANKED = 256
 _ANALYSIS_BITS = 11

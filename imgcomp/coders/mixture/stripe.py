@@ -24,10 +24,10 @@ from imgcomp.coders.mixture.search import Effort, SearchWeights, read_search_wei
 from imgcomp.coders.mixture.weights import ROLES, SAMPLES, SIDE, SUMMARY, read_plane_weights
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.model import Model
-from imgcomp.stages import rans
-from imgcomp.stages.blocks import block_grid
-from imgcomp.stages.steps import COARSEST_CODE, step_size
-from imgcomp.stages.tokens import TOKENS, bounds_from_odds
+from imgcomp.primitives import rans
+from imgcomp.primitives.blocks import block_grid
+from imgcomp.primitives.steps import COARSEST_CODE, step_size
+from imgcomp.primitives.tokens import TOKENS, bounds_from_odds
 
 STEP_SIZES = np.array([step_size(code) for code in range(COARSEST_CODE + 1)], np.int32)
 _NO_RECORD = new_record(0, 0)

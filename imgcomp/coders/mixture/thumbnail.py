@@ -19,12 +19,12 @@ from imgcomp.coders.mixture.restoration import (
 )
 from imgcomp.coders.mixture.weights import SIDE, SUMMARY, PlaneWeights
 from imgcomp.coders.protocol import SMALL_BYTES, SMALL_SIDE
-from imgcomp.kernels.jit import as_int, inline, kernel
-from imgcomp.kernels.pinned import Pinned, unpin
-from imgcomp.kernels.vectors import scratch
-from imgcomp.stages.colour import MATRIX_BITS, ColourMap, combine
-from imgcomp.stages.rans import Stream, is_finished, start_reading
-from imgcomp.stages.steps import step_size
+from imgcomp.jit.decorators import as_int, inline, kernel
+from imgcomp.jit.pinned import Pinned, unpin
+from imgcomp.jit.vectors import scratch
+from imgcomp.primitives.colour import MATRIX_BITS, ColourMap, combine
+from imgcomp.primitives.rans import Stream, is_finished, start_reading
+from imgcomp.primitives.steps import step_size
 
 _BLOCKS = (SMALL_SIDE // SIDE) ** 2 + 1
 _PLANE = (SMALL_SIDE + 2 * MARGIN) ** 2

@@ -24,8 +24,8 @@ from imgcomp.coders.mixture.weights import (
     TRELLIS_STATES,
     LevelWeights,
 )
-from imgcomp.kernels.jit import as_int, inline
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import as_int, inline
+from imgcomp.jit.vectors import (
     Vector,
     absolute,
     add_saturating,
@@ -49,9 +49,16 @@ from imgcomp.kernels.vectors import (
     total,
     where_less,
 )
-from imgcomp.stages.layers import aligned
-from imgcomp.stages.rans import TOTAL
-from imgcomp.stages.tokens import COST_SCALE, EXTRA_BITS, MAX_MAGNITUDE, TOKEN_OF, TOKENS, bits_of
+from imgcomp.primitives.fixed_point import aligned
+from imgcomp.primitives.rans import TOTAL
+from imgcomp.primitives.tokens import (
+    COST_SCALE,
+    EXTRA_BITS,
+    MAX_MAGNITUDE,
+    TOKEN_OF,
+    TOKENS,
+    bits_of,
+)
 
 STOP_TABLES_PER_NAT = 8
 _LANES = TRELLIS_STATES

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.formats.model import Model
-from imgcomp.stages.layers import WIDTH, aligned, packed, padded_width
-from imgcomp.stages.tokens import TOKENS, bounds_from_odds
+from imgcomp.primitives.fixed_point import WIDTH, aligned, packed, padded_width
+from imgcomp.primitives.tokens import TOKENS, bounds_from_odds
 
 ROLES = ("lead", "follower")
 SIDE = 8

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import using_gpu
+from imgcomp.jit.cuda.runtime import using_gpu
 from imgcomp.learn.adam import shaped_like
 from imgcomp.learn.backpropagation import BATCH, DAMPING, Descent, Draws, Half, Trainer
 from imgcomp.learn.contractive import ContractiveTrainer

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from imgcomp.kernels.cuda import tiles
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda import tiles
+from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
     cuda,
@@ -11,7 +11,7 @@ from imgcomp.kernels.cuda.runtime import (
     gpu_kernel,
     upload,
 )
-from imgcomp.kernels.cuda.tiles import COLUMNS, DEPTH, PITCH, ROWS, SIDE, THREADS
+from imgcomp.jit.cuda.tiles import COLUMNS, DEPTH, PITCH, ROWS, SIDE, THREADS
 from imgcomp.learn.cuda.rows import GpuTable, column_sums
 
 _BLOCKS = 1024

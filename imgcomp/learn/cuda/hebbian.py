@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda.runtime import (
     TEAM,
     DeviceArray,
     cuda,

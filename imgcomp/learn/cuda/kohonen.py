@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
     cuda,
@@ -12,7 +12,7 @@ from imgcomp.kernels.cuda.runtime import (
     gpu_kernel,
     upload,
 )
-from imgcomp.kernels.cuda.tiles import SIDE, THREADS
+from imgcomp.jit.cuda.tiles import SIDE, THREADS
 from imgcomp.learn.cuda.nearest import assign_tile, half_norms
 from imgcomp.learn.cuda.rows import GpuPoints
 from imgcomp.learn.kohonen import neighbourhood

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
     cuda,
@@ -13,7 +13,7 @@ from imgcomp.kernels.cuda.runtime import (
     upload,
     using_gpu,
 )
-from imgcomp.kernels.cuda.tiles import SIDE, THREADS, choose_run, nearest, tile_count
+from imgcomp.jit.cuda.tiles import SIDE, THREADS, choose_run, nearest, tile_count
 from imgcomp.learn.cuda.rows import GpuPoints
 
 _LANES = 16  # threads that share a point's values

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.errors import LimitError
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda.runtime import (
     TEAM,
     DeviceArray,
     cuda,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda.runtime import (
     TEAM,
     DeviceArray,
     allocate,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda.runtime import (
     TEAM,
     DeviceArray,
     allocate,

@@ -6,7 +6,7 @@ function that declares shared memory and is reached by two paths.
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import TEAM, DeviceArray, cuda, device_function
+from imgcomp.jit.cuda.runtime import TEAM, DeviceArray, cuda, device_function
 
 CHUNK = 8  # terms whose loads a thread has in flight at once
 _TEAM_BITS = TEAM.bit_length() - 1

@@ -9,7 +9,7 @@ from imgcomp.coders.block.codebook import codeword_scale_bits
 from imgcomp.learn.points import Progress, part_of
 from imgcomp.learn.products import pad_columns
 from imgcomp.options import AUTO
-from imgcomp.stages.tokens import odds_from_counts
+from imgcomp.primitives.tokens import odds_from_counts
 from imgcomp.training.block.elbow import SAMPLE_VALUES, choose_size
 from imgcomp.training.block.job import Job
 from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL, curve_note

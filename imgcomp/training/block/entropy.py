@@ -23,10 +23,10 @@ from imgcomp.coders.block.contexts import (
 from imgcomp.coders.block.means import TAP_BITS
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress
-from imgcomp.stages.blocks import block_grid
-from imgcomp.stages.picture import Picture
-from imgcomp.stages.steps import STEP_FRACTION_BITS, step_size
-from imgcomp.stages.tokens import TOKEN_OF, TOKENS, heavy_tailed, odds_from_counts
+from imgcomp.primitives.blocks import block_grid
+from imgcomp.primitives.picture import Picture
+from imgcomp.primitives.steps import STEP_FRACTION_BITS, step_size
+from imgcomp.primitives.tokens import TOKEN_OF, TOKENS, heavy_tailed, odds_from_counts
 from imgcomp.threads import map_threads
 from imgcomp.training.block.job import Job
 

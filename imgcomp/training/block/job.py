@@ -8,8 +8,8 @@ from imgcomp.learn.nearest import Assignment, assign
 from imgcomp.learn.points import normalised_values
 from imgcomp.learn.twins import OnGpu, placed
 from imgcomp.options import TrainOptions
-from imgcomp.stages.blocks import cut_blocks
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.blocks import cut_blocks
+from imgcomp.primitives.picture import Picture
 
 _CHROMA_SHARE = 4  # one chroma block in this many is taken, as chroma holds little detail
 

@@ -9,7 +9,7 @@ from imgcomp.errors import OptionError
 from imgcomp.formats.model import Model
 from imgcomp.learn.backpropagation import Autoencoder, Half
 from imgcomp.learn.points import Progress, generator
-from imgcomp.stages.layers import MAX_SHIFT, WIDTH, fixed_point
+from imgcomp.primitives.fixed_point import MAX_SHIFT, WIDTH, fixed_point
 from imgcomp.training.block.job import Job
 from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL, curve_note, variance_notes
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from imgcomp.codec.builtin import builtin_model
 from imgcomp.coders.mixture.weights import SIDE
+from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, generator
 from imgcomp.options import TrainOptions
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.picture import Picture
 from imgcomp.training.mixture.classes import confined
 from imgcomp.training.mixture.fixed_point import to_floats
 from imgcomp.training.mixture.observe import deal, observe

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.stages.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
 from imgcomp.threads import spans
 
 

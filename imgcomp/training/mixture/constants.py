@@ -6,8 +6,8 @@ from imgcomp.coders.mixture.area_steps import AREA_TABLES
 from imgcomp.coders.mixture.layer import TILTS
 from imgcomp.coders.mixture.trellis import STOP_TABLES_PER_NAT
 from imgcomp.coders.mixture.weights import SAMPLES, STOP_TABLES
-from imgcomp.stages.rans import TOTAL
-from imgcomp.stages.tokens import heavy_tailed, odds_from_counts
+from imgcomp.primitives.rans import TOTAL
+from imgcomp.primitives.tokens import heavy_tailed, odds_from_counts
 
 # The eight-state machine of dependent quantisation in MPEG's neural network coding standard.
 TRANSITIONS = np.array([[0, 2], [7, 5], [1, 3], [6, 4], [2, 0], [5, 7], [3, 1], [4, 6]], np.uint8)

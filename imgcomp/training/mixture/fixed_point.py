@@ -8,7 +8,7 @@ import numpy as np
 
 from imgcomp.coders.mixture.trellis import STOP_TABLES_PER_NAT
 from imgcomp.coders.mixture.weights import BASIS_BITS, PREDICTOR_BITS, STOP_TABLES
-from imgcomp.stages.tokens import bits_of, bounds_from_odds, odds_from_counts
+from imgcomp.primitives.tokens import bits_of, bounds_from_odds, odds_from_counts
 from imgcomp.training.mixture.layers import LOG_GAIN
 from imgcomp.training.mixture.level_gradients import FIRST_TABLE_NATS, TABLES_PER_NAT
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from imgcomp.kernels.jit import kernel
+from imgcomp.jit.decorators import kernel
 from imgcomp.learn.adam import Adam, adam_step, new_adam
 from imgcomp.learn.products import pad_columns, product
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from imgcomp.coders.mixture.levels import IMPACT_BITS, impact_of
 from imgcomp.coders.mixture.weights import SAMPLES, STATE, TABLES
-from imgcomp.kernels.jit import inline, kernel
-from imgcomp.kernels.vectors import (
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.vectors import (
     Vector,
     load,
     maximum,
@@ -22,7 +22,7 @@ from imgcomp.kernels.vectors import (
     total,
     where_less,
 )
-from imgcomp.stages.tokens import TOKEN_OF
+from imgcomp.primitives.tokens import TOKEN_OF
 
 TABLES_PER_NAT = 6
 FIRST_TABLE_NATS = -4

@@ -15,8 +15,8 @@ from imgcomp.coders.mixture.weights import (
     TABLES,
 )
 from imgcomp.learn.products import pad_columns, product
-from imgcomp.stages.logarithms import LOG_BITS
-from imgcomp.stages.tokens import TOKENS, heavy_tailed
+from imgcomp.primitives.logarithms import LOG_BITS
+from imgcomp.primitives.tokens import TOKENS, heavy_tailed
 from imgcomp.training.mixture.blocks import Blocks
 from imgcomp.training.mixture.layers import (
     LOG_GAIN,

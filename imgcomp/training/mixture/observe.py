@@ -5,7 +5,6 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from imgcomp.codec.coders import coder_for
 from imgcomp.coders.mixture.canvas import Stripe, interior
 from imgcomp.coders.mixture.coder import MixtureCoder
 from imgcomp.coders.mixture.encoder import PictureEncoder
@@ -18,9 +17,10 @@ from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.formats.fields import BitWriter
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
-from imgcomp.stages.blocks import block_grid
-from imgcomp.stages.colour import SLACK
-from imgcomp.stages.picture import Picture
+from imgcomp.pipeline.registry import coder_for
+from imgcomp.primitives.blocks import block_grid
+from imgcomp.primitives.colour import SLACK
+from imgcomp.primitives.picture import Picture
 from imgcomp.threads import map_threads
 from imgcomp.training.mixture.blocks import Blocks, joined
 from imgcomp.training.mixture.restorer import Example

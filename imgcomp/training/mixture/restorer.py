@@ -7,11 +7,11 @@ import numpy as np
 
 from imgcomp.coders.mixture.restoration import SIDE_INPUTS, Scene, gather_window
 from imgcomp.coders.mixture.weights import SAMPLES, SIDE
-from imgcomp.kernels.jit import kernel
-from imgcomp.kernels.vectors import convert, load, scratch, splat, store
+from imgcomp.jit.decorators import kernel
+from imgcomp.jit.vectors import convert, load, scratch, splat, store
 from imgcomp.learn.products import product
-from imgcomp.stages.logarithms import LOG_BITS
-from imgcomp.stages.steps import STEP_FRACTION_BITS
+from imgcomp.primitives.logarithms import LOG_BITS
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
 from imgcomp.training.mixture.classes import plain_classes
 from imgcomp.training.mixture.layers import (
     LOG_GAIN,

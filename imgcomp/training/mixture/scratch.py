@@ -9,7 +9,7 @@ from imgcomp.coders.mixture.search import Effort
 from imgcomp.coders.mixture.weights import BORDER, ROLES
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, generator
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.picture import Picture
 from imgcomp.training.mixture.blocks import Blocks
 from imgcomp.training.mixture.chooser import first_chooser
 from imgcomp.training.mixture.classes import Classes, group_by_gradients, plain_classes, refit

@@ -6,7 +6,7 @@ import numpy as np
 
 from imgcomp.formats.model import Model
 from imgcomp.options import DEFAULT_QUALITY
-from imgcomp.stages.picture import Picture
+from imgcomp.primitives.picture import Picture
 from imgcomp.threads import map_threads
 from imgcomp.training.fit import round_trips, scattered, tiles_of
 from imgcomp.training.mixture.observe import useful_threads

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgcomp.kernels.cuda.runtime import using_gpu
+from imgcomp.jit.cuda.runtime import using_gpu
 from imgcomp.threads import spans
 
 _SAMPLES_PER_LAUNCH = 1 << 23  # which bounds the GPU memory that encoding takes

@@ -6,8 +6,8 @@ import numpy as np
 
 from imgcomp.coders.block.codebook import PATIENCE, Choices, Codebook
 from imgcomp.coders.block.cuda.batching import Batcher
-from imgcomp.kernels.cuda import tiles
-from imgcomp.kernels.cuda.runtime import (
+from imgcomp.jit.cuda import tiles
+from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
     cuda,
@@ -16,8 +16,8 @@ from imgcomp.kernels.cuda.runtime import (
     upload,
     using_gpu,
 )
-from imgcomp.kernels.cuda.tiles import SIDE, THREADS, choose_run, nearest
-from imgcomp.stages.tokens import COST_SCALE
+from imgcomp.jit.cuda.tiles import SIDE, THREADS, choose_run, nearest
+from imgcomp.primitives.tokens import COST_SCALE
 
 _LARGEST = (1 << 31) - 1
 _LANES = 16  # threads that share a block's samples

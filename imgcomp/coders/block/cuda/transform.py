@@ -4,10 +4,10 @@ import numpy as np
 
 from imgcomp.coders.block.cuda.batching import Batcher
 from imgcomp.coders.block.transform import Mapping
-from imgcomp.kernels.cuda import tiles
-from imgcomp.kernels.cuda.runtime import DeviceArray, allocate, cuda, gpu_kernel, upload, using_gpu
-from imgcomp.kernels.cuda.tiles import COLUMNS, ROWS, SIDE, add_products, choose_run, clear, corner
-from imgcomp.stages.layers import WIDTH, Layer, padded_width
+from imgcomp.jit.cuda import tiles
+from imgcomp.jit.cuda.runtime import DeviceArray, allocate, cuda, gpu_kernel, upload, using_gpu
+from imgcomp.jit.cuda.tiles import COLUMNS, ROWS, SIDE, add_products, choose_run, clear, corner
+from imgcomp.primitives.fixed_point import WIDTH, Layer, padded_width
 
 
 class GpuMapping:

@@ -1,0 +1,1 @@
+"""The library: arrays, files and packs to containers, and back."""

@@ -1,0 +1,170 @@
+"""Random access to the images in a pack."""
+
+import operator
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+
+from imgcomp.api.unpacking import to_array, to_file
+from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
+from imgcomp.formats.container import Section, Sections
+from imgcomp.formats.fields import ByteReader
+from imgcomp.formats.layout import read_layout
+from imgcomp.formats.model import Model, check_model
+from imgcomp.formats.pack.reader import PackReader
+from imgcomp.formats.pack.records import KIND_MASK, SOURCE_HASH_BYTES, Kind, Record, image_sections
+from imgcomp.images import is_image_name
+from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
+from imgcomp.pipeline.pages import learn_shortcut
+from imgcomp.pipeline.shortcuts import Shortcuts
+from imgcomp.threads import thread_count
+
+_CODED = Kind.CODED.value  # an enum's members are slow to look up
+
+
+class Pack:
+    """A sequence of arrays, which can also be indexed by name.
+
+    Threads and forked processes may share it, and a pickled one opens the file again.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], model: Model | None, threads: int, max_pixels: int
+    ) -> None:
+        check_model(model)
+        check_max_pixels(max_pixels)
+        self._given, self._threads, self._max_pixels = model, thread_count(threads), max_pixels
+        try:
+            self._reader = reader = PackReader(path)
+        except (OSError, TypeError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise DamagedFileError(f"cannot read the pack {path}: {reason}") from error
+        if reader.faults:
+            warnings.warn(f"{path}: {'; '.join(reader.faults)}", stacklevel=3)
+        is_image = np.asarray(reader.heads) & KIND_MASK >= Kind.STORED
+        for number in np.flatnonzero(np.asarray(reader.offsets) == 0):
+            is_image[number] = is_image_name(reader.names[number])  # so no other changes its place
+        self._numbers = np.flatnonzero(is_image).data
+        self._shortcuts = Shortcuts()
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, key: SupportsIndex | str) -> np.ndarray:
+        number = self._number(key)
+        if self._reader.heads[number] & KIND_MASK != _CODED:
+            return to_array(*self._image(number), self._threads, self._max_pixels)
+        data = (body := self._reader.body(number))[SOURCE_HASH_BYTES:]
+        if (pixels := self._shortcuts.decode(data)) is not None:
+            return pixels
+        sections = image_sections(Record(Kind.CODED, body), self._reader.catalogue.model_id)
+        model = self._model_for(sections)
+        pixels = learn_shortcut(self._shortcuts, data, sections, model, self._max_pixels)
+        if pixels is None:
+            pixels = to_array(sections, model, self._threads, self._max_pixels)
+        return pixels
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, name: object) -> bool:
+        with suppress(NotInPackError):
+            return isinstance(name, str) and self._reader.kind(self._number(name)).is_image
+        return False
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the images, in order, as their source files had them."""
+        return list(map(self._reader.names.__getitem__, self._numbers))
+
+    @cached_property
+    def other_names(self) -> list[str]:
+        """Of the files that were carried along."""
+        reader, carried = self._reader, (Kind.FILE, Kind.DEFLATED)
+        return [name for number, name in enumerate(reader.names) if reader.kind(number) in carried]
+
+    @cached_property
+    def model(self) -> Model | None:
+        """None stands for the built-in one."""
+        if self._given is not None and self._given.id == self._reader.catalogue.model_id:
+            return self._given
+        return self._reader.model
+
+    def read_bytes(self, name: str) -> bytes:
+        """A carried file, or the source file of a stored image."""
+        reader, number = self._reader, self._number(name)
+        if reader.kind(number) is Kind.STORED:
+            return bytes(image_sections(reader.record(number), "")[Section.STORED])
+        if reader.kind(number).is_image:
+            raise ImageError(f"{name} is coded, so it has pixels but no bytes: index the pack")
+        return b"".join(reader.file_chunks(number))
+
+    def image_file(self, key: SupportsIndex | str) -> bytes:
+        """The file that the command `decode` would write, with its palette and metadata."""
+        return to_file(*self._image(self._number(key)), self._max_pixels)
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self._reader.path, self._given, self._threads, self._max_pixels
+        return _reopen, (arguments, self._reader.status)
+
+    def __repr__(self) -> str:
+        return f"<imgcomp.Pack {self._reader.path!r}, {len(self):,} images>"
+
+    def _image(self, number: int) -> tuple[Sections, Model | None]:
+        record = self._reader.record(number)
+        if not record.kind.is_image:
+            name = self._reader.names[number]
+            raise ImageError(f"{name} is not one of the pack's images; read_bytes returns it")
+        sections = image_sections(record, self._reader.catalogue.model_id)
+        return sections, self._model_for(sections) if Section.PIXELS in sections else None
+
+    def _model_for(self, sections: Sections) -> Model | None:
+        """An exact image opens even if the model is damaged."""
+        _, model_id = read_layout(ByteReader(sections[Section.PIXELS]))
+        return self.model if model_id and Section.MODEL not in sections else None
+
+    def _number(self, key: Any) -> int:
+        try:
+            return self._numbers[operator.index(key)]
+        except IndexError:
+            raise NotInPackError(f"the pack has {len(self):,} images, so none at {key}") from None
+        except TypeError:
+            if not isinstance(key, str | os.PathLike):
+                raise OptionError(f"a pack takes an index or a name, not {key!r}") from None
+        reader = self._reader
+        number = reader.number_of(os.fspath(key))
+        if number is None or (reader.offsets[number] and reader.kind(number) <= Kind.FOLDER):
+            raise NotInPackError(f"the pack holds no file named {key}")
+        return number
+
+
+def open_pack(
+    path: str | os.PathLike[str],
+    model: Model | None = None,
+    *,
+    threads: int = 1,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+) -> Pack:
+    """Open a pack that `imgcomp encode` wrote. `model` can stand in for a damaged copy in it."""
+    return Pack(path, model, threads, max_pixels)
+
+
+def _reopen(arguments: tuple[Any, ...], status: os.stat_result) -> Pack:
+    pack = Pack(*arguments)
+    if pack._reader.status.st_size != status.st_size:  # its indices would mean other images
+        raise DamagedFileError(f"{arguments[0]} has changed since it was opened")
+    return pack

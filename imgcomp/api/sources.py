@@ -1,0 +1,35 @@
+"""The inputs of the commands that read images, which may lie in packs."""
+
+from dataclasses import replace
+
+from imgcomp.api.container import Contents
+from imgcomp.api.model_files import ModelFinder
+from imgcomp.images import SourceImage, is_image_name, open_image
+from imgcomp.inputs.walk import Input, Selection, find_inputs
+
+
+def find_images(selection: Selection) -> list[Input]:
+    """Named files, the images in folders, and what could not be read, which is to be reported."""
+    return [item for item in find_inputs(selection) if not item.is_file or is_image(item)]
+
+
+def is_image(item: Input) -> bool:
+    """By its name or its place; the content may say otherwise."""
+    if item.folder is None:
+        return True
+    return is_image_name(item.path) if item.member is None else item.member.is_image
+
+
+def open_input(item: Input, max_pixels: int) -> SourceImage:
+    return open_image(unpacked(item, max_pixels).source, max_pixels=max_pixels)
+
+
+def unpacked(item: Input, max_pixels: int) -> Input:
+    """A pack's image as the file that `decode` would write. Any other input stays as it is."""
+    if item.member is None or not item.member.is_image:
+        return item
+    from imgcomp.api.unpacking import to_file
+
+    contents = Contents.of(item)
+    data = to_file(contents.sections, contents.find_model(ModelFinder(None), item), max_pixels)
+    return replace(item, data=data, size=len(data), member=None)

@@ -1,0 +1,1 @@
+"""What each command does to one file, and how it plans a batch."""

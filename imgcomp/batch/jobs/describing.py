@@ -1,0 +1,76 @@
+"""The job of `info`."""
+
+import numpy as np
+
+from imgcomp.api.container import Contents
+from imgcomp.batch.report import Report, Status
+from imgcomp.batch.tasks import Task
+from imgcomp.batch.workers.resources import Reserve
+from imgcomp.formats import model as model_format
+from imgcomp.formats.builtin import is_builtin
+from imgcomp.formats.container import Section
+from imgcomp.formats.model import read_model
+from imgcomp.formats.names import is_container_name, is_model_name, is_pack_name
+from imgcomp.formats.pack.reader import PackReader
+from imgcomp.formats.pack.records import KIND_MASK, Kind
+
+
+def describe_file(task: Task, settings: None, reserve: Reserve) -> Report | None:
+    item = task.input
+    if item.member is not None:
+        if item.member.is_image:
+            return _describe_container(item.path, Contents.of(item), "in the pack")
+        return Report(item.path, Status.COPIED, bytes=item.size, details={"type": "file"})
+    if is_pack_name(item.path):
+        return _describe_pack(item.path)
+    if item.folder is not None and not (is_container_name(item.path) or is_model_name(item.path)):
+        return None
+    with reserve(item.size):
+        data = item.read()
+        if data.startswith(model_format.MAGIC) or is_model_name(item.path):
+            return _describe_model(item.path, data)
+        return _describe_container(item.path, Contents.from_bytes(data))
+
+
+def _describe_pack(path: str) -> Report:
+    reader = PackReader(path)
+    kinds = np.bincount((np.asarray(reader.heads) & KIND_MASK).astype(int), minlength=len(Kind))
+    lost = int(np.count_nonzero(np.asarray(reader.offsets) == 0))
+    report = Report(path, model=reader.catalogue.model_id, bytes=reader.status.st_size)
+    if reader.faults:
+        report.status = Status.ERROR if lost else Status.OK
+        report.reason = "; ".join(
+            [*reader.faults, *[f"{lost:,} of its files are lost"] * bool(lost)]
+        )
+    report.details = {
+        "type": "pack",
+        "images": int(kinds[Kind.STORED :].sum()),
+        "other_files": int(kinds[Kind.FILE] + kinds[Kind.DEFLATED]),
+        "missing_files": int(kinds[Kind.ABSENT]),
+        "model_place": "built-in" if reader.model is None else "in the pack",
+        "method": reader.model and reader.model.method,
+    }
+    return report
+
+
+def _describe_model(path: str, data: bytes) -> Report:
+    model = read_model(data)
+    details = {"type": "model", "method": model.method, "notes": model.notes}
+    return Report(path, model=model.id, bytes=len(data), details=details)
+
+
+def _describe_container(path: str, contents: Contents, models_place: str = "separate") -> Report:
+    report = contents.report(path)
+    place = method = None
+    if Section.MODEL in contents.sections:
+        place, method = "embedded", read_model(contents.sections[Section.MODEL]).method
+    elif contents.model_id is not None:
+        place = "built-in" if is_builtin(contents.model_id) else models_place
+    report.details = {
+        "type": "container",
+        "samples": contents.layout and contents.layout.dtype.name,
+        "source_format": contents.description and contents.description.format,
+        "model_place": place,
+        "method": method,
+    }
+    return report

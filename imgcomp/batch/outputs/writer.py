@@ -1,0 +1,179 @@
+"""Write outputs without harming what is there."""
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from imgcomp.api.fingerprint import digest_of
+from imgcomp.atomic import discard_partial, partial_output, publish_partial, remove_partials
+from imgcomp.batch.report import Report, Status
+from imgcomp.batch.tasks import Place, Task, TaskRun
+from imgcomp.errors import OutputError
+from imgcomp.inputs.walk import STANDARD_STREAM, Input, identity
+
+
+@dataclass(frozen=True)
+class Writer:
+    """The rules for outputs that exist already."""
+
+    force: bool = False
+    resume: bool = False
+    # Identities of the inputs, and of the outputs so far: a file system may take two names as one.
+    protected: set[int] = field(default_factory=set)
+    advice: str = "--force replaces it"
+
+    def can_resume(self, output: str) -> bool:
+        return self.resume and output != STANDARD_STREAM and Path(output).is_file()
+
+    def has_written(self, output: str, write: Callable[[BinaryIO], None]) -> bool:
+        """For resuming outputs that hold no fingerprint: make the file again, and compare."""
+        if not self.can_resume(output):
+            return False
+        with scratch_file() as file:
+            write(file)
+            file.seek(0)
+            return same_bytes(iter(partial(file.read, 1 << 20), b""), Input(output, "").chunks())
+
+    def check(self, output: str) -> None:
+        """Raise if something at `output` must be kept."""
+        if output == STANDARD_STREAM or not os.path.lexists(output):
+            return
+        path = Path(output)
+        if not path.is_file():
+            raise OutputError(f"{output} exists and is not a regular file")
+        if not self.force:
+            state = "is from another source, model or options" if self.resume else "exists"
+            raise OutputError(f"{output} {state}; {self.advice}")
+        if identity(path.stat()) in self.protected:
+            raise OutputError(f"{output} is an input or another input's output, and is kept")
+
+    @contextmanager
+    def open(self, output: str, like: Input | None = None) -> Iterator[BinaryIO]:
+        """A seekable file that appears whole, with the permissions and the date of `like`."""
+        report = Report("", output=output)
+        with self.stage(report, like) as file:
+            yield file
+        self.publish(report)
+
+    @contextmanager
+    def stage(self, report: Report, like: Input | None) -> Iterator[BinaryIO]:
+        """Like `open`, but the report's output appears only on `publish`."""
+        if (output := report.output or STANDARD_STREAM) == STANDARD_STREAM:
+            with _standard_output() as file:
+                yield file
+            return
+        self.check(output)
+        make_folder((path := Path(output)).parent)
+        with partial_output(path) as file:
+            yield file
+            file.flush()
+            if like is not None:
+                _copy_status(like, file.name)
+        report.staged = file.name
+
+    def publish(self, report: Report) -> None:
+        if report.staged is None or report.output is None:
+            return
+        partial, report.staged = Path(report.staged), None
+        try:
+            if self.force:
+                self.check(report.output)
+                self.protected.add(identity(partial.stat()))
+            publish_partial(partial, Path(report.output), replace=self.force)
+        except BaseException:
+            discard_partial(partial)
+            raise
+
+
+def prepare_writer(
+    tasks: TaskRun, suffixes: Sequence[str], *, force: bool, resume: bool, model: str | None
+) -> Writer:
+    """Also clears away what a killed run left of these tasks' outputs."""
+    if force or resume:
+        remove_leftovers(tasks, suffixes)
+    protected = {task.input.identity for task in tasks} if force else set()
+    if model is not None:
+        protected.add(identity(Path(model).stat()))
+    return Writer(force, resume, protected)
+
+
+def copy_file(task: Task, writer: Writer, reason: str | None = None) -> Report:
+    """Carry a file along byte for byte."""
+    report = copy_report(task, reason)
+    if writer.can_resume(task.output) and same_bytes(
+        Input(task.output, "").chunks(), task.input.chunks()
+    ):
+        report.status = Status.SKIPPED
+        return report
+    with writer.stage(report, task.input) as file:
+        file.writelines(task.input.chunks())
+        report.bytes = file.tell()
+    return report
+
+
+def copy_report(task: Task, reason: str | None) -> Report:
+    size = task.input.size
+    return Report(
+        task.input.path, Status.COPIED, reason, task.output, bytes=size, source_bytes=size
+    )
+
+
+def same_bytes(first: Iterable[bytes], second: Iterable[bytes]) -> bool:
+    return digest_of(first) == digest_of(second)
+
+
+def make_folder(folder: str | Path) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"cannot make the folder {folder}: {error.strerror}") from error
+
+
+@contextmanager
+def scratch_file() -> Iterator[BinaryIO]:
+    try:
+        with tempfile.TemporaryFile() as scratch:
+            yield scratch
+    except OSError as error:
+        raise OutputError(f"cannot write a temporary file: {error.strerror or error}") from error
+
+
+@contextmanager
+def _standard_output() -> Iterator[BinaryIO]:
+    """Nothing reaches the pipe until all of it is ready."""
+    with scratch_file() as file:
+        yield file
+        file.seek(0)
+        try:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            raise OutputError(f"cannot write to standard output: {error.strerror}") from error
+
+
+def _copy_status(source: Input, target: str) -> None:
+    with suppress(OSError):  # some file systems hold neither
+        if source.mode is not None:
+            Path(target).chmod(source.mode | stat.S_IRUSR | stat.S_IWUSR)
+        if source.data is None:
+            status = Path(source.member.pack if source.member else source.path).stat()
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def remove_leftovers(tasks: Iterable[Task], suffixes: Sequence[str]) -> None:
+    by_folder = defaultdict(list)
+    for task in tasks:
+        if task.place not in (Place.STREAM, Place.PACK):
+            by_folder[task.output.rpartition("/")[0]].append(task.output)
+    for outputs in by_folder.values():
+        paths = (Path(output + suffix) for output in outputs for suffix in ("", *suffixes))
+        remove_partials(Path(outputs[0]).parent, paths)

@@ -1,0 +1,1 @@
+"""What runs the jobs: threads, processes or a cluster."""

@@ -1,0 +1,126 @@
+"""Run one job per task: on threads, on worker processes, or on a cluster."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from imgcomp.batch.report import Report
+from imgcomp.batch.tasks import Task, TaskRun
+from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, failure, run_task
+from imgcomp.batch.workers.resources import Resources
+
+# A small image is mostly Python's work, which threads cannot share. This many repay processes.
+FILES_FOR_PROCESSES = 3000
+_SMALL_FILE_BYTES = 16 << 10
+_BATCH_FILES, _BATCH_BYTES = 128, 256 << 10
+_BATCHES_PER_THREAD = 16
+_QUEUED_PER_THREAD = (4, 64)  # at least and at most; enough to stay busy behind one slow file
+_QUEUED_BYTES_PER_THREAD = 128 << 20  # results that wait their turn may be as large as inputs
+_GPU_JOBS = 32  # their blocks share launches, and a job that waits uses no core
+
+Results = list[Report | None]
+
+
+class Workers(Protocol):
+    def run(self, tasks: list[Task]) -> Results:
+        """The results of the first so many tasks. Any others are better run by the caller."""
+
+
+class _Batch(NamedTuple):
+    tasks: list[Task]
+    size: int
+
+
+def run_tasks(
+    job: Job[Settings],
+    tasks: TaskRun,
+    settings: Settings,
+    threads: int,
+    scheduler: str | None = None,
+    *,
+    publish: Callable[[Report], None] | None = None,
+    uses_gpu: bool = False,
+) -> Generator[Report | None, None, None]:
+    """One result per task, in order. The calling thread only waits, so Ctrl-C reaches it.
+
+    `publish` gives a staged output its name. It runs here, so a job may safely run twice.
+    """
+    sizes = [task.input.size for task in tasks]
+    total_bytes, small_files = sum(sizes) or 1, sum(size <= _SMALL_FILE_BYTES for size in sizes)
+    del sizes
+    resources = Resources(threads)
+    workers: Workers | None = None
+
+    def published(task: Task, report: Report | None) -> Report | None:
+        try:
+            if publish is not None and report is not None and report.staged is not None:
+                publish(report)
+        except Exception as error:
+            return failure(task.input, error)
+        return report
+
+    def run_here(task: Task) -> Report | None:
+        reserve = partial(resources.reserve, task.input.size / total_bytes)
+        return published(task, run_task(job, task, settings, reserve))
+
+    def run(batch: list[Task]) -> Results:
+        results: Results = []
+        if workers and (scheduler or all(task.input.size <= _SMALL_FILE_BYTES for task in batch)):
+            try:
+                results = list(map(published, batch, workers.run(batch)))
+            except WorkerLostError as error:
+                if len(batch) == 1:
+                    return [failure(batch[0].input, error)]
+                return [run([task])[0] for task in batch]
+        return results + [run_here(task) for task in batch[len(results) :]]
+
+    with ExitStack() as stack:
+        lanes = max(threads, _GPU_JOBS) if uses_gpu else threads
+        if scheduler is not None:
+            from imgcomp.batch.workers.cluster import Cluster
+
+            workers = cluster = stack.enter_context(Cluster(scheduler, job, settings))
+            lanes = cluster.lanes
+        elif small_files >= FILES_FOR_PROCESSES and threads > 1 and not uses_gpu:
+            from imgcomp.batch.workers.processes import Processes
+
+            workers = stack.enter_context(Processes(job, settings))
+        pool = ThreadPoolExecutor(lanes)
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        batch_bytes = min(total_bytes // (lanes * _BATCHES_PER_THREAD), _BATCH_BYTES)
+        yield from _in_order(
+            lambda batch: pool.submit(run, batch), _batches(tasks, batch_bytes), lanes
+        )
+
+
+def _batches(tasks: Iterable[Task], most_bytes: int) -> Iterator[_Batch]:
+    batch: list[Task] = []
+    size = 0
+    for task in tasks:
+        if batch and (size + task.input.size > most_bytes or len(batch) == _BATCH_FILES):
+            yield _Batch(batch, size)
+            batch, size = [], 0
+        batch.append(task)
+        size += task.input.size
+    if batch:
+        yield _Batch(batch, size)
+
+
+def _in_order(
+    submit: Callable[[list[Task]], Future[Results]], batches: Iterable[_Batch], lanes: int
+) -> Iterator[Report | None]:
+    fewest, most = (lanes * count for count in _QUEUED_PER_THREAD)
+    queue: deque[tuple[Future[Results], int]] = deque()
+    room = lanes * _QUEUED_BYTES_PER_THREAD
+    for batch in batches:
+        queue.append((submit(batch.tasks), batch.size))
+        room -= batch.size
+        while len(queue) >= (most if room > 0 else fewest):
+            future, size = queue.popleft()
+            room += size
+            yield from future.result()
+    while queue:
+        yield from queue.popleft()[0].result()

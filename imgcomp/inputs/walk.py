@@ -1,0 +1,254 @@
+"""Turn arguments, file lists and folders into a flat run of inputs."""
+
+# Paths stay strings here: a million Path objects are slow to make.
+# ruff: noqa: PTH100, PTH109, PTH112, PTH116, PTH118, PTH119, PTH120, PTH123, PTH208
+
+import codecs
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, filterfalse
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from imgcomp.atomic import is_partial_name
+from imgcomp.errors import OptionError
+from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, matches, pack_in
+
+STANDARD_STREAM = "-"
+_CHUNK_BYTES = 1 << 20
+_SMALL_BYTES = 1 << 16
+
+
+class Kind(Enum):
+    FILE = auto()
+    EMPTY_FOLDER = auto()
+    SKIPPED = auto()
+    UNREADABLE = auto()
+    FLAWED = auto()  # a pack with damage that costs no file
+
+
+class Packs(Enum):
+    NONE = auto()
+    NAMED = auto()  # as an argument
+    ALL = auto()
+
+
+class Member(NamedTuple):
+    """Where in a pack an input lies."""
+
+    pack: str
+    stamp: tuple[int, int, int]  # tells the pack from a later one of the same name
+    number: int
+    is_image: bool
+
+
+@dataclass(slots=True)
+class Input:
+    path: str
+    name: str  # its path below an output folder
+    folder: str | None = None  # the given folder in which it was found; None if it was named
+    kind: Kind = Kind.FILE
+    reason: str | None = None
+    size: int = 0
+    identity: int = 0
+    data: bytes | None = None  # the contents of a pipe, which can be read only once
+    mode: int | None = None
+    member: Member | None = None
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind is Kind.FILE
+
+    @property
+    def source(self) -> Path | bytes:
+        """A small file is read at once, which is quicker than opening it in stages."""
+        is_large = self.data is None and self.member is None and self.size > _SMALL_BYTES
+        return Path(self.path) if is_large else self.read()
+
+    def chunks(self) -> Iterator[bytes]:
+        if self.data is not None:
+            yield self.data
+        elif self.member is not None:
+            from imgcomp.inputs.members import reader_of  # `--help` must not wait for numpy
+
+            yield from reader_of(self.member).file_chunks(self.member.number)
+        else:
+            with open(self.path, "rb", buffering=0) as file:
+                while chunk := file.read(
+                    _CHUNK_BYTES if self.size > _SMALL_BYTES else _SMALL_BYTES
+                ):
+                    yield chunk
+
+    def read(self) -> bytes:
+        if self.data is None and self.member is None:
+            with open(self.path, "rb", buffering=0) as file:
+                return file.read()
+        return b"".join(self.chunks())
+
+    def matches(self, globs: Sequence[str]) -> bool:
+        return matches(self.path, self.path if self.folder is None else self.name, globs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Input, _fields_of(self)
+
+
+_fields_of = attrgetter(*Input.__slots__)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The inputs as the user gave them."""
+
+    arguments: Sequence[str] = ()
+    listed: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not self.arguments and self.listed is None:
+            raise OptionError("give an input, or --files-from")
+        if STANDARD_STREAM in self.arguments and not self.is_one_file:
+            raise OptionError("standard input (-) must be the only input")
+
+    @property
+    def is_standard_input(self) -> bool:
+        return STANDARD_STREAM in self.arguments
+
+    @property
+    def is_one_file(self) -> bool:
+        if self.listed is not None or len(self.arguments) != 1:
+            return False
+        return self.is_standard_input or not _holds_files(self.arguments[0])
+
+
+def identity(status: os.stat_result) -> int:
+    """The same number for every path to one file."""
+    return status.st_dev << 64 | status.st_ino
+
+
+def read_list(path: str, null_separated: bool) -> list[str]:
+    try:
+        data = sys.stdin.buffer.read() if path == STANDARD_STREAM else Path(path).read_bytes()
+    except OSError as error:
+        raise OptionError(f"cannot read the list {path}: {error.strerror}") from error
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise OptionError(f"the list {path} is in UTF-16; save it as UTF-8")
+    if b"\0" in data and not null_separated:
+        raise OptionError(f"the list {path} holds NUL bytes; give -0 if they separate its names")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if null_separated:
+        return [os.fsdecode(name) for name in data.split(b"\0") if name]
+    return [os.fsdecode(line) for line in data.splitlines() if line.strip()]
+
+
+def find_inputs(
+    selection: Selection, avoid: Sequence[str] = (), *, packs: Packs = Packs.NAMED
+) -> Iterator[Input]:
+    """Inputs in a repeatable order. A walk does not enter the folders in `avoid`.
+
+    `packs` says which packs give their files; any other is a file itself.
+    """
+    if selection.is_standard_input:
+        data = sys.stdin.buffer.read()
+        yield Input(STANDARD_STREAM, STANDARD_STREAM, size=len(data), data=data)
+        return
+    avoided = {os.path.realpath(folder) for folder in avoid}
+    here = os.path.join(os.getcwd(), "")
+    named = [(path, _argument_name(path, here, selection)) for path in selection.arguments]
+    listed = ((path, _path_from(here, path)) for path in selection.listed or ())
+    for path, name in chain(named, listed):
+        for item in _expand(Input(path, name), selection.exclude, avoided):
+            is_pack = item.is_file and item.member is None and is_pack_name(item.path)
+            if is_pack and (packs is Packs.ALL or (packs is Packs.NAMED and not item.name)):
+                yield from _unpack(item, selection.exclude)
+            else:
+                yield item
+
+
+def _holds_files(path: str) -> bool:
+    return os.path.isdir(path) or (is_pack_name(path) and not _pack_around(path))
+
+
+def _pack_around(path: str) -> str | None:
+    pack = pack_in(path)
+    return pack if pack and os.path.isfile(pack) else None  # noqa: PTH113
+
+
+def _unpack(pack: Input, exclude: Sequence[str]) -> Iterator[Input]:
+    from imgcomp.inputs.members import members_of
+
+    prefix = pack.name and pack.name[: -len(PACK_SUFFIX)] + "/"
+    return (item for item in members_of(pack, prefix) if not (exclude and item.matches(exclude)))
+
+
+def _argument_name(path: str, here: str, selection: Selection) -> str:
+    if _holds_files(path):
+        return ""
+    if selection.is_one_file or not os.path.abspath(path).startswith(here):
+        return os.path.basename(path)
+    return _path_from(here, path)
+
+
+def _path_from(here: str, path: str) -> str:
+    """The path from `here`, or from the root for a file outside it: never one that climbs."""
+    whole = os.path.join(os.path.normpath(os.path.join(here, path)), "")
+    return os.path.splitdrive(whole.removeprefix(here))[1].replace(os.sep, "/").strip("/")
+
+
+def _expand(named: Input, exclude: Sequence[str], avoided: set[str]) -> Iterator[Input]:
+    # Each level has the real paths of the folders above it, by which a loop shows.
+    levels: list[tuple[Iterator[Input], tuple[str, ...]]] = [(iter([named]), ())]
+    while levels:
+        items, above = levels[-1]
+        if (item := next(items, None)) is None:
+            levels.pop()
+            continue
+        if exclude and item.name and item.matches(exclude):
+            continue
+        try:
+            if not above and (pack := _pack_around(item.path)):
+                from imgcomp.inputs.members import named_member
+
+                yield named_member(item, pack)
+                continue
+            status = os.stat(item.path)
+            if not stat.S_ISDIR(status.st_mode):
+                yield _as_file(item, status)
+                continue
+            real = os.path.join(os.path.realpath(item.path), "")
+            if above and os.path.dirname(real) in avoided:
+                continue
+            if any(folder.startswith(real) for folder in above):
+                item.kind, item.reason = Kind.SKIPPED, "a link back to a folder that holds it"
+                yield item
+            elif names := sorted(filterfalse(is_partial_name, os.listdir(item.path))):
+                levels.append((_children(item, names, named.path), (*above, real)))
+            else:
+                item.kind = Kind.EMPTY_FOLDER
+                yield item
+        except OSError as error:
+            item.kind, item.reason = Kind.UNREADABLE, f"cannot read it: {error.strerror}"
+            yield item
+
+
+def _children(parent: Input, names: list[str], folder: str) -> Iterator[Input]:
+    path = parent.path.rstrip("/") + "/"
+    prefix = parent.name and parent.name + "/"
+    return (Input(path + name, prefix + name, folder) for name in names)
+
+
+def _as_file(item: Input, status: os.stat_result) -> Input:
+    item.size, item.identity = status.st_size, identity(status)
+    if stat.S_ISREG(status.st_mode):
+        item.mode = status.st_mode & 0o777
+    elif stat.S_ISFIFO(status.st_mode) and item.folder is None:
+        item.data = item.read()
+        item.size = len(item.data)
+    else:
+        item.kind = Kind.UNREADABLE if item.folder is None else Kind.SKIPPED
+        item.reason = "not a regular file"
+    return item

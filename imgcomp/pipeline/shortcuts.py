@@ -1,0 +1,64 @@
+"""The small images of a collection mostly share their headers, so read each header once."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.coders.protocol import SMALL_BYTES, SMALL_SIDE, Coder, SmallDecoder
+from imgcomp.formats.fields import Buffer
+from imgcomp.formats.layout import Layout
+from imgcomp.pipeline.groups import small_page_decoder
+from imgcomp.primitives.rans import unfinished
+
+_MOST_HEADERS = 4096
+_MOST_LENGTHS = 4
+
+
+class _Shortcut(NamedTuple):
+    decoder: SmallDecoder
+    shape: tuple[int, ...]
+    size: int
+
+
+def is_small(layout: Layout) -> bool:
+    height, width, channels = layout.page_shape
+    is_one_group = layout.pages == 1 and channels in (1, 3) and layout.dtype == np.uint8
+    return is_one_group and max(height, width) <= SMALL_SIDE
+
+
+class Shortcuts:
+    """Decoders by all the bytes that come before the entropy-coded stream.
+
+    Those bytes say where they end, so data that starts with them can only be read the same way.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, _Shortcut] = {}
+        self._lengths: tuple[int, ...] = ()
+
+    def decode(self, data: bytes) -> np.ndarray | None:
+        """None unless a known header starts the data."""
+        for length in self._lengths:
+            shortcut = self._known.get(data[:length])
+            if shortcut is not None and length <= len(data) <= SMALL_BYTES:
+                decoder, shape, size = shortcut
+                if not decoder(data[length:], out := np.empty(size, np.uint8)):
+                    raise unfinished()
+                return out.reshape(shape)
+        return None
+
+    def learn(self, data: bytes, page: Buffer, layout: Layout, coder: Coder) -> np.ndarray | None:
+        """`data` ends with the `page` of a small image. Decodes it, if a shortcut can."""
+        found = small_page_decoder(page, coder, layout) if len(data) <= SMALL_BYTES else None
+        if found is None:
+            return None
+        decoder, stream_bytes = found
+        if len(self._known) >= _MOST_HEADERS:
+            self._known = {}
+        length = len(data) - stream_bytes
+        self._known[data[:length]] = _Shortcut(decoder, layout.shape, math.prod(layout.shape))
+        self._lengths = (length, *(other for other in self._lengths if other != length))[
+            :_MOST_LENGTHS
+        ]
+        return self.decode(data)

@@ -1,0 +1,77 @@
+"""Planes to square blocks, one a row, and back."""
+
+import numpy as np
+
+from imgcomp.jit.decorators import kernel
+from imgcomp.jit.vectors import (
+    convert,
+    lane_numbers,
+    load,
+    saturate,
+    splat,
+    store,
+    total,
+    where_less,
+)
+from imgcomp.primitives.colour import SLACK
+from imgcomp.primitives.fixed_point import padded_width
+
+_LANES = 8
+
+
+def block_grid(plane: np.ndarray, size: int) -> tuple[int, int]:
+    return plane.shape[-2] // size, (plane.shape[-1] - SLACK) // size
+
+
+def cut_blocks(
+    plane: np.ndarray, size: int, remove_means: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks in reading order, in zero-padded int16 rows, and the means taken out of them."""
+    rows, columns = block_grid(plane, size)
+    blocks = np.empty((rows * columns + 1, padded_width(size * size)), np.int16)
+    means = np.zeros(rows * columns, np.int32)
+    _cut(plane, size, remove_means, blocks, means)
+    return blocks[:-1], means  # the spare row took the last store's overshoot
+
+
+def paste_blocks(blocks: np.ndarray, means: np.ndarray, size: int, plane: np.ndarray) -> None:
+    """The inverse of `cut_blocks`."""
+    if size % _LANES:
+        blocks = np.concatenate([blocks, blocks[:1]])  # for the last load's overshoot
+    _paste(blocks, means, size, plane)
+
+
+@kernel
+def _cut(
+    plane: np.ndarray, size: int, remove_means: bool, blocks: np.ndarray, means: np.ndarray
+) -> None:
+    columns, area = (plane.shape[1] - SLACK) // size, size * size
+    zeros = splat(np.int32(0), _LANES)
+    for block in range(len(means)):
+        top, left = block // columns * size, block % columns * size
+        if remove_means:
+            sums = zeros
+            for x in range(0, size, _LANES):
+                strip = zeros
+                for y in range(top, top + size):
+                    strip += convert(load(plane, (y, left + x), _LANES), np.int32)
+                sums += where_less(lane_numbers(zeros), size - x, strip, zeros)
+            means[block] = (total(sums) + area // 2) // area
+        for y in range(size):
+            for x in range(0, size, _LANES):
+                samples = load(plane, (top + y, left + x), _LANES) - means[block]
+                store(blocks, (block, y * size + x), samples)
+        for place in range(area, blocks.shape[1]):
+            blocks[block, place] = 0
+
+
+@kernel
+def _paste(blocks: np.ndarray, means: np.ndarray, size: int, plane: np.ndarray) -> None:
+    """A store may overshoot into the next block, which is then written over it."""
+    columns = (plane.shape[1] - SLACK) // size
+    for block in range(len(means)):
+        top, left = block // columns * size, block % columns * size
+        for x in range(0, size, _LANES):
+            for y in range(size):
+                samples = convert(load(blocks, (block, y * size + x), _LANES), np.int32)
+                store(plane, (top + y, left + x), saturate(samples + means[block]))

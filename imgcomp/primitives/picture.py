@@ -1,0 +1,54 @@
+"""A group of channels that is coded together, as the coders see it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.channels import Channels
+from imgcomp.primitives.colour import PLANE_RANGE, ColourMap, fit_colour_map
+from imgcomp.primitives.steps import code_for_quality, code_offset
+
+_COLOUR_RANGE_RATIO = 4  # deep channels further apart in range than this are coded one by one
+
+
+class Picture(NamedTuple):
+    pixels: np.ndarray  # (H, W, 1 or 3)
+    colour: ColourMap
+    spread: float  # the range in use, as a share of the planes' range
+
+    def planes(self, rows: slice, multiple: int) -> np.ndarray:
+        return self.colour.to_planes(self.pixels[rows], multiple)
+
+    def code_for(self, quality: float, step_at_50: float) -> int:
+        code = code_for_quality(quality, step_at_50, self.pixels.dtype != np.uint8)
+        return max(code + code_offset(self.spread), 0)
+
+
+def new_picture(pixels: np.ndarray) -> Picture:
+    if pixels.dtype == np.uint8:
+        return Picture(pixels, fit_colour_map(pixels, 0, 255), 1.0)
+    ranges = [used_range(pixels[:, :, channel]) for channel in range(pixels.shape[2])]
+    low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+    colour = fit_colour_map(pixels, low, high)
+    return Picture(pixels, colour, max(high - low, 1) * 2.0**colour.shift / PLANE_RANGE)
+
+
+def used_range(channel: np.ndarray) -> tuple[int, int]:
+    """The lowest and highest sample, a few hot or dead pixels aside."""
+    samples = channel.flatten()
+    spared = max(len(samples) // 10_000, min(len(samples) // 256, 2))
+    samples.partition([spared, len(samples) - 1 - spared])
+    return int(samples[spared]), int(samples[-1 - spared])
+
+
+def lossy_groups(page: np.ndarray, channels: Channels) -> list[slice]:
+    """The channels of an (H, W, C) page that are coded together. Alpha is in none."""
+    count = page.shape[2] - channels.alpha
+    singles = [slice(channel, channel + 1) for channel in range(count)]
+    if not channels.colour or count < 3:
+        return singles
+    if page.dtype != np.uint8:
+        spans = [high - low for low, high in (used_range(page[:, :, one]) for one in singles[:3])]
+        if max(spans) > _COLOUR_RANGE_RATIO * min(spans):
+            return singles
+    return [slice(0, 3), *singles[3:]]

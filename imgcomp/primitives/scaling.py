@@ -1,0 +1,101 @@
+"""Planes to twice or half their size, with a separable filter of six taps."""
+
+import numpy as np
+
+from imgcomp.jit.decorators import kernel
+from imgcomp.jit.vectors import (
+    add_saturating,
+    convert,
+    interleave,
+    join,
+    load,
+    saturate,
+    scratch,
+    splat,
+    store,
+    take,
+)
+from imgcomp.primitives.fixed_point import rounded_shift
+
+TAPS = 6
+TAP_BITS = 8
+_LANES = 8
+_RUN = 16
+
+
+def add_doubled(small: np.ndarray, taps: np.ndarray, first_row: int, out: np.ndarray) -> None:
+    """Add to `out` the rows from `first_row` on of `small`, doubled.
+
+    Output 2i takes the taps at inputs i − 3 to i + 2, and 2i + 1 takes them reversed at i − 2 to
+    i + 3. Inputs past an edge repeat it. `out` is C-ordered and a multiple of 8 wide.
+    """
+    top = max(first_row // 2 - 3, 0)
+    needed = np.ascontiguousarray(small[top : (first_row + len(out)) // 2 + 4])
+    room = max(small.shape[1], out.shape[1] // 2) + 3 * _RUN
+    line, doubled = np.empty(room, np.int32), np.empty(2 * room, np.int16)
+    _add_doubled(needed, taps, first_row - 2 * top, line, doubled, out)
+
+
+def halved(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    """The transpose of doubling, over 4: close to the plane whose double is nearest `plane`."""
+    height, width = (plane.shape[0] + 1) // 2, (plane.shape[1] + 1) // 2
+    out = np.empty((height, width + -width % _LANES), np.int16)
+    wide = np.pad(plane, ((0, 0), (5, 5 * _LANES)), "edge")
+    both = np.column_stack([taps, taps[::-1]]).ravel()
+    _halve(wide, both, np.empty(wide.shape[1], np.int32), out)
+    return out[:, :width]
+
+
+@kernel
+def _add_doubled(
+    small: np.ndarray,
+    taps: np.ndarray,
+    first_row: int,
+    line: np.ndarray,
+    doubled: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    height, width = small.shape
+    rows = scratch(TAPS, np.int64)
+    for y in range(len(out)):
+        centre, odd = (first_row + y) >> 1, (first_row + y) & 1
+        for tap in range(TAPS):
+            rows[tap] = min(max(centre + 3 - tap if odd else centre - 3 + tap, 0), height - 1)
+        for start in range(0, width if width >= _RUN else 0, _RUN):
+            x, sums = min(start, width - _RUN), splat(np.int32(0), _RUN)
+            for tap in range(TAPS):
+                sums += convert(load(small, (rows[tap], x), _RUN), np.int32) * taps[tap]
+            store(line, 3 + x, rounded_shift(sums, TAP_BITS))
+        for x in range(width if width < _RUN else 0):
+            one = splat(np.int32(0), 1)
+            for tap in range(TAPS):
+                one += convert(load(small, (rows[tap], x), 1), np.int32) * taps[tap]
+            store(line, 3 + x, rounded_shift(one, TAP_BITS))
+        line[0] = line[1] = line[2] = line[3]
+        for x in range(3 + width, len(line) - _RUN, _RUN):
+            store(line, x, splat(line[2 + width], _RUN))
+        for x in range(0, out.shape[1] // 2, _RUN):
+            evens = odds = splat(np.int32(0), _RUN)
+            for tap in range(TAPS):
+                evens += load(line, x + tap, _RUN) * taps[tap]
+                odds += load(line, x + TAPS - tap, _RUN) * taps[tap]
+            both = saturate(rounded_shift(join(evens, odds), TAP_BITS))
+            store(doubled, 2 * x, interleave(both, 2, _RUN))
+        for x in range(0, out.shape[1], _LANES):
+            store(out, (y, x), add_saturating(load(out, (y, x), _LANES), load(doubled, x, _LANES)))
+
+
+@kernel
+def _halve(wide: np.ndarray, taps: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
+    for y in range(len(out)):
+        for x in range(0, 2 * out.shape[1] + 2 * _LANES, _LANES):
+            sums = splat(np.int32(0), _LANES)
+            for tap in range(2 * TAPS):
+                row = min(max(2 * y - 5 + tap, 0), len(wide) - 1)
+                sums += convert(load(wide, (row, x), _LANES), np.int32) * taps[tap]
+            store(line, x, rounded_shift(sums, TAP_BITS + 1))
+        for x in range(0, out.shape[1], _LANES):
+            sums = splat(np.int32(0), _LANES)
+            for tap in range(2 * TAPS):
+                sums += take(load(line, 2 * x + tap, 16), 0, 2, _LANES) * taps[tap]
+            store(out, (y, x), saturate(rounded_shift(sums, TAP_BITS + 1)))

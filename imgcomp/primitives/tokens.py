@@ -1,0 +1,98 @@
+"""Integers as entropy-coded tokens, under learned tables.
+
+Magnitudes below 8 have a token each. Larger ones share a token and add raw bits. A signed value
+splits its token's slots in two, so that the sign needs no symbol of its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from imgcomp.jit.decorators import as_int, inline
+from imgcomp.jit.vectors import load, mask_less, splat
+from imgcomp.primitives.rans import TOTAL, Stream, advance, code_bits, peek, put
+
+TOKENS = 32
+EXTRA_BITS = np.array([0] * 8 + [1] * 4 + [bits for bits in range(3, 13) for _ in range(2)])
+FIRST_MAGNITUDE = np.cumsum(1 << EXTRA_BITS) - (1 << EXTRA_BITS)
+TOKEN_OF = np.repeat(np.arange(TOKENS, dtype=np.uint8), 1 << EXTRA_BITS)
+MAX_MAGNITUDE = len(TOKEN_OF) - 1
+COST_SCALE = 64  # `Tables.costs` per bit
+_PLAIN_TOKENS = 8
+_ODDS_PER_OCTAVE = 8
+
+
+class Tables(NamedTuple):
+    bounds: np.ndarray  # (tables, TOKENS + 1) uint16
+    costs: np.ndarray  # (tables, TOKENS) int16, with the raw bits but without the sign
+
+
+def odds_from_counts(counts: np.ndarray) -> np.ndarray:
+    """How a model stores distributions: along the last axis, a byte of log-like odds each."""
+    weights = np.maximum(counts / counts.max(axis=-1, keepdims=True) * 2.0**16, 1)
+    mantissa, exponent = np.frexp(weights)
+    return np.rint((exponent - 2 + 2 * mantissa) * _ODDS_PER_OCTAVE).astype(np.uint8)
+
+
+def bounds_from_odds(odds: np.ndarray) -> np.ndarray:
+    """Share out the slots, in integers. Each symbol gets an even number, at least 2."""
+    octave, mantissa = np.divmod(odds.astype(np.int64), _ODDS_PER_OCTAVE)
+    weights = (_ODDS_PER_OCTAVE + mantissa) << octave
+    running = np.cumsum(weights, axis=-1)
+    symbols = odds.shape[-1]
+    pairs = running * (TOTAL // 2 - symbols) // running[..., -1:] + np.arange(1, symbols + 1)
+    return np.insert(2 * pairs, 0, 0, axis=-1).astype(np.uint16)
+
+
+def bits_of(bounds: np.ndarray) -> np.ndarray:
+    return -np.log2(np.diff(bounds.astype(np.int64)) / TOTAL)
+
+
+def tables_from_odds(odds: np.ndarray) -> Tables:
+    bounds = bounds_from_odds(odds.reshape(-1, TOKENS))
+    return Tables(bounds, np.rint((bits_of(bounds) + EXTRA_BITS) * COST_SCALE).astype(np.int16))
+
+
+def heavy_tailed(means: np.ndarray) -> np.ndarray:
+    """Token probabilities for magnitudes of about these means: the prior of a learned table."""
+    edges = np.append(FIRST_MAGNITUDE, MAX_MAGNITUDE + 1)
+    rate = np.log1p(1 / means)[..., None]
+    return -np.diff((1 + edges * rate / 6) ** -7.0) + 1e-12
+
+
+@inline
+def code_integer(
+    stream: Stream, bounds: np.ndarray, table: int, signed: bool, value: int | None
+) -> int:
+    """Write `value`, whose magnitude is at most MAX_MAGNITUDE, or read it if it is None."""
+    magnitude, negative = code_magnitude_and_sign(stream, bounds, table, signed, value)
+    return (magnitude ^ -negative) + negative
+
+
+@inline
+def code_magnitude_and_sign(
+    stream: Stream, bounds: np.ndarray, table: int, signed: bool, value: int | None
+) -> tuple[int, int]:
+    """A reader knows the magnitude well before the sign, and a context can start on it."""
+    if value is None:
+        slot = peek(stream)
+        above = mask_less(splat(np.uint16(slot), TOKENS), load(bounds, (table, 1), TOKENS))
+        token = np.uint64(trailing_zeros(above))
+    else:
+        token = np.uint64(TOKEN_OF[np.uint64(abs(value))])
+    row = np.uint64(table)
+    low = as_int(bounds[row, token])
+    size = as_int(bounds[row, token + np.uint64(1)]) - low
+    size >>= as_int(signed and token > 0)
+    if value is None:
+        negative = as_int(slot - low >= size)
+        advance(stream, low + (size & -negative), size)
+        magnitude = as_int(token)
+        if token >= _PLAIN_TOKENS:
+            magnitude = FIRST_MAGNITUDE[token] + code_bits(stream, EXTRA_BITS[token], None)
+        return magnitude, negative
+    put(stream, low + (size & -as_int(value < 0)), size)
+    if token >= _PLAIN_TOKENS:
+        code_bits(stream, EXTRA_BITS[token], abs(value) - FIRST_MAGNITUDE[token])
+    return as_int(abs(value)), as_int(value < 0)

@@ -1,0 +1,56 @@
+import numpy as np
+
+from imgcomp.jit import vectors as v
+from imgcomp.jit.decorators import _source_digest, kernel
+
+
+@kernel
+def exercise(first, second, places, wide, narrow):
+    a, b = v.load(first, 0, 32), v.load(second, 0, 32)
+    products = v.pair_products(a, b)
+    v.store(wide, 0, products)
+    v.store(wide, 1, v.where_less(products, 0, 7, products >> 3))
+    picked = v.permute(v.take(products, 0, 1, 8), v.load(places, 0, 8))
+    v.store(wide, 2, v.join(picked, v.convert(v.gather(first, v.load(places, 0, 8)), np.int32)))
+    v.store(narrow, 0, v.add_saturating(a, b))
+    v.store(narrow, 1, a * b)
+    v.store(narrow, 2, v.interleave(a, 2, 16))
+    v.store(narrow, 3, v.saturate(v.convert(a, np.int32) * 3))
+    return v.total(products), v.lowest(a), v.mask_less(a, b)
+
+
+def test_operations_match_numpy_even_where_they_wrap(random):
+    for _ in range(50):
+        a, b = random.integers(-32768, 32768, (2, 32), dtype=np.int16)
+        a[:2] = b[:2] = -32768
+        places = random.integers(8, size=8, dtype=np.int32)
+        wide, narrow = np.zeros((3, 16), np.int32), np.zeros((4, 32), np.int16)
+        total, lowest, mask = exercise(a, b, places, wide, narrow)
+        products = (a.astype(np.int64) * b).reshape(16, 2).sum(axis=1).astype(np.int32)
+        assert np.array_equal(wide[0], products)
+        assert np.array_equal(wide[1], np.where(products < 0, 7, products >> 3))
+        assert np.array_equal(wide[2], np.concatenate([products[places], a[places]]))
+        assert np.array_equal(narrow[0], (a.astype(int) + b).clip(-32768, 32767))
+        assert np.array_equal(narrow[1], a * b)
+        assert np.array_equal(narrow[2], a.reshape(2, 16).T.ravel())
+        assert np.array_equal(narrow[3], (a.astype(int) * 3).clip(-32768, 32767))
+        assert (total, lowest) == (products.sum(dtype=np.int32), a.min())
+        assert mask == sum(1 << lane for lane in range(32) if a[lane] < b[lane])
+
+
+def test_a_kernels_cache_key_covers_the_modules_that_it_imports(monkeypatch):
+    from imgcomp.jit import decorators as jit
+
+    before, read = _source_digest.__wrapped__("imgcomp.primitives.blocks"), jit._source
+    edited = "imgcomp.jit.vectors"
+    monkeypatch.setattr(jit, "_source", lambda name: read(name) + b"#" * (name == edited))
+    assert _source_digest.__wrapped__("imgcomp.primitives.blocks") != before
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", refuse)
+    assert kernel(lambda value: value + 1)(2) == 3

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+import imgcomp
+from imgcomp.coders.mixture.canvas import interior
+from imgcomp.coders.mixture.encoder import EFFORTS
+from imgcomp.coders.mixture.layer import Layer, Setting, read_layers
+from imgcomp.coders.mixture.stripe import Choices
+from imgcomp.formats.builtin import DEFAULT_ID, FOLDER, builtin_model
+from imgcomp.formats.container import Section, read_container
+from imgcomp.formats.fields import BitReader, ByteReader
+from imgcomp.formats.layout import read_layout
+from imgcomp.pipeline.registry import coder_for
+from imgcomp.primitives.colour import read_colour_map
+from imgcomp.primitives.picture import new_picture
+from imgcomp.primitives.steps import step_code
+
+
+def layers_of(data):
+    reader = ByteReader(read_container(data)[Section.PIXELS])
+    layout, _ = read_layout(reader)
+    reader.take(layout.channels > 1)
+    header = BitReader(reader)
+    header.get(2)
+    colour = read_colour_map(header, layout.channels, layout.dtype)
+    return read_layers(header, colour, layout.page_shape, layout.dtype)
+
+
+def sky():
+    y, x = np.mgrid[:256, :320]
+    return np.dstack([90 + y / 9, 130 + y / 14 + x / 40, 220 - x / 25]).round().astype(np.uint8)
+
+
+def test_built_in_models_are_small_and_named_by_their_ids():
+    for path in FOLDER.glob("*.imgm"):
+        assert imgcomp.load_model(path).id == path.stem and path.stat().st_size < 4_000_000
+    assert builtin_model().id == DEFAULT_ID
+
+
+def test_the_encoder_reconstructs_what_the_decoder_does(sample):
+    stripes = coder_for(builtin_model()).stripes
+    planes = new_picture(sample("coffee")[:72, :88]).planes(slice(None), 8)
+    setting = Setting(Layer(step_code(5), (0, 1, 2), follower_offset=3, tilt=2), [5, 0, -9], False)
+    data, encoded = stripes.encode(planes, setting, Choices(EFFORTS[3]))
+    decoded = stripes.decode(data, 9, 11, setting)
+    for ours, theirs in zip(encoded.canvases, decoded.canvases, strict=True):
+        assert np.array_equal(interior(ours), interior(theirs))
+
+
+def test_more_effort_and_the_mixture_itself_save_bytes(sample, trained):
+    pixels = sample("coffee")[100:356, 150:406]
+    sizes = [len(imgcomp.encode(pixels, psnr=36, effort=effort)) for effort in (1, 2, 5)]
+    assert sizes[0] > sizes[1] > sizes[2]
+    assert sizes[2] < 0.75 * len(imgcomp.encode(pixels, trained("pca"), psnr=36))
+
+
+def test_a_smooth_picture_is_coded_small_and_without_a_cast(psnr):
+    data = imgcomp.encode(pixels := sky(), quality=50)
+    decoded = imgcomp.decode(data)
+    assert any(layer.setting.layer.scale_bits for layer in layers_of(data))
+    assert psnr(pixels, decoded) > 45 and len(data) < 200
+
+
+def test_stripes_leave_no_seam(sample):
+    pixels = np.tile(sample("chelsea")[:, 100:300], (4, 1, 1))[:1100]
+    errors = np.diff(
+        imgcomp.decode(imgcomp.encode(pixels, quality=20)) - pixels.astype(int), axis=0
+    )
+    jumps = np.abs(errors).mean(axis=(1, 2))
+    assert jumps[511] < 1.25 * jumps[[211, 811]].mean()  # the same row of the picture
+
+
+def test_perceptual_tuning_spares_calm_areas(sample, psnr):
+    pixels = np.hstack([sample("grass")[:256, :128], sample("camera")[:256, 384:]])
+    plain, tuned = (
+        imgcomp.decode(imgcomp.encode(pixels, bpp=1, tune=tune)) for tune in ("psnr", "perceptual")
+    )
+    calm = np.s_[:, 128:]
+    assert psnr(pixels[calm], tuned[calm]) > psnr(pixels[calm], plain[calm]) + 1
+
+
+@pytest.mark.parametrize(("quality", "decibels"), [(0, 26), (50, 36), (100, 46)])
+def test_quality_follows_its_scale(sample, psnr, quality, decibels):
+    pictures = [sample(name)[:300, :448] for name in ("coffee", "chelsea", "camera")]
+    scores = [psnr(p, imgcomp.decode(imgcomp.encode(p, quality=quality))) for p in pictures]
+    assert np.mean(scores) == pytest.approx(decibels, abs=2.5)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 3, 0, 2)])
+def test_the_order_in_which_stripes_finish_changes_nothing(sample, monkeypatch, order):
+    pixels = np.tile(sample("coffee")[:, 200:300], (6, 1, 1))
+    data = imgcomp.encode(pixels, quality=30)
+    decoded = imgcomp.decode(data)
+    monkeypatch.setattr(
+        "imgcomp.coders.mixture.flow.map_threads",
+        lambda work, numbers, _: [work(number) for number in sorted(numbers, key=order.index)],
+    )
+    assert imgcomp.encode(pixels, quality=30, threads=1) == data
+    assert np.array_equal(imgcomp.decode(data, threads=1), decoded)

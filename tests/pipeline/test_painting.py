@@ -1,0 +1,45 @@
+"""Reports and targets rely on the encoder's own planes being what decoding gives."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from imgcomp.channels import usual_channels
+from imgcomp.formats.builtin import builtin_model
+from imgcomp.options import EncodeOptions
+from imgcomp.pipeline.groups import decode_page, lossy_page_encoder
+from imgcomp.pipeline.registry import coder_for
+
+
+@pytest.fixture
+def pages(sample):
+    cat, grey = sample("chelsea"), sample("camera")[:131, :203, None]
+    deep = cat[:99, :140].astype(np.int16) * 9 - 700
+    hot = deep.copy()
+    hot[5, 5] = 32767
+    return [
+        cat[:1, :1] // 2,
+        cat[:28, :28],
+        grey,
+        np.tile(cat[:, :101], (6, 1, 1)),
+        np.asarray(Image.fromarray(cat[90:120, 150:190]).resize((403, 1100))),
+        np.dstack([cat[:131, :203], grey]),
+        np.dstack([deep, deep[:, :, :1] * 0, deep[:, :, 1:2] // 3]),
+        hot,
+    ]
+
+
+@pytest.mark.parametrize("options", [{}, {"effort": 1}, {"tune": "perceptual"}])
+@pytest.mark.parametrize("most_painted", [0, 1 << 30])
+def test_painting_equals_decoding(pages, random, monkeypatch, options, most_painted):
+    for module in ("codec.groups", "coders.mixture.encoder"):
+        monkeypatch.setattr(f"imgcomp.{module}.MOST_PAINTED", most_painted)
+    coder = coder_for(builtin_model())
+    for page in pages:
+        channels = usual_channels(page.shape[2])
+        encode = lossy_page_encoder(page, channels, coder, EncodeOptions(**options), 2)
+        for code in random.integers(1500, 3000, 3).tolist():
+            painted, decoded = np.zeros_like(page), np.ones_like(page)
+            (coded := encode(code)).paint(painted)
+            decode_page(coded.data, coder, decoded, 1)
+            assert np.array_equal(painted, decoded)
