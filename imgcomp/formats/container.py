@@ -18,6 +18,7 @@ class Section(IntEnum):
     PIXELS = 1
     MODEL = 2
     STORED = 3
+    SEGMENTS = 4
     SOURCE = _SKIPPABLE | 1
     FINGERPRINT = _SKIPPABLE | 2
 
@@ -64,6 +65,6 @@ def read_container(data: Buffer) -> dict[Section, memoryview]:
             sections[_KNOWN[tag]] = content
         elif not tag & _SKIPPABLE:
             raise NewerFormatError(f"the file needs section type {tag}; upgrade imgcomp")
-    if (Section.PIXELS in sections) == (Section.STORED in sections):
+    if (Section.PIXELS in sections or Section.SEGMENTS in sections) == (Section.STORED in sections):
         raise DamagedFileError("the file is damaged: it must hold either pixels or a stored file")
     return sections
