@@ -17,9 +17,9 @@ import numpy as np
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import FORMATS, Description
-from imgcomp.images.metadata import stripped
 from imgcomp.images.names import can_hold
 from imgcomp.images.source import SourceImage, reading
+from imgcomp.images.stripping import stripped
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 _SIGNATURES = re.compile(

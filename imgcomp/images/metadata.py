@@ -3,7 +3,7 @@
 import re
 import struct
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from imgcomp.images import directory as tags
 from imgcomp.images.description import MAX_BYTES, TIFF_TAGS, Description, Record
@@ -27,16 +27,7 @@ STORAGE_TAGS = {256, 257, 258, 259, 266, 273, 277, 278, 279, 288, 289, 292, 293,
 STORAGE_TAGS |= {324, 325, 339, 347, 530, 531, 32997, 32998, 50674}
 SAMPLE_TAGS = {262, 280, 281, 284, 320, 332, 334, 338, 340, 341, 529, 532, 42113}
 
-_COLOUR_CHUNKS = {b"PLTE", b"tRNS", b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"sBIT"}
-_COLOUR_CHUNKS |= {b"mDCV", b"cLLI"}
-_COLOUR_TAGS = {tags.ORIENTATION, 290, 291, 301, 318, 319, 342, 34675, 40961, 42240}
 _XMP_ORIENTATION = re.compile(rb"""tiff:Orientation(?:=["']|>)([2-8])""")
-_ORIENTATION_PACKET = (
-    b'<x:xmpmeta xmlns:x="adobe:ns:meta/">'
-    b'<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
-    b'<rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" tiff:Orientation="%s"/>'
-    b"</rdf:RDF></x:xmpmeta>"
-)
 
 
 @dataclass(frozen=True)
@@ -128,44 +119,6 @@ class Metadata:
     def _whole_density(self) -> list[int]:
         density = [round(count) for count in self.pixels_per_metre]
         return density if all(0 < count < 2**31 for count in density) else []
-
-
-def stripped(description: Description) -> Description:
-    """Without metadata, but for what keeps the picture the same way up and in the same colours."""
-    records: list[Record] = []
-    for name, content in description.records:
-        if name == TIFF_TAGS:
-            dialect, directory = parse_exif(content)
-            kept = _appearance_tags(dialect, directory, _COLOUR_TAGS | SAMPLE_TAGS)
-            records.append((name, dialect.to_exif(kept)))
-        elif name in _COLOUR_CHUNKS or not name.isalpha():
-            records.append((name, content))
-    if description.format != "tiff":
-        metadata = Metadata.of(description)
-        dialect, directory = parse_exif(metadata.exif)
-        kept = _appearance_tags(dialect, directory, _COLOUR_TAGS)
-        turn = None if tags.ORIENTATION in directory else _XMP_ORIENTATION.search(metadata.xmp)
-        records += Metadata(
-            exif=dialect.to_exif(kept) if kept else b"",
-            xmp=_ORIENTATION_PACKET % turn[1] if turn else b"",
-        ).to_records()
-    return replace(description, records=tuple(records))
-
-
-def _appearance_tags(dialect: Dialect, directory: Directory, codes: set[int]) -> Directory:
-    """The tags among `codes`, less those that only say upright or sRGB."""
-    upright = srgb = dialect.field(tags.SHORT, 1)
-    defaults = {tags.ORIENTATION: upright, 40961: srgb, 1: Field(tags.ASCII, b"R98\0")}
-    # Cameras mark Adobe RGB by tag 1 of the interoperability directory.
-    inner_codes = {tags.EXIF: codes, tags.INTEROPERABILITY: {1}}
-    kept: Directory = {}
-    for code, field in directory.items():
-        if isinstance(field, dict):
-            if inner := _appearance_tags(dialect, field, inner_codes.get(code, set())):
-                kept[code] = inner
-        elif code in codes and field != defaults.get(code):
-            kept[code] = field
-    return kept
 
 
 def _texts(description: Description, key: bytes) -> list[bytes]:

@@ -17,7 +17,7 @@ from imgcomp.formats.container import Section
 from imgcomp.formats.layout import Layout
 from imgcomp.images import Description, SourceImage
 from imgcomp.images.description import INK, Record
-from imgcomp.images.metadata import stripped
+from imgcomp.images.stripping import stripped
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, encode_options
 from imgcomp.pillow.document import as_model, file_behind
 from imgcomp.pillow.image_file import ImgcImageFile
