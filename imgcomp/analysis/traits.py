@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from imgcomp.formats.model import Model
 from imgcomp.primitives.colour import SLACK
-from imgcomp.primitives.cosines import cosine_masks
+from imgcomp.primitives.dct import dct_basis
 from imgcomp.primitives.picture import Picture
 from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL
 from imgcomp.training.fit import blank_share, measure_fit
@@ -21,7 +21,7 @@ _WINDOWS = 160  # of each tile, about
 _RINGS = [0.5, 1.9, 3.5, 5.5, 7.5]  # where each band of frequencies starts
 _LARGEST_THUMBNAIL = 128  # in smaller images, a model also learns where things lie
 _FIT_WEIGHTS = np.array([0.3, 0.3, 0.3, 0.3, 0, 2])  # for the columns of `measure_fit`
-_COSINES = cosine_masks(_SIDE).astype(np.float32)
+_COSINES = dct_basis(_SIDE).astype(np.float32)
 _RING_OF = np.digitize(np.hypot(*np.divmod(np.arange(_SIDE**2), _SIDE)), _RINGS)
 _IN_RING = _RING_OF[:, None] == np.arange(1, len(_RINGS) + 1)
 _BANDS = _IN_RING / _IN_RING.sum(axis=0)  # averages over each ring

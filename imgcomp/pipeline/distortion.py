@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgcomp.channels import Channels
-from imgcomp.primitives.squares import sum_squares
+from imgcomp.primitives.squared_error import sum_squares
 from imgcomp.threads import map_threads, spans
 
 _SAMPLES_AT_ONCE = 1 << 20

@@ -1,1 +1,1 @@
-"""The stages that every method shares: colour, blocks, steps and entropy coding."""
+"""What the coders share: colour, blocks, quantiser steps, fixed-point layers, entropy coding."""

@@ -20,6 +20,7 @@ _LANES = 8
 
 
 def block_grid(plane: np.ndarray, size: int) -> tuple[int, int]:
+    """The rows and columns of blocks in a plane that is padded to whole blocks, plus SLACK."""
     return plane.shape[-2] // size, (plane.shape[-1] - SLACK) // size
 
 
@@ -45,6 +46,10 @@ def paste_blocks(blocks: np.ndarray, means: np.ndarray, size: int, plane: np.nda
 def _cut(
     plane: np.ndarray, size: int, remove_means: bool, blocks: np.ndarray, means: np.ndarray
 ) -> None:
+    """From an int16 `plane`, fill `blocks`, (count + 1, padded size²) int16, and int32 `means`.
+
+    Rows move _LANES samples at a time. A store that overshoots is overwritten by the next.
+    """
     columns, area = (plane.shape[1] - SLACK) // size, size * size
     zeros = splat(np.int32(0), _LANES)
     for block in range(len(means)):
@@ -67,7 +72,10 @@ def _cut(
 
 @kernel
 def _paste(blocks: np.ndarray, means: np.ndarray, size: int, plane: np.ndarray) -> None:
-    """A store may overshoot into the next block, which is then written over it."""
+    """The inverse of `_cut`, with its shapes. Sums saturate to int16.
+
+    A store may overshoot into the next block, which is then written over it.
+    """
     columns = (plane.shape[1] - SLACK) // size
     for block in range(len(means)):
         top, left = block // columns * size, block % columns * size

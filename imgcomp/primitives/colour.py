@@ -30,13 +30,14 @@ PLANE_RANGE = 4095
 SLACK = 8  # spare columns after each row of a plane, so that kernels can move whole vectors
 _LANES = 8
 _COLOUR_LANES = 3 * _LANES
-_EIGHT_BIT_SHIFT = 4
-MATRIX_BITS = 7
-_FORWARD_BITS = 12
+_EIGHT_BIT_SHIFT = 4  # 256 levels fill the planes' range
+MATRIX_BITS = 7  # fraction bits of the matrix in a file, whose entries are int8
+_FORWARD_BITS = 12  # and of its inverse, which only encoders use
 _GREY = np.array([[1 << MATRIX_BITS]], np.int32)
+# Orthonormal rows: brightness, red against blue, and green against both.
 _OPPONENT = np.array([[74, 74, 74], [91, 0, -91], [52, -105, 52]], np.int32)
 _PIXELS_TO_REPAY_A_MATRIX = 4096
-_SAMPLE_PIXELS = 2048
+_SAMPLE_PIXELS = 2048  # that a colour map is fitted to
 
 
 class ColourMap(NamedTuple):
@@ -66,7 +67,7 @@ class ColourMap(NamedTuple):
         rows = np.ascontiguousarray(pixels).reshape(height, -1).view()
         rows.flags.writeable = False  # or numba would compile once for each
         shift = _FORWARD_BITS - self.shift
-        _separate(
+        _pixels_to_planes(
             rows, self.means, _forward_matrix(self.matrix.tobytes()), shift, self.reach, planes
         )
         return planes
@@ -76,7 +77,7 @@ class ColourMap(NamedTuple):
         direct = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
         limits = np.iinfo(out.dtype)
         rows, shift = direct.reshape(len(out), -1), MATRIX_BITS + self.shift
-        combine(planes, self.means, self.matrix, shift, limits.min, limits.max, rows)
+        planes_to_pixels(planes, self.means, self.matrix, shift, limits.min, limits.max, rows)
         if direct is not out:
             out[...] = direct
 
@@ -123,6 +124,7 @@ def fit_colour_map(pixels: np.ndarray, low: int, high: int) -> ColourMap:
 
 
 def new_planes(count: int, height: int, width: int, multiple: int) -> np.ndarray:
+    """(count, H, W + SLACK) int16, with H and W brought to a multiple. Only the slack is set."""
     shape = count, height + -height % multiple, width + -width % multiple + SLACK
     planes = np.empty(shape, np.int16)
     planes[:, :, -SLACK:] = 0
@@ -142,6 +144,7 @@ def _principal_colours(pixels: np.ndarray, stride: int, to_levels: float) -> np.
     others = pixels[4::stride, :-4:stride], pixels[:-4:stride, 4::stride]
     changes = np.concatenate([(other - here).reshape(-1, 3) for other in others]) * to_levels
     weights = (np.einsum("ij,ij->i", changes, changes) + 100) ** -0.5  # strong edges count less
+    # The tiny diagonal gives a grey image, whose last two axes are free, a fixed answer.
     scatter = (changes.T * weights) @ changes + np.diag([3e-9, 2e-9, 1e-9])
     axes = np.linalg.eigh(scatter)[1].T[::-1]
     axes = axes * np.where(np.einsum("ij,ij->i", axes, _OPPONENT) < 0, -1, 1)[:, None]
@@ -149,7 +152,7 @@ def _principal_colours(pixels: np.ndarray, stride: int, to_levels: float) -> np.
 
 
 @kernel
-def _separate(
+def _pixels_to_planes(
     rows: np.ndarray,
     means: np.ndarray,
     forward: np.ndarray,
@@ -157,7 +160,11 @@ def _separate(
     reach: int,
     planes: np.ndarray,
 ) -> None:
-    """`rows` is (H, W × C). Samples past its edges repeat the last ones."""
+    """Fill `planes`, as `new_planes` makes them, from `rows`, (H, W × C) of any sample type.
+
+    planes = round(clamp(samples − means, ±reach) · forward / 2^shift), with `means` (C,) and
+    `forward` (C, C) in int32. Samples past the edges repeat the last ones.
+    """
     count = len(planes)
     width = rows.shape[1] // count
     edge = scratch(_COLOUR_LANES, rows.dtype)
@@ -189,7 +196,7 @@ def _offsets(samples: Vector, mean: int, reach: int) -> Vector:
 
 
 @kernel
-def combine(
+def planes_to_pixels(
     planes: np.ndarray,
     means: np.ndarray,
     matrix: np.ndarray,
@@ -198,6 +205,11 @@ def combine(
     highest: int,
     rows: np.ndarray,
 ) -> None:
+    """Fill `rows`, (H, W × C) of any sample type, from the top left of C int16 `planes`.
+
+    rows = clamp(round(planes · matrix / 2^shift) + means), with `means` (C,) and `matrix` (C, C)
+    in int32. A row's last pixels, which do not fill a vector, pass through `edge`.
+    """
     count = len(planes)
     width = rows.shape[1] // count
     edge = scratch(_COLOUR_LANES, rows.dtype)
@@ -216,6 +228,7 @@ def combine(
                 red = ((_mix(first, second, third, matrix, 0) + half) >> shift) + means[0]
                 green = ((_mix(first, second, third, matrix, 1) + half) >> shift) + means[1]
                 blue = ((_mix(first, second, third, matrix, 2) + half) >> shift) + means[2]
+                # Only equal lengths can be joined, so blue comes twice; the fourth run is dropped.
                 samples = clamp(join(join(red, green), join(blue, blue)), lowest, highest)
                 store(out, 0, interleave(convert(samples, rows.dtype), 3, _LANES))
             if not inside:

@@ -1,4 +1,7 @@
-"""Matrices in fixed point: int16 inputs and weights, int32 sums that wrap, int16 outputs."""
+"""Matrices in fixed point: int16 inputs and weights, int32 sums that wrap, int16 outputs.
+
+Qn means a fixed-point number with n fraction bits. A strip is the weights of WIDTH outputs.
+"""
 
 from typing import NamedTuple
 
@@ -22,7 +25,7 @@ WIDTH = 32  # outputs made at once; rows are padded to a multiple of it
 MAX_SHIFT = 14
 
 
-class Layer(NamedTuple):
+class DenseLayer(NamedTuple):
     """outputs = (inputs · weights) / 2^shift, rounded."""
 
     weights: np.ndarray  # as `packed` returns them
@@ -62,9 +65,12 @@ def aligned(array: np.ndarray) -> np.ndarray:
 
 
 def apply_layer(
-    layer: Layer, inputs: np.ndarray, rectify: bool = False, used: np.ndarray | None = None
+    layer: DenseLayer, inputs: np.ndarray, rectify: bool = False, used: np.ndarray | None = None
 ) -> np.ndarray:
-    """`used` may say for each row how many leading inputs can be other than zero."""
+    """(rows, inputs) int16 to (rows, padded outputs) int16, through a ReLU if `rectify`.
+
+    `used` may say for each row how many leading inputs can be other than zero.
+    """
     outputs = np.empty((len(inputs), len(layer.weights) * WIDTH), np.int16)
     counts = np.full(len(inputs), inputs.shape[1], np.int32) if used is None else used
     _apply_layer(layer.weights, layer.shift, 0 if rectify else -32768, inputs, counts, outputs)
@@ -121,6 +127,7 @@ def _products(strip: np.ndarray, inputs: np.ndarray, pair: int) -> Vector:
 
 @inline
 def rounded_shift(value: Vector, shift: int) -> Vector:
+    """value / 2^shift, with halves rounded up."""
     return (value + (1 << shift >> 1)) >> shift
 
 
@@ -133,6 +140,7 @@ def _apply_layer(
     used: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
+    """`weights` are packed, `used` is (rows,) int32, and outputs under `floor` are raised to it."""
     for first in range(0, len(inputs), 64):  # large weights are fetched once for many rows
         for strip in range(len(weights)):
             for row in range(first, min(first + 64, len(inputs))):

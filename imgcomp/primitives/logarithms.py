@@ -19,6 +19,7 @@ def fixed_logs(values: Vector) -> Vector:
 
 @inline
 def fixed_log(value: int) -> int:
+    """`fixed_logs` of one number."""
     return total(fixed_logs(splat(np.int32(value), 1)))
 
 

@@ -41,6 +41,7 @@ def finish(stream: Stream) -> bytes:
 
 
 def reading(data: Buffer) -> Stream:
+    """A stream at the first symbol of what `finish` returned."""
     stream = Stream(np.empty((len(data) + 3) // 4, np.uint32), np.empty(2, np.int64))
     start_reading(bytes(data), stream)
     return stream
@@ -57,7 +58,7 @@ def unfinished() -> DamagedFileError:
 
 @kernel
 def start_reading(data: bytes, stream: Stream) -> None:
-    """`words` has room for just these bytes."""
+    """Fill `stream.words`, which has room for just these bytes, and load the first state."""
     word, missing = 0, -len(data) & 3
     for index in range(len(data)):
         word = word << 8 | data[index]
@@ -71,19 +72,25 @@ def start_reading(data: bytes, stream: Stream) -> None:
 
 @kernel
 def is_finished(stream: Stream) -> bool:
+    """Whether reading has used every word and come back to the state that writing began with."""
     return stream.cursor[0] == len(stream.words) and stream.cursor[1] == 0
 
 
 @kernel
 def _code_backwards(words: np.ndarray, end: int) -> int:
-    """Overwrite the shares from the end, never passing the next one; return where words begin."""
+    """Code the shares in words[2:end], last first, and return where the coded words begin.
+
+    They overwrite the shares from the end: a symbol emits at most one word, so none overtakes a
+    share that is still to be read. The first two places are kept for the final state.
+    """
     state, start = 0, end
     for index in range(end - 1, 1, -1):
         low, size = as_int(words[index] >> 16), as_int(words[index] & 0xFFFF)
-        if state >> (63 - PRECISION) >= size:
+        if state >> (63 - PRECISION) >= size:  # the next state would not fit 63 bits
             start -= 1
             words[start] = state & 0xFFFFFFFF
             state >>= 32
+        # state // size * TOTAL + state % size + low, with one division
         state += as_int(np.uint64(state) // np.uint64(size)) * (TOTAL - size) + low
     words[start - 1] = state & 0xFFFFFFFF
     words[start - 2] = state >> 32
@@ -106,6 +113,7 @@ def peek(stream: Stream) -> int:
 
 @inline
 def advance(stream: Stream, low: int, size: int) -> None:
+    """Consume the symbol that owns [low, low + size), and refill the state if it runs low."""
     position, state = stream.cursor[0], stream.cursor[1]
     state = size * (state >> PRECISION) + (state & (TOTAL - 1)) - low
     if state < _STATE_FLOOR and position < len(stream.words):
@@ -159,7 +167,7 @@ def code_symbol(stream: Stream, bounds: np.ndarray, value: int | None) -> int:
 
 
 @inline
-def moved(stream: Stream, cursor: np.ndarray) -> Stream:
+def copy_cursor(stream: Stream, cursor: np.ndarray) -> Stream:
     """The stream with its cursor copied to `cursor`. On the stack, that can live in registers."""
     cursor[0], cursor[1] = stream.cursor[0], stream.cursor[1]
     return Stream(stream.words, cursor)

@@ -18,9 +18,9 @@ from imgcomp.jit.vectors import (
 from imgcomp.primitives.fixed_point import rounded_shift
 
 TAPS = 6
-TAP_BITS = 8
+TAP_BITS = 8  # the taps sum to 2^TAP_BITS
 _LANES = 8
-_RUN = 16
+_RUN = 16  # samples filtered at once
 
 
 def add_doubled(small: np.ndarray, taps: np.ndarray, first_row: int, out: np.ndarray) -> None:
@@ -55,6 +55,11 @@ def _add_doubled(
     doubled: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """`small` and `out` are int16, and `taps` is (TAPS,) int32.
+
+    For each row of `out`, the int32 `line` takes the vertical pass, from place 3 on so that its
+    ends can be repeated, and the int16 `doubled` takes the horizontal pass.
+    """
     height, width = small.shape
     rows = scratch(TAPS, np.int64)
     for y in range(len(out)):
@@ -66,7 +71,7 @@ def _add_doubled(
             for tap in range(TAPS):
                 sums += convert(load(small, (rows[tap], x), _RUN), np.int32) * taps[tap]
             store(line, 3 + x, rounded_shift(sums, TAP_BITS))
-        for x in range(width if width < _RUN else 0):
+        for x in range(width if width < _RUN else 0):  # too narrow for a whole run
             one = splat(np.int32(0), 1)
             for tap in range(TAPS):
                 one += convert(load(small, (rows[tap], x), 1), np.int32) * taps[tap]
@@ -75,11 +80,11 @@ def _add_doubled(
         for x in range(3 + width, len(line) - _RUN, _RUN):
             store(line, x, splat(line[2 + width], _RUN))
         for x in range(0, out.shape[1] // 2, _RUN):
-            evens = odds = splat(np.int32(0), _RUN)
+            even_places = odd_places = splat(np.int32(0), _RUN)
             for tap in range(TAPS):
-                evens += load(line, x + tap, _RUN) * taps[tap]
-                odds += load(line, x + TAPS - tap, _RUN) * taps[tap]
-            both = saturate(rounded_shift(join(evens, odds), TAP_BITS))
+                even_places += load(line, x + tap, _RUN) * taps[tap]
+                odd_places += load(line, x + TAPS - tap, _RUN) * taps[tap]
+            both = saturate(rounded_shift(join(even_places, odd_places), TAP_BITS))
             store(doubled, 2 * x, interleave(both, 2, _RUN))
         for x in range(0, out.shape[1], _LANES):
             store(out, (y, x), add_saturating(load(out, (y, x), _LANES), load(doubled, x, _LANES)))
@@ -87,6 +92,11 @@ def _add_doubled(
 
 @kernel
 def _halve(wide: np.ndarray, taps: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
+    """Fill the int16 `out` from `wide`, an int16 plane with 5 repeated columns on its left.
+
+    `taps` is (2 × TAPS,) int32 and sums to 2^(TAP_BITS + 1). Output i takes inputs 2i − 5 to
+    2i + 6. The int32 `line` holds a row between the vertical and the horizontal pass.
+    """
     for y in range(len(out)):
         for x in range(0, 2 * out.shape[1] + 2 * _LANES, _LANES):
             sums = splat(np.int32(0), _LANES)

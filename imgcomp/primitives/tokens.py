@@ -1,4 +1,4 @@
-"""Integers as entropy-coded tokens, under learned tables.
+"""Integers as entropy-coded tokens, under learned probability tables.
 
 Magnitudes below 8 have a token each. Larger ones share a token and add raw bits. A signed value
 splits its token's slots in two, so that the sign needs no symbol of its own.
@@ -19,8 +19,8 @@ FIRST_MAGNITUDE = np.cumsum(1 << EXTRA_BITS) - (1 << EXTRA_BITS)
 TOKEN_OF = np.repeat(np.arange(TOKENS, dtype=np.uint8), 1 << EXTRA_BITS)
 MAX_MAGNITUDE = len(TOKEN_OF) - 1
 COST_SCALE = 64  # `Tables.costs` per bit
-_PLAIN_TOKENS = 8
-_ODDS_PER_OCTAVE = 8
+_PLAIN_TOKENS = 8  # these have no raw bits
+_CODES_PER_OCTAVE = 8  # of probability, in a stored table
 
 
 class Tables(NamedTuple):
@@ -28,29 +28,34 @@ class Tables(NamedTuple):
     costs: np.ndarray  # (tables, TOKENS) int16, with the raw bits but without the sign
 
 
-def odds_from_counts(counts: np.ndarray) -> np.ndarray:
-    """How a model stores distributions: along the last axis, a byte of log-like odds each."""
+def table_from_counts(counts: np.ndarray) -> np.ndarray:
+    """A probability table as a model stores it: along the last axis, about 8·log₂ of each count."""
     weights = np.maximum(counts / counts.max(axis=-1, keepdims=True) * 2.0**16, 1)
     mantissa, exponent = np.frexp(weights)
-    return np.rint((exponent - 2 + 2 * mantissa) * _ODDS_PER_OCTAVE).astype(np.uint8)
+    return np.rint((exponent - 2 + 2 * mantissa) * _CODES_PER_OCTAVE).astype(np.uint8)
 
 
-def bounds_from_odds(odds: np.ndarray) -> np.ndarray:
-    """Share out the slots, in integers. Each symbol gets an even number, at least 2."""
-    octave, mantissa = np.divmod(odds.astype(np.int64), _ODDS_PER_OCTAVE)
-    weights = (_ODDS_PER_OCTAVE + mantissa) << octave
+def bounds_from_table(table: np.ndarray) -> np.ndarray:
+    """Where each symbol's slots start and, last, TOTAL; from a stored probability table.
+
+    Each symbol gets at least 2 slots, and an even number, so that a sign can halve them.
+    """
+    octave, mantissa = np.divmod(table.astype(np.int64), _CODES_PER_OCTAVE)
+    weights = (_CODES_PER_OCTAVE + mantissa) << octave
     running = np.cumsum(weights, axis=-1)
-    symbols = odds.shape[-1]
+    symbols = table.shape[-1]
     pairs = running * (TOTAL // 2 - symbols) // running[..., -1:] + np.arange(1, symbols + 1)
     return np.insert(2 * pairs, 0, 0, axis=-1).astype(np.uint16)
 
 
 def bits_of(bounds: np.ndarray) -> np.ndarray:
+    """What each symbol costs, in bits."""
     return -np.log2(np.diff(bounds.astype(np.int64)) / TOTAL)
 
 
-def tables_from_odds(odds: np.ndarray) -> Tables:
-    bounds = bounds_from_odds(odds.reshape(-1, TOKENS))
+def expand_tables(stored: np.ndarray) -> Tables:
+    """From (..., TOKENS) stored probability tables."""
+    bounds = bounds_from_table(stored.reshape(-1, TOKENS))
     return Tables(bounds, np.rint((bits_of(bounds) + EXTRA_BITS) * COST_SCALE).astype(np.int16))
 
 
@@ -74,7 +79,12 @@ def code_integer(
 def code_magnitude_and_sign(
     stream: Stream, bounds: np.ndarray, table: int, signed: bool, value: int | None
 ) -> tuple[int, int]:
-    """A reader knows the magnitude well before the sign, and a context can start on it."""
+    """Like `code_integer`, under row `table` of `bounds`, (tables, TOKENS + 1) uint16.
+
+    Returns the magnitude, and 1 for a negative value. They come apart because a reader knows the
+    magnitude well before the sign, and the next context can start on it. Unsigned indices spare
+    numba's test for negative ones.
+    """
     if value is None:
         slot = peek(stream)
         above = mask_less(splat(np.uint16(slot), TOKENS), load(bounds, (table, 1), TOKENS))
@@ -84,7 +94,7 @@ def code_magnitude_and_sign(
     row = np.uint64(table)
     low = as_int(bounds[row, token])
     size = as_int(bounds[row, token + np.uint64(1)]) - low
-    size >>= as_int(signed and token > 0)
+    size >>= as_int(signed and token > 0)  # the upper half of the slots is for negative values
     if value is None:
         negative = as_int(slot - low >= size)
         advance(stream, low + (size & -negative), size)

@@ -29,7 +29,7 @@ from imgcomp.learn.lloyd import draw_by_norm
 from imgcomp.learn.nearest import assign
 from imgcomp.learn.points import column_means, dealer, normalised
 from imgcomp.learn.twins import placed
-from imgcomp.primitives.fixed_point import Layer, packed, padded_width
+from imgcomp.primitives.fixed_point import DenseLayer, packed, padded_width
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # int32 sums wrap by design
 on_hardware = pytest.mark.skipif(runtime.SIMULATED, reason="too slow in the simulator")
@@ -202,8 +202,8 @@ def test_layers_wrap_round_and_saturate_alike(random, units, shift):
             "h"
         )
 
-    hidden = Layer(packed(noise(inputs, units)), shift) if units else None
-    mapping = Mapping(Layer(packed(noise(units + inputs, outputs)), shift), hidden)
+    hidden = DenseLayer(packed(noise(inputs, units)), shift) if units else None
+    mapping = Mapping(DenseLayer(packed(noise(units + inputs, outputs)), shift), hidden)
     blocks = np.pad(noise(count, inputs), ((0, 0), (0, padded_width(inputs) - inputs)))
     blocks[0, :inputs] = -32768
     assert np.array_equal(GpuMapping(mapping).apply(blocks), mapping.apply(blocks))

@@ -8,14 +8,14 @@ from imgcomp.primitives.tokens import (
     COST_SCALE,
     MAX_MAGNITUDE,
     TOKEN_OF,
-    bounds_from_odds,
+    bounds_from_table,
     code_integer,
+    expand_tables,
     heavy_tailed,
-    odds_from_counts,
-    tables_from_odds,
+    table_from_counts,
 )
 
-TABLES = tables_from_odds(odds_from_counts(heavy_tailed(np.array([0.05, 2.0, 500.0]))))
+TABLES = expand_tables(table_from_counts(heavy_tailed(np.array([0.05, 2.0, 500.0]))))
 
 
 @kernel
@@ -66,6 +66,6 @@ def test_a_stream_with_bytes_to_spare_is_refused(random):
 
 def test_every_symbol_gets_slots_whatever_the_odds(random):
     for symbols in (2, 32, 4096):
-        bounds = bounds_from_odds(random.integers(256, size=(9, symbols), dtype=np.uint8))
+        bounds = bounds_from_table(random.integers(256, size=(9, symbols), dtype=np.uint8))
         assert (bounds[:, 0] == 0).all() and (bounds[:, -1] == rans.TOTAL).all()
         assert np.diff(bounds.astype(int)).min() >= 2

@@ -3,7 +3,7 @@ import pytest
 
 from imgcomp.primitives.blocks import cut_blocks, paste_blocks
 from imgcomp.primitives.colour import SLACK
-from imgcomp.primitives.fixed_point import Layer, apply_layer, packed, padded_width
+from imgcomp.primitives.fixed_point import DenseLayer, apply_layer, packed, padded_width
 from imgcomp.primitives.picture import new_picture, used_range
 from imgcomp.primitives.scaling import add_doubled, halved
 from imgcomp.primitives.steps import COARSEST_CODE, step_code, step_size
@@ -53,7 +53,7 @@ def test_a_layer_is_a_rounded_matrix_product(random, inputs, outputs):
     rows = np.zeros((70, padded_width(inputs)), np.int16)
     rows[:, :inputs] = random.integers(-3000, 3000, (70, inputs))
     plain = ((rows[:, :inputs].astype(int) @ weights + 512) >> 10).clip(-32768, 32767)
-    layer = Layer(packed(weights), 10)
+    layer = DenseLayer(packed(weights), 10)
     assert np.array_equal(apply_layer(layer, rows)[:, :outputs], plain)
     assert np.array_equal(apply_layer(layer, rows, rectify=True)[:, :outputs], plain.clip(0))
 

@@ -10,7 +10,7 @@ from imgcomp.analysis.restore.tiles import Frame, Tile, doubled, halved, tiles
 from imgcomp.analysis.restore.windows import filtered, window_corners
 from imgcomp.learn.covariance import covariance
 from imgcomp.learn.products import pad_columns, product
-from imgcomp.primitives.cosines import cosine_masks
+from imgcomp.primitives.dct import dct_basis
 from imgcomp.threads import map_threads
 
 _OVERSHOOT = 0.7  # times σ: about how far past its limit a clipped sample would have been
@@ -64,7 +64,7 @@ def _noise_floor(patches: np.ndarray) -> float:
     is independent of the choice.
     """
     side = math.isqrt(patches.shape[1])
-    spectra = product(patches, pad_columns(cosine_masks(side).T))[:, 1 : side**2]
+    spectra = product(patches, pad_columns(dct_basis(side).T))[:, 1 : side**2]
     is_low = np.add.outer(np.arange(side), np.arange(side)).ravel()[1:] < side
     calmest = np.argsort(np.square(spectra[:, is_low]).sum(axis=1))
     kept = calmest[: max(int(len(patches) * _CALM_SHARE), _FEWEST_CALM)]

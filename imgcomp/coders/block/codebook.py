@@ -35,9 +35,9 @@ from imgcomp.jit.vectors import (
 )
 from imgcomp.options import MAX_CODEBOOK_SIZE
 from imgcomp.primitives.fixed_point import WIDTH, packed, padded_width, rounded_shift, strip_sums
-from imgcomp.primitives.rans import Stream, code_symbol, moved
+from imgcomp.primitives.rans import Stream, code_symbol, copy_cursor
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
-from imgcomp.primitives.tokens import COST_SCALE, TOKEN_OF, bits_of, bounds_from_odds
+from imgcomp.primitives.tokens import COST_SCALE, TOKEN_OF, bits_of, bounds_from_table
 
 MOST_STAGES = 64
 _MOST_SAMPLES = 1024
@@ -74,7 +74,7 @@ class Codebook:
         words = model.array("codewords", np.int16, None, None, size * size)
         count, self.size, area = words.shape
         model.require(0 < count <= MOST_STAGES and 2 <= self.size <= MAX_CODEBOOK_SIZE, "codewords")
-        bounds = bounds_from_odds(model.array("codeword_odds", np.uint8, count, self.size))
+        bounds = bounds_from_table(model.array("codeword_odds", np.uint8, count, self.size))
         spare = (0, 0), (0, padded_width(self.size) - self.size)
         half_norms = np.minimum((words.astype(np.int64) ** 2).sum(axis=2) // 2, _NEVER)
         self.stages = Stages(
@@ -206,7 +206,7 @@ def _code_indices(
     trace: Trace | None,
 ) -> None:
     """Write each block's best number of stages and their indices, or read if `errors` is None."""
-    local = moved(stream, scratch(2, np.int64))
+    local = copy_cursor(stream, scratch(2, np.int64))
     limit = indices.shape[1]
     for block in range(len(indices)):
         around = neighbours(grid, block // grid.columns, block % grid.columns)
@@ -231,7 +231,7 @@ def _code_indices(
             else:
                 code_symbol(local, stages.bounds[stage], np.int64(indices[block, stage]))
         grid.counts[block] = count
-    moved(local, stream.cursor)
+    copy_cursor(local, stream.cursor)
 
 
 @kernel

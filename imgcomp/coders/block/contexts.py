@@ -13,7 +13,7 @@ from imgcomp.formats.model import Model
 from imgcomp.jit.decorators import as_int, inline
 from imgcomp.primitives.fixed_point import padded_width
 from imgcomp.primitives.rans import Stream
-from imgcomp.primitives.tokens import TOKENS, Tables, code_integer, tables_from_odds
+from imgcomp.primitives.tokens import TOKENS, Tables, code_integer, expand_tables
 
 FEATURES = 10
 WEIGHT_BITS = 12
@@ -61,7 +61,7 @@ def new_grid(rows: int, columns: int, components: int) -> Grid:
 
 
 def read_contexts(model: Model, components: int) -> list[Contexts]:
-    tables = tables_from_odds(model.array("odds", np.uint8, FAMILIES, TABLES_PER_FAMILY, TOKENS))
+    tables = expand_tables(model.array("odds", np.uint8, FAMILIES, TABLES_PER_FAMILY, TOKENS))
     weights = model.array("context_weights", np.int32, 2, 2 + components, FEATURES)
     taps = model.array("mean_taps", np.int16, 2, MEAN_TAPS).astype(np.int32)
     hints = model.array("mean_hints", np.int16, 2, 3, HINTS)

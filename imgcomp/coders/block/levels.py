@@ -36,7 +36,7 @@ from imgcomp.jit.vectors import (
     store,
 )
 from imgcomp.primitives.fixed_point import WIDTH, rounded_shift
-from imgcomp.primitives.rans import Stream, moved
+from imgcomp.primitives.rans import Stream, copy_cursor
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
 from imgcomp.primitives.tokens import COST_SCALE, MAX_MAGNITUDE, TOKEN_OF, code_integer
 
@@ -66,7 +66,7 @@ def code_levels(
 
     `source` holds coefficients in units of 2^scale_bits plane units.
     """
-    local = moved(stream, scratch(2, np.int64))
+    local = copy_cursor(stream, scratch(2, np.int64))
     weights, (bounds, costs) = contexts.level_weights, contexts.tables
     distances = scratch(_MOST_COMPONENTS, np.int32)
     priors = scratch(_MOST_COMPONENTS, np.int32)
@@ -128,7 +128,7 @@ def code_levels(
                 recent += 4 * size - ((recent + 3) >> 2)
                 earlier += 4 * size - ((earlier + 15) >> 4)
             grid.counts[block], grid.energies[block] = count, min(energy, 1023)
-    moved(local, stream.cursor)
+    copy_cursor(local, stream.cursor)
 
 
 @kernel

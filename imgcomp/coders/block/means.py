@@ -16,7 +16,7 @@ from imgcomp.coders.block.contexts import (
 )
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import load, pair_products, scratch, total
-from imgcomp.primitives.rans import Stream, moved
+from imgcomp.primitives.rans import Stream, copy_cursor
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
 from imgcomp.primitives.tokens import MAX_MAGNITUDE, code_integer
 
@@ -39,7 +39,7 @@ def code_means(
 
     A mean's step is the components' step over the block's side, as in an orthonormal basis.
     """
-    local = moved(stream, scratch(2, np.int64))
+    local = copy_cursor(stream, scratch(2, np.int64))
     mean_step = max((step << STEP_FRACTION_BITS) // size, 1)  # in 256ths of a plane unit
     per_step = (1 << 32) // mean_step
     means, levels = grid.means, grid.mean_levels
@@ -73,7 +73,7 @@ def code_means(
             record(trace, MEAN, table, level, features)
             levels[block] = level
             means[block] = min(max(predicted + ((level * mean_step + 128) >> 8), -32768), 32767)
-    moved(local, stream.cursor)
+    copy_cursor(local, stream.cursor)
 
 
 @inline

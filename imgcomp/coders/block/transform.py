@@ -9,7 +9,7 @@ from imgcomp.coders.block.contexts import Contexts, Grid, Trace
 from imgcomp.coders.block.levels import code_levels, dequantise
 from imgcomp.coders.block.offsets import Leak, leak_of
 from imgcomp.formats.model import Model
-from imgcomp.primitives.fixed_point import MAX_SHIFT, WIDTH, Layer, apply_layer, packed
+from imgcomp.primitives.fixed_point import MAX_SHIFT, WIDTH, DenseLayer, apply_layer, packed
 from imgcomp.primitives.rans import Stream
 
 BASIS_BITS = 12
@@ -24,8 +24,8 @@ def scale_bits(size: int) -> int:
 class Mapping(NamedTuple):
     """A linear layer, which in a network also takes a layer of ReLU units on the same inputs."""
 
-    output: Layer
-    hidden: Layer | None
+    output: DenseLayer
+    hidden: DenseLayer | None
 
     def apply(self, inputs: np.ndarray, used: np.ndarray | None = None) -> np.ndarray:
         if self.hidden is None:
@@ -100,8 +100,8 @@ class Transform:
 
     def _basis_mappings(self, basis: np.ndarray) -> tuple[Mapping, Mapping]:
         return (
-            Mapping(Layer(packed(basis.T), BASIS_BITS + self.scale_bits), None),
-            Mapping(Layer(packed(basis), BASIS_BITS - self.scale_bits), None),
+            Mapping(DenseLayer(packed(basis.T), BASIS_BITS + self.scale_bits), None),
+            Mapping(DenseLayer(packed(basis), BASIS_BITS - self.scale_bits), None),
         )
 
 
@@ -111,6 +111,6 @@ def _read_network(model: Model, name: str, inputs: int, outputs: int) -> Mapping
     model.require(0 < units <= _MOST_HIDDEN_UNITS and units % WIDTH == 0, f"{name}_hidden")
     output = model.array(f"{name}_output", np.int16, units + inputs, outputs)
     return Mapping(
-        Layer(packed(output), model.number(f"{name}_output_shift", 0, MAX_SHIFT)),
-        Layer(packed(hidden), model.number(f"{name}_hidden_shift", 0, MAX_SHIFT)),
+        DenseLayer(packed(output), model.number(f"{name}_output_shift", 0, MAX_SHIFT)),
+        DenseLayer(packed(hidden), model.number(f"{name}_hidden_shift", 0, MAX_SHIFT)),
     )

@@ -28,7 +28,7 @@ from imgcomp.options import DEFAULT_EFFORT, EncodeOptions
 from imgcomp.primitives.colour import SLACK
 from imgcomp.primitives.picture import Picture
 from imgcomp.primitives.scaling import add_doubled, halved
-from imgcomp.primitives.squares import sum_squares
+from imgcomp.primitives.squared_error import sum_squares
 from imgcomp.primitives.steps import CODES_PER_OCTAVE, STEP_FRACTION_BITS, step_size
 from imgcomp.threads import map_threads
 

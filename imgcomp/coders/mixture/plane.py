@@ -38,7 +38,7 @@ from imgcomp.coders.mixture.weights import (
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import Vector, convert, load, scratch, splat, store
 from imgcomp.primitives.fixed_point import rounded_shift, strip_sums
-from imgcomp.primitives.rans import Stream, moved
+from imgcomp.primitives.rans import Stream, copy_cursor
 
 SYMBOLS_PER_BLOCK = 3 * SAMPLES + 1
 
@@ -80,7 +80,7 @@ def code_plane(
     encoding: Encoding | None,
 ) -> None:
     """Paint the canvas, choosing and writing each block, or reading it if `encoding` is None."""
-    local = moved(stream, scratch(2, np.int64))
+    local = copy_cursor(stream, scratch(2, np.int64))
     inputs, features = scratch(128, np.int16), scratch(FEATURES, np.int16)
     embedded, hidden = scratch(EMBEDDINGS, np.int16), scratch(MOST_UNITS, np.int16)
     costs, listed = scratch(MOST_CLASSES, np.int32), scratch(MOST_CLASSES, np.int32)
@@ -137,7 +137,7 @@ def code_plane(
                 sums = strip_sums(weights.synthesis[kind, half], inputs, (BORDER + count + 1) >> 1)
                 y, x = MARGIN + row * SIDE + 4 * half, MARGIN + column * SIDE
                 paint_half(canvas.samples, y, x, rounded_shift(sums, PREDICTOR_BITS) + mean)
-    moved(local, stream.cursor)
+    copy_cursor(local, stream.cursor)
 
 
 @inline

@@ -27,7 +27,7 @@ from imgcomp.formats.model import Model
 from imgcomp.primitives import rans
 from imgcomp.primitives.blocks import block_grid
 from imgcomp.primitives.steps import COARSEST_CODE, step_size
-from imgcomp.primitives.tokens import TOKENS, bounds_from_odds
+from imgcomp.primitives.tokens import TOKENS, bounds_from_table
 
 STEP_SIZES = np.array([step_size(code) for code in range(COARSEST_CODE + 1)], np.int32)
 _NO_RECORD = new_record(0, 0)
@@ -51,7 +51,7 @@ class StripeCoder:
         self.classes = self.weights[0].block.classes
         self.step_shapes = model.array("step_shapes", np.int16, TILTS, SAMPLES).astype(np.int32)
         model.require(self.step_shapes.min() > 0, "step_shapes")
-        self._area_bounds = bounds_from_odds(
+        self._area_bounds = bounds_from_table(
             model.array("area_odds", np.uint8, AREA_TABLES, TOKENS)
         )
 

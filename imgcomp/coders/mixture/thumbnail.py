@@ -22,7 +22,7 @@ from imgcomp.coders.protocol import SMALL_BYTES, SMALL_SIDE
 from imgcomp.jit.decorators import as_int, inline, kernel
 from imgcomp.jit.pinned import Pinned, unpin
 from imgcomp.jit.vectors import scratch
-from imgcomp.primitives.colour import MATRIX_BITS, ColourMap, combine
+from imgcomp.primitives.colour import MATRIX_BITS, ColourMap, planes_to_pixels
 from imgcomp.primitives.rans import Stream, is_finished, start_reading
 from imgcomp.primitives.steps import step_size
 
@@ -116,7 +116,9 @@ def decode_thumbnail(model: Pinned, fields: np.ndarray, data: bytes, out: np.nda
     inside = memory[origin : origin + planes * area].reshape((planes, *shape))
     matrix = fields[_MATRIX : _MATRIX + planes * planes].reshape((planes, planes))
     pixels = out.reshape((height, width * planes))
-    combine(inside, fields[_MEANS:], matrix, as_int(fields[_SHIFT]), zero, zero + 255, pixels)
+    planes_to_pixels(
+        inside, fields[_MEANS:], matrix, as_int(fields[_SHIFT]), zero, zero + 255, pixels
+    )
     return is_finished(stream)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from imgcomp.formats.model import Model
 from imgcomp.primitives.fixed_point import WIDTH, aligned, packed, padded_width
-from imgcomp.primitives.tokens import TOKENS, bounds_from_odds
+from imgcomp.primitives.tokens import TOKENS, bounds_from_table
 
 ROLES = ("lead", "follower")
 SIDE = 8
@@ -103,7 +103,7 @@ def read_plane_weights(model: Model, role: str) -> PlaneWeights:
         aligned(np.triu(array("couplings", classes, SAMPLES, SAMPLES, dtype=np.int8), 1)),
         aligned(array("stops", SAMPLES, STATE)),
         aligned(array("class_stops", classes, SAMPLES)),
-        bounds_from_odds(array("odds", 2, TABLES, TOKENS, dtype=np.uint8).reshape(-1, TOKENS)),
+        bounds_from_table(array("odds", 2, TABLES, TOKENS, dtype=np.uint8).reshape(-1, TOKENS)),
         stop_slots,
         transitions,
     )

@@ -9,7 +9,7 @@ from imgcomp.coders.block.codebook import codeword_scale_bits
 from imgcomp.learn.points import Progress, part_of
 from imgcomp.learn.products import pad_columns
 from imgcomp.options import AUTO
-from imgcomp.primitives.tokens import odds_from_counts
+from imgcomp.primitives.tokens import table_from_counts
 from imgcomp.training.block.elbow import SAMPLE_VALUES, choose_size
 from imgcomp.training.block.job import Job
 from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL, curve_note
@@ -62,7 +62,7 @@ def learn_codebook(job: Job, progress: Progress) -> dict[str, np.ndarray]:
         job.notes["lattice"] = list(lattice_shape(count))
     return {
         "codewords": np.array(codewords).astype(np.int16),
-        "codeword_odds": odds_from_counts(np.array(uses)),
+        "codeword_odds": table_from_counts(np.array(uses)),
     }
 
 

@@ -26,7 +26,7 @@ from imgcomp.learn.points import Progress
 from imgcomp.primitives.blocks import block_grid
 from imgcomp.primitives.picture import Picture
 from imgcomp.primitives.steps import STEP_FRACTION_BITS, step_size
-from imgcomp.primitives.tokens import TOKEN_OF, TOKENS, heavy_tailed, odds_from_counts
+from imgcomp.primitives.tokens import TOKEN_OF, TOKENS, heavy_tailed, table_from_counts
 from imgcomp.threads import map_threads
 from imgcomp.training.block.job import Job
 
@@ -51,7 +51,7 @@ def fit_entropy_model(
 ) -> dict[str, np.ndarray]:
     components = len(learned["basis"]) if kind == "basis" else int(learned.get("latents", 0))
     prior = _prior_tables()
-    arrays = _first_guess(components) | {"odds": odds_from_counts(prior)}
+    arrays = _first_guess(components) | {"odds": table_from_counts(prior)}
     for done in range(_ROUNDS):
         coder = BlockCoder(Model(job.options.method, kind, learned | arrays))
         is_last = done == _ROUNDS - 1
@@ -61,7 +61,7 @@ def fit_entropy_model(
             for field in zip(*encoded, strict=True)
         )
         counts = sum(_token_counts(trace, prior.size) for trace in traces)
-        arrays["odds"] = odds_from_counts(np.reshape(counts, prior.shape) + _PRIOR_COUNT * prior)
+        arrays["odds"] = table_from_counts(np.reshape(counts, prior.shape) + _PRIOR_COUNT * prior)
         if not is_last:  # the last tables must belong to the final weights
             _refit(arrays, Evidence(traces, mean_rows))
         progress((done + 1) / _ROUNDS)

@@ -7,7 +7,7 @@ from imgcomp.coders.mixture.layer import TILTS
 from imgcomp.coders.mixture.trellis import STOP_TABLES_PER_NAT
 from imgcomp.coders.mixture.weights import SAMPLES, STOP_TABLES
 from imgcomp.primitives.rans import TOTAL
-from imgcomp.primitives.tokens import heavy_tailed, odds_from_counts
+from imgcomp.primitives.tokens import heavy_tailed, table_from_counts
 
 # The eight-state machine of dependent quantisation in MPEG's neural network coding standard.
 TRANSITIONS = np.array([[0, 2], [7, 5], [1, 3], [6, 4], [2, 0], [5, 7], [3, 1], [4, 6]], np.uint8)
@@ -25,6 +25,6 @@ def constant_arrays(classes: int, positions: int) -> dict[str, np.ndarray]:
         "transitions": TRANSITIONS,
         "stop_slots": np.rint(TOTAL / (1 + np.exp(logits))).astype(np.int16),
         "step_shapes": np.rint(shapes * 64).astype(np.int16),
-        "area_odds": odds_from_counts(heavy_tailed(0.3 + 0.2 * np.arange(AREA_TABLES))),
+        "area_odds": table_from_counts(heavy_tailed(0.3 + 0.2 * np.arange(AREA_TABLES))),
         "doubling_taps": _LANCZOS_TAPS,
     }

@@ -8,7 +8,7 @@ import numpy as np
 
 from imgcomp.coders.mixture.trellis import STOP_TABLES_PER_NAT
 from imgcomp.coders.mixture.weights import BASIS_BITS, PREDICTOR_BITS, STOP_TABLES
-from imgcomp.primitives.tokens import bits_of, bounds_from_odds, odds_from_counts
+from imgcomp.primitives.tokens import bits_of, bounds_from_table, table_from_counts
 from imgcomp.training.mixture.layers import LOG_GAIN
 from imgcomp.training.mixture.level_gradients import FIRST_TABLE_NATS, TABLES_PER_NAT
 
@@ -70,7 +70,7 @@ def to_integers(part: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.nda
     integers = {}
     for name, array in arrays.items():
         if name not in _SCALES[part]:
-            integers[f"{part}_{name}"] = odds_from_counts(array)
+            integers[f"{part}_{name}"] = table_from_counts(array)
             continue
         factor, offset, grain, dtype = _SCALES[part][name]
         limits = np.iinfo(dtype)
@@ -88,6 +88,6 @@ def to_floats(integers: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndar
             if scale := _SCALES[part].get(name):
                 floats = (array.astype(np.float32) - scale.offset) / np.float32(scale.factor)
             else:
-                floats = 2 ** -bits_of(bounds_from_odds(array))
+                floats = 2 ** -bits_of(bounds_from_table(array))
             parts.setdefault(part, {})[name] = floats
     return parts

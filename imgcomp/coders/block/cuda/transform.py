@@ -7,7 +7,7 @@ from imgcomp.coders.block.transform import Mapping
 from imgcomp.jit.cuda import tiles
 from imgcomp.jit.cuda.runtime import DeviceArray, allocate, cuda, gpu_kernel, upload, using_gpu
 from imgcomp.jit.cuda.tiles import COLUMNS, ROWS, SIDE, add_products, choose_run, clear, corner
-from imgcomp.primitives.fixed_point import WIDTH, Layer, padded_width
+from imgcomp.primitives.fixed_point import WIDTH, DenseLayer, padded_width
 
 
 class GpuMapping:
@@ -31,7 +31,7 @@ class GpuMapping:
         return (_layer(terms, output.shift, -32768).copy_to_host(),)
 
 
-def _unpacked(layer: Layer) -> np.ndarray:
+def _unpacked(layer: DenseLayer) -> np.ndarray:
     """(padded outputs, padded inputs)"""
     strips, pairs, _ = layer.weights.shape
     rows = layer.weights.reshape(strips, pairs, WIDTH, 2).swapaxes(1, 2).reshape(-1, 2 * pairs)
