@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from imgcomp.api.sources import open_input
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, OptionError
 from imgcomp.images import SourceImage
-from imgcomp.inputs.walk import Input, Selection, find_inputs
+from imgcomp.inputs.item import Input
+from imgcomp.inputs.walk import Selection, find_inputs
 
 
 def find_named(flag: str, path: str) -> Input:

@@ -17,8 +17,8 @@ from imgcomp.formats.fields import ByteReader
 from imgcomp.formats.layout import Layout, read_layout
 from imgcomp.formats.model import Model
 from imgcomp.images import Description, SourceImage, default_extension, open_image
+from imgcomp.inputs.item import Input
 from imgcomp.inputs.members import sections_of
-from imgcomp.inputs.walk import Input
 
 
 class Contents:

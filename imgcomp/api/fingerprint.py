@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from imgcomp.formats.fields import Buffer
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 
 _BYTES = 6
 

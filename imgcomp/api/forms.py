@@ -19,7 +19,7 @@ from imgcomp.formats.container import Section, Sections, write_container
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.images import SourceImage, default_extension, open_image
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, TrainOptions
 from imgcomp.pipeline.distortion import Fidelity
 from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes

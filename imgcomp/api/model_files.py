@@ -14,8 +14,8 @@ from imgcomp.errors import (
 from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import MODEL_SUFFIX, is_kept_model_name
+from imgcomp.inputs.item import Input
 from imgcomp.inputs.members import reader_of
-from imgcomp.inputs.walk import Input
 
 
 def load_kept_model(path: Path) -> Model:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from imgcomp.api.container import Contents
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.images import SourceImage, is_image_name, open_image
-from imgcomp.inputs.walk import Input, Selection, find_inputs
+from imgcomp.inputs.item import Input
+from imgcomp.inputs.walk import Selection, find_inputs
 
 
 def find_images(selection: Selection) -> list[Input]:

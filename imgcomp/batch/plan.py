@@ -11,7 +11,8 @@ from functools import cache
 from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import PACK_SUFFIX, PARTIAL_SUFFIX, is_pack_name, pack_in
-from imgcomp.inputs.walk import STANDARD_STREAM, Input, Packs, Selection, find_inputs, identity
+from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
+from imgcomp.inputs.walk import Packs, Selection, find_inputs
 
 
 def choose_place(selection: Selection, output: str | None, *, may_pack: bool = False) -> Place:

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 
 _CHUNK = 1024
 

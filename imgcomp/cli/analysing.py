@@ -9,7 +9,7 @@ from typer import Option
 
 from imgcomp.cli.parameters import check_standard_output
 from imgcomp.errors import OptionError
-from imgcomp.inputs.walk import STANDARD_STREAM, Input, identity
+from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
 
 if TYPE_CHECKING:
     from imgcomp.batch.outputs.writer import Writer

@@ -9,7 +9,7 @@ from imgcomp.cli import parameters as shared
 from imgcomp.cli.analysing import checked_model, gather, print_json, writer_sparing
 from imgcomp.cli.text import counted, printable
 from imgcomp.errors import ImageError, OptionError
-from imgcomp.inputs.walk import STANDARD_STREAM, Input
+from imgcomp.inputs.item import STANDARD_STREAM, Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
 

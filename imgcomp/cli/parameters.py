@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from imgcomp.errors import OptionError
-from imgcomp.inputs.walk import STANDARD_STREAM, Selection, read_list
+from imgcomp.inputs.item import STANDARD_STREAM
+from imgcomp.inputs.walk import Selection, read_list
 from imgcomp.options import METHODS, VARIANTS, EncodeOptions, TrainOptions
 
 Inputs = Annotated[

@@ -23,7 +23,7 @@ def repair(
     from imgcomp.formats.model import load_model
     from imgcomp.formats.names import PACK_SUFFIX, is_pack_name
     from imgcomp.formats.pack.reader import PackReader
-    from imgcomp.inputs.walk import Input, identity
+    from imgcomp.inputs.item import Input, identity
 
     if not is_pack_name(output):
         raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")

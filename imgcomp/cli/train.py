@@ -48,7 +48,7 @@ def train(
     from imgcomp.batch.report import Report, Status
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import Model
-    from imgcomp.inputs.walk import STANDARD_STREAM
+    from imgcomp.inputs.item import STANDARD_STREAM
     from imgcomp.training import train_model
     from imgcomp.training.sample import worth_reading
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 
 from imgcomp.errors import DamagedFileError, Error
 from imgcomp.formats.container import Section
@@ -11,15 +10,13 @@ from imgcomp.formats.fields import Buffer
 from imgcomp.formats.pack import records
 from imgcomp.formats.pack.names import is_safe_name
 from imgcomp.formats.pack.reader import LOST, PackReader
-from imgcomp.inputs.walk import Input, Kind, Member, identity
-
-Stamp = tuple[int, int, int]
+from imgcomp.inputs.item import Input, Kind, Member, identity, shared_reader, stamp_of
 
 
 def members_of(pack: Input, prefix: str) -> Iterator[Input]:
     """`prefix` goes before each one's name."""
     try:
-        reader = _reader(os.path.abspath(pack.path), _stamp(os.stat(pack.path)))  # noqa: PTH100, PTH116
+        reader = shared_reader(os.path.abspath(pack.path), stamp_of(os.stat(pack.path)))  # noqa: PTH100, PTH116
     except Error as error:
         yield replace(pack, kind=Kind.UNREADABLE, reason=str(error))
         return
@@ -41,7 +38,7 @@ def members_of(pack: Input, prefix: str) -> Iterator[Input]:
 def named_member(named: Input, pack: str) -> Input:
     """The file that a path such as `set.imgp/a.png` names."""
     try:
-        reader = _reader(os.path.abspath(pack), _stamp(os.stat(pack)))  # noqa: PTH100, PTH116
+        reader = shared_reader(os.path.abspath(pack), stamp_of(os.stat(pack)))  # noqa: PTH100, PTH116
         number = reader.number_of(named.path[len(pack) + 1 :])
     except Error as error:
         return replace(named, kind=Kind.UNREADABLE, reason=str(error))
@@ -51,7 +48,7 @@ def named_member(named: Input, pack: str) -> Input:
 
 
 def reader_of(member: Member) -> PackReader:
-    return _reader(member.pack, member.stamp)
+    return member.reader
 
 
 def sections_of(member: Member) -> dict[Section, Buffer]:
@@ -63,7 +60,7 @@ def _member(reader: PackReader, number: int, path: str, name: str, folder: str |
     kind, status = reader.kind(number), reader.status
     item = Input(path, name, folder, size=records.framed_size(reader.heads[number]))
     item.identity, item.mode = identity(status), status.st_mode & 0o666
-    item.member = Member(reader.path, _stamp(status), number, kind.is_image)
+    item.member = Member(reader.path, stamp_of(status), number, kind.is_image)
     if not reader.offsets[number]:
         item.kind, item.reason = Kind.UNREADABLE, LOST
     elif kind is records.Kind.ABSENT:
@@ -71,16 +68,3 @@ def _member(reader: PackReader, number: int, path: str, name: str, folder: str |
     elif kind is records.Kind.FOLDER:
         item.kind = Kind.EMPTY_FOLDER
     return item
-
-
-def _stamp(status: os.stat_result) -> Stamp:
-    """The same on every machine that shares the file."""
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-@lru_cache(maxsize=8)
-def _reader(path: str, stamp: Stamp) -> PackReader:
-    reader = PackReader(path)
-    if _stamp(reader.status)[1:] != stamp[1:]:
-        raise DamagedFileError("the pack changed while it was being read")
-    return reader

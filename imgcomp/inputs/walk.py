@@ -1,7 +1,7 @@
 """Turn arguments, file lists and folders into a flat run of inputs."""
 
 # Paths stay strings here: a million Path objects are slow to make.
-# ruff: noqa: PTH100, PTH109, PTH112, PTH116, PTH118, PTH119, PTH120, PTH123, PTH208
+# ruff: noqa: PTH100, PTH109, PTH112, PTH116, PTH118, PTH119, PTH120, PTH208
 
 import codecs
 import os
@@ -11,93 +11,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain, filterfalse
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from imgcomp.atomic import is_partial_name
 from imgcomp.errors import OptionError
-from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, matches, pack_in
-
-STANDARD_STREAM = "-"
-_CHUNK_BYTES = 1 << 20
-_SMALL_BYTES = 1 << 16
-
-
-class Kind(Enum):
-    FILE = auto()
-    EMPTY_FOLDER = auto()
-    SKIPPED = auto()
-    UNREADABLE = auto()
-    FLAWED = auto()  # a pack with damage that costs no file
+from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, pack_in
+from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind, identity
 
 
 class Packs(Enum):
     NONE = auto()
     NAMED = auto()  # as an argument
     ALL = auto()
-
-
-class Member(NamedTuple):
-    """Where in a pack an input lies."""
-
-    pack: str
-    stamp: tuple[int, int, int]  # tells the pack from a later one of the same name
-    number: int
-    is_image: bool
-
-
-@dataclass(slots=True)
-class Input:
-    path: str
-    name: str  # its path below an output folder
-    folder: str | None = None  # the given folder in which it was found; None if it was named
-    kind: Kind = Kind.FILE
-    reason: str | None = None
-    size: int = 0
-    identity: int = 0
-    data: bytes | None = None  # the contents of a pipe, which can be read only once
-    mode: int | None = None
-    member: Member | None = None
-
-    @property
-    def is_file(self) -> bool:
-        return self.kind is Kind.FILE
-
-    @property
-    def source(self) -> Path | bytes:
-        """A small file is read at once, which is quicker than opening it in stages."""
-        is_large = self.data is None and self.member is None and self.size > _SMALL_BYTES
-        return Path(self.path) if is_large else self.read()
-
-    def chunks(self) -> Iterator[bytes]:
-        if self.data is not None:
-            yield self.data
-        elif self.member is not None:
-            from imgcomp.inputs.members import reader_of  # `--help` must not wait for numpy
-
-            yield from reader_of(self.member).file_chunks(self.member.number)
-        else:
-            with open(self.path, "rb", buffering=0) as file:
-                while chunk := file.read(
-                    _CHUNK_BYTES if self.size > _SMALL_BYTES else _SMALL_BYTES
-                ):
-                    yield chunk
-
-    def read(self) -> bytes:
-        if self.data is None and self.member is None:
-            with open(self.path, "rb", buffering=0) as file:
-                return file.read()
-        return b"".join(self.chunks())
-
-    def matches(self, globs: Sequence[str]) -> bool:
-        return matches(self.path, self.path if self.folder is None else self.name, globs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Input, _fields_of(self)
-
-
-_fields_of = attrgetter(*Input.__slots__)
 
 
 @dataclass(frozen=True)
@@ -123,11 +48,6 @@ class Selection:
         if self.listed is not None or len(self.arguments) != 1:
             return False
         return self.is_standard_input or not _holds_files(self.arguments[0])
-
-
-def identity(status: os.stat_result) -> int:
-    """The same number for every path to one file."""
-    return status.st_dev << 64 | status.st_ino
 
 
 def read_list(path: str, null_separated: bool) -> list[str]:
@@ -244,7 +164,7 @@ def _children(parent: Input, names: list[str], folder: str) -> Iterator[Input]:
 def _as_file(item: Input, status: os.stat_result) -> Input:
     item.size, item.identity = status.st_size, identity(status)
     if stat.S_ISREG(status.st_mode):
-        item.mode = status.st_mode & 0o777
+        item.mode, item.mtime_ns = status.st_mode & 0o777, status.st_mtime_ns
     elif stat.S_ISFIFO(status.st_mode) and item.folder is None:
         item.data = item.read()
         item.size = len(item.data)

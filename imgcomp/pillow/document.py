@@ -18,7 +18,7 @@ from imgcomp.formats.layout import Layout, read_layout, write_layout
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import MODEL_SUFFIX
 from imgcomp.images import Description, SourceImage, open_image
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 from imgcomp.threads import thread_count
 
 ModelLike = Model | str | os.PathLike[str] | None

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from imgcomp.analysis.evaluation.job import Measurement
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 
 _MOST_IMAGES, _MOST_BYTES, _FEWEST_IMAGES = 100, 10**8, 10
 

@@ -16,7 +16,8 @@ from imgcomp.formats.container import Section
 from imgcomp.formats.names import is_container_name, is_kept_model_name, without_container_suffix
 from imgcomp.images import format_of_extension, open_image, write_image
 from imgcomp.images.conversion import is_more_than_samples
-from imgcomp.inputs.walk import Input, Packs, Selection
+from imgcomp.inputs.item import Input
+from imgcomp.inputs.walk import Packs, Selection
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 

@@ -16,7 +16,7 @@ from imgcomp.formats.pack.names import pack_names
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, framed_size, image_sections
 from imgcomp.formats.pack.writer import PackWriter
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 

@@ -9,7 +9,7 @@ from imgcomp.api.sources import open_input
 from imgcomp.batch.report import Report
 from imgcomp.batch.workers.job import failure, report_of_non_file
 from imgcomp.errors import ImageError
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 
 
 def read_pages(

@@ -25,7 +25,8 @@ from imgcomp.formats.names import (
     is_reserved_name,
 )
 from imgcomp.images import SourceImage, format_of_extension, is_image_name, open_image, write_image
-from imgcomp.inputs.walk import Input, Kind, Packs, Selection, find_inputs
+from imgcomp.inputs.item import Input, Kind
+from imgcomp.inputs.walk import Packs, Selection, find_inputs
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 

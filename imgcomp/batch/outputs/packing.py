@@ -25,8 +25,8 @@ from imgcomp.formats.pack.names import pack_names
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, framed_size, head_of, image_sections
 from imgcomp.formats.pack.writer import PackWriter
-from imgcomp.inputs.walk import Input
-from imgcomp.inputs.walk import Kind as InputKind
+from imgcomp.inputs.item import Input
+from imgcomp.inputs.item import Kind as InputKind
 
 _OWNER = 0o600
 _OTHER_WORK = "is from another source, model or options"

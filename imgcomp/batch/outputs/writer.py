@@ -18,7 +18,7 @@ from imgcomp.atomic import discard_partial, partial_output, publish_partial, rem
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OutputError
-from imgcomp.inputs.walk import STANDARD_STREAM, Input, identity
+from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
 
 
 @dataclass(frozen=True)

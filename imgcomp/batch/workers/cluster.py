@@ -15,7 +15,7 @@ from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
 from imgcomp.errors import DeviceError
 from imgcomp.extras import needs_extra
-from imgcomp.inputs.walk import Input
+from imgcomp.inputs.item import Input
 
 with needs_extra("dask", "--scheduler"):
     import dask.config

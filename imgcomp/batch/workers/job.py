@@ -8,7 +8,7 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error
-from imgcomp.inputs.walk import Input, Kind
+from imgcomp.inputs.item import Input, Kind
 
 Settings = TypeVar("Settings")
 Job = Callable[[Task, Settings, Reserve], Report | None]  # None: the file is not for this command
