@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 
 class Channels(NamedTuple):
-    """The first three channels may be coded together as colour; the last may be kept exact."""
-
-    colour: bool
-    alpha: bool
+    colour: bool  # the first three may be coded together
+    alpha: bool  # the last stays exact, and does not count towards the PSNR
+    nodata: int | None = None  # this value stays where it is, and appears nowhere else
+    codes: frozenset[int] = frozenset()  # these channels hold labels, so they stay exact
 
 
 def usual_channels(count: int) -> Channels:

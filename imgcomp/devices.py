@@ -8,9 +8,9 @@ from imgcomp.options import DEVICES
 def check_device(name: str) -> None:
     """Raise the one error that says why the device cannot be used."""
     if name not in DEVICES:
-        raise OptionError(f"--device must be one of {', '.join(DEVICES)}, not {name!r}")
+        raise OptionError(f"`device` must be one of {', '.join(DEVICES)}, not {name!r}")
     if name == "cuda":
-        with needs_extra("cuda", "--device cuda"):
+        with needs_extra("cuda", "`device='cuda'`"):
             from imgcomp.jit.cuda.runtime import start
         start()
 

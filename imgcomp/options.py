@@ -69,7 +69,7 @@ class TrainOptions:
 
 @dataclass(frozen=True)
 class EncodeOptions:
-    """How to encode. With no target, 8-bit images get quality 70 and deeper ones stay exact."""
+    """How to encode. `api.recipe` decides what no target means, and sets `lossless` if exact."""
 
     quality: float | None = None
     psnr: float | None = None
@@ -81,25 +81,27 @@ class EncodeOptions:
     effort: int | None = None
     tune: str | None = None
     peak: int | None = None
+    nodata: int | None = None
     embed_model: bool = False
     device: str = AUTO
 
     def __post_init__(self) -> None:
-        targets = [_flag(name) for name in _TARGETS if _is_given(getattr(self, name))]
+        targets = [_keyword(name) for name in _TARGETS if _is_given(getattr(self, name))]
         if len(targets) > 1:
             raise OptionError(f"give one target, not {' and '.join(targets)}")
         if self.quality is not None and not _is_within(self.quality, Real, 0, 100):
-            raise OptionError(f"--quality must be from 0 to 100, not {self.quality!r}")
+            raise OptionError(f"`quality` must be from 0 to 100, not {self.quality!r}")
         for name in ("psnr", "bpp", "ratio"):
             check_positive(name, getattr(self, name), 10**9)
         check_whole("max_error", self.max_error, 0, 65535)
         check_whole("effort", self.effort, 1, 5)
         check_whole("peak", self.peak, 1, 65535)
+        check_whole("nodata", self.nodata, -(2**63), 2**63 - 1)
         if self.tune is not None:
             _check_choice("tune", self.tune, TUNINGS)
         _check_choice("device", self.device, DEVICES)
         if self.fixed_rate and self.error_bound is not None:
-            raise OptionError(f"--fixed-rate cannot promise {targets[0]}")
+            raise OptionError(f"`fixed_rate` cannot promise {targets[0]}")
 
     @property
     def error_bound(self) -> int | None:
@@ -121,6 +123,9 @@ class EncodeOptions:
         _check_applies(self, method)
 
 
+OPTION_NAMES = frozenset(field.name for field in (*fields(TrainOptions), *fields(EncodeOptions)))
+
+
 def train_options(given: Mapping[str, Any]) -> TrainOptions:
     _check_known(given, _names(TrainOptions))
     return TrainOptions(**given)
@@ -131,14 +136,14 @@ def encode_options(given: Mapping[str, Any]) -> tuple[EncodeOptions, TrainOption
 
     Options that are None count as not given.
     """
-    _check_known(given, _names(EncodeOptions) | _names(TrainOptions))
+    _check_known(given, OPTION_NAMES)
     given = {name: value for name, value in given.items() if value is not None}
     learning = {name: given[name] for name in sorted(given.keys() - _names(EncodeOptions))}
     options = EncodeOptions(**{name: given[name] for name in given.keys() - learning.keys()})
     if not learning:
         return options, None
     if "method" not in learning:
-        raise OptionError(f"{_flag(next(iter(learning)))} needs --method")
+        raise OptionError(f"{_keyword(next(iter(learning)))} needs `method`")
     training = TrainOptions(**learning, device=options.device)
     options.check_method(training.method)
     return options, training
@@ -147,7 +152,7 @@ def encode_options(given: Mapping[str, Any]) -> tuple[EncodeOptions, TrainOption
 def check_whole(name: str, value: object, low: int, high: int, or_else: str = "") -> None:
     if value is not None and not _is_within(value, Integral, low, high):
         raise OptionError(
-            f"{_flag(name)} must be a whole number from {low} to {high}{or_else}, not {value!r}"
+            f"{_keyword(name)} must be a whole number from {low} to {high}{or_else}, not {value!r}"
         )
 
 
@@ -157,7 +162,7 @@ def check_max_pixels(max_pixels: int) -> None:
 
 def check_positive(name: str, value: object, high: float) -> None:
     if value is not None and not _is_within(value, Real, math.ulp(0), high):
-        raise OptionError(f"{_flag(name)} must be above 0 and at most {high}, not {value!r}")
+        raise OptionError(f"{_keyword(name)} must be above 0 and at most {high}, not {value!r}")
 
 
 def _is_within(value: Any, kind: type, low: float, high: float) -> bool:
@@ -167,18 +172,18 @@ def _is_within(value: Any, kind: type, low: float, high: float) -> bool:
 
 def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise OptionError(f"{_flag(name)} must be one of {', '.join(choices)}, not {value!r}")
+        raise OptionError(f"{_keyword(name)} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def _check_applies(options: TrainOptions | EncodeOptions, method: str) -> None:
     if options.device == "cuda" and method not in BLOCK_METHODS:
         raise OptionError(
-            f"--device cuda does not apply to {method}, only to {', '.join(BLOCK_METHODS)}"
+            f"`device='cuda'` does not apply to {method}, only to {', '.join(BLOCK_METHODS)}"
         )
     for name, methods in _METHODS_THAT_TAKE.items():
         if _is_given(getattr(options, name, None)) and method not in methods:
             raise OptionError(
-                f"{_flag(name)} does not apply to {method}, only to {', '.join(methods)}"
+                f"{_keyword(name)} does not apply to {method}, only to {', '.join(methods)}"
             )
 
 
@@ -196,5 +201,6 @@ def _is_given(value: object) -> bool:
     return value is not None and value is not False
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _keyword(name: str) -> str:
+    """The command line turns an option in backticks into its flag."""
+    return f"`{name}`"

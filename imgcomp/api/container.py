@@ -78,7 +78,7 @@ class Contents:
 
     def broken_promise(self, max_error: int | None) -> str | None:
         """What to say if a measured error exceeds the bound that the container states."""
-        from imgcomp.pipeline.groups import promised_bound
+        from imgcomp.formats.groups import promised_bound
 
         if not max_error or self.model_id is not None:
             return None

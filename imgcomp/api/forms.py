@@ -21,7 +21,7 @@ from imgcomp.formats.model import Model
 from imgcomp.images import SourceImage, default_extension, open_image
 from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, TrainOptions
-from imgcomp.pipeline.distortion import Fidelity
+from imgcomp.pipeline.distortion import Distortion
 from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes
 from imgcomp.pipeline.pages import encode_pages
 
@@ -87,7 +87,7 @@ class ImageEncoder:
         # Not cached properties: in Python 3.11 one lock serves all instances, so all files.
         self._lone_page: list[np.ndarray] = []
         self._estimate = 0
-        self._fidelities: list[Fidelity] = []  # of the pages last coded, if the encoder knew them
+        self._fidelities: list[Distortion] = []  # of the pages last coded, if the encoder knew them
 
     def encode(self) -> tuple[bytes, Sections, Report]:
         """The container, its sections, and a report on the pixels that it decodes to."""

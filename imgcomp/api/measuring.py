@@ -6,10 +6,10 @@ import numpy as np
 
 from imgcomp.batch.report import Report
 from imgcomp.channels import Channels
-from imgcomp.pipeline.distortion import Fidelity, compare
+from imgcomp.pipeline.distortion import Distortion, compare
 
 
-def note_fidelity(report: Report, fidelity: Fidelity) -> None:
+def note_fidelity(report: Report, fidelity: Distortion) -> None:
     report.psnr, report.peak, report.max_error = fidelity.psnr, fidelity.peak, fidelity.max_error
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import typer
 
 from imgcomp.batch.report import Report, Status, Totals
-from imgcomp.cli.text import counted, say, show_notices
+from imgcomp.cli.text import counted, say, show_notices, with_flags
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -77,6 +77,7 @@ class Display:
     def add(self, report: Report | None) -> None:
         if report is None:
             return
+        report.reason = report.reason and with_flags(report.reason)
         if report.is_warning:
             say(f"imgcomp: {report.input}: {report.reason}")
             return

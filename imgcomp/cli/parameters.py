@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -11,7 +10,7 @@ from typer import Argument, Option
 from imgcomp.errors import OptionError
 from imgcomp.inputs.item import STANDARD_STREAM
 from imgcomp.inputs.walk import Selection, read_list
-from imgcomp.options import METHODS, VARIANTS, EncodeOptions, TrainOptions
+from imgcomp.options import METHODS, OPTION_NAMES, VARIANTS
 
 Inputs = Annotated[
     list[str] | None,
@@ -80,10 +79,8 @@ def complete_method() -> list[str]:
 
 def option_values(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a command's parameters that are given options of training or encoding."""
-    names = {field.name for field in (*fields(TrainOptions), *fields(EncodeOptions))}
-    return {
-        name: value for name, value in parameters.items() if name in names and value is not None
-    }
+    given = {name: parameters.get(name) for name in OPTION_NAMES}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def select(

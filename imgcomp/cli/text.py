@@ -1,8 +1,29 @@
 """Text for people."""
 
 import logging
+import re
 import sys
 from typing import Any
+
+from imgcomp.options import OPTION_NAMES
+
+_KEYWORD = re.compile(r"""`(\w+)(?:=(?:True|["']?([\w.]+)["']?))?`""")
+_OTHER_KEYWORDS = (
+    *("max_pixels", "strip", "identical", "lossless_for", "force", "append", "format"),
+    *("radius", "scheduler"),
+)
+_FLAGS = {name: "--" + name.replace("_", "-") for name in (*OPTION_NAMES, *_OTHER_KEYWORDS)}
+_FLAGS |= {"model": "-m", "threads": "-j"}
+
+
+def with_flags(message: str) -> str:
+    """The library's messages name keywords, such as `max_pixels` or `device="cuda"`."""
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        return f"{_FLAGS[name]} {value or ''}".rstrip() if name in _FLAGS else found[0]
+
+    return _KEYWORD.sub(flag, message)
 
 
 def printable(text: str) -> str:
@@ -11,7 +32,7 @@ def printable(text: str) -> str:
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    print(printable(with_flags(line)), file=sys.stderr, flush=True)
 
 
 class Notices(logging.Handler):

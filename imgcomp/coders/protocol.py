@@ -10,13 +10,13 @@ from imgcomp.options import EncodeOptions
 from imgcomp.primitives.colour import ColourMap
 from imgcomp.primitives.picture import Picture
 
-Painter = Callable[[np.ndarray], None]  # fills an (H, W, C) array with what decoding would give
-MOST_PAINTED = 100 << 20  # samples; the planes of a larger page are not kept
+Reconstructor = Callable[[np.ndarray], None]  # fills an (H, W, C) array as decoding would
+MOST_RECONSTRUCTED = 100 << 20  # samples; the planes of a larger page are not kept
 
 
 class Coded(NamedTuple):
     data: bytes
-    paint: Painter | None = None  # from an encoder that holds the decoded planes anyway
+    reconstruct: Reconstructor | None = None  # from an encoder that holds the planes anyway
 
 
 # Takes a step code, appends its fields to the header, and returns the bytes that follow it.
@@ -34,7 +34,7 @@ class Coder(Protocol):
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
         """Prepare to code `picture`, perhaps at several steps in search of a target."""
 
-    def hurried(self, options: EncodeOptions) -> EncodeOptions | None:
+    def fast_options(self, options: EncodeOptions) -> EncodeOptions | None:
         """Options that give much the same result in far less time, if there are any."""
 
     def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:

@@ -21,6 +21,7 @@ class Section(IntEnum):
     SEGMENTS = 4
     SOURCE = _SKIPPABLE | 1
     FINGERPRINT = _SKIPPABLE | 2
+    OUTLINE = _SKIPPABLE | 3  # about 8 bytes beside SEGMENTS alone, so most JPEG files have it
 
 
 Sections = Mapping[Section, Buffer]

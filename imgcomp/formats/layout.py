@@ -54,7 +54,7 @@ class Layout:
         if height * width * max(channels / _SAMPLES_PER_ALLOWED_PIXEL, 1) > max_pixels:
             raise LimitError(
                 f"a page of {width}×{height}×{channels} is over the limit of {max_pixels:,} "
-                "pixels; raise --max-pixels to allow it"
+                "pixels; raise `max_pixels` to allow it"
             )
 
 

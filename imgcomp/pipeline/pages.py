@@ -21,7 +21,7 @@ from imgcomp.formats.fields import ByteReader, join_parts, varint
 from imgcomp.formats.layout import Layout, read_layout, write_layout
 from imgcomp.formats.model import Model, read_model
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions
-from imgcomp.pipeline.distortion import Fidelity
+from imgcomp.pipeline.distortion import Distortion
 from imgcomp.pipeline.groups import decode_page, encode_bounded_page
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.shortcuts import Shortcuts, is_small
@@ -43,7 +43,7 @@ def encode_pages(
     channels: Channels | None = None,
     sections: Sections | None = None,
     threads: int = 1,
-    watch: Callable[[Fidelity], None] | None = None,
+    watch: Callable[[Distortion], None] | None = None,
 ) -> bytes:
     """The whole container for (H, W, C) `pages`, with `sections` counted in any size target.
 
@@ -56,6 +56,8 @@ def encode_pages(
     options.check_method(origin.method if origin else DEFAULT_METHOD)
     check_device(options.device)
     channels = channels or usual_channels(layout.channels)
+    if options.nodata is not None:
+        channels = channels._replace(nodata=int(options.nodata))
     extra = dict(sections or {})
 
     def container(parts: list[bytes], model_id: str | None) -> bytes:

@@ -7,7 +7,7 @@ from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.primitives.colour import ColourMap
 
 
-def encode_outliers(pixels: np.ndarray, colour: ColourMap) -> bytes:
+def encode_patches(pixels: np.ndarray, colour: ColourMap) -> bytes:
     """For each, the samples skipped since the last, and its value above the type's lowest."""
     if pixels.dtype == np.uint8:
         return b""
@@ -19,7 +19,7 @@ def encode_outliers(pixels: np.ndarray, colour: ColourMap) -> bytes:
     return b"".join(map(varint, numbers)) if len(gaps) else b""
 
 
-def restore_outliers(data: Buffer, out: np.ndarray) -> None:
+def restore_patches(data: Buffer, out: np.ndarray) -> None:
     reader, place, limits = ByteReader(data), -1, np.iinfo(out.dtype)
     for _ in range(reader.varint()):
         place += reader.varint() + 1

@@ -10,7 +10,7 @@ from imgcomp.channels import Channels
 from imgcomp.coders.protocol import Coded, Coder
 from imgcomp.errors import TargetError
 from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
-from imgcomp.pipeline.distortion import Fidelity, compare, peak_of
+from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
 from imgcomp.pipeline.groups import lossy_page_encoder
 from imgcomp.pipeline.mosaic import mosaic
 from imgcomp.pipeline.rate_control import Trial, estimate, jump, just_meet
@@ -26,7 +26,7 @@ _PSNR_TOLERANCE = 0.195
 _SIZE_TOLERANCE = 0.0295
 _LOG_SIZE_PER_OCTAVE = 0.68
 _DRAFT_SHARE = 1 / 14
-_HASTE_DB, _HASTE_LOG_SIZE = 0.6, -0.02
+_FAST_LOSS_DB, _FAST_LOSS_LOG_SIZE = 0.6, -0.02
 _EXACT_MARGIN = 50.0
 _ALL_CODES = range(2 * COARSEST_CODE)  # the upper half serves data that uses little of its range
 
@@ -44,24 +44,23 @@ class PageEncoder:
         self._options, self._threads = options, threads
         self._encode = lossy_page_encoder(page, channels, coder, options, threads)
 
-    def at_quality(self, watch: Callable[[Fidelity], None] | None) -> bytes:
+    def at_quality(self, watch: Callable[[Distortion], None] | None) -> bytes:
         quality = self._options.quality
         coded = self._encode(self._code_at(DEFAULT_QUALITY if quality is None else quality))
         if watch is not None:
-            watch(self._fidelity(coded, self._options.peak))
+            watch(self._distortion(coded, self._options.peak))
         return coded.data
 
     def at_psnr(self, floor: float) -> bytes:
-        colours = self._page[:, :, : self._page.shape[2] - self._channels.alpha]
-        peak = peak_of(colours, self._options.peak)
+        peak = peak_of(measured_samples(self._page, self._channels), self._options.peak)
 
         def margin(encoder: PageEncoder, coded: Coded) -> float:
-            psnr = encoder._fidelity(coded, peak).psnr
+            psnr = encoder._distortion(coded, peak).psnr
             return _EXACT_MARGIN if psnr is None else psnr - floor
 
         slope = -DB_PER_OCTAVE / CODES_PER_OCTAVE
         best = self._search(
-            margin, (floor - 26) / DB_PER_QUALITY, slope, _PSNR_TOLERANCE, _HASTE_DB
+            margin, (floor - 26) / DB_PER_QUALITY, slope, _PSNR_TOLERANCE, _FAST_LOSS_DB
         )
         if best.margin < 0:
             reached = math.floor((floor + best.margin) * 100) / 100
@@ -82,7 +81,7 @@ class PageEncoder:
         # At a fixed rate, trials are cheap and every bit that fits is wanted.
         tolerance = 0 if self._options.fixed_rate else _SIZE_TOLERANCE
         slope = _LOG_SIZE_PER_OCTAVE / CODES_PER_OCTAVE
-        return self._search(margin, quality, slope, tolerance, _HASTE_LOG_SIZE).data
+        return self._search(margin, quality, slope, tolerance, _FAST_LOSS_LOG_SIZE).data
 
     def _search(
         self,
@@ -90,11 +89,11 @@ class PageEncoder:
         likely_quality: float,
         slope: float,
         tolerance: float,
-        haste: float,
+        fast_loss: float,
     ) -> Trial:
-        """A mosaic and then a hurried pass come close, which leaves one or two real trials.
+        """A mosaic and then a fast pass come close, which leaves one or two real trials.
 
-        `haste` is the margin that a hurried pass usually loses.
+        `fast_loss` is the margin that a fast pass usually loses.
         """
 
         def attempt(encoder: PageEncoder, code: int) -> Trial:
@@ -102,23 +101,23 @@ class PageEncoder:
             return Trial(code, margin(encoder, coded), coded.data)
 
         def draft(page: np.ndarray) -> Callable[[int], Trial]:
-            options = hurried or self._options
+            options = fast or self._options
             return partial(
                 attempt, PageEncoder(page, self._channels, self._coder, options, self._threads)
             )
 
-        start, hurried = self._code_at(likely_quality), self._coder.hurried(self._options)
+        start, fast = self._code_at(likely_quality), self._coder.fast_options(self._options)
         sample = None if self._options.fixed_rate else mosaic(self._page, _DRAFT_SHARE)
         if sample is not None:
             start, slope = estimate(draft(sample), start, _ALL_CODES, slope, tolerance)
-            if hurried:
-                expected = draft(self._page)(start).margin + haste
+            if fast:
+                expected = draft(self._page)(start).margin + fast_loss
                 start += jump(expected, slope, tolerance)
         return just_meet(partial(attempt, self), start, _ALL_CODES, slope, tolerance)
 
-    def _fidelity(self, coded: Coded, peak: int | None) -> Fidelity:
-        assert coded.paint is not None  # a page always has a painter
-        coded.paint(decoded := np.empty(self._page.shape, self._page.dtype))
+    def _distortion(self, coded: Coded, peak: int | None) -> Distortion:
+        assert coded.reconstruct is not None  # a page can always be reconstructed
+        coded.reconstruct(decoded := np.empty(self._page.shape, self._page.dtype))
         return compare(self._page, decoded, self._channels, peak, self._threads)
 
     def _code_at(self, quality: float) -> int:

@@ -59,7 +59,7 @@ class BlockCoder:
 
         return encode
 
-    def hurried(self, options: EncodeOptions) -> None:
+    def fast_options(self, options: EncodeOptions) -> None:
         return None
 
     def encode_planes(

@@ -42,7 +42,7 @@ class MixtureCoder:
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
         return PictureEncoder(self, picture, options, threads)
 
-    def hurried(self, options: EncodeOptions) -> EncodeOptions | None:
+    def fast_options(self, options: EncodeOptions) -> EncodeOptions | None:
         return None if options.effort == 1 else replace(options, effort=1)
 
     def decode(self, header: BitReader, colour: ColourMap, out: np.ndarray, threads: int) -> None:

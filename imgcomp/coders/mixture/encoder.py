@@ -22,7 +22,7 @@ from imgcomp.coders.mixture.overlay import Overlay, blank_stripe, paint_stripe
 from imgcomp.coders.mixture.search import Effort
 from imgcomp.coders.mixture.stripe import Choices
 from imgcomp.coders.mixture.weights import SIDE
-from imgcomp.coders.protocol import MOST_PAINTED, Coded
+from imgcomp.coders.protocol import MOST_RECONSTRUCTED, Coded
 from imgcomp.formats.fields import BitWriter, join_parts
 from imgcomp.options import DEFAULT_EFFORT, EncodeOptions
 from imgcomp.primitives.colour import SLACK
@@ -90,7 +90,7 @@ class PictureEncoder:
         is_large = min(self._flow.size) >= _SMALLEST_LAYERED
         self._is_layered = self.restores and is_large and not self._is_aligned
         self._only_planes = picture.planes(self._rows[0], SIDE) if len(self._rows) == 1 else None
-        self._keeps_planes = picture.pixels.size <= MOST_PAINTED
+        self._keeps_planes = picture.pixels.size <= MOST_RECONSTRUCTED
         self._lost = self._lost_by_halving() if self._is_layered else np.inf
 
     def __call__(self, code: int, header: BitWriter) -> Coded:

@@ -30,16 +30,16 @@ def pages(sample):
 
 
 @pytest.mark.parametrize("options", [{}, {"effort": 1}, {"tune": "perceptual"}])
-@pytest.mark.parametrize("most_painted", [0, 1 << 30])
-def test_painting_equals_decoding(pages, random, monkeypatch, options, most_painted):
-    for module in ("codec.groups", "coders.mixture.encoder"):
-        monkeypatch.setattr(f"imgcomp.{module}.MOST_PAINTED", most_painted)
+@pytest.mark.parametrize("most_reconstructed", [0, 1 << 30])
+def test_reconstruction_equals_decoding(pages, random, monkeypatch, options, most_reconstructed):
+    for module in ("pipeline.groups", "coders.mixture.encoder"):
+        monkeypatch.setattr(f"imgcomp.{module}.MOST_RECONSTRUCTED", most_reconstructed)
     coder = coder_for(builtin_model())
     for page in pages:
         channels = usual_channels(page.shape[2])
         encode = lossy_page_encoder(page, channels, coder, EncodeOptions(**options), 2)
         for code in random.integers(1500, 3000, 3).tolist():
-            painted, decoded = np.zeros_like(page), np.ones_like(page)
-            (coded := encode(code)).paint(painted)
+            rebuilt, decoded = np.zeros_like(page), np.ones_like(page)
+            (coded := encode(code)).reconstruct(rebuilt)
             decode_page(coded.data, coder, decoded, 1)
-            assert np.array_equal(painted, decoded)
+            assert np.array_equal(rebuilt, decoded)

@@ -1,0 +1,73 @@
+"""A coded page is a run of channel groups, and each group starts by saying how it is coded."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+
+from imgcomp.errors import DamagedFileError, NewerFormatError
+from imgcomp.formats.fields import BitReader, BitWriter, Buffer, ByteReader, join_parts, varint
+
+_MODE_BITS = 2
+_EXTENSION_BITS = 6
+_BOUND_LENGTH_BITS = 5
+
+
+class Mode(IntEnum):
+    BOUNDED = 0
+    LOSSY = 1
+    PATCHED = 2  # a list of exact samples, around another group
+    MASKED = 3  # the places of a no-data value, around another group
+
+
+def start_group(mode: Mode) -> BitWriter:
+    header = BitWriter()
+    header.put(mode, _MODE_BITS)
+    return header
+
+
+def open_group(data: Buffer) -> tuple[Mode, BitReader]:
+    header = BitReader(ByteReader(data))
+    mode = Mode(header.get(_MODE_BITS))
+    if mode is Mode.MASKED and header.get(_EXTENSION_BITS):  # other values are for later modes
+        raise NewerFormatError("the file uses an unknown way of coding; upgrade imgcomp")
+    return mode, header
+
+
+def write_bound(header: BitWriter, bound: int) -> None:
+    header.put(bound.bit_length(), _BOUND_LENGTH_BITS)
+    header.put(bound, bound.bit_length())
+
+
+def read_bound(header: BitReader) -> int:
+    if (bound := header.get(header.get(_BOUND_LENGTH_BITS))) > 0xFFFF:
+        raise DamagedFileError("the file is damaged: its error bound is out of range")
+    return bound
+
+
+def join_groups(counts: list[int], groups: list[bytes]) -> bytes:
+    stated = counts[:-1] if counts[-1] == 1 else counts  # one channel left needs no count
+    return b"".join(map(varint, stated)) + join_parts(groups)
+
+
+def split_groups(page: Buffer, channels: int) -> Iterator[tuple[slice, memoryview]]:
+    """Each group's channels, and its bytes."""
+    reader = ByteReader(page)
+    edges = [0]
+    while (left := channels - edges[-1]) > 0:
+        count = reader.varint() if left > 1 else 1
+        if not 1 <= count <= left:
+            raise DamagedFileError("the file is damaged: its channels do not add up")
+        edges.append(edges[-1] + count)
+    return zip(map(slice, edges, edges[1:]), reader.parts(len(edges) - 1), strict=True)
+
+
+def promised_bound(page: Buffer, channels: int) -> int | None:
+    """The largest error that a page allows itself; None if any of it is lossy."""
+    largest = 0
+    for _, group in split_groups(page, channels):
+        mode, header = open_group(group)
+        if mode is Mode.MASKED:
+            mode, header = open_group(header.source.parts(2)[1])
+        if mode is not Mode.BOUNDED:
+            return None
+        largest = max(largest, read_bound(header))
+    return largest

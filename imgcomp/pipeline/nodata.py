@@ -1,0 +1,55 @@
+"""Keep a no-data value where it is, and off every other sample, whatever the loss."""
+
+import numpy as np
+
+from imgcomp.coders.bounded import decode_bounded, encode_bounded
+from imgcomp.errors import DamagedFileError
+from imgcomp.formats.fields import Buffer, ByteReader, varint
+
+# What a mask says of a sample. The last two say which way it moves if it decodes to the value.
+_HOLE, _MOVES_UP, _MOVES_DOWN = 1, 0, 2
+
+
+def encode_mask(pixels: np.ndarray, value: int, bound: int, threads: int) -> bytes:
+    """For (H, W, C) pixels. A sample just below the value moves down, to stay within `bound`."""
+    mask = np.where(pixels == value, np.uint8(_HOLE), np.uint8(_MOVES_UP))
+    if bound:
+        mask[(pixels < value) & (pixels >= value - bound)] = _MOVES_DOWN
+    return varint(value - np.iinfo(pixels.dtype).min) + encode_bounded(mask, 0, threads=threads)
+
+
+def apply_mask(data: Buffer, out: np.ndarray, threads: int) -> None:
+    reader, limits = ByteReader(data), np.iinfo(out.dtype)
+    if (value := reader.varint() + limits.min) > limits.max:
+        raise DamagedFileError("the file is damaged: its no-data value is out of range")
+    decode_bounded(reader.rest(), mask := np.empty(out.shape, np.uint8), 0, threads=threads)
+    strays = out == value
+    above = value + 1 if value < limits.max else value - 1
+    below = value - 1 if value > limits.min else value + 1
+    out[strays] = np.where(mask[strays] == _MOVES_DOWN, below, above)
+    out[mask == _HOLE] = value
+
+
+def fill_holes(page: np.ndarray, value: int) -> np.ndarray:
+    """Each hole takes the mean of the nearest data, so that its edge costs few bits."""
+    filled = page.copy()
+    for plane in np.moveaxis(filled, 2, 0):
+        is_data = plane != value
+        if is_data.any() and not is_data.all():
+            plane[:] = np.rint(_pull_push(plane.astype(np.float32), is_data))
+    return filled
+
+
+def _pull_push(plane: np.ndarray, is_data: np.ndarray) -> np.ndarray:
+    """Halve the plane until no hole is left, and fill each size from the next smaller."""
+    if is_data.all():
+        return plane
+    height, width = plane.shape
+
+    def halved(values: np.ndarray) -> np.ndarray:
+        even = np.pad(values, ((0, height % 2), (0, width % 2)))
+        return even[::2, ::2] + even[::2, 1::2] + even[1::2, ::2] + even[1::2, 1::2]
+
+    counts = halved(is_data.view(np.uint8))
+    coarse = _pull_push(halved(plane * is_data) / np.maximum(counts, 1), counts > 0)
+    return np.where(is_data, plane, coarse.repeat(2, axis=0).repeat(2, axis=1)[:height, :width])
