@@ -21,6 +21,11 @@ class PinnedType(types.Type):
         self.inner = inner
         super().__init__(f"pinned({inner})")
 
+    @property
+    def key(self) -> Any:
+        """Not the name, which leaves out what a named tuple's fields are called."""
+        return self.inner
+
 
 @register_model(PinnedType)
 class _PinnedModel(models.PrimitiveModel):

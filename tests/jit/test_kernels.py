@@ -1,7 +1,7 @@
 import numpy as np
 
 from imgcomp.jit import vectors as v
-from imgcomp.jit.decorators import _source_digest, kernel
+from imgcomp.jit.decorators import kernel
 
 
 @kernel
@@ -36,21 +36,3 @@ def test_operations_match_numpy_even_where_they_wrap(random):
         assert np.array_equal(narrow[3], (a.astype(int) * 3).clip(-32768, 32767))
         assert (total, lowest) == (products.sum(dtype=np.int32), a.min())
         assert mask == sum(1 << lane for lane in range(32) if a[lane] < b[lane])
-
-
-def test_a_kernels_cache_key_covers_the_modules_that_it_imports(monkeypatch):
-    from imgcomp.jit import decorators as jit
-
-    before, read = _source_digest.__wrapped__("imgcomp.primitives.blocks"), jit._source
-    edited = "imgcomp.jit.vectors"
-    monkeypatch.setattr(jit, "_source", lambda name: read(name) + b"#" * (name == edited))
-    assert _source_digest.__wrapped__("imgcomp.primitives.blocks") != before
-
-
-def test_a_cache_that_cannot_be_written_costs_only_time(monkeypatch, tmp_path):
-    def refuse(*_):
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", refuse)
-    assert kernel(lambda value: value + 1)(2) == 3

@@ -13,7 +13,7 @@ from numba import config, cuda
 from numpy.typing import DTypeLike
 
 from imgcomp.errors import DeviceError, Error
-from imgcomp.jit.decorators import Forgiving, cache_folder
+from imgcomp.jit.cache import KernelCache
 
 import_module("numba_cuda")  # without it, `numba.cuda` is numba's own, outdated one
 
@@ -74,6 +74,19 @@ def free_bytes() -> int:
     return int(min(cuda.current_context().get_memory_info().free, 1 << 40))
 
 
+class _GpuKernelCache(KernelCache):
+    def target(self) -> object:
+        """Adds the GPU's generation, and the versions and settings of its compiler."""
+        settings = [item for item in os.environ.items() if item[0].startswith("NUMBA_CUDA")]
+        return super().target(), import_module("numba_cuda").__version__, sorted(settings)
+
+    def reduce(self, compiled: Any) -> Any:
+        return compiled._reduce_states()
+
+    def rebuild(self, reduced: Any, context: Any) -> Any:
+        return cuda.dispatcher._Kernel._rebuild(**reduced)
+
+
 class Kernel:
     """A function that Python launches in blocks of `threads`. Its machine code is kept on disk."""
 
@@ -84,11 +97,8 @@ class Kernel:
         if SIMULATED:
             self._compiled = cuda.jit(function)
             return
-        from numba.cuda.dispatcher import CUDACache
-
         self._compiled = cuda.jit(function, launch_bounds=self.bounds, lto=False)
-        with cache_folder(function):
-            self._compiled._cache = type("Cache", (Forgiving, CUDACache), {})(function)
+        self._compiled._cache = _GpuKernelCache(self._compiled)
 
     def launch(self, blocks: int | tuple[int, int], *arguments: object) -> None:
         self._compiled[blocks, self.threads](*arguments)
