@@ -3,7 +3,6 @@
 import importlib
 import io
 import logging
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -18,23 +17,10 @@ from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import FORMATS, Description
 from imgcomp.images.names import can_hold
+from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
 from imgcomp.images.source import SourceImage, reading
 from imgcomp.images.stripping import stripped
 from imgcomp.options import DEFAULT_MAX_PIXELS
-
-_SIGNATURES = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)"
-    rb"|(?P<jpeg>\xff\xd8\xff)"
-    rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
-    rb"|(?P<webp>RIFF....WEBP)"
-    rb"|(?P<avif>....ftyp(?:....){0,8}avi[fs])"
-    rb"|(?P<bmp>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
-    rb"|(?P<gif>GIF8[79]a)"
-    rb"|(?P<pnm>P[1-6]\s+(?:#|\d+\s+[\d#]))"
-    rb"|(?P<npy>\x93NUMPY)",
-    re.DOTALL,
-)
-_SIGNATURE_BYTES = 64
 
 # These log remarks on files that they read correctly, which Python prints if nothing handles them.
 for library in "imagecodecs", "tifffile", "PIL":
@@ -60,15 +46,15 @@ def open_image(
         try:
             file: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
             on_failure.enter_context(file)
-            signature = _SIGNATURES.match(file.read(_SIGNATURE_BYTES))
+            format = format_of_content(file.read(SIGNATURE_BYTES))
             file.seek(0)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise ImageError(f"cannot read the file: {reason}") from error
-        if not signature or not signature.lastgroup:
+        if not format:
             raise NotAnImageError("not an image in a format that imgcomp reads, or a damaged one")
-        with reading(signature.lastgroup):
-            image: SourceImage = _module(signature.lastgroup).read(file)
+        with reading(format):
+            image: SourceImage = _module(format).read(file)
             image.check_limit(max_pixels)
             if strip:
                 image.description = stripped(image.description)
