@@ -1,8 +1,9 @@
 """Spread calls over threads. Kernels release the GIL, so threads use every core."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 from imgcomp.options import check_whole
@@ -30,6 +31,15 @@ def map_threads(
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+def map_lazily(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Like `map_threads`, but it holds only a few items and results for each thread at a time."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, 1 if threads == 1 else 4 * threads)):
+        yield from map_threads(function, batch, threads)
 
 
 def spans(count: int, size: int) -> list[slice]:

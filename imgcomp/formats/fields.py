@@ -1,5 +1,6 @@
 """The small pieces that formats are made of: varints, runs of parts, and bit fields."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from imgcomp.errors import DamagedFileError
@@ -24,7 +25,20 @@ def join_parts(parts: Sequence[Buffer]) -> bytes:
     return b"".join([*sized, *parts[-1:]])
 
 
-class ByteReader:
+class VarintReader(ABC):
+    @abstractmethod
+    def byte(self) -> int: ...
+
+    def varint(self) -> int:
+        value = 0
+        for shift in range(0, 63, 7):
+            value |= ((byte := self.byte()) & 127) << shift
+            if byte < 128:
+                return value
+        raise DamagedFileError("the file is damaged: a number is too long")
+
+
+class ByteReader(VarintReader):
     def __init__(self, data: Buffer) -> None:
         self._data = memoryview(data)
         self._position = 0
@@ -40,14 +54,6 @@ class ByteReader:
             raise DamagedFileError(_PAST_THE_END)
         self._position += 1
         return self._data[self._position - 1]
-
-    def varint(self) -> int:
-        value = 0
-        for shift in range(0, 63, 7):
-            value |= ((byte := self.byte()) & 127) << shift
-            if byte < 128:
-                return value
-        raise DamagedFileError("the file is damaged: a number is too long")
 
     def rest(self) -> memoryview:
         return self.take(len(self._data) - self._position)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from imgcomp.formats.fields import Buffer
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import HEADER, Description, depth_records
 from imgcomp.images.metadata import Metadata
@@ -22,7 +23,7 @@ def read(file: BinaryIO) -> SourceImage:
     data = file.read()
     kind = int(data[1:2])
     is_bilevel = kind in (_PLAIN_BITS, _RAW_BITS)
-    numbers, start = _header(data, 2 if is_bilevel else 3)
+    numbers, start = read_header(data, 2 if is_bilevel else 3)
     width, height, maximum = (*numbers, 1)[:3]
     if not 0 < maximum < 65536:
         raise damaged("pnm", f"its maximum is {maximum}")
@@ -88,7 +89,7 @@ def write(
                 file.write(b" ".join(words[start : start + _PLAIN_PER_LINE]) + b"\n")
 
 
-def _header(data: bytes, count: int) -> tuple[list[int], int]:
+def read_header(data: Buffer, count: int) -> tuple[list[int], int]:
     """The header's numbers, and where the samples start."""
     numbers: list[int] = []
     position = 2

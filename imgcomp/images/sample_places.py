@@ -1,0 +1,218 @@
+"""Where an uncompressed file holds its samples, so that it can come back byte for byte."""
+
+import io
+import itertools
+import math
+import struct
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import tifffile
+from numpy.lib import format as npy_format
+
+from imgcomp.errors import ImageError
+from imgcomp.formats.fields import Buffer
+from imgcomp.formats.segments import Place, are_valid, fit_page
+from imgcomp.images import pnm
+from imgcomp.images.source import SourceImage, reading
+
+Guess = list[list[Place]]  # for each page
+_ORIGIN = (0, 0, 0)
+_BMP_CORE_HEADER, _BMP_RAW, _BMP_MASKED = 12, 0, (3, 6)
+_MAX_PERMUTED_AXES = 5
+
+
+def is_uncompressed(data: Buffer, image: SourceImage) -> bool:
+    """Whether the file holds its samples as they are, in binary or as text."""
+    match image.description.format:
+        case "tiff":
+            with reading("tiff"):
+                return all(page.compression == 1 for page in _tiff_pages(data))
+        case "bmp":
+            return _bmp_header(data)[-1] in (_BMP_RAW, *_BMP_MASKED)
+        case other:
+            return other in _GUESSERS
+
+
+def find_places(data: Buffer, image: SourceImage) -> list[list[Place]] | None:
+    """The places of each page's samples, if the file holds exactly `image.pages()` there."""
+    if image.layout is None or not is_uncompressed(data, image):
+        return None
+    try:
+        with reading(image.description.format):
+            guesses = _GUESSERS[image.description.format](data, image)
+            return next((guess for guess in guesses if _holds(data, image, guess)), None)
+    except ImageError:
+        return None
+
+
+def _holds(data: Buffer, image: SourceImage, places: Guess) -> bool:
+    if not are_valid(places, len(data)):
+        return False
+    for of_page, page in itertools.zip_longest(places, image.pages()):
+        if of_page is None or page is None or not fit_page(of_page, page):
+            return False
+        for place in of_page:
+            form = place.stored_shape, place.stored_type
+            found = np.ndarray(*form, data, place.offset, place.strides)
+            if not np.array_equal(found, place.stored_samples(page)):
+                return False
+    return True
+
+
+def _page_count(image: SourceImage) -> int:
+    return image.layout.pages if image.layout else 0
+
+
+def _rows(offset: int, image: SourceImage, depth: int, row_bytes: int) -> Place:
+    """A whole page, row by row, with the channels of each pixel together."""
+    shape = image.height, image.width, image.channel_count
+    return Place(offset, _ORIGIN, shape, (row_bytes, *_pixel_strides(shape[2], depth)), depth)
+
+
+def _pixel_strides(channels: int, depth: int) -> tuple[int, int]:
+    return (1, 1) if depth % 8 else (channels * depth // 8, depth // 8)
+
+
+class _BufferFile(io.RawIOBase):
+    """A buffer as a file, without the copy that BytesIO would make of a memory map."""
+
+    def __init__(self, data: Buffer) -> None:
+        self._data, self._position = data, 0
+
+    def readinto(self, target: memoryview) -> int:  # type: ignore[override]
+        piece = self._data[self._position : self._position + len(target)]
+        target[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, len(self._data))[whence]
+        return self._position
+
+
+def _tiff_pages(data: Buffer) -> Iterator[tifffile.TiffPage]:
+    file = _BufferFile(data)
+    with tifffile.TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:  # type: ignore[arg-type]
+        yield from (page.aspage() for page in tiff.pages)
+
+
+def _tiff_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+    count = _page_count(image)
+    planes = (plane for page in _tiff_pages(data) for plane in _tiff_planes(page))
+    places = list(itertools.islice(planes, count))
+    if len(places) == 1:  # ImageJ may describe only the first page of a stack
+        first, page_bytes = places[0], math.prod(image.shape) * image.dtype.itemsize // count
+        places = [
+            [place._replace(offset=place.offset + index * page_bytes) for place in first]
+            for index in range(count)
+        ]
+    yield places
+    yield [[place._replace(is_inverted=True) for place in of_page] for of_page in places]
+
+
+def _tiff_planes(page: tifffile.TiffPage) -> Guess:
+    """The places of each plane of a directory; only volumes have more than one."""
+    separate, plane_count, height, width, channels = page.shaped
+    depth = page.bitspersample
+    if page.is_tiled:
+        tile = page.tiledepth, page.tilelength, page.tilewidth
+    else:
+        tile = 1, min(page.rowsperstrip, height), width
+    row_bytes = -(-tile[2] * channels * depth // 8)
+    strides = row_bytes, *_pixel_strides(channels, depth)
+    is_big_endian = page.parent.byteorder == ">" and depth > 8
+    corners = itertools.product(
+        range(separate), *map(range, _ORIGIN, (plane_count, height, width), tile)
+    )
+    planes: Guess = [[] for _ in range(plane_count)]
+    for offset, (channel, front, top, left) in zip(page.dataoffsets, corners, strict=False):
+        shape = min(tile[1], height - top), min(tile[2], width - left), channels
+        for index, plane in enumerate(planes[front : front + tile[0]]):
+            start = offset + index * tile[1] * row_bytes
+            _append(plane, Place(start, (top, left, channel), shape, strides, depth, is_big_endian))
+    return planes
+
+
+def _append(places: list[Place], place: Place) -> None:
+    """A strip that continues the one before only lengthens it."""
+    if places:
+        last = places[-1]
+        rows = last.shape[0]
+        below = last.offset + rows * last.strides[0], (last.corner[0] + rows, *last.corner[1:])
+        if (place.offset, place.corner) == below:
+            places[-1] = last._replace(shape=(rows + place.shape[0], *last.shape[1:]))
+            return
+    places.append(place)
+
+
+def _bmp_header(data: Buffer) -> tuple[int, int, int, int]:
+    """Where the rows start, the signed height, the bits of a pixel, and the compression."""
+    start, info_bytes = struct.unpack_from("<II", data, 10)
+    if info_bytes == _BMP_CORE_HEADER:
+        height, depth = struct.unpack_from("<H2xH", data, 20)
+        return start, height, depth, _BMP_RAW
+    return start, *struct.unpack_from("<i2xHI", data, 22)
+
+
+def _bmp_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+    start, height, depth, _ = _bmp_header(data)
+    row_bytes = (image.width * depth + 31) // 32 * 4
+    if height > 0:  # the bottom row comes first
+        start, row_bytes = start + (height - 1) * row_bytes, -row_bytes
+    if depth <= 8:
+        yield [[_rows(start, image, depth, row_bytes)]]
+        return
+    shape, pixel_bytes = (image.height, image.width), depth // 8
+    yield [[Place(start + 2, _ORIGIN, (*shape, 3), (row_bytes, pixel_bytes, -1))]]
+    for order in itertools.permutations(range(pixel_bytes), image.channel_count):
+        yield [
+            [
+                Place(start + byte, (0, 0, channel), (*shape, 1), (row_bytes, pixel_bytes, 1))
+                for channel, byte in enumerate(order)
+            ]
+        ]
+
+
+def _pnm_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+    if (magic := bytes(data[:2])) < b"P4":  # the samples are text
+        return
+    is_bilevel = magic == b"P4"
+    _, start = pnm.read_header(data, 2 if is_bilevel else 3)
+    depth = 1 if is_bilevel else 8 * image.dtype.itemsize
+    place = _rows(start, image, depth, -(-image.width * image.channel_count * depth // 8))
+    yield [[place._replace(is_big_endian=depth > 8, is_inverted=is_bilevel)]]
+
+
+def _npy_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+    """The reader decides which axes are pages and channels, so try them in every order."""
+    file = _BufferFile(data)
+    if npy_format.read_magic(file) == (1, 0):
+        shape, is_fortran, stored = npy_format.read_array_header_1_0(file)
+    else:
+        shape, is_fortran, stored = npy_format.read_array_header_2_0(file)
+    start = file.tell()
+    array = np.ndarray(shape, stored, data, start, order="F" if is_fortran else "C").squeeze()
+    page_shape = image.height, image.width, image.channel_count
+    orders = itertools.permutations(range(array.ndim))
+    for order in itertools.islice(orders, math.factorial(_MAX_PERMUTED_AXES)):
+        turned = array.transpose(order)
+        for page_axes in range(turned.ndim + 1):
+            lengths = turned.shape[page_axes:]
+            if lengths == tuple(length for length in page_shape if length > 1):
+                steps = iter(turned.strides[page_axes:])
+                rows, columns, channels = (next(steps) if n > 1 else 0 for n in page_shape)
+                form = (rows, columns, channels), 8 * stored.itemsize, stored.str[0] == ">"
+                offsets = (
+                    start + sum(map(math.prod, zip(index, turned.strides, strict=False)))
+                    for index in np.ndindex(turned.shape[:page_axes])
+                )
+                yield [[Place(offset, _ORIGIN, page_shape, *form)] for offset in offsets]
+
+
+_GUESSERS: dict[str, Callable[[Buffer, SourceImage], Iterator[Guess]]] = {
+    "tiff": _tiff_guesses,
+    "bmp": _bmp_guesses,
+    "pnm": _pnm_guesses,
+    "npy": _npy_guesses,
+}

@@ -1,0 +1,5 @@
+"""A file, byte for byte, as literal bytes, raw samples and JPEG streams."""
+
+from imgcomp.pipeline.segments.section import Segmented, decode_segments, encode_segments
+
+__all__ = ["Segmented", "decode_segments", "encode_segments"]

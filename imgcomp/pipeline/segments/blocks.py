@@ -1,0 +1,111 @@
+"""General compression: a run of bytes of any length, as blocks that are packed one by one."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import imagecodecs
+
+from imgcomp.errors import DamagedFileError, NewerFormatError
+from imgcomp.formats.fields import Buffer, ByteReader, VarintReader, varint
+from imgcomp.threads import map_lazily
+
+BLOCK_BYTES = 1 << 22
+_RAW, _DEFLATE, _ZSTD = range(3)
+_METHODS = 4
+# Deflate has no frame and takes a dictionary, so it suits short blocks, such as headers.
+_DEFLATE_BYTES = 1 << 15
+_NO_ZLIB_FRAME = -15
+_TRIAL_LEVEL = 3
+_ZSTD_LEVELS = {1: 3, 2: 6, 3: 9, 4: 15, 5: 19}  # by effort
+_COMPRESSIBLE = 0.97  # a block of which the trial keeps more is not worth a slower level
+
+
+def pack_blocks(
+    pieces: Iterable[Buffer], dictionary: bytes, effort: int, threads: int
+) -> list[Buffer]:
+    """The pieces end to end, compressed. What does not shrink is passed on without a copy."""
+    pack = partial(_pack, dictionary=dictionary, effort=effort)
+    *leading, (last_method, last) = map_lazily(pack, _blocks(pieces), threads)
+    sized = [(varint(len(packed) * _METHODS + method), packed) for method, packed in leading]
+    return [*(part for pair in sized for part in pair), varint(last_method), last]
+
+
+def unpack_blocks(data: Buffer, dictionary: bytes) -> Iterator[Buffer]:
+    reader, is_last = ByteReader(data), False
+    while not is_last:
+        size, method = divmod(reader.varint(), _METHODS)
+        is_last = size == 0
+        yield _unpack(method, reader.rest() if is_last else reader.take(size), dictionary)
+
+
+class PieceReader(VarintReader):
+    """Reads bytes that arrive in pieces."""
+
+    def __init__(self, pieces: Iterable[Buffer]) -> None:
+        self._pieces = iter(pieces)
+        self._current = memoryview(b"")
+
+    def is_at_end(self) -> bool:
+        while not self._current:
+            if (piece := next(self._pieces, None)) is None:
+                return True
+            self._current = memoryview(piece)
+        return False
+
+    def pieces(self, count: int) -> Iterator[memoryview]:
+        """The next `count` bytes."""
+        while count:
+            if self.is_at_end():
+                raise DamagedFileError("the file is damaged: its segments end early")
+            piece, self._current = self._current[:count], self._current[count:]
+            count -= len(piece)
+            yield piece
+
+    def take(self, count: int) -> bytes:
+        return b"".join(self.pieces(count))
+
+    def byte(self) -> int:
+        (piece,) = self.pieces(1)
+        return piece[0]
+
+
+def zstd(data: Buffer, level: int = _TRIAL_LEVEL) -> bytes:
+    return bytes(imagecodecs.zstd_encode(data, level))  # type: ignore[arg-type]
+
+
+def _blocks(pieces: Iterable[Buffer]) -> Iterator[Buffer]:
+    """At least one block, and all but the last full."""
+    held: list[memoryview] = []
+    room = BLOCK_BYTES
+    for piece in (memoryview(piece) for piece in pieces):
+        while len(piece) > room:
+            yield b"".join([*held, piece[:room]]) if held else piece[:room]
+            held, piece, room = [], piece[room:], BLOCK_BYTES
+        held.append(piece)
+        room -= len(piece)
+    yield b"".join(held)
+
+
+def _pack(block: Buffer, dictionary: bytes, effort: int) -> tuple[int, Buffer]:
+    if len(block) <= _DEFLATE_BYTES:
+        deflater = zlib.compressobj(9, wbits=_NO_ZLIB_FRAME, zdict=dictionary)
+        method, packed = _DEFLATE, deflater.compress(block) + deflater.flush()
+    else:
+        method, packed = _ZSTD, zstd(block)
+        if _ZSTD_LEVELS[effort] > _TRIAL_LEVEL and len(packed) < _COMPRESSIBLE * len(block):
+            packed = min(packed, zstd(block, _ZSTD_LEVELS[effort]), key=len)
+    return (method, packed) if len(packed) < len(block) else (_RAW, block)
+
+
+def _unpack(method: int, packed: Buffer, dictionary: bytes) -> Buffer:
+    if method > _ZSTD:
+        raise NewerFormatError("the file uses an unknown compression; upgrade imgcomp")
+    try:
+        if method == _DEFLATE:
+            return zlib.decompressobj(_NO_ZLIB_FRAME, dictionary).decompress(packed, BLOCK_BYTES)
+        if method == _ZSTD:
+            return bytes(imagecodecs.zstd_decode(packed, out=BLOCK_BYTES))  # type: ignore[arg-type]
+    except (zlib.error, imagecodecs.ZstdError) as error:
+        raise DamagedFileError("the file is damaged: a block does not decompress") from error
+    return packed

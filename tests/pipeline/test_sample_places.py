@@ -1,0 +1,144 @@
+"""Uncompressed files come back byte for byte, from their pages and a few bytes more."""
+
+import io
+import mmap
+import weakref
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from imgcomp.formats import segments
+from imgcomp.formats.segments import Place, are_valid, read_head
+from imgcomp.images import open_image
+from imgcomp.images.sample_places import find_places, is_uncompressed
+from imgcomp.pipeline.segments import decode_segments, encode_segments, samples
+
+LIMIT = {"max_pixels": 1 << 24}
+
+
+def noise(*shape, dtype="u1", below=None):
+    values = np.random.default_rng(0).integers(0, below or 256 ** np.dtype(dtype).itemsize, shape)
+    return values.astype(dtype)
+
+
+def written(write, *arguments, **options):
+    write(file := io.BytesIO(), *arguments, **options)
+    return file.getvalue()
+
+
+def tiff(array, **options):
+    return written(tifffile.imwrite, array, **options)
+
+
+def pillow(array, format, mode=None, **options):
+    image = Image.fromarray(array)
+    return written((image.convert(mode) if mode else image).save, format, **options)
+
+
+FILES = {
+    "strips": tiff(noise(90, 31, 3), rowsperstrip=1),
+    "big-endian": tiff(noise(40, 31, dtype="i2"), byteorder=">"),
+    "tiles": tiff(noise(70, 50, 3, dtype="u2"), tile=(32, 16), photometric="rgb"),
+    "planes": tiff(noise(3, 40, 31), photometric="rgb", planarconfig="separate", rowsperstrip=7),
+    "pages": tiff(noise(5, 40, 31), photometric="minisblack", bigtiff=True),
+    "imagej": tiff(noise(6, 40, 31, dtype="u2"), imagej=True),
+    "volume": tiff(noise(5, 40, 31), volumetric=True, tile=(2, 16, 16), photometric="minisblack"),
+    "trailer": tiff(noise(60, 51)) + b"\x01\x02",
+    "white is zero": tiff(noise(60, 51), photometric="miniswhite"),
+    "bilevel": tiff(noise(200, 203, below=2).astype(bool)),
+    "bgr": pillow(noise(40, 31, 3), "BMP"),
+    "bgra": pillow(noise(40, 31, 4), "BMP"),
+    "grey bmp": pillow(noise(200, 131), "BMP"),
+    "bilevel bmp": pillow(noise(200, 203), "BMP", "1"),
+    "ppm": pillow(noise(40, 31, 3), "PPM"),
+    "deep pgm": b"P5 # remark\n31 40 65535\n" + noise(40, 31, dtype="u2").tobytes(),
+    "pbm": pillow(noise(200, 203), "PPM", "1"),
+    "npy": written(np.save, noise(40, 31, 3, dtype=">u2")),
+    "column": written(np.save, noise(4000, 1)),
+    "fortran": written(np.save, np.asfortranarray(noise(40, 31, 3, dtype="i2"))),
+    "fortran stack": written(np.save, np.asfortranarray(noise(4, 20, 31, 2, dtype="u2"))),
+}
+
+
+def round_trip(data):
+    with open_image(bytes(data)) as image:
+        assert is_uncompressed(data, image)
+        places = find_places(data, image)
+        assert places
+        section = encode_segments(data, places, **LIMIT).section
+        assert b"".join(decode_segments(section, image.pages(), **LIMIT)) == bytes(data)
+    assert read_head(section) == (len(data), None)
+    return section
+
+
+@pytest.mark.parametrize("stretch", [61, 1 << 22])
+@pytest.mark.parametrize("name", FILES)
+def test_the_samples_are_left_out_and_put_back(name, stretch, monkeypatch):
+    monkeypatch.setattr(samples, "STRETCH_BYTES", stretch)
+    assert len(round_trip(FILES[name])) < len(FILES[name]) / (4 if stretch > 61 else 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("bgr", 75), ("ppm", 40), ("npy", 100), ("trailer", 180)]
+)
+def test_a_small_file_costs_few_bytes(name, most):
+    assert len(round_trip(FILES[name])) <= most
+
+
+def test_many_pages_and_tiles_cost_few_bytes_each():
+    assert len(round_trip(written(np.save, noise(3000, 4, 4, 1)))) < 300
+    assert len(round_trip(tiff(noise(1000, 8, 8), photometric="minisblack"))) < 10 * 1000
+    assert len(round_trip(tiff(noise(512, 512), tile=(16, 16)))) < 3 * 1024
+
+
+def test_a_memory_map_serves_as_the_data(tmp_path):
+    (tmp_path / "a.tif").write_bytes(FILES["tiles"])
+    with (
+        (tmp_path / "a.tif").open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        round_trip(data)
+
+
+def test_pages_are_let_go_once_they_are_written(monkeypatch):
+    monkeypatch.setattr(samples, "STRETCH_BYTES", 500)
+    data, alive = FILES["pages"], []
+
+    def watched(pages):
+        for page in map(np.copy, pages):
+            assert sum(reference() is not None for reference in alive) <= 1
+            alive.append(weakref.ref(page))
+            yield page
+
+    with open_image(data) as image:
+        assert b"".join(decode_segments(round_trip(data), watched(image.pages()), **LIMIT)) == data
+    assert len(alive) == 5
+
+
+@pytest.mark.parametrize(
+    ("data", "uncompressed"),
+    [
+        (tiff(noise(40, 31), compression="zlib"), False),
+        (pillow(noise(40, 31), "PNG"), False),
+        (b"P2 2 1 255 7 8\n", True),
+        (b"P4 3 1\n\xff", True),  # the bits that pad the row are set
+    ],
+)
+def test_other_files_have_no_places(data, uncompressed):
+    with open_image(data) as image:
+        assert is_uncompressed(data, image) == uncompressed
+        assert find_places(data, image) is None
+
+
+def test_places_must_lie_in_the_file_and_not_hold_too_many_pages_back(monkeypatch):
+    place = Place(0, (0, 0, 0), (4, 5, 1), (5, 1, 1))
+    assert are_valid([[place]], 20)
+    assert not are_valid([[place]], 19)
+    for change in {"strides": (-5, 1, 1)}, {"strides": (4, 1, 1)}, {"depth": 24}:
+        assert not are_valid([[place._replace(**change)]], 1000)
+    monkeypatch.setattr(segments, "MAX_WAITING_BYTES", 30)
+    in_order = [[place._replace(offset=20 * page)] for page in range(3)]
+    assert are_valid(in_order, 60)
+    assert not are_valid(in_order[::-1], 60)
