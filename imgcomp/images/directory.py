@@ -8,7 +8,7 @@ from imgcomp.errors import ImageError
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 2, 3, 4, 5, 7, 16
 ORIENTATION, EXIF, GPS, INTEROPERABILITY, MAKER_NOTE = 274, 34665, 34853, 40965, 37500
-_ITEM_BYTES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4), 1)) | {16: 8, 17: 8, 18: 8}
+ITEM_BYTES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4), 1)) | {16: 8, 17: 8, 18: 8}
 _INTEGERS = {BYTE: "B", SHORT: "H", LONG: "I", RATIONAL: "I", 13: "I", LONG8: "Q", 18: "Q"}
 _CHILDREN = {None: (EXIF, GPS), EXIF: (INTEROPERABILITY,)}  # the tags that point to directories
 
@@ -71,7 +71,7 @@ class Dialect(NamedTuple):
                 place = field.value
             else:
                 values += field.value + bytes(len(field.value) % 2)
-            count = len(field.value) // _ITEM_BYTES[field.type]
+            count = len(field.value) // ITEM_BYTES[field.type]
             table.append(self.entry.pack(code, field.type, count, place))
         return b"".join([*table, self.offset.pack(following), values])
 
@@ -105,7 +105,7 @@ class DirectoryReader:
         directory: Directory = {}
         for code, type, items, place in entry.iter_unpack(table[: -offset.size]):
             try:
-                size, (target,) = items * _ITEM_BYTES[type], offset.unpack(place)
+                size, (target,) = items * ITEM_BYTES[type], offset.unpack(place)
                 field = Field(type, self._take(target, size) if size > len(place) else place[:size])
                 if code in directory:  # some writers give two descriptions
                     self.is_whole &= directory[code] == field

@@ -1,5 +1,9 @@
-"""Removing private metadata, as docs/privacy.md describes."""
+"""Removing private metadata, as docs/privacy.md describes.
 
-from imgcomp.images.stripping.records import stripped
+What stays is listed, and all else goes, so that no unknown tag or segment gets through.
+"""
 
-__all__ = ["stripped"]
+from imgcomp.images.stripping.files import strip_file, strip_stream
+from imgcomp.images.stripping.records import holds_essentials, stripped
+
+__all__ = ["holds_essentials", "strip_file", "strip_stream", "stripped"]
