@@ -6,20 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
+from imgcomp.cgroups import cpu_quota
 from imgcomp.options import check_whole
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 4096
+
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or for None the cores that this process may use."""
-    check_whole("jobs", threads, 1, 4096)
+    """`threads`, or for None the cores that this process may use, within its container's quota."""
+    check_whole("jobs", threads, 1, _MOST_THREADS)
     if threads is not None:
         return int(threads)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cpu_quota() or _MOST_THREADS)
 
 
 def map_threads(

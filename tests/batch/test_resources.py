@@ -24,3 +24,16 @@ def test_large_jobs_wait_for_each_other():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(job, range(6))) == [1] * 6
+
+
+def test_a_memory_limit_shrinks_the_budget_and_the_number_of_processes(monkeypatch):
+    def under(limit):
+        monkeypatch.setattr("imgcomp.batch.workers.resources.memory_limit", lambda: limit)
+        resources = Resources(64)
+        return resources.memory.size >> 20, resources.most_processes
+
+    assert under(None) == under(2**63) == (16384, 64)
+    assert under(2 << 30) == (864, 2)
+    assert under(100 << 20) == (0, 0)
+    with Resources(64).reserve(0, 10**9) as threads:
+        assert threads == 64

@@ -3,26 +3,32 @@
 import logging
 import os
 import pickle
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Self
+from uuid import uuid4
 
 import imgcomp
 from imgcomp.atomic import hand_over_outputs
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
+from imgcomp.batch.workers.resources import Budget
 from imgcomp.errors import DeviceError
 from imgcomp.extras import needs_extra
 from imgcomp.inputs.item import Input
 
 with needs_extra("dask", "--scheduler"):
     import dask.config
-    from distributed import Client, KilledWorker
+    from distributed import Client, Event, Future, KilledWorker
 
 _CONNECT_SECONDS = 10
-_WORKER_SECONDS = 120  # a batch system may still be starting them
+_SECONDS_FOR_FIRST_WORKER = 120  # a batch system may still be starting them
+_SECONDS_FOR_NEW_WORKER = 60  # after the last has gone; Dask's nanny needs a few to restart one
+_POLL_SECONDS = 2
 _LANES = (16, 512)
 
 
@@ -30,6 +36,8 @@ class Cluster:
     def __init__(self, address: str, job: Job[Settings], settings: Settings) -> None:
         self._address = address
         self._here = os.path.join(os.getcwd(), "")  # noqa: PTH109, PTH118
+        self._polling, self._next_poll = threading.Lock(), 0.0
+        self._deadline: float | None = None  # set while the cluster has no worker
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each fault gets one line
         with self._faults(), ExitStack() as self._stack:
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
@@ -38,8 +46,9 @@ class Cluster:
             # The scheduler keeps these bytes, so the model is sent once and outlives any worker.
             work = pickle.dumps((job, settings, imgcomp.__version__))
             self._work = client.submit(pickle.loads, work, pure=False)
-            self._wait_for_work()
+            self._result(client.submit(len, self._work), _SECONDS_FOR_FIRST_WORKER)
             self.lanes = min(max(2 * sum(client.nthreads().values()), _LANES[0]), _LANES[1])
+            self._running = Budget(self.lanes)
             self._stack = self._stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -49,23 +58,60 @@ class Cluster:
         self._stack.close()
 
     def run(self, tasks: list[Task]) -> list[Report | None]:
+        """A worker's death takes all its threads' files along, and any of them may be the cause.
+
+        So one file is blamed only if it loses a worker while nothing else of this job is running.
+        """
+        try:
+            with self._running.take(1):
+                return self._run_once(tasks)
+        except WorkerLostError:
+            if len(tasks) > 1:
+                raise
+        with self._running.take(self.lanes):
+            return self._run_once(tasks)
+
+    def _run_once(self, tasks: list[Task]) -> list[Report | None]:
         batch = pickle.dumps([self._from_root(task) for task in tasks])
+        key = f"imgcomp-{uuid4().hex}"
         with self._faults():
-            results = self._client.submit(_run_batch, self._work, batch, pure=False).result()
+            try:
+                future = self._client.submit(_run_batch, self._work, batch, key, key=key)
+                results = self._result(future, _SECONDS_FOR_NEW_WORKER)
+            except KilledWorker as error:  # it was queued on one dying worker after another
+                if error.task != key:  # they died as they loaded the job, which is no file's fault
+                    raise
+                raise WorkerLostError from error
+            finally:
+                Event(key, self._client).clear()
         return list(map(self._from_here, tasks, pickle.loads(results)))
 
-    def _wait_for_work(self) -> None:
-        try:
-            self._client.submit(len, self._work).result(_WORKER_SECONDS)
-        except TimeoutError as error:
-            raise DeviceError(f"no worker took work within {_WORKER_SECONDS} s") from error
+    def _result(self, future: Future, patience: float) -> Any:
+        """Dask would wait for ever on a cluster that has no workers."""
+        while True:
+            with suppress(TimeoutError):
+                return future.result(_POLL_SECONDS)
+            with self._polling:  # one lane asks for all
+                if time.monotonic() >= self._next_poll:
+                    self._poll(patience)
+                if self._deadline is not None and time.monotonic() > self._deadline:
+                    raise DeviceError(f"it has had no worker for {patience} s")
+
+    def _poll(self, patience: float) -> None:
+        if self._client.nthreads():
+            self._deadline = None
+        elif self._deadline is None:
+            self._deadline = time.monotonic() + patience
+            notice = f"the cluster has no worker; waiting up to {patience} s for one"
+            logging.getLogger("imgcomp").info(notice)
+        self._next_poll = time.monotonic() + _POLL_SECONDS
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except KilledWorker as error:
-            raise WorkerLostError from error
+        except WorkerLostError:
+            raise
         except Exception as error:
             reason = " ".join(str(error).split()) or type(error).__name__
             raise DeviceError(f"cannot use the cluster at {self._address}: {reason}") from error
@@ -95,11 +141,15 @@ class Cluster:
         return report
 
 
-def _run_batch(work: tuple[Any, Any, str], batch: bytes) -> bytes:
+def _run_batch(work: tuple[Any, Any, str], batch: bytes, key: str) -> bytes:
     """Runs on a worker. Plain pickles spare Dask from searching tasks and reports for futures."""
     job, settings, version = work
     if version != imgcomp.__version__:
         raise DeviceError(f"a worker has imgcomp {imgcomp.__version__}, not {version}")
+    started = Event(key)
+    if started.is_set():  # Dask is trying again, and would let one file kill four workers in a row
+        raise WorkerLostError
+    started.set()
     tasks = pickle.loads(batch)
     results = [run_task(job, task, settings, lambda size: nullcontext(1)) for task in tasks]
     hand_over_outputs()

@@ -1,5 +1,6 @@
 """Run one job per task: on threads, on worker processes, or on a cluster."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,7 @@ from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task, TaskRun
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, failure, run_task
 from imgcomp.batch.workers.resources import Resources
+from imgcomp.cgroups import memory_limit
 
 # A small image is mostly Python's work, which threads cannot share. This many repay processes.
 FILES_FOR_PROCESSES = 3000
@@ -84,16 +86,16 @@ def run_tasks(
 
             workers = cluster = stack.enter_context(Cluster(scheduler, job, settings))
             lanes = cluster.lanes
-        elif small_files >= FILES_FOR_PROCESSES and threads > 1 and not uses_gpu:
+        elif small_files >= FILES_FOR_PROCESSES and resources.most_processes > 1 and not uses_gpu:
             from imgcomp.batch.workers.processes import Processes
 
             workers = stack.enter_context(Processes(job, settings))
+            lanes = resources.most_processes
         pool = ThreadPoolExecutor(lanes)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         batch_bytes = min(total_bytes // (lanes * _BATCHES_PER_THREAD), _BATCH_BYTES)
-        yield from _in_order(
-            lambda batch: pool.submit(run, batch), _batches(tasks, batch_bytes), lanes
-        )
+        room = min(lanes * _QUEUED_BYTES_PER_THREAD, (memory_limit() or sys.maxsize) // 4)
+        yield from _in_order(partial(pool.submit, run), _batches(tasks, batch_bytes), lanes, room)
 
 
 def _batches(tasks: Iterable[Task], most_bytes: int) -> Iterator[_Batch]:
@@ -110,11 +112,14 @@ def _batches(tasks: Iterable[Task], most_bytes: int) -> Iterator[_Batch]:
 
 
 def _in_order(
-    submit: Callable[[list[Task]], Future[Results]], batches: Iterable[_Batch], lanes: int
+    submit: Callable[[list[Task]], Future[Results]],
+    batches: Iterable[_Batch],
+    lanes: int,
+    room: int,
 ) -> Iterator[Report | None]:
+    """`room` is the bytes of input that may be queued, beyond a few batches for each lane."""
     fewest, most = (lanes * count for count in _QUEUED_PER_THREAD)
     queue: deque[tuple[Future[Results], int]] = deque()
-    room = lanes * _QUEUED_BYTES_PER_THREAD
     for batch in batches:
         queue.append((submit(batch.tasks), batch.size))
         room -= batch.size
