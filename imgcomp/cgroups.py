@@ -43,7 +43,7 @@ def _positive_numbers(folder: Path, names: list[str]) -> list[int]:
 def _groups(root: Path, resource: str) -> Iterator[Path]:
     """The folders of this process's groups for `resource`, and of those above them."""
     with suppress(OSError, ValueError):  # no Linux, or no /proc
-        paths = {}  # by resource; version 2's one tree has the empty name
+        paths: dict[str, PurePosixPath] = {}  # by resource; version 2's one tree has no name
         for line in _lines(root / "proc/self/cgroup"):
             _, resources, path = line.split(":", 2)
             paths |= dict.fromkeys(resources.split(","), PurePosixPath(path))

@@ -95,7 +95,9 @@ def run_tasks(
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         batch_bytes = min(total_bytes // (lanes * _BATCHES_PER_THREAD), _BATCH_BYTES)
         room = min(lanes * _QUEUED_BYTES_PER_THREAD, (memory_limit() or sys.maxsize) // 4)
-        yield from _in_order(partial(pool.submit, run), _batches(tasks, batch_bytes), lanes, room)
+        yield from _in_order(
+            lambda batch: pool.submit(run, batch), _batches(tasks, batch_bytes), lanes, room
+        )
 
 
 def _batches(tasks: Iterable[Task], most_bytes: int) -> Iterator[_Batch]:
