@@ -16,6 +16,7 @@ from imgcomp.formats.layout import Layout, read_layout
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions, TrainOptions
 from imgcomp.pipeline.pages import decode_pages, encode_pages
+from imgcomp.zarr.sentinels import lone_extremes, sentinels
 
 _MOST_GUESSED_CHANNELS = 4
 
@@ -47,24 +48,42 @@ class PageCoder:
     channels: Channels
     fill: int
 
-    def encode(self, page: np.ndarray) -> bytes:
-        """Trailing rows and columns of the fill value are left out.
+    def used(self, page: np.ndarray) -> tuple[slice, slice]:
+        """All but trailing rows and columns of the fill value.
 
         They are what lies beyond the array's edge, and must not count towards a target.
         """
         is_used = (page != self.fill).any(axis=2)
         rows, columns = (np.flatnonzero(is_used.any(axis=axis)) for axis in (1, 0))
-        if not len(rows):
-            return replace(self, options=EncodeOptions(lossless=True))._encode(page[:1, :1])
-        used = page[: rows[-1] + 1, : columns[-1] + 1]
-        if used.shape == page.shape or not (self.options.bpp or self.options.ratio):
-            return self._encode(used)
-        with suppress(TargetError):  # a sliver may be too small for its share of a size target
-            return self._encode(used)
-        share = used.size / page.size
-        bpp, ratio = self.options.bpp, self.options.ratio
-        whole = replace(self.options, bpp=bpp and bpp / share, ratio=ratio and ratio * share)
-        return replace(self, options=whole)._encode(used)
+        return np.s_[: rows.max(initial=-1) + 1, : columns.max(initial=-1) + 1]
+
+    def encode(self, page: np.ndarray) -> bytes:
+        """A page whose samples are all new."""
+        used = page[self.used(page)]
+        if not used.size or self.options.bound_for(page.itemsize) is not None:
+            return self.rewrite(page)
+        stated = [] if self.options.nodata is None else [self.options.nodata]
+        kept = list(dict.fromkeys(stated + sentinels(self._colours(used), self.fill)))
+        options = replace(self.options, nodata=kept[0] if kept else None)
+        try:
+            data = self._encode_lossy(used, options, used.size / page.size)
+        except TargetError:
+            if kept == stated:
+                raise
+            return self.rewrite(page)  # the target has no room for the sentinel's mask
+        if len(kept) > 1:  # the mask is for one value, though outliers often stay exact too
+            self.decode(data, decoded := np.empty_like(used))
+            if any(((used == value) != (decoded == value)).any() for value in kept):
+                return self.rewrite(page)
+        return data
+
+    def rewrite(self, page: np.ndarray) -> bytes:
+        """A page of which some samples may have been coded before: they lose nothing more."""
+        used = page[self.used(page)]
+        used = used if used.size else page[:1, :1]
+        if bound := self.options.error_bound:
+            used = self._on_lattice(used, bound)
+        return self._encode(used, EncodeOptions(lossless=True))
 
     def decode(self, data: Buffer, out: np.ndarray) -> None:
         """`out` holds the fill value."""
@@ -75,37 +94,39 @@ class PageCoder:
             raise DamagedFileError("the chunk is damaged: it does not fit the array")
         (window[:],) = decode_pages(sections, self.model, max_pixels=out.size)
 
-    def loses_again(self, before: np.ndarray, after: np.ndarray) -> bool:
-        """Whether a row or column of lossy detail was left as it was, and so is coded twice."""
-        if self.options.bound_for(before.itemsize) is not None:
-            return False
-        return any(
-            ((before == after).all(axis=line) & (np.ptp(before, axis=line) != 0)).any()
-            for line in ((0, 2), (1, 2))
-        )
+    def _encode_lossy(self, used: np.ndarray, options: EncodeOptions, share: float) -> bytes:
+        """`used` is that `share` of its page."""
+        bpp, ratio = options.bpp, options.ratio
+        if share < 1 and (bpp or ratio):
+            with suppress(TargetError):  # a sliver may be too small for its share of a size target
+                return self._encode(used, options)
+            options = replace(options, bpp=bpp and bpp / share, ratio=ratio and ratio * share)
+        return self._encode(used, options)
 
-    def _encode(self, page: np.ndarray) -> bytes:
-        options = self.options
-        if options.error_bound:
-            page = self._on_lattice(page, options.error_bound)
-            options = EncodeOptions(lossless=True)
+    def _encode(self, page: np.ndarray, options: EncodeOptions) -> bytes:
         return encode_pages(
             [np.ascontiguousarray(page)],
             Layout(page.shape, page.dtype),
-            self.model,
+            None if options.lossless else self.model,
             options,
             learner=None if options.lossless else learner_for(self.training, 1),
             channels=self.channels,
         )
 
     def _on_lattice(self, page: np.ndarray, bound: int) -> np.ndarray:
-        """Round to the fill value plus multiples of 2·bound + 1.
+        """Round to the fill value plus multiples of 2·bound + 1, but for what must stay exact.
 
-        Zarr writes part of a chunk by decoding it and encoding it again. The codec's own
-        quantiser would add an error each time; rounding to a fixed lattice adds none.
+        The codec's own quantiser would add an error at each write. Here a sample is always either
+        its source or that rounded, so the bound holds whichever stay exact at whichever write.
         """
         step, limits = 2 * bound + 1, np.iinfo(page.dtype)
         rounded = (page.astype(np.int32) - self.fill + bound) // step * step + self.fill
-        if self.channels.alpha:
-            rounded[..., -1] = page[..., -1]
-        return rounded.clip(limits.min, limits.max).astype(page.dtype)
+        rounded = rounded.clip(limits.min, limits.max)
+        is_exact = np.isin(page, lone_extremes(self._colours(page), self.fill, bound))
+        if (nodata := self.options.nodata) is not None:
+            is_exact |= (page == nodata) | (rounded == nodata)
+        is_exact[..., -1] |= self.channels.alpha
+        return np.where(is_exact, page, rounded).astype(page.dtype)
+
+    def _colours(self, page: np.ndarray) -> np.ndarray:
+        return page[..., : page.shape[2] - self.channels.alpha]

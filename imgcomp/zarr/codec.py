@@ -2,18 +2,18 @@
 
 import asyncio
 import base64
+import copy
 import json
 import os
-import warnings
 from abc import ABCMeta
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from zarr.abc.codec import ArrayBytesCodec
 from zarr.core.array_spec import ArraySpec
-from zarr.core.buffer import Buffer, NDBuffer, cpu
+from zarr.core.buffer import Buffer, NDBuffer
 
 from imgcomp.errors import DamagedModelError, ImageError, NewerFormatError, OptionError
 from imgcomp.formats import fields
@@ -22,39 +22,18 @@ from imgcomp.formats.model import Model, load_model, read_model
 from imgcomp.options import DEFAULT_METHOD, encode_options
 from imgcomp.threads import map_threads, thread_count
 from imgcomp.zarr.chunks import PageCoder, channels_of, stack_shape
+from imgcomp.zarr.origin import DecodedChunk, Origin
 
 _NAME = "imgcomp"
 _MEANINGS = ("channels_last", "colour", "alpha")
+_BOUND_OPTIONS = ("max_error", "lossless", "nodata")
 _ASK_FOR_LOSS = ("quality", "psnr", "bpp", "ratio", "fixed_rate", "effort", "tune", "method")
-_LOSES_AGAIN = (
-    "writing part of a lossy page codes the rest of it again, which adds to its error; "
-    "write whole pages of a chunk, or use max_error"
-)
 
 
 class _Named(ABCMeta):
     def __repr__(cls) -> str:
         """Zarr quotes this when it refuses the codec as a compressor or a filter."""
         return f"<class '{cls.__name__}', which goes in serializer=>"
-
-
-class _Origin(NamedTuple):
-    parts: list[memoryview]
-    pages: np.ndarray
-
-
-class _Decoded(cpu.NDBuffer):
-    """Zarr writes part of a chunk into a copy of the decoded one, and encodes that copy.
-
-    Knowing its origin, the pages that were not written keep their bytes, and lose nothing more.
-    """
-
-    origin: _Origin | None = None
-
-    def copy(self) -> Self:
-        copy = super().copy()
-        copy.origin = self.origin
-        return copy
 
 
 @dataclass(frozen=True)
@@ -73,6 +52,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
     model: Model | None = field(compare=False, repr=False)
     threads: int = field(compare=False, repr=False)
     foreign_encoder: str = ""  # as JSON: options that we cannot follow, and reading does not need
+    has_lost_track: bool = field(default=False, compare=False, repr=False)  # see zarr.origin
 
     def __init__(self, model: Model | str | os.PathLike[str] | None = None, **options: Any) -> None:
         threads = thread_count(options.pop("threads", 1))
@@ -93,7 +73,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
             settings.check_method(model.method if model else DEFAULT_METHOD)
         if settings.error_bound is not None:  # which uses no model
             model = None
-            given = {k: given[k] for k in given.keys() & {*_MEANINGS, "max_error", "lossless"}}
+            given = {k: given[k] for k in given.keys() & {*_MEANINGS, *_BOUND_OPTIONS}}
         vars(self).update(
             options=tuple(sorted(given.items())),
             model_id=model and model.id,
@@ -131,7 +111,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         """Zarr calls this when an array is made, even inside a shard, as it does not `validate`."""
         if (dtype := _sample_type(array_spec)) not in SAMPLE_TYPES:
             raise ImageError(f"imgcomp codes uint8, uint16 and int16, not {dtype}")
-        return self
+        return copy.copy(self)  # what it learns of one array's filters is not true of another's
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
         raise NotImplementedError("the size depends on the samples")
@@ -149,16 +129,19 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
             )
         shape, coder = self._plan(spec)
         pages = chunk.as_numpy_array().astype(_sample_type(spec), copy=False).reshape(shape)
-        old = chunk.origin if isinstance(chunk, _Decoded) else None
-        if old is not None and np.may_share_memory(old.pages, pages):  # changed in place
-            old = None
+        old = written = None
+        if isinstance(chunk, DecodedChunk) and chunk.written is not None:
+            old, written = chunk.origin, chunk.written.reshape(shape)
+        may_be_rewritten = isinstance(chunk, DecodedChunk) or self.has_lost_track
 
         def encode(index: int) -> fields.Buffer:
-            if old is not None and np.array_equal(pages[index], old.pages[index]):
+            page = pages[index]
+            if old is None or written is None:
+                return coder.rewrite(page) if may_be_rewritten else coder.encode(page)
+            if np.array_equal(page, old.pages[index]):
                 return old.parts[index]
-            if old is not None and coder.loses_again(old.pages[index], pages[index]):
-                warnings.warn(_LOSES_AGAIN, RuntimeWarning, stacklevel=1)
-            return coder.encode(pages[index])
+            is_replaced = written[index][coder.used(old.pages[index])].all()
+            return coder.encode(page) if is_replaced else coder.rewrite(page)
 
         parts = map_threads(encode, range(len(pages)), self.threads)
         return spec.prototype.buffer.from_bytes(fields.join_parts(parts))
@@ -168,8 +151,8 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         parts = fields.ByteReader(chunk.to_bytes()).parts(shape[0])
         pages = np.full(shape, coder.fill, _sample_type(spec))
         map_threads(lambda at: coder.decode(parts[at], pages[at]), range(len(pages)), self.threads)
-        decoded = _Decoded.from_numpy_array(pages.reshape(spec.shape))
-        decoded.origin = _Origin(parts, pages)
+        decoded = DecodedChunk.from_numpy_array(pages.reshape(spec.shape))
+        decoded.origin = Origin(parts, pages, partial(vars(self).update, has_lost_track=True))
         return decoded
 
     def _plan(self, spec: ArraySpec) -> tuple[tuple[int, int, int, int], PageCoder]:

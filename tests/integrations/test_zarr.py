@@ -1,8 +1,8 @@
+import hashlib
 import json
 import pickle
 import subprocess
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -77,12 +77,116 @@ def test_the_bound_and_the_fill_survive_partial_writes(dtype, filters, random):
 def test_slice_by_slice_equals_one_write(stack):
     whole, sliced = (create(stack, (8, 128, 128), ImgcompCodec(quality=50)) for _ in range(2))
     whole[:] = stack
-    with warnings.catch_warnings(action="error"):
-        for z, page in enumerate(stack):
-            sliced[z] = page
+    for z, page in enumerate(stack):
+        sliced[z] = page[::-1]
+        sliced[z] = page
     assert np.array_equal(whole[:], sliced[:])
-    with pytest.warns(RuntimeWarning, match="adds to its error"):
-        sliced[0, :10] = 5
+    assert whole.nbytes_stored() == sliced.nbytes_stored()
+
+
+SHIFT = {"offset": 1, "scale": 1, "dtype": "u1", "astype": "i2"}
+LAYOUTS = {
+    "plain": {},
+    "sharded": {"shards": (2, 64, 64)},
+    "transposed": {"filters": [zarr.codecs.TransposeCodec(order=(0, 2, 1))]},
+    "both": {"shards": (2, 64, 64), "filters": [zarr.codecs.TransposeCodec(order=(2, 0, 1))]},
+    "filtered": {"filters": [{"name": "numcodecs.fixedscaleoffset", "configuration": SHIFT}]},
+    "empty chunks": {"config": {"write_empty_chunks": True}},
+}
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
+@pytest.mark.parametrize(
+    ("target", "layout"),
+    [({"psnr": 40}, layout) for layout in LAYOUTS]
+    + [(target, "plain") for target in ({"quality": 40}, {"bpp": 2}, {"ratio": 4})],
+)
+def test_a_write_changes_no_sample_outside_it(target, layout, sample, random):
+    data = np.stack([sample("camera")[at:, 200:][:50, :60] for at in (100, 200, 300)])
+    array = create(data, (2, 32, 64), ImgcompCodec(**target), **LAYOUTS[layout])
+    array[:] = data
+    assert worst(array, data) > 0
+    windows = np.s_[:, 4:6], np.s_[0, :, 7], np.s_[1:, ::2, ::3], ([2, 2], [1, 40], [5, 9])
+    for window in windows:
+        expected = array[:]
+        array[window] = expected[window] = random.integers(0, 256, data[window].shape, np.uint8)
+        assert np.array_equal(array[:], expected)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_rows_at_a_time_reach_the_psnr(order, sample, psnr):
+    data = sample("camera")[100:164, 200:264]
+    array = create(data, data.shape, ImgcompCodec(psnr=40))
+    for top in range(0, 64, 2)[::order]:
+        array[top : top + 2] = data[top : top + 2]
+    assert psnr(data, array[:]) >= 40
+    array[:] = data
+    assert 40 <= psnr(data, array[:]) < 41
+
+
+def test_appending_leaves_the_earlier_rows(sample):
+    data = sample("camera")[100:164, 200:264]
+    array = create(data[:20], (48, 64), ImgcompCodec(quality=50))
+    array[:] = data[:20]
+    earlier = array[:]
+    array.append(data[20:])
+    assert np.array_equal(array[:48], np.vstack([earlier, data[20:48]]))
+    assert not np.array_equal(array[48:], data[48:])
+
+
+def with_holes(stack, value, dtype):
+    """In chunks of 32×32 it is scattered, alone, everywhere, nearly everywhere, and absent."""
+    data = stack[0].astype(dtype) if dtype != np.uint8 else (stack[0] // 20 + 40).astype(dtype)
+    data[3:20:2, 5:30:3] = data[9, 40] = data[32:64, :64] = value
+    data[40, 40] = data[0, 0]
+    return data
+
+
+@pytest.mark.parametrize("target", [{"max_error": 2}, {"psnr": 40}, {"quality": 30}, {"bpp": 2}])
+@pytest.mark.parametrize(
+    ("value", "dtype", "fill"),
+    [(-9999, "i2", 0), (-9999, "i2", -32768), (9999, "i2", 0), (65534, "u2", 0), (255, "u1", 1)],
+)
+def test_an_isolated_extreme_stays_where_it_is(target, value, dtype, fill, stack):
+    data = with_holes(stack, value, np.dtype(dtype))
+    array = create(data, (32, 32), ImgcompCodec(**target), fill_value=fill)
+    for window in np.s_[5:50, 2:], np.s_[:], np.s_[8:12]:
+        array[window] = data[window]
+        assert np.array_equal(array[window] == value, data[window] == value)
+    assert np.array_equal(array[:] == value, data == value)
+    assert 0 < worst(array, data) <= target.get("max_error", 2000)
+
+
+@pytest.mark.parametrize("target", [{"max_error": 7}, {"quality": 30}])
+def test_both_ends_may_have_one(target, stack):
+    data = with_holes(stack, -9999, np.int16)
+    data[20:28, 20:70] = 32766
+    array = create(data, (32, 32), ImgcompCodec(**target))
+    array[:] = data
+    for value in -9999, 32766:
+        assert np.array_equal(array[:] == value, data == value)
+
+
+@pytest.mark.parametrize("target", [{"max_error": 3}, {"quality": 30}])
+@pytest.mark.parametrize("nodata", [0, 21, 23])
+def test_a_stated_no_data_value_need_not_be_isolated(target, nodata, random, tmp_path):
+    data = random.integers(0, 40, (40, 40), np.uint8)
+    create(data, (32, 32), ImgcompCodec(nodata=nodata, **target), tmp_path)
+    array = zarr.open(tmp_path)
+    array[:] = data
+    array[7:9] = data[7:9]
+    assert np.array_equal(array[:] == nodata, data == nodata)
+    assert 0 < worst(array, data) <= target.get("max_error", 40)
+
+
+def test_the_bound_holds_as_values_become_and_cease_to_be_isolated(random):
+    truth = np.zeros((6, 6), np.int16)
+    array = create(truth, truth.shape, ImgcompCodec(max_error=2, nodata=10))
+    for _ in range(150):
+        place = tuple(random.integers(0, 6, 2))
+        array[place] = truth[place] = random.integers(-40, 40)
+        assert worst(array, truth) <= 2
+        assert np.array_equal(array[:] == 10, truth == 10)
 
 
 def test_padding_counts_towards_no_target(sample, psnr):
@@ -201,3 +305,9 @@ def test_a_later_configuration_is_refused(tmp_path):
     stored_array(tmp_path, {"page_order": "F"})
     with pytest.raises(imgcomp.NewerFormatError, match="page_order"):
         zarr.open_array(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["exact", "bounded", "lossy_sharded"])
+def test_what_the_first_release_wrote_reads_the_same(name):
+    array = zarr.open_array(Path(__file__).parent / "golden.zarr" / name, mode="r")
+    assert hashlib.sha256(array[:].tobytes()).hexdigest() == array.attrs["sha256"]
