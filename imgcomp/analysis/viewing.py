@@ -17,9 +17,9 @@ _MOST_PAGES = 16
 
 
 def layout_of(image: SourceImage) -> Layout:
-    if image.layout is None:
+    if (layout := image.uniform().layout) is None:
         raise ImageError(f"cannot analyse this image: {image.unkeepable}")
-    return image.layout
+    return layout
 
 
 def some_pages(image: SourceImage) -> Iterator[np.ndarray]:

@@ -80,7 +80,7 @@ class ImageEncoder:
     ) -> None:
         self._task = task
         wants_loss = not recipe.may_stay_exact and recipe.options.error_bound != 0
-        self._image = image.expanded() if image.indexed and wants_loss else image
+        self._image = image.expanded() if image.codes and wants_loss else image
         self._recipe = recipe
         self._fingerprint = fingerprint
         self._threads = threads
@@ -145,8 +145,8 @@ class ImageEncoder:
             return "lossless was asked for"
         if options.bound_for(layout.dtype.itemsize) == 0:
             return "deep samples stay exact unless a target is given"
-        if self._image.indexed:
-            return "a palette or 1-bit image"
+        if self._image.codes:
+            return self._image.codes
         if not self._recipe.may_stay_exact:
             return None
         if self._task.stays_exact:
@@ -176,8 +176,7 @@ class ImageEncoder:
         return self._stored(f"{reason}, and {_SMALLEST}")
 
     def _stored(self, reason: str) -> Form:
-        for _ in self._pages():  # a damaged image is an error, even when it is only copied
-            pass
+        self._image.check_pixels()  # a damaged image is an error, even when it is only copied
         return Form(store(self._task.input, self._fingerprint), reason)
 
     def _code(

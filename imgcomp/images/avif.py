@@ -12,8 +12,8 @@ from PIL.AvifImagePlugin import AvifImageFile
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import Description
 from imgcomp.images.metadata import Metadata
-from imgcomp.images.pillow_bridge import save, to_image, to_page
-from imgcomp.images.source import ANIMATED, SourceImage, damaged, page_shape
+from imgcomp.images.pillow_bridge import frames_in_mode, save, to_image
+from imgcomp.images.source import SourceImage, damaged, stack_shape
 
 _PARENTS = {b"meta": 4, b"iprp": 0, b"ipco": 0, b"iinf": 6}  # the bytes before their boxes
 _KNOWN = {b"ftyp", b"mdat", b"free", b"hdlr", b"pitm", b"iloc", b"infe", b"iref", b"idat", b"ipma"}
@@ -29,27 +29,29 @@ def read(file: BinaryIO) -> SourceImage:
     boxes = list(_boxes(memoryview(data)))
     header = AvifImageFile(io.BytesIO(data))
     codings = [content[2] for name, content in boxes if name == b"av1C"]
-    is_deep = header.n_frames == 1 and any(coding & _DEEP for coding in codings)
+    is_deep = any(coding & _DEEP for coding in codings)
     has_alpha = header.has_transparency_data
     channels = len(header.getbands())
     if is_deep:  # Pillow would cut it to 8 bits
         channels = (1 if all(coding & _MONOCHROME for coding in codings) else 3) + has_alpha
 
     def decode() -> Iterator[np.ndarray]:
-        if is_deep:
-            yield imagecodecs.avif_decode(data, numthreads=1)
+        if is_deep:  # all at once: asked for one frame of several, imagecodecs crashes
+            frames = imagecodecs.avif_decode(data, numthreads=1)
+            yield from frames.reshape(header.n_frames, header.height, header.width, -1)
         else:
-            yield to_page(AvifImageFile(io.BytesIO(data)))
+            yield from frames_in_mode(AvifImageFile(io.BytesIO(data)), header.mode)
 
     obstacle = "it has more than 8 bits" if is_deep else _obstacle(boxes, has_alpha)
     metadata = Metadata(*(header.info.get(key, b"") for key in ("icc_profile", "exif", "xmp")))
     return SourceImage(
-        page_shape(header.height, header.width, channels),
+        stack_shape(header.n_frames, header.height, header.width, channels),
         np.dtype(np.uint16 if is_deep else np.uint8),
         Description("avif", tuple(metadata.to_records()), lossless_format=False),
         decode,
-        unkeepable=ANIMATED if header.n_frames > 1 else obstacle,
-        frames=header.n_frames,
+        unkeepable=obstacle,
+        is_animation=header.n_frames > 1,
+        pages_at_once=header.n_frames if is_deep else 1,
     )
 
 

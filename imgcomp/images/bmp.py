@@ -13,13 +13,14 @@ from imgcomp.images.description import HEADER, Description, depth_records
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.pillow_bridge import to_page
 from imgcomp.images.samples import pack_rows, palette_record
-from imgcomp.images.source import SourceImage, damaged, page_shape, trailing_data
+from imgcomp.images.source import Codes, SourceImage, damaged, page_shape, trailing_data
 
 _FIXED = struct.Struct("<2sIIIIiiHHIIiiII")
 _FILE_HEADER_BYTES, _INFO_BYTES, _V4_INFO_BYTES = 14, 40, 108
 _COLOUR_SPACE_AT = 70
-_RAW, _RUNS, _MASKED = 0, (1, 2), 3
+_RAW, _RUNS, _MASKED, _ALPHA_MASKED = 0, (1, 2), 3, 6
 _BYTE_MASKS = (0xFF, 0xFF00, 0xFF0000, 0xFF000000)
+_RARE = "it is a kind of BMP that imgcomp does not write"
 _BGRA = [2, 1, 0, 3]
 _GREYS = np.arange(256, dtype=np.uint8).repeat(3).reshape(-1, 3)
 
@@ -53,12 +54,19 @@ def read(file: BinaryIO) -> SourceImage:
     data = file.read()
     header = _Header(*_FIXED.unpack(data[: _FIXED.size].ljust(_FIXED.size, b"\0")))
     order = _byte_order(header, data)
-    if header.info_bytes < _INFO_BYTES or not (order or header.depth in (1, 4, 8)):
-        return _rare_kind(data)
     height, width = abs(header.height), header.width
     size = header.image_bytes if header.compression in _RUNS else height * header.row_bytes
-    if width < 0 or not _FIXED.size <= header.start <= len(data) - size:
-        raise damaged("bmp")
+    is_indexed = header.depth in (1, 4, 8) and header.compression in (_RAW, *_RUNS)
+    count = (header.colours or 1 << header.depth) if is_indexed else 0
+    table_start = _FILE_HEADER_BYTES + header.info_bytes
+    if (
+        header.info_bytes < _INFO_BYTES
+        or not (order or is_indexed)
+        or not table_start + 4 * count <= header.start <= len(data) - size
+    ):
+        return _rare_kind(header, data)
+    if width < 0:
+        raise damaged("bmp", "its width is negative")
     records = Metadata(pixels_per_metre=(header.x_density, header.y_density)).to_records()
     compression = _RAW if header.compression in _RUNS else header.compression
     carried = header._replace(file_bytes=0, image_bytes=0, compression=compression)
@@ -70,8 +78,7 @@ def read(file: BinaryIO) -> SourceImage:
         if len(order) == 4 and not pixels[..., order[3]].any() and not _has_alpha(header, data):
             order = order[:3]  # else the spare byte is alpha, as many programs write it
     else:
-        count, start = header.colours or 1 << header.depth, _FILE_HEADER_BYTES + header.info_bytes
-        palette = np.frombuffer(data, np.uint8, 4 * count, start).reshape(-1, 4)[:256, 2::-1]
+        palette = np.frombuffer(data, np.uint8, 4 * count, table_start).reshape(-1, 4)[:256, 2::-1]
         if has_palette := not np.array_equal(palette, _GREYS):
             records += [*depth_records(header.depth), palette_record(palette)]
 
@@ -83,7 +90,7 @@ def read(file: BinaryIO) -> SourceImage:
         np.dtype(np.uint8),
         Description("bmp", tuple(records)),
         decode,
-        indexed=has_palette,
+        codes=Codes.PALETTE if has_palette else None,
         unkeepable=trailing_data(data[header.start + size :]) or _calibration(header, data),
     )
 
@@ -138,15 +145,47 @@ def _indices(header: _Header, data: bytes) -> np.ndarray:
     return to_page(BmpImageFile(io.BytesIO(data[:at] + b"\0\0\xff" + data[at + 3 :])))
 
 
-def _rare_kind(data: bytes) -> SourceImage:
-    image = BmpImageFile(io.BytesIO(data))
+def _rare_kind(header: _Header, data: bytes) -> SourceImage:
+    """Old or irregular headers, and rare kinds of pixel."""
+    try:
+        image = BmpImageFile(io.BytesIO(data))
+    except OSError as error:
+        if header.compression in (_MASKED, _ALPHA_MASKED) and header.depth in (16, 32):
+            return _bit_fields(header, data)
+        if "Unsupported" in str(error) and header.file_bytes <= len(data):
+            return SourceImage.without_pixels("bmp", _RARE)
+        raise
+    records = []
+    if image.mode == "P" and image.palette:
+        entries = np.frombuffer(bytes(image.palette.palette), np.uint8)
+        records = [palette_record(entries.reshape(-1, len(image.palette.rawmode or ""))[:, 2::-1])]
     return SourceImage(
         page_shape(image.height, image.width, len(image.getbands())),
         np.dtype(np.uint8),
-        Description("bmp"),
+        Description("bmp", tuple(records)),
         lambda: [to_page(BmpImageFile(io.BytesIO(data)))],
-        unkeepable="it is a kind of BMP that imgcomp does not write",
+        unkeepable=_RARE,
     )
+
+
+def _bit_fields(header: _Header, data: bytes) -> SourceImage:
+    """Pixels whose channels lie under any masks, each stretched to 8 bits."""
+    has_alpha = header.compression == _ALPHA_MASKED or _has_alpha(header, data)
+    masks = struct.unpack_from(f"<{3 + has_alpha}I", data, _FIXED.size)
+    height = abs(header.height)
+    if header.width < 0 or header.start + height * header.row_bytes > len(data):
+        raise damaged("bmp")
+
+    def decode() -> Iterator[np.ndarray]:
+        rows = np.frombuffer(data, np.uint8, height * header.row_bytes, header.start)
+        words = rows.view(f"<u{header.depth // 8}").reshape(height, -1)[:, : header.width]
+        pixels = header.rows(words).astype(np.uint32)
+        yield np.dstack(
+            [np.rint((pixels & mask) * (255 / (mask or 1))).astype(np.uint8) for mask in masks]
+        )
+
+    shape = height, header.width, len(masks)
+    return SourceImage(shape, np.dtype(np.uint8), Description("bmp"), decode, unkeepable=_RARE)
 
 
 def _new_head(layout: Layout, metadata: Metadata) -> bytes:

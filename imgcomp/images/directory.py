@@ -9,6 +9,7 @@ from imgcomp.errors import ImageError
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 2, 3, 4, 5, 7, 16
 ORIENTATION, EXIF, GPS, INTEROPERABILITY, MAKER_NOTE = 274, 34665, 34853, 40965, 37500
 ITEM_BYTES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4), 1)) | {16: 8, 17: 8, 18: 8}
+ITEM_BYTES[129] = 1  # Exif 3's UTF-8 text
 _INTEGERS = {BYTE: "B", SHORT: "H", LONG: "I", RATIONAL: "I", 13: "I", LONG8: "Q", 18: "Q"}
 _CHILDREN = {None: (EXIF, GPS), EXIF: (INTEROPERABILITY,)}  # the tags that point to directories
 
@@ -82,17 +83,17 @@ class Dialect(NamedTuple):
 
 
 class DirectoryReader:
-    """Leaves out fields that it cannot read, and notes that in `is_whole` and `is_cut_short`."""
+    """Leaves out fields that it cannot read, and notes that in `is_whole`."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.size = file.seek(0, io.SEEK_END)
-        self.bytes_read = self.end = 0
-        self.is_whole, self.is_cut_short = True, False
+        self.spans: list[tuple[int, int]] = []  # the start and the end of each part that was read
+        self.is_whole, self._bytes_read = True, 0
         start = self._take(0, 4)
         self.dialect = Dialect("<" if start[:2] == b"II" else ">", b"+" in start[2:])
         width = self.dialect.offset.size
-        (self.following,) = self.dialect.offset.unpack(self._take(width, width))
+        (self.following,) = self.dialect.offset.unpack(self._take(0, 2 * width)[width:])
 
     def next_directory(self) -> Directory:
         directory, self.following = self._read(self.following, parent=None)
@@ -101,9 +102,12 @@ class DirectoryReader:
     def _read(self, position: int, parent: int | None) -> tuple[Directory, int]:
         offset, entry, counter = self.dialect.offset, self.dialect.entry, self.dialect.entry_count
         (count,) = counter.unpack(self._take(position, counter.size))
-        table = self._take(position + counter.size, count * entry.size + offset.size)
+        table = self._take(position + counter.size, count * entry.size)
+        end = position + counter.size + len(table)
+        link = self._take(end, min(offset.size, self.size - end))  # a file may end without it
+        self.is_whole &= len(link) == offset.size
         directory: Directory = {}
-        for code, type, items, place in entry.iter_unpack(table[: -offset.size]):
+        for code, type, items, place in entry.iter_unpack(table):
             try:
                 size, (target,) = items * ITEM_BYTES[type], offset.unpack(place)
                 field = Field(type, self._take(target, size) if size > len(place) else place[:size])
@@ -115,17 +119,16 @@ class DirectoryReader:
                     directory[code] = field
             except (LookupError, ImageError):
                 self.is_whole = False
-        return directory, offset.unpack(table[-offset.size :])[0]
+        return directory, offset.unpack(link.ljust(offset.size, b"\0"))[0]
 
     def _take(self, position: int, count: int) -> bytes:
         if position + count > self.size:
-            self.is_cut_short = True
             raise ImageError("the TIFF image is damaged: it is cut short")
-        self.bytes_read += count
+        self._bytes_read += count
         # Pages may share values, but not so many that a small file costs much memory.
-        if self.bytes_read > 16 * self.size + (1 << 20):
+        if self._bytes_read > 16 * self.size + (1 << 20):
             raise ImageError("the TIFF image is damaged: its tags overlap")
-        self.end = max(self.end, position + count)
+        self.spans.append((position, position + count))
         self._file.seek(position)
         return self._file.read(count)
 

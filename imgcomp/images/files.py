@@ -3,6 +3,7 @@
 import importlib
 import io
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,22 +14,18 @@ from typing import BinaryIO
 
 import numpy as np
 
-from imgcomp.errors import Error, ImageError, OutputError
+from imgcomp.errors import Error, ImageError, LimitError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import FORMATS, Description
 from imgcomp.images.names import can_hold
-from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
-from imgcomp.images.source import SourceImage, reading
+from imgcomp.images.signatures import SIGNATURE_BYTES, foreign_format, format_of_content
+from imgcomp.images.source import ForeignFormatError, NotAnImageError, SourceImage, reading
 from imgcomp.images.stripping import stripped
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 # These log remarks on files that they read correctly, which Python prints if nothing handles them.
 for library in "imagecodecs", "tifffile", "PIL":
     logging.getLogger(library).addHandler(logging.NullHandler())
-
-
-class NotAnImageError(ImageError):
-    """The content is in no image format that imgcomp reads."""
 
 
 def open_image(
@@ -46,12 +43,14 @@ def open_image(
         try:
             file: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
             on_failure.enter_context(file)
-            format = format_of_content(file.read(SIGNATURE_BYTES))
+            start = file.read(SIGNATURE_BYTES)
             file.seek(0)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise ImageError(f"cannot read the file: {reason}") from error
-        if not format:
+        if not (format := format_of_content(start)):
+            if name := foreign_format(start):
+                raise ForeignFormatError(name)
             raise NotAnImageError("not an image in a format that imgcomp reads, or a damaged one")
         with reading(format):
             image: SourceImage = _module(format).read(file)
@@ -68,12 +67,33 @@ def open_image(
 
 
 def read_array(source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS) -> np.ndarray:
-    """The whole image as Pillow would give it, unrotated and as indices, but deep samples whole."""
+    """Every page as Pillow would give it, unrotated and as indices, but deep samples whole.
+
+    `max_pixels` bounds all pages together, unless they take no more bytes than their file.
+    """
     with open_image(source, max_pixels=max_pixels) as image:
-        pages = list(image.pages())
-    if not pages:
+        if image.is_ragged:
+            raise ImageError(
+                f"its {image.page_count} pages differ in size or type, so they make no one array; "
+                "read each with imageio.v3.imread(file, index=page)"
+            )
+        file_bytes = source.stat().st_size if isinstance(source, Path) else len(source)
+        pixels = image.page_count * image.height * image.width
+        is_inflated = math.prod(image.shape) * image.dtype.itemsize > file_bytes
+        if is_inflated and pixels * max(image.channel_count / 4, 1) > max_pixels:
+            raise LimitError(
+                f"its {image.page_count:,} pages of {image.width}×{image.height} are together over "
+                f"the limit of {max_pixels:,} pixels; raise `max_pixels`, or read one at a time "
+                "with imageio.v3.imiter"
+            )
+        pages, count = np.empty((image.page_count, *image.page_form(0).shape), image.dtype), 0
+        for count, page in enumerate(image.pages(), 1):
+            if image.page_count == 1:  # spare the copy
+                return np.require(page, requirements="W").reshape(image.shape)
+            pages[count - 1] = page
+    if count < image.page_count:
         raise ImageError(f"the file holds no pixels that can be read: {image.unkeepable}")
-    return np.stack(pages) if len(image.shape) == 4 else pages[0].reshape(image.shape)
+    return pages.reshape(image.shape)
 
 
 def write_image(

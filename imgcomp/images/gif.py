@@ -2,8 +2,8 @@
 
 import io
 import struct
-from collections.abc import Iterable
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import GifImagePlugin
@@ -12,49 +12,72 @@ from imgcomp.errors import OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import HEADER, Description, Record
 from imgcomp.images.metadata import Metadata
-from imgcomp.images.pillow_bridge import to_image, to_page
-from imgcomp.images.source import ANIMATED, SourceImage, damaged, trailing_data
+from imgcomp.images.pillow_bridge import frames_in_mode, to_image, to_page
+from imgcomp.images.samples import without_sample_records
+from imgcomp.images.source import Codes, SourceImage, damaged, trailing_data
 
 _EXTENSION, _IMAGE, _TRAILER = b"!", b",", b";"
 _CONTROL, _PROFILE = b"!\xf9\x04", b"!\xff\x0bICCRGBG1"
 _NOTE = b"gfXt"  # a private chunk for a comment or another extension block, whole
 _SCREEN_BYTES, _DESCRIPTOR_BYTES = 13, 10
 _HAS_TABLE, _INTERLACED = 0x80, 0x40
+_SMALL_CANVAS, _MOST_BLANK = 1 << 25, 16  # pixels; and times the pixels that are drawn
 _GREYS = bytes(level for level in range(256) for _ in range(3))
+
+
+class _Frame(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+    rest: memoryview  # the descriptor's flags, any palette, and the compressed indices
+
+
+class _Stream(NamedTuple):
+    blocks: list[bytes]  # the screen's header, the extensions, and the images less their indices
+    frames: list[_Frame]
+    irregularity: str | None
 
 
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
-    blocks, end = _blocks(data)
+    blocks, frames, obstacle = _parse(data)
     screen = blocks[0]
-    images = [block for block in blocks if block.startswith(_IMAGE)]
-    if not images:
-        raise damaged("gif", "it has no image data")
     width, height = struct.unpack_from("<HH", screen, 6)
-    left, top, frame_width, frame_height = struct.unpack_from("<4H", images[0], 1)
-    obstacle = trailing_data(data[end:])
-    if (left, top, frame_width, frame_height) != (0, 0, width, height):
+    if frames[0][:4] != (0, 0, width, height):
         obstacle = "its picture does not fill its canvas"
+    width = max(width, *(frame.left + frame.width for frame in frames))
+    height = max(height, *(frame.top + frame.height for frame in frames))
+    description = Description("gif", tuple(_records(blocks)))
+    is_animation, has_alpha = len(frames) > 1, bool(description.first(b"tRNS"))
+    # A few bytes can claim a canvas of gigabytes.
+    drawn = max(frame.width * frame.height for frame in frames)
+    if is_too_blank := width * height > max(_SMALL_CANVAS, _MOST_BLANK * drawn):
+        obstacle = "its canvas is far larger than its picture"
 
-    records: list[Record] = [
-        (b"PLTE", images[0][_DESCRIPTOR_BYTES:] or screen[_SCREEN_BYTES:] or _GREYS)
-    ]
-    for block in blocks[: blocks.index(images[0])]:
-        if block.startswith(_CONTROL) and block[3] & 1:
-            records[1:] = [(b"tRNS", b"\xff" * block[6] + b"\0")]
-    for block in blocks:
-        if block.startswith(_PROFILE):  # first, since in PNG a profile precedes the palette
-            records[:0] = Metadata(_joined_pieces(block[len(_PROFILE) + 3 :])).to_records()
-        is_note = block.startswith(_EXTENSION) and not block.startswith((_CONTROL, _PROFILE))
-        records.append((_NOTE if is_note else HEADER, block))
+    def decode() -> Iterable[np.ndarray]:
+        if is_too_blank:
+            return []
+        image = _opened(data, width, height)
+        if is_animation:
+            return frames_in_mode(image, "RGBA" if has_alpha else "RGB")
+        return [to_page(image)]
+
+    def decode_frames_alone() -> Iterator[np.ndarray]:
+        for _, _, *size, rest in frames:
+            descriptor = _IMAGE + struct.pack("<4H", 0, 0, *size)
+            if all(size):
+                yield to_page(_opened(screen + descriptor + rest, *size))
+
     return SourceImage(
-        (max(height, top + frame_height), max(width, left + frame_width)),
+        (len(frames), height, width, 3 + has_alpha) if is_animation else (height, width),
         np.dtype(np.uint8),
-        Description("gif", tuple(records)),
-        lambda: [to_page(GifImagePlugin.GifImageFile(io.BytesIO(data)))],
-        indexed=True,
-        unkeepable=ANIMATED if len(images) > 1 else obstacle,
-        frames=len(images),
+        without_sample_records(description) if is_animation else description,
+        decode,
+        codes=None if is_animation else Codes.PALETTE,
+        unkeepable=obstacle,
+        is_animation=is_animation,
+        decode_parts=decode_frames_alone,
     )
 
 
@@ -75,29 +98,61 @@ def write(
     file.write(_TRAILER)
 
 
-def _blocks(data: bytes) -> tuple[list[bytes], int]:
-    """The screen's header, the extensions, and the images less their indices; and the end."""
-    try:
-        position = _SCREEN_BYTES + _table_bytes(data[10])
-        blocks = [data[:position]]
-        while (kind := bytes([data[position]])) != _TRAILER:
-            start = position
-            if kind == _IMAGE:
-                head_end = start + _DESCRIPTOR_BYTES + _table_bytes(data[start + 9])
-                position = _after_pieces(data, head_end + 1)
-                head = bytearray(data[start:head_end])
-                head[9] &= ~_INTERLACED  # as the indices will be written
-                blocks.append(bytes(head))
-            elif kind == _EXTENSION:
-                position = _after_pieces(data, start + 2)
-                blocks.append(data[start:position])
-            elif kind == b"\0":
-                position += 1
-            else:
-                raise damaged("gif", "it has a block of no known kind")
-    except IndexError:
-        raise damaged("gif") from None
-    return blocks, position + 1
+def _opened(data: bytes, width: int, height: int) -> GifImagePlugin.GifImageFile:
+    """On a canvas of this size."""
+    size = struct.pack("<HH", min(width, 0xFFFF), min(height, 0xFFFF))
+    return GifImagePlugin.GifImageFile(io.BytesIO(data[:6] + size + data[10:]))
+
+
+def _records(blocks: list[bytes]) -> list[Record]:
+    first = next(block for block in blocks if block.startswith(_IMAGE))
+    records: list[Record] = [
+        (b"PLTE", first[_DESCRIPTOR_BYTES:] or blocks[0][_SCREEN_BYTES:] or _GREYS)
+    ]
+    for block in blocks[: blocks.index(first)]:
+        if block.startswith(_CONTROL) and block[3] & 1:
+            records[1:] = [(b"tRNS", b"\xff" * block[6] + b"\0")]
+    for block in blocks:
+        if block.startswith(_PROFILE):  # first, since in PNG a profile precedes the palette
+            records[:0] = Metadata(_joined_pieces(block[len(_PROFILE) + 3 :])).to_records()
+        is_note = block.startswith(_EXTENSION) and not block.startswith((_CONTROL, _PROFILE))
+        records.append((_NOTE if is_note else HEADER, block))
+    return records
+
+
+def _parse(data: bytes) -> _Stream:
+    """The file may end early, or have stray bytes. Decoding shows whether a frame lacks data."""
+    position = _SCREEN_BYTES + _table_bytes(int.from_bytes(data[10:11]))
+    blocks, irregularity = [data[:position]], None
+    frames: list[_Frame] = []
+    while (kind := data[position : position + 1]) not in (_TRAILER, b""):
+        start = position
+        if kind == _IMAGE:
+            flags = int.from_bytes(data[start + 9 : start + 10])
+            if (head_end := start + _DESCRIPTOR_BYTES + _table_bytes(flags)) >= len(data):
+                raise damaged("gif")
+            position = _after_pieces(data, head_end + 1)
+            left, top, width, height = struct.unpack_from("<4H", data, start + 1)
+            frames.append(_Frame(left, top, width, height, memoryview(data)[start + 9 : position]))
+            head = bytearray(data[start:head_end])
+            head[9] &= ~_INTERLACED  # as the indices will be written
+            blocks.append(bytes(head))
+        elif kind == _EXTENSION:
+            position = _after_pieces(data, start + 2)
+            blocks.append(data[start:position])
+        elif kind == b"\0":
+            position += 1
+        else:  # after a picture, only a control block is a sure sign of another
+            irregularity = "it has bytes that belong to no block"
+            position = data.find(_CONTROL, start) if frames else start + 1
+            position = len(data) if position < 0 else position
+    if not frames:
+        raise damaged("gif", "its image data is missing")
+    if kind == _TRAILER:
+        return _Stream(blocks, frames, irregularity or trailing_data(data[position + 1 :]))
+    if _CONTROL.startswith(blocks[-1][: len(_CONTROL)]):  # another frame was to follow
+        raise damaged("gif")
+    return _Stream(blocks, frames, irregularity or "it has no trailer")
 
 
 def _table_bytes(flags: int) -> int:
@@ -105,7 +160,7 @@ def _table_bytes(flags: int) -> int:
 
 
 def _after_pieces(data: bytes, position: int) -> int:
-    while size := data[position]:
+    while position < len(data) and (size := data[position]):
         position += 1 + size
     return position + 1
 

@@ -14,7 +14,7 @@ from imgcomp.errors import ImageError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import CMYK, INK, Description, Record
 from imgcomp.images.directory import DirectoryReader, has_maker_note
-from imgcomp.images.jpeg_stream import Segment, check_stream, read_frame, read_segments
+from imgcomp.images.jpeg_stream import END_MARKER, Segment, check_stream, read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, METRES_PER_UNIT, Metadata
 from imgcomp.images.pillow_bridge import save
 from imgcomp.images.source import SourceImage, page_shape, trailing_data
@@ -33,13 +33,18 @@ _SEGMENT_BYTES = 65533
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
     segments, end = read_segments(data)
-    _, depth, height, width, components = read_frame(segments)
+    _, depth, height, width, components = frame = read_frame(segments)
+    has_end = data.endswith(END_MARKER, 0, end)
+    if has_end and not frame.is_decodable:
+        return SourceImage.without_pixels("jpeg", "it is a kind of JPEG that imgcomp cannot decode")
     channels = len(components)
     is_cmyk = channels == 4
     records = _records(segments) + ([(INK, CMYK)] if is_cmyk else [])
 
     def decode() -> Iterator[np.ndarray]:
-        page = imagecodecs.jpeg8_decode(data, outcolorspace="CMYK" if is_cmyk else None)
+        page = imagecodecs.jpeg8_decode(
+            data + END_MARKER, outcolorspace="CMYK" if is_cmyk else None
+        )
         if is_cmyk:  # stored inverted, after Adobe
             np.subtract(2**depth - 1, page, out=page)
         yield page
@@ -52,7 +57,7 @@ def read(file: BinaryIO) -> SourceImage:
         np.dtype(np.uint16 if depth > 8 else np.uint8),
         Description("jpeg", tuple(records), lossless_format=False),
         decode,
-        unkeepable=trailing_data(data[end:]),
+        unkeepable=trailing_data(data[end:]) if has_end else "it has no end marker",
         declared_channels=Channels(colour=channels >= 3, alpha=False),
         examine=examine,
     )

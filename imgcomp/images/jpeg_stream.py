@@ -11,12 +11,15 @@ from typing import NamedTuple
 import imagecodecs
 import numpy as np
 
-from imgcomp.images.source import damaged
+from imgcomp.images.source import ForeignFormatError, damaged
 
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # all but stuffing, restarts and padding
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE, _LOSSLESS, _TABLES, _END, _SCAN, _INTERVAL = 0xC2, 0xC3, 0xC4, 0xD9, 0xDA, 0xDD
+_DECODABLE_FRAMES = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA}
+_JPEG_LS_FRAME = 0xF7
+END_MARKER = b"\xff\xd9"
 _CUT_SHORT = "its coded data ends early"
 
 
@@ -33,23 +36,33 @@ class Frame(NamedTuple):
     width: int
     components: list[tuple[int, int, int]]  # each one's id, and its blocks across and down a unit
 
+    @property
+    def is_decodable(self) -> bool:
+        """libjpeg takes no hierarchy of frames, no height given later, no fractional sampling."""
+        sampling = np.array(self.components)[:, 1:]
+        is_fractional = (sampling.max(axis=0) % sampling).any()
+        return self.marker in _DECODABLE_FRAMES and self.height > 0 and not is_fractional
+
 
 def read_segments(data: bytes) -> tuple[list[Segment], int]:
-    """The segments, and where the image ends."""
+    """The segments, and where the image ends: after its end marker, or else with the data."""
     segments, found = [], _MARKER.search(data, 2)
     while found and (marker := found[0][1]) != _END:
         start = found.end()
         end = start + int.from_bytes(data[start : start + 2])
-        if found := _MARKER.search(data, end):
-            following = memoryview(data)[end : found.start()]
+        found = _MARKER.search(data, end)
+        if max(end, start + 2) <= len(data):
+            following = memoryview(data)[end : found.start() if found else None]
             segments.append(Segment(marker, data[start + 2 : end], following))
-    if not found:
+    if not found and not any(segment.marker == _SCAN for segment in segments):
         raise damaged("jpeg")
-    return segments, found.end()
+    return segments, found.end() if found else len(data)
 
 
 def read_frame(segments: list[Segment]) -> Frame:
     for marker, content, _ in segments:
+        if marker == _JPEG_LS_FRAME:
+            raise ForeignFormatError("JPEG-LS")
         if marker in _FRAMES:
             depth, height, width, count = struct.unpack_from(">BHHB", content)
             triples = (struct.unpack_from("BBx", content, 6 + 3 * index) for index in range(count))
@@ -62,11 +75,13 @@ def read_frame(segments: list[Segment]) -> Frame:
 
 def check_stream(data: bytes, max_pixels: int) -> str | None:
     """Raise if image data is lost, and return any lesser irregularity."""
-    segments, _ = read_segments(data)
-    frame = read_frame(segments)
+    segments, end = read_segments(data)
+    frame, has_end = read_frame(segments), data.endswith(END_MARKER, 0, end)
     if frame.height * frame.width > max_pixels:
         raise damaged("jpeg", "it is larger than the image that it is part of")
     if frame.marker > _LOSSLESS:  # arithmetic coding, in which any bytes are valid
+        if not has_end:
+            raise damaged("jpeg")
         return None
     scans, is_regular = _Scans(frame), True
     for marker, content, following in [*_default_tables(), *segments]:
@@ -80,6 +95,11 @@ def check_stream(data: bytes, max_pixels: int) -> str | None:
             scans.interval = int.from_bytes(content[:2])
     if scans.unseen:
         raise damaged("jpeg", _CUT_SHORT)
+    if not has_end:
+        # Zeros are valid codes, and are what an interrupted copy leaves in place of the rest.
+        if scans.unfinished.any() or (not is_regular and data.endswith(bytes(64))):
+            raise damaged("jpeg")
+        return "it has no end marker"
     return None if is_regular else "it is an irregular JPEG, with bytes that belong to nothing"
 
 
@@ -98,6 +118,7 @@ class _Scans:
         self._tables = np.zeros((8, jpeg_codes.TABLE_BYTES), np.uint8)
         self._histories: dict[int, np.ndarray] = {}
         self.unseen = set(range(len(frame.components)))
+        self.unfinished = np.ones((len(frame.components), 64), bool)  # coefficients that lack bits
         self.interval = 0
 
     def define_tables(self, content: bytes) -> None:
@@ -117,6 +138,7 @@ class _Scans:
             or (is_progressive and last and (len(members) > 1 or not first))
         ):
             raise damaged("jpeg", "a scan's header is invalid")
+        self.unfinished[members, first : last + 1] = bits & 15 > 0
         units, counts = self._units(members)
         blocks = [(tables >> 4 & 3, 4 + (tables & 3)) for tables in header[2:-3:2]]
         history = np.zeros(1, np.int64)

@@ -24,11 +24,10 @@ def read(file: BinaryIO) -> SourceImage:
     end = start + math.prod(shape) * stored.itemsize
     if not stored.hasobject and not start <= end <= file.seek(0, io.SEEK_END):
         raise damaged("npy")
-    if stored.kind not in "biuf" or not 2 <= len(shape) <= 4 or min(shape) < 1:
-        reason = "its array is not an image"
-        return SourceImage((1, 1), np.dtype(np.void), Description("npy"), list, unkeepable=reason)
+    if stored.kind not in "biufc" or min(shape, default=1) < 1:
+        return SourceImage.without_pixels("npy", "its array is not an image")
     dtype = stored.newbyteorder("=")
-    is_stack = len(shape) == 4
+    leading, page = shape[:-3], shape[-3:]
 
     def array_at(position: int, form: tuple[int, ...]) -> np.ndarray:
         values = np.empty(math.prod(form), stored)
@@ -38,17 +37,18 @@ def read(file: BinaryIO) -> SourceImage:
         return values.astype(dtype, copy=False).reshape(form, order="F" if is_fortran else "C")
 
     def decode() -> Iterator[np.ndarray]:
-        if not is_stack:
-            yield array_at(start, shape)
-        elif is_fortran:
-            yield from array_at(start, shape)
+        if is_fortran:
+            whole = array_at(start, shape)
+            yield from (whole[index] for index in np.ndindex(leading))
         else:
-            for position in range(start, end, (end - start) // shape[0]):
-                yield array_at(position, shape[1:])
+            for position in range(start, end, math.prod(page) * stored.itemsize):
+                yield array_at(position, page)
 
     file.seek(end)
     obstacle = trailing_data(file.read())
-    if is_stack and is_fortran:
+    if not 2 <= len(shape) <= 4:
+        obstacle = f"its array is {len(shape)}-dimensional"
+    elif leading and is_fortran:
         obstacle = "it is a stack in Fortran order"
     flags = _BIG_ENDIAN * (stored.str[0] == ">") + _FORTRAN * is_fortran
     description = Description("npy", ((HEADER, flags),) if flags else ())

@@ -5,10 +5,11 @@ pixels, where ours is the one that counts.
 """
 
 import io
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from imgcomp.images.metadata import EXIF_PREFIX, Metadata
 
@@ -16,6 +17,11 @@ from imgcomp.images.metadata import EXIF_PREFIX, Metadata
 def to_page(image: Image.Image) -> np.ndarray:
     page = np.array(image)
     return page.astype(np.uint8) if page.dtype == bool else page
+
+
+def frames_in_mode(animation: Image.Image, mode: str) -> Iterator[np.ndarray]:
+    """Each frame as it is shown: drawn over those before it."""
+    return (to_page(frame.convert(mode)) for frame in ImageSequence.Iterator(animation))
 
 
 def to_image(page: np.ndarray) -> Image.Image:

@@ -1,83 +1,79 @@
 """PNG. libpng reads only the samples; every other chunk is carried as it is."""
 
-import logging
-import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 
-from imgcomp.errors import ImageError
-from imgcomp.formats.fields import Buffer
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import Description, Record, depth_records
+from imgcomp.images.png_animation import composited, read_frames
 from imgcomp.images.png_rows import deflate_rows
-from imgcomp.images.samples import pack_rows, palette_of, stretch
-from imgcomp.images.source import ANIMATED, SourceImage, damaged, page_shape, trailing_data
+from imgcomp.images.png_samples import (
+    CHANNELS,
+    END,
+    GREY,
+    PALETTE,
+    SIGNATURE,
+    Header,
+    chunk,
+    decode_samples,
+)
+from imgcomp.images.samples import expand, pack_rows, palette_of, without_sample_records
+from imgcomp.images.source import (
+    Codes,
+    SourceImage,
+    damaged,
+    page_shape,
+    stack_shape,
+    trailing_data,
+)
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_HEADER = struct.Struct(">IIBBBBB")
-_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
-_GREY, _PALETTE = 0, 3
-_CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
-_COLOUR_TYPES = {1: _GREY, 2: 4, 3: 2, 4: 6}
-_DEPTHS = {_GREY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8), 2: (8, 16), 4: (8, 16), 6: (8, 16)}
+_COLOUR_TYPES = {1: GREY, 2: 4, 3: 2, 4: 6}
+_DEPTHS = {GREY: (1, 2, 4, 8, 16), PALETTE: (1, 2, 4, 8), 2: (8, 16), 4: (8, 16), 6: (8, 16)}
+_PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"IDAT", b"fcTL", b"fdAT"}
 _REWRITTEN = {b"IHDR", b"IDAT", b"IEND", b"iDOT"}  # iDOT is Apple's index into the IDAT chunks
 # A capital as the last letter marks a chunk that may depend on the samples. These do not.
 _KNOWN = {b"PLTE", b"tRNS", b"cHRM", b"gAMA", b"iCCP", b"sBIT", b"sRGB", b"cICP", b"mDCV", b"cLLI"}
 _KNOWN |= {b"bKGD", b"hIST", b"sPLT", b"tIME", b"pCAL", b"sCAL", b"sTER"}
 _SAMPLES = (b"IDAT", b"")  # the record that parts the chunks before the samples from those after
 
-# imagecodecs logs this for every interlaced file, which it decodes correctly all the same.
-logging.getLogger("imagecodecs").addFilter(
-    lambda record: "Interlace handling should be turned on" not in record.getMessage()
-)
+Chunk = tuple[bytes, memoryview]  # a name and its content
 
 
 def read(file: BinaryIO) -> SourceImage:
-    data = memoryview(file.read())
-    chunks = list(_chunks(data))
-    if chunks[0][0] == b"CgBI":
-        raise ImageError("the PNG image is in Apple's CgBI variant, which imgcomp does not read")
+    chunks, obstacle = _chunks(memoryview(file.read()))
+    if not (pieces := [content for name, content in chunks if name == b"IDAT"]):
+        raise damaged("png", "its image data is missing")
+    if is_apple := chunks[0][0] == b"CgBI":
+        chunks, obstacle = chunks[1:], "it is in Apple's CgBI variant of PNG"
     if chunks[0][0] != b"IHDR":
         raise damaged("png", "it does not start with a header")
-    width, height, depth, colour_type, *methods = _HEADER.unpack(chunks[0][1][8:-4])
+    width, height, depth, colour_type, *_ = header = Header.from_bytes(chunks[0][1])
     if depth not in _DEPTHS.get(colour_type, ()):
         raise damaged("png", f"there is no colour type {colour_type} of depth {depth}")
-    compressed = [chunk for name, chunk in chunks if name == b"IDAT"]
-    description = Description("png", (*depth_records(depth), *_records(chunks)))
-    has_palette = colour_type == _PALETTE
-    if not compressed:
-        raise damaged("png", "it has no image data")
-    palette = description.first(b"PLTE")
-    if len(palette) % 3 or (_CHANNELS[colour_type] == 1 and has_palette != bool(palette)):
+    palette = next((content for name, content in chunks if name == b"PLTE"), b"")
+    if colour_type == PALETTE and (not palette or len(palette) % 3):
         raise damaged("png", "its palette is missing or invalid")
+    if len(palette) % 3 or (palette and colour_type == GREY):  # viewers ignore it
+        chunks = [(name, content) for name, content in chunks if name != b"PLTE"]
+        obstacle = "it has a palette that it cannot use"
 
-    def decode() -> Iterator[np.ndarray]:
-        # Told that a palette image is grey, libpng returns the indices, stretched to 8 bits.
-        kind = _GREY if has_palette else colour_type
-        header = _chunk(b"IHDR", _HEADER.pack(width, height, depth, kind, *methods))
-        page = imagecodecs.png_decode(b"".join([_SIGNATURE, header, *compressed, _END]))
-        if depth < 8:
-            page //= 255 // (2**depth - 1) // stretch(depth, has_palette)
-        yield page
-
-    animation = description.first(b"acTL")
-    rest = data[len(_SIGNATURE) + sum(len(chunk) for _, chunk in chunks) :]
-    return SourceImage(
-        page_shape(height, width, _CHANNELS[colour_type]),
+    description = Description("png", (*depth_records(depth), *_records(chunks)))
+    image = SourceImage(
+        page_shape(height, width, CHANNELS[colour_type]),
         np.dtype(np.uint16 if depth == 16 else np.uint8),
         description,
-        decode,
-        indexed=has_palette or depth < 8 or bool(description.first(b"tRNS")),
-        unkeepable=ANIMATED if animation else trailing_data(rest),
-        frames=int.from_bytes(animation[:4]),
+        lambda: [decode_samples(header, pieces, is_apple)],
+        codes=_codes(header, description),
+        unkeepable=obstacle,
         examine=_unsafe_chunk,
     )
+    return _animated(image, header, chunks) if description.first(b"acTL") else image
 
 
 def write(
@@ -90,55 +86,81 @@ def write(
     (page,) = pages
     has_palette = palette_of(description, layout.channels) is not None
     depth = description.depth or 8 * layout.dtype.itemsize
-    colour_type = _PALETTE if has_palette else _COLOUR_TYPES[layout.channels]
+    colour_type = PALETTE if has_palette else _COLOUR_TYPES[layout.channels]
     if depth not in _DEPTHS[colour_type]:
         raise ValueError(f"its samples cannot have {depth} bits")
     if depth < 8:  # packed rows are filtered just as 8-bit grey ones are
         page = pack_rows(page, depth, has_palette)
-    header = _HEADER.pack(layout.width, layout.height, depth, colour_type, 0, 0, 0)
-    file.write(_SIGNATURE + _chunk(b"IHDR", header))
+    file.write(SIGNATURE + Header(layout.width, layout.height, depth, colour_type).to_chunk())
     records = list(description.records)
     split = records.index(_SAMPLES) if _SAMPLES in records else len(records)
     file.write(_carried_chunks(records[:split]))
-    file.writelines(_chunk(b"IDAT", part) for part in deflate_rows(page, not has_palette, threads))
-    file.write(_carried_chunks(records[split:]) + _END)
+    file.writelines(chunk(b"IDAT", part) for part in deflate_rows(page, not has_palette, threads))
+    file.write(_carried_chunks(records[split:]) + END)
 
 
-def _records(chunks: list[tuple[bytes, memoryview]]) -> list[Record]:
+def _codes(header: Header, description: Description) -> Codes | None:
+    if header.colour_type == PALETTE:
+        return Codes.PALETTE
+    if header.depth < 8:
+        return Codes.LOW_DEPTH
+    return Codes.COLOUR_KEY if description.first(b"tRNS") else None
+
+
+def _animated(still: SourceImage, header: Header, chunks: list[Chunk]) -> SourceImage:
+    frames, plain = read_frames(header, chunks), still.expanded()
+    form = plain.page_form(0)
+
+    def pictures() -> Iterator[np.ndarray]:
+        return (expand(frame.samples(header), still.description) for frame in frames)
+
+    return replace(
+        plain,
+        shape=stack_shape(len(frames), *form.shape),
+        description=without_sample_records(still.description),
+        decode=lambda: composited(np.zeros(*form), frames, pictures()),
+        decode_parts=pictures,
+        is_animation=True,
+    )
+
+
+def _records(chunks: list[Chunk]) -> list[Record]:
     records: list[Record] = []
     for name, run in groupby(chunks, key=itemgetter(0)):
         if name == b"IDAT":
             records.append(_SAMPLES)
         elif name not in _REWRITTEN:
-            records += [(name, bytes(chunk[8:-4])) for _, chunk in run]
+            records += [(name, bytes(content)) for _, content in run]
     return records[:-1] if records[-1:] == [_SAMPLES] else records
 
 
 def _carried_chunks(records: list[Record]) -> bytes:
     return b"".join(
-        _chunk(name, content)
+        chunk(name, content)
         for name, content in records
         if name.isalpha() and name not in _REWRITTEN
     )
 
 
-def _chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    """Each chunk's name, and the whole of it, from its length to its checksum."""
-    position, name = len(_SIGNATURE), b""
+def _chunks(data: memoryview) -> tuple[list[Chunk], str | None]:
+    """The chunks, and any flaw of the file that may have spared its pixels."""
+    chunks: list[Chunk] = []
+    position, name, flaw = len(SIGNATURE), b"", None
     while name != b"IEND":
-        end = position + 12 + int.from_bytes(data[position : position + 4])
-        if end > len(data):
-            raise damaged("png")
-        chunk, position = data[position:end], end
-        name = bytes(chunk[4:8])
-        if not name.isalpha() or zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
-            raise damaged("png", "a chunk's checksum does not match")
-        yield name, chunk
-
-
-def _chunk(name: bytes, content: Buffer) -> bytes:
-    checksum = zlib.crc32(content, zlib.crc32(name))
-    return b"".join([len(content).to_bytes(4), name, content, checksum.to_bytes(4)])
+        name, start = bytes(data[position + 4 : position + 8]), position + 8
+        end = start + int.from_bytes(data[position : position + 4])
+        content, position = data[start:end], end + 4
+        if not name.isalpha() or position > len(data):
+            if name in _PIXEL_CHUNKS:  # decoding shows whether more than checksums were lost
+                chunks.append((name, content))
+            return chunks, "its end chunk is missing"
+        if zlib.crc32(content, zlib.crc32(name)) == int.from_bytes(data[end:position]):
+            chunks.append((name, content))
+        elif name in _PIXEL_CHUNKS:
+            raise damaged("png", f"the checksum of its {name.decode()} chunk does not match")
+        else:
+            flaw = f"the checksum of its {name.decode()} chunk does not match"
+    return chunks, flaw or trailing_data(data[position:])
 
 
 def _unsafe_chunk(description: Description) -> str | None:

@@ -64,6 +64,11 @@ def expanded_form(layout: Layout, description: Description) -> tuple[Layout, Des
     if pixel.shape[2] != layout.channels:
         axes = layout.shape[:3] if len(layout.shape) == 4 else layout.shape[:2]
         layout = Layout((*axes, pixel.shape[2]), pixel.dtype)
-    records = tuple(record for record in description.records if record[0] not in _TIED_TO_SAMPLES)
     is_restored = description.lossless_format and description.format != "gif"
-    return layout, replace(description, records=records, lossless_format=is_restored)
+    return layout, replace(without_sample_records(description), lossless_format=is_restored)
+
+
+def without_sample_records(description: Description) -> Description:
+    """The description of samples that have been expanded."""
+    records = tuple(record for record in description.records if record[0] not in _TIED_TO_SAMPLES)
+    return replace(description, records=records)

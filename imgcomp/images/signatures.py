@@ -1,22 +1,64 @@
-"""The bytes that each image format starts with."""
+"""Tell a file's format from its first bytes."""
 
 import re
 
-_SIGNATURES = re.compile(
+SIGNATURE_BYTES = 1024  # SVG's root element may come after a long preamble
+
+_OURS = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)"
     rb"|(?P<jpeg>\xff\xd8\xff)"
     rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
     rb"|(?P<webp>RIFF....WEBP)"
     rb"|(?P<avif>....ftyp(?:....){0,8}avi[fs])"
-    rb"|(?P<bmp>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
+    rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
     rb"|(?P<gif>GIF8[79]a)"
-    rb"|(?P<pnm>P[1-6]\s+(?:#|\d+\s+[\d#]))"
+    rb"|(?P<pnm>P[1-6](?:\s+#|#[^\r\n]*\s+[\d#]|\s+\d+(?:#|\s+[\d#])))"
     rb"|(?P<npy>\x93NUMPY)",
     re.DOTALL,
 )
-SIGNATURE_BYTES = 64
+_FOREIGN = {
+    "JPEG 2000": rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51",
+    "JPEG XL": rb"\0\0\0\x0cJXL \r\n\x87\n|\xff\x0a",
+    "JPEG XR": rb"II\xbc[\0\x01]",
+    "HEIC": rb"....ftyp(?:....){0,8}(?:hei[cxms]|hev[cxms]|m[is]f1)",
+    "camera raw": rb"....ftypcrx |IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|FOVb|\0MRM|II.{4}HEAPCCDR",
+    "Photoshop": rb"8BPS\0[\x01\x02]",
+    "GIMP": rb"gimp xcf ",
+    "ICO": rb"\0\0[\x01\x02]\0[^\0]\0...[\0\xff]",
+    "ICNS": rb"icns\0",
+    "OpenEXR": rb"v/1\x01",
+    "Radiance HDR": rb"#\?(?:RADIANCE|RGBE)",
+    "QOI": rb"qoif",
+    "DICOM": rb".{128}DICM",
+    "FITS": rb"SIMPLE  = ",
+    "PAM": rb"P7\s",
+    "PFM": rb"P[Ff]\s+\d+\s+\d",
+    "PCX": rb"\x0a[\0\x02-\x05]\x01[\x01\x02\x04\x08]",
+    "TGA": rb".(?:\0[\x02\x03\x0a\x0b]\0{5}|\x01[\x01\x09].{4}[\x0f\x10\x18\x20])"
+    rb".{8}[\x08\x0f\x10\x18\x20]",
+    "SGI": rb"\x01\xda[\0\x01][\x01\x02]",
+    "Sun raster": rb"\x59\xa6\x6a\x95",
+    "DDS": rb"DDS \x7c\0",
+    "KTX": rb"\xabKTX ",
+    "MNG": rb"[\x8a\x8b][MJ]NG\r\n",
+    "BPG": rb"BPG\xfb",
+    "XPM": rb"/\* XPM \*/",
+    "DjVu": rb"AT&TFORM",
+    "Windows metafile": rb"\xd7\xcd\xc6\x9a|\x01\0\0\0.{36} EMF",
+    "SVG": rb"(?:\xef\xbb\xbf)?(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE svg(?:[^>[]|\[.*?])*+>)*+"
+    rb"<svg[\s>]",
+    "PDF": rb"%PDF-",
+    "PostScript": rb"%!PS|\xc5\xd0\xd3\xc6",
+}
 
 
 def format_of_content(data: bytes) -> str | None:
-    signature = _SIGNATURES.match(data, 0, SIGNATURE_BYTES)
+    """The format, if it is one that imgcomp reads."""
+    signature = _OURS.match(data, 0, SIGNATURE_BYTES)
     return signature.lastgroup if signature else None
+
+
+def foreign_format(data: bytes) -> str | None:
+    """The name of a picture format that imgcomp knows, but does not read."""
+    start = data[:SIGNATURE_BYTES]
+    return next((name for name in _FOREIGN if re.match(_FOREIGN[name], start, re.DOTALL)), None)

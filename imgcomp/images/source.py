@@ -1,39 +1,86 @@
 """An opened image file: its headers have been read, and its pixels come on demand."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import BinaryIO, Self
+from enum import StrEnum
+from itertools import compress, repeat
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
 from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import Error, ImageError, LimitError
 from imgcomp.formats.fields import Buffer
-from imgcomp.formats.layout import Layout
-from imgcomp.images import samples
+from imgcomp.formats.layout import MAX_CHANNELS, Layout
 from imgcomp.images.description import Description
+from imgcomp.images.samples import expand, expanded_form
 
 ANIMATED = "it is animated"
+RAGGED = "its pages differ in size or type"
+
+Decoder = Callable[[], Iterable[np.ndarray]]
+
+
+class NotAnImageError(ImageError):
+    """The content is in no image format that imgcomp reads."""
+
+
+class ForeignFormatError(NotAnImageError):
+    """The content is a picture in a known format that imgcomp does not read."""
+
+    def __init__(self, format: str) -> None:
+        super().__init__(format)
+        self.format = format
+
+    def __str__(self) -> str:
+        return f"it is in the {self.format} format, which imgcomp does not read"
+
+
+class Codes(StrEnum):
+    """What a file declares of its samples, by which any loss would ruin them."""
+
+    PALETTE = "it is a palette image"
+    LOW_DEPTH = "its samples have fewer than 8 bits"
+    LOW_MAXIMUM = "its samples have a maximum below 255"
+    COLOUR_KEY = "it has a colour key"
+    LAB = "its colours are Lab"
+    INNER_ALPHA = "its alpha is not its last channel"
+    PREMULTIPLIED = "its colours are premultiplied by its alpha"
+    MOSAIC = "it is a camera sensor's colour mosaic"
+    CLASSES = "it is marked as a map of classes"
+    SEVERAL_NODATA = "it has several no-data values"
+
+
+class PageForm(NamedTuple):
+    shape: tuple[int, int, int]
+    dtype: np.dtype
 
 
 @dataclass
 class SourceImage:
-    """`shape` and `dtype` are those of the array that `pages` make up.
+    """`shape` and `dtype` are those of the array that all `pages` make up.
 
-    Of an animation, or of pages that differ, that is the first alone. `indexed` says that samples
-    are codes, such as palette indices or a colour key, which any loss would ruin. `unkeepable`
-    says why the pixels and the description could not bring the file back whole.
+    Where pages differ (`is_ragged`) there is no such array: the two are then the first page's,
+    and `layout` is None, as it is for any array that cannot be coded. `unkeepable` says why the
+    pixels and the description could not bring the file back whole.
     """
 
     shape: tuple[int, ...]
     dtype: np.dtype
     description: Description
-    decode: Callable[[], Iterable[np.ndarray]]
-    indexed: bool = False
+    decode: Decoder
+    codes: Codes | None = None
+    nodata: int | None = None  # the sample that marks a missing one
     unkeepable: str | None = None
-    frames: int | None = None
     declared_channels: Channels | None = None
+    forms: Sequence[PageForm] = ()  # one for each page, in formats whose pages may differ
+    is_animation: bool = False
+    pages_at_once: int = 1  # that `decode` holds in memory
+    # Decodes every stored sample, where that is cheaper than making whole pages of them.
+    decode_parts: Decoder | None = None
     # A further reason for `unkeepable`, sought after the size is checked and metadata is stripped.
     examine: Callable[[Description], str | None] = lambda description: None
     file: BinaryIO | None = None
@@ -41,52 +88,86 @@ class SourceImage:
     def __post_init__(self) -> None:
         if 0 in self.shape:
             raise ImageError("the image is damaged: its header gives it no pixels")
-        *leading, self.height, self.width, self.channel_count = (
-            (*self.shape, 1) if len(self.shape) == 2 else self.shape
-        )
-        self.page_count = self.frames or (leading[0] if leading else 1)
+        axes = (*self.shape, 1) if len(self.shape) == 2 else self.shape
+        *leading, self.height, self.width, self.channel_count = (1, 1, 1, *axes)
+        self.is_ragged = len(set(self.forms)) > 1
+        self.page_count = len(self.forms) or math.prod(leading)
         self.channels = self.declared_channels or usual_channels(self.channel_count)
         self.layout: Layout | None = None
         with suppress(ImageError, LimitError):
-            self.layout = Layout(self.shape, self.dtype)
-        if self.layout is None and not self.unkeepable:
+            self.layout = None if self.is_ragged else Layout(self.shape, self.dtype)
+        if self.is_animation or self.is_ragged:
+            self.unkeepable = ANIMATED if self.is_animation else RAGGED
+        elif self.layout is None and not self.unkeepable:
             self.unkeepable = f"its samples are {self.dtype}, {self.channel_count} to a pixel"
 
+    @classmethod
+    def without_pixels(cls, format: str, reason: str) -> Self:
+        """A sound file that can only be stored: `pages` yields nothing."""
+        return cls((1, 1), np.dtype(np.void), Description(format), list, unkeepable=reason)
+
+    def page_form(self, index: int) -> PageForm:
+        if self.is_ragged:
+            return self.forms[index]
+        return PageForm((self.height, self.width, self.channel_count), self.dtype)
+
     def check_limit(self, max_pixels: int) -> None:
-        Layout((self.height, self.width), np.dtype(np.uint8)).check_limit(max_pixels)
-        if self.layout:
-            self.layout.check_limit(max_pixels)
+        for (height, width, channels), _ in set(self.forms) or [self.page_form(0)]:
+            held = (height * self.pages_at_once, width, min(channels, MAX_CHANNELS))
+            Layout(held, np.dtype(np.uint8)).check_limit(max_pixels)
 
     def pages(self) -> Iterator[np.ndarray]:
-        """Decode the pages afresh, one at a time, each as (H, W, C)."""
+        """Decode the pages afresh, one at a time, each as (H, W, C).
+
+        Damage raises an ImageError. At a page of a kind that imgcomp cannot decode, which only
+        an unkeepable file has, they just end.
+        """
+        forms = self.forms or repeat(self.page_form(0), self.page_count)
         with reading(self.description.format):
-            for page in self.decode():
-                if self.layout and page.dtype != self.dtype:
-                    raise ValueError(f"its samples are {page.dtype}, not {self.dtype}")
-                yield np.ascontiguousarray(page).reshape(
-                    self.height, self.width, self.channel_count
-                )
+            for page, (shape, dtype) in zip(self.decode(), forms, strict=False):
+                if page.dtype != dtype:
+                    raise ValueError(f"its samples are {page.dtype}, not {dtype}")
+                yield np.ascontiguousarray(page).reshape(shape)
+
+    def check_pixels(self) -> None:
+        """Raise an ImageError if any samples are damaged, as cheaply as the format allows."""
+        with reading(self.description.format):
+            deque((self.decode_parts or self.pages)(), maxlen=0)
 
     def expanded(self) -> Self:
         """The same picture in plain samples that bear loss: no palette, colour key or low depth."""
         if self.layout is None:
             return self
-        layout, description = samples.expanded_form(self.layout, self.description)
+        layout, description = expanded_form(self.layout, self.description)
         return replace(
             self,
             shape=layout.shape,
             dtype=layout.dtype,
             description=description,
-            decode=lambda: (samples.expand(page, self.description) for page in self.pages()),
-            indexed=self.indexed and description == self.description,
+            decode=lambda: (expand(page, self.description) for page in self.pages()),
+            forms=(),
+            codes=self.codes if description == self.description else None,
+            nodata=self.nodata if description == self.description else None,
             declared_channels=self.channels if layout == self.layout else None,
+        )
+
+    def uniform(self) -> Self:
+        """Of a ragged image, only the pages that are like the first. Of another, all."""
+        if not self.is_ragged:
+            return self
+        is_alike = [form == self.forms[0] for form in self.forms]
+        return replace(
+            self,
+            shape=stack_shape(sum(is_alike), *self.forms[0].shape),
+            decode=lambda: compress(self.pages(), is_alike),
+            forms=(),
         )
 
     def training_pages(self) -> Iterator[np.ndarray]:
         """The pages as a viewer sees them: palettes looked up, and alpha dropped."""
-        if self.layout is None:
+        plain = self.uniform().expanded()
+        if plain.layout is None:
             raise ImageError(f"cannot learn from this image: {self.unkeepable}")
-        plain = self.expanded()
         for page in plain.pages():
             yield np.ascontiguousarray(page[..., :-1]) if plain.channels.alpha else page
 
@@ -125,3 +206,12 @@ def trailing_data(rest: Buffer) -> str | None:
 
 def page_shape(height: int, width: int, channels: int) -> tuple[int, ...]:
     return (height, width) if channels == 1 else (height, width, channels)
+
+
+def stack_shape(pages: int, height: int, width: int, channels: int) -> tuple[int, ...]:
+    return page_shape(height, width, channels) if pages == 1 else (pages, height, width, channels)
+
+
+def shape_of_pages(forms: Sequence[PageForm]) -> tuple[int, ...]:
+    """That of their stack if they are alike, and else of the first."""
+    return stack_shape(len(forms) if len(set(forms)) == 1 else 1, *forms[0].shape)

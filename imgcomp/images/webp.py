@@ -1,40 +1,55 @@
 """WebP. It is always written losslessly."""
 
+import io
 import struct
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
+from PIL.WebPImagePlugin import WebPImageFile
 
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import Description
 from imgcomp.images.metadata import Metadata
-from imgcomp.images.pillow_bridge import save, to_image
-from imgcomp.images.source import ANIMATED, SourceImage, damaged, trailing_data
+from imgcomp.images.pillow_bridge import frames_in_mode, save, to_image
+from imgcomp.images.source import SourceImage, damaged, stack_shape, trailing_data
 
 _KNOWN = {b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ICCP", b"EXIF", b"XMP "}
 _HAS_ALPHA = 0x10
+_FIRST_CHUNK = 12
 
 
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
-    end = 8 + int.from_bytes(data[4:8], "little")
-    listed = list(_chunks(memoryview(data), end))
+    declared_end = 8 + int.from_bytes(data[4:8], "little")
+    listed = list(_whole_chunks(memoryview(data)[:declared_end]))
     chunks = dict(listed)
     height, width, has_alpha = _canvas(chunks)
     icc, exif, xmp = (bytes(chunks.get(name, b"")) for name in (b"ICCP", b"EXIF", b"XMP "))
     frames = sum(name == b"ANMF" for name, _ in listed)
-    obstacle = trailing_data(data[end:])
+    obstacle = trailing_data(data[declared_end:])
     if chunks.keys() - _KNOWN or len(chunks) < len(listed):
-        obstacle = ANIMATED if frames else "it has unknown or repeated chunks"
+        obstacle = "it has unknown or repeated chunks"
+    end = _FIRST_CHUNK + sum(8 + len(content) + len(content) % 2 for _, content in listed)
+    if declared_end > len(data) or end < declared_end:
+        if frames and data[end : end + 4] not in (b"EXIF", b"XMP "):  # which follow all frames
+            raise damaged("webp")
+        obstacle = "its length is not the one that its header gives"
+        data = b"RIFF" + (end - 8).to_bytes(4, "little") + data[8:end].ljust(end - 8, b"\0")
+
+    def decode() -> Iterable[np.ndarray]:
+        if frames:
+            return frames_in_mode(WebPImageFile(io.BytesIO(data)), "RGBA" if has_alpha else "RGB")
+        return [imagecodecs.webp_decode(data, index=0, hasalpha=has_alpha)]
+
     return SourceImage(
-        (height, width, 3 + has_alpha),
+        stack_shape(frames or 1, height, width, 3 + has_alpha),
         np.dtype(np.uint8),
         Description("webp", tuple(Metadata(icc, exif, xmp).to_records()), b"VP8L" in chunks),
-        lambda: [imagecodecs.webp_decode(data, index=0, hasalpha=has_alpha)],
+        decode,
         unkeepable=obstacle,
-        frames=frames,
+        is_animation=frames > 0,
     )
 
 
@@ -46,15 +61,13 @@ def write(
     save(file, to_image(page), "WEBP", Metadata.of(description), **options)
 
 
-def _chunks(data: memoryview, end: int) -> Iterator[tuple[bytes, memoryview]]:
-    if end > len(data):
-        raise damaged("webp")
-    position = 12
-    while position < end:
+def _whole_chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+    position = _FIRST_CHUNK
+    while position + 8 <= len(data):
         name, size = struct.unpack_from("<4sI", data, position)
         position += 8
-        if position + size > end:
-            raise damaged("webp")
+        if position + size > len(data):
+            return
         yield name, data[position : position + size]
         position += size + size % 2
 
@@ -69,7 +82,7 @@ def _canvas(chunks: dict[bytes, memoryview]) -> tuple[int, int, bool]:
         width, height = struct.unpack_from("<HH", chunks[b"VP8 "], 6)
         return height & 0x3FFF, width & 0x3FFF, b"ALPH" in chunks
     if b"VP8X" not in chunks or b"ANMF" not in chunks:
-        raise damaged("webp", "it has no image data")
+        raise damaged("webp", "its image data is missing or cut short")
     header = chunks[b"VP8X"]
     width, height = (int.from_bytes(header[at : at + 3], "little") + 1 for at in (4, 7))
     return height, width, bool(header[0] & _HAS_ALPHA)

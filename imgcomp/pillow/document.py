@@ -66,8 +66,8 @@ class Document:
 
     @property
     def is_beyond_pages(self) -> bool:
-        """Whether it stores an animation or a pyramid, of which the pages are only the start."""
-        return self.source is not None and self.source.page_count > self.page_count
+        """Whether it stores an animation, or pages that differ."""
+        return self.source is not None and (self.source.is_animation or self.source.is_ragged)
 
     def page(self, index: int, model: ModelLike, threads: int | None) -> np.ndarray:
         """As (H, W, C). The caller has checked the size."""

@@ -68,11 +68,15 @@ def test_other_content_is_not_an_image(data):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_every_truncation_is_an_error(format):
+def test_a_truncated_file_is_an_error_unless_all_its_samples_are_there(format):
     data = FILES[format]
-    for length in range(len(data) - 1, 0, -7):
-        with pytest.raises(ImageError):
-            read_array(data[:length])
+    for lost in [*range(1, 30), *range(30, len(data), 7)]:
+        try:
+            pixels = read_array(data[:-lost])
+        except ImageError:
+            continue
+        assert lost < 30 and open_image(data[:-lost]).unkeepable
+        np.testing.assert_array_equal(pixels, read_array(data))
 
 
 def test_a_jpeg_with_a_hole_is_an_error():
@@ -98,15 +102,6 @@ def test_trailing_data_is_unkeepable(format):
     assert open_image(FILES[format] + b"\0\0\0\x10ftypmp42a film").unkeepable
 
 
-@pytest.mark.parametrize("format", ["PNG", "GIF", "WEBP", "AVIF"])
-def test_animations_are_unkeepable_and_read_as_their_first_frame(format):
-    first = palette_image(16).convert("RGB")
-    data = pillow_file(first, format, save_all=True, append_images=[first.rotate(180)])
-    image = open_image(data)
-    assert (image.unkeepable, image.page_count) == ("it is animated", 2)
-    assert read_array(data).shape[:2] == (9, 11)
-
-
 @pytest.mark.parametrize(
     ("data", "dtype"),
     [
@@ -122,7 +117,9 @@ def test_unkeepable_images_can_still_be_read(data, dtype):
     assert read_array(data).dtype == dtype
 
 
-@pytest.mark.parametrize("array", [np.arange(5), np.array([[{}]]), np.zeros((0, 3), np.uint8)])
+@pytest.mark.parametrize(
+    "array", [np.array(["text"]), np.array([[{}]]), np.zeros((0, 3), np.uint8)]
+)
 def test_arrays_that_are_no_images_are_unkeepable(array):
     image = open_image(npy_file(array))
     assert image.unkeepable and image.layout is None and not list(image.pages())

@@ -33,7 +33,7 @@ def test_shallow_grey_png_reads_as_in_pillow(depth, row):
     data = png_file(2, 1, depth, 0, [b"\x9b"])
     assert_survives(data, np.array([row], np.uint8))
     assert np.asarray(pillow(data)).astype(int).tolist() == [row]
-    assert open_image(data).indexed
+    assert open_image(data).codes
 
 
 def test_interlaced_png(capfd, caplog):
@@ -52,7 +52,7 @@ def test_colour_key_stays_exact_or_becomes_alpha():
     pixels = noise(4, 4, 3)
     data = pillow_file(pixels, "PNG", transparency=tuple(pixels[1, 2].tolist()))
     assert_survives(data, pixels)
-    assert open_image(data).indexed
+    assert open_image(data).codes
     np.testing.assert_array_equal(read_array(rewritten(data, expand=True)), seen(data))
 
 
@@ -62,7 +62,7 @@ def test_palettes_keep_indices_and_colours(format, colours):
     options = {"transparency": 1, "optimize": False} if format in ("PNG", "GIF") else {}
     image = palette_image(colours)
     data = pillow_file(image, format, **options)
-    assert open_image(data).indexed
+    assert open_image(data).codes
     copies = [assert_survives(data, np.asarray(image)), rewritten(data, expand=True)]
     for copy in copies + [rewritten(data, other) for other in ("png", "gif", "tiff", "webp")]:
         np.testing.assert_array_equal(seen(copy), seen(data))
@@ -74,7 +74,7 @@ def test_palettes_keep_indices_and_colours(format, colours):
 def test_one_bit(format):
     pixels = noise(9, 11, top=1)
     data = pillow_file(pixels.astype(bool), format)
-    assert open_image(data).indexed
+    assert open_image(data).codes
     assert pillow(assert_survives(data, pixels)).mode == "1"
     np.testing.assert_array_equal(seen(rewritten(data, expand=True)), seen(data))
 
@@ -84,7 +84,7 @@ def test_bmp(channels):
     pixels = noise(5, 7, *channels)
     data = pillow_file(pixels, "BMP", dpi=(300, 150))
     assert assert_survives(data, pixels) == data
-    assert not open_image(data).indexed
+    assert not open_image(data).codes
 
 
 def test_interlaced_gif_with_a_comment():

@@ -61,12 +61,12 @@ def test_hyperstacks_keep_their_axes(kind):
         np.testing.assert_array_equal(copy.asarray(), pixels)
 
 
-def test_geotiff_tags_survive_and_no_data_stays_exact():
+def test_geotiff_tags_survive_and_give_the_no_data_value():
     tags = [(33550, "d", 3, (0.5, 0.25, 0.0)), (34735, "H", 4, (1, 1, 0, 0)), (42113, "s", 0, "0")]
     data = tiff_file(noise(4, 4), extratags=tags, byteorder=">")
     with tifffile.TiffFile(io.BytesIO(rewritten(data))) as copy:
         assert [copy.pages[0].tags[tag[0]].value for tag in tags] == [tag[3] for tag in tags]
-    assert open_image(data).indexed
+    assert (open_image(data).codes, open_image(data).nodata) == (None, 0)
 
 
 def test_each_page_keeps_its_own_tags():
@@ -78,15 +78,11 @@ def test_each_page_keeps_its_own_tags():
         assert [page.description for page in copy.pages] == ["one", "two"]
 
 
-@pytest.mark.parametrize(("subifds", "cause"), [(1, "sub-images"), (None, "differ")])
-def test_pyramids_are_unkeepable(subifds, cause):
+@pytest.mark.parametrize("subifds", [1, None])
+def test_pyramids_are_unkeepable(subifds):
     file = io.BytesIO()
     with tifffile.TiffWriter(file) as writer:
         writer.write(noise(16, 16), subifds=subifds)
         writer.write(noise(8, 8), subfiletype=1)
-    assert cause in open_image(file.getvalue()).unkeepable
+    assert "pyramid" in open_image(file.getvalue()).unkeepable
     np.testing.assert_array_equal(read_array(file.getvalue()), noise(16, 16))
-
-
-def test_a_stack_with_one_directory_is_unkeepable():
-    assert open_image(tiff_file(noise(5, 8, 8), truncate=True)).unkeepable

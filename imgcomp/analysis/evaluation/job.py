@@ -67,7 +67,7 @@ class Measurement(NamedTuple):
 def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Report:
     """The report's one detail is the `measurement`."""
     with open_input(task.input, settings.max_pixels) as source:
-        image = source.expanded()
+        image = source.uniform().expanded()
         layout = layout_of(image)
         stride = math.ceil(layout.pixels * layout.channels / _STACK_SAMPLES)
         if (count := math.ceil(layout.pages / stride)) < layout.pages:

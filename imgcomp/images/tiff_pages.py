@@ -1,0 +1,138 @@
+"""Which of a TIFF file's images are its pages, and their samples."""
+
+import io
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+import imagecodecs
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
+
+from imgcomp.images.source import PageForm, damaged
+from imgcomp.images.tiff_meaning import as_read
+
+_METAMORPH_PLANES = 33629
+_MOST_SUB_IMAGES = 64  # of one directory; a pyramid has a dozen
+_RAW_SENSOR = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+
+
+class Pages:
+    """`every` image of the file, and the `full` ones: no pyramid level, thumbnail or mask."""
+
+    def __init__(self, file: BinaryIO, directory_count: int) -> None:
+        self.file, self.size = file, file.seek(0, io.SEEK_END)
+        file.seek(0)
+        self._tiff = tifffile.TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False)
+        self.every: list[TiffPage] = []
+        for index in range(directory_count):
+            page = self._tiff.pages[index].aspage()
+            self.every += [page, *self._sub_images(page)]
+        pictures = [page for page in self.every if page.size and page.shape and not page.is_mask]
+        largest = max(map(_area, pictures), default=0)
+        # Slide scanners do not always mark their levels, labels and overviews.
+        is_slide = bool({"svs", "ndpi", "scn", "bif", "philips", "qpi"} & self.every[0].flags)
+        self.full = [
+            page
+            for page in pictures
+            if _area(page) == largest or not (page.is_reduced or page.is_subifd or is_slide)
+        ]
+        self._counts = [self._plane_count(page) for page in self.full]
+
+    def forms(self) -> list[PageForm]:
+        forms = []
+        for page, count in zip(self.full, self._counts, strict=True):
+            dtype = np.dtype(np.uint8 if page.dtype is None or page.dtype == bool else page.dtype)
+            shape = page.imagelength, page.imagewidth, page.samplesperpixel
+            forms += [PageForm(shape, dtype)] * count
+        return forms
+
+    def decode(self) -> Iterator[np.ndarray]:
+        for page, count in zip(self.full, self._counts, strict=True):
+            try:
+                yield from self._planes(page, count)
+            except Exception as error:
+                if is_ordinary(page) or isinstance(error, MemoryError):
+                    raise
+                return  # the fault may well be the decoder's
+
+    def _planes(self, page: TiffPage, count: int) -> Iterator[np.ndarray]:
+        if _is_subsampled_without_jpeg(page):  # which only libtiff decodes
+            self.file.seek(0)
+            rgba = imagecodecs.tiff_decode(self.file.read(), page.index, asrgb=True)
+            yield _unflipped(rgba[..., :3], page.tags.valueof("Orientation", 1))
+        elif count > page.imagedepth:
+            for index in range(count):
+                self.file.seek(page.dataoffsets[0] + index * page.nbytes)
+                stored = self._tiff.filehandle.read_array(
+                    f"{self._tiff.byteorder}{np.dtype(page.dtype).char}", page.size
+                )
+                yield from _interleaved(page, stored.reshape(page.shaped))
+        else:
+            yield from _interleaved(page, page.asarray(squeeze=False, maxworkers=1))
+
+    def _sub_images(self, page: TiffPage) -> list[TiffPage]:
+        """Cameras put a thumbnail first, and the picture itself below it."""
+        found = []
+        for index, offset in enumerate((page.subifds or ())[:_MOST_SUB_IMAGES]):
+            with suppress(Exception):  # a vendor's may be no TIFF directory at all
+                self._tiff.filehandle.seek(offset)
+                found.append(TiffPage(self._tiff, (page.index, index)))
+        return found
+
+    def _plane_count(self, page: TiffPage) -> int:
+        """More than one in a volume, and where planes follow the first with no directory."""
+        if page.imagedepth > 1 or not page.is_final:
+            if page.imagedepth > self.size * 1024:
+                raise damaged("tiff", "it claims more planes than it can hold")
+            return page.imagedepth
+        declared = 1
+        with suppress(ValueError, LookupError, TypeError):
+            if _METAMORPH_PLANES in page.tags:
+                declared = page.tags[_METAMORPH_PLANES].count
+            elif page.is_imagej and len(self.every) == 1:
+                declared = int((self._tiff.imagej_metadata or {})["images"])
+            elif (shaped := json.loads(page.shaped_description or "{}"))["truncated"]:
+                declared = int(math.prod(map(int, shaped["shape"])) // page.size)
+        held = (self.size - page.dataoffsets[0]) // page.nbytes
+        if 1 < held < declared:
+            raise damaged("tiff", f"it is cut short after {held} of its {declared} pages")
+        return max(min(declared, held), 1)  # a page saved from a stack may keep its description
+
+
+def is_ordinary(page: TiffPage) -> bool:
+    """Whether the page is of a kind that always decodes, unless it is damaged."""
+    is_compressed_raw = page.photometric in _RAW_SENSOR and page.compression != COMPRESSION.NONE
+    return (
+        page.dtype is not None
+        and page.bitspersample in (1, 2, 4, *range(8, 17), 32, 64)
+        and page.compression in tifffile.TIFF.DECOMPRESSORS
+        and page.compression != COMPRESSION.OJPEG
+        and page.predictor in tifffile.TIFF.UNPREDICTORS
+        and not is_compressed_raw
+    )
+
+
+def _area(page: TiffPage) -> int:
+    return page.imagelength * page.imagewidth
+
+
+def _is_subsampled_without_jpeg(page: TiffPage) -> bool:
+    is_jpeg = page.compression in tifffile.TIFF.IMAGE_COMPRESSIONS
+    return page.photometric == PHOTOMETRIC.YCBCR and page.is_subsampled and not is_jpeg
+
+
+def _unflipped(picture: np.ndarray, orientation: int) -> np.ndarray:
+    """libtiff's RGB is mirrored as the orientation asks, though never transposed."""
+    rows = -1 if orientation in (3, 4, 7, 8) else 1
+    columns = -1 if orientation in (2, 3, 6, 7) else 1
+    return picture[::rows, ::columns]
+
+
+def _interleaved(page: TiffPage, stored: np.ndarray) -> np.ndarray:
+    """tifffile's (separate channels, depth, H, W, contiguous channels) as (depth, H, W, C)."""
+    planes = np.moveaxis(stored, 0, -1).reshape(*stored.shape[1:4], -1)
+    return as_read(page, planes.astype(np.uint8) if planes.dtype == bool else planes)
