@@ -21,8 +21,10 @@ from imgcomp.errors import (
 )
 
 if TYPE_CHECKING:
-    from imgcomp.api.arrays import decode, encode, train
+    from imgcomp.api.arrays import decode, encode
+    from imgcomp.api.files import decode_file, encode_file
     from imgcomp.api.pack import Pack, open_pack
+    from imgcomp.api.training import train
     from imgcomp.formats.model import Model, load_model
 
 __version__ = "0.1.0"
@@ -44,7 +46,9 @@ __all__ = [
     "TargetError",
     "WrongModelError",
     "decode",
+    "decode_file",
     "encode",
+    "encode_file",
     "load_model",
     "open_pack",
     "train",
@@ -54,7 +58,9 @@ __all__ = [
 _HOMES = {
     "decode": "imgcomp.api.arrays",
     "encode": "imgcomp.api.arrays",
-    "train": "imgcomp.api.arrays",
+    "decode_file": "imgcomp.api.files",
+    "encode_file": "imgcomp.api.files",
+    "train": "imgcomp.api.training",
     "Pack": "imgcomp.api.pack",
     "open_pack": "imgcomp.api.pack",
     "Model": "imgcomp.formats.model",

@@ -112,12 +112,15 @@ class EncodeOptions:
     def targets_size(self) -> bool:
         return self.bpp is not None or self.ratio is not None or self.fixed_rate
 
+    @property
+    def has_target(self) -> bool:
+        return self.targets_size or (self.quality, self.psnr, self.error_bound) != (None,) * 3
+
     def bound_for(self, sample_bytes: int) -> int | None:
         """The limit that applies: deep samples are measurements, so exact by default."""
         if self.error_bound is not None:
             return int(self.error_bound)
-        has_target = self.targets_size or self.quality is not None or self.psnr is not None
-        return 0 if sample_bytes > 1 and not has_target else None
+        return 0 if sample_bytes > 1 and not self.has_target else None
 
     def check_method(self, method: str) -> None:
         _check_applies(self, method)
@@ -145,7 +148,8 @@ def encode_options(given: Mapping[str, Any]) -> tuple[EncodeOptions, TrainOption
     if "method" not in learning:
         raise OptionError(f"{_keyword(next(iter(learning)))} needs `method`")
     training = TrainOptions(**learning, device=options.device)
-    options.check_method(training.method)
+    if options.error_bound is None:
+        options.check_method(training.method)
     return options, training
 
 

@@ -6,17 +6,19 @@ import numpy as np
 
 from imgcomp.analysis.reconstruction import PART_NAMES, counts_for, mean_image, reconstructions
 from imgcomp.analysis.viewing import View, layout_of, some_pages
+from imgcomp.api.container import Container, Decoding
 from imgcomp.batch.report import Report
 from imgcomp.channels import usual_channels
+from imgcomp.coders.block.coder import BlockCoder
 from imgcomp.coders.block.compander import read_quantiser
-from imgcomp.formats.container import Sections, read_container
-from imgcomp.formats.fields import BitReader
+from imgcomp.formats.groups import Mode, open_group, split_groups
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.images import SourceImage
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.distortion import compare
-from imgcomp.pipeline.pages import decode_pages, encode_pages
+from imgcomp.pipeline.pages import encode_pages
+from imgcomp.primitives.colour import read_colour_map
 from imgcomp.training.fit import pictures_of
 
 _LARGEST_SIDE, _DETAIL_SIDE = 800, 512  # in a larger image, blocks would be too small to see
@@ -36,8 +38,8 @@ def work_example(
     channels = usual_channels(page.shape[2])._replace(alpha=False)
     layout = Layout(page.shape[:2] if page.shape[2] == 1 else page.shape, page.dtype)
     data = encode_pages([page], layout, model, options, channels=channels, threads=threads)
-    sections = read_container(memoryview(data))
-    (decoded,) = decode_pages(sections, model, threads=threads, max_pixels=page.size)
+    container = Container.from_bytes(data)
+    (decoded,) = container.pages(Decoding(model, threads, page.size))
     fidelity = compare(page, decoded, channels, options.peak)
     report.set_layout(layout)
     report.container_bytes, report.peak = len(data), fidelity.peak
@@ -66,7 +68,7 @@ def work_example(
     }
     heading = "; ".join([_target(options), *(text for text, holds in remarks.items() if holds)])
     has_bits = options.fixed_rate and model.kind != "codebook"
-    return Example(heading, pictures, _bits_spent(model, sections) if has_bits else None)
+    return Example(heading, pictures, _bits_spent(model, container) if has_bits else None)
 
 
 def _shown_area(page: np.ndarray) -> tuple[slice, ...]:
@@ -87,22 +89,17 @@ def _target(options: EncodeOptions) -> str:
     return " ".join(["quantised with", *given, *["--fixed-rate"] * options.fixed_rate])
 
 
-class _AllocationReader:
-    """Stands in for a coder, and reads only the start of the first fixed-rate header."""
-
-    def __init__(self, fields: int) -> None:
-        self._fields = fields
-        self.bits: list[int] = []
-
-    def decode(self, header: BitReader, *_: object) -> None:
-        if header.get(1) and not self.bits:
-            self.bits = [read_quantiser(header).bits for _ in range(self._fields)]
-
-
-def _bits_spent(model: Model, sections: Sections) -> list[int] | None:
-    """None for a flat image, which is kept exact."""
+def _bits_spent(model: Model, container: Container) -> list[int] | None:
+    """From the first fixed-rate header. None for a flat image, which is kept exact."""
     means = int(model.kind == "network")  # such a block starts with its mean
-    twin = Model(model.method, model.kind, model.arrays)
-    twin.coder = _AllocationReader(means + model.coder.details.components)
-    next(decode_pages(sections, twin, max_pixels=2**62))
-    return twin.coder.bits[means:] or None
+    fields = means + BlockCoder(model).details.components
+    assert container.layout is not None
+    for channels, group in split_groups(container.coded_pages[0], container.layout.channels):
+        mode, header = open_group(group)
+        if mode is Mode.PATCHED:
+            mode, header = open_group(header.source.parts(2)[1])
+        if mode is Mode.LOSSY:
+            read_colour_map(header, channels.stop - channels.start, container.layout.dtype)
+            if header.get(1):
+                return [read_quantiser(header).bits for _ in range(fields)][means:]
+    return None

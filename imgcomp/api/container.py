@@ -1,116 +1,262 @@
-"""A container, opened far enough to tell what it holds."""
+"""An opened container: what it holds, and every way to decode it.
 
+Opening imports no numba, so `info` and `Image.open` start at once.
+"""
+
+import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from enum import StrEnum
 from functools import cached_property
-from typing import Self
+from itertools import chain
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
-from imgcomp.api.fingerprint import Fingerprint
-from imgcomp.api.model_files import ModelFinder
-from imgcomp.batch.report import Report, Status
-from imgcomp.errors import Error
+from imgcomp.api.outline import Outline
+from imgcomp.errors import (
+    DamagedFileError,
+    Error,
+    ImageError,
+    LimitError,
+    MissingModelError,
+    OutputError,
+    WrongModelError,
+)
+from imgcomp.formats.builtin import builtin_model, is_builtin
 from imgcomp.formats.container import Section, Sections, read_container
-from imgcomp.formats.fields import ByteReader
+from imgcomp.formats.fields import Buffer, ByteReader
+from imgcomp.formats.fingerprint import Fingerprint
+from imgcomp.formats.groups import promised_bound
 from imgcomp.formats.layout import Layout, read_layout
-from imgcomp.formats.model import Model
-from imgcomp.images import Description, SourceImage, default_extension, open_image
-from imgcomp.inputs.item import Input
-from imgcomp.inputs.members import sections_of
+from imgcomp.formats.model import Model, read_model
+from imgcomp.formats.segments import take_head
+from imgcomp.images import (
+    Description,
+    SourceImage,
+    default_extension,
+    format_of_extension,
+    open_image,
+    read_array,
+    write_image,
+)
+from imgcomp.images.names import extension_of
+from imgcomp.options import DEFAULT_MAX_PIXELS
+
+Watcher = Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]
 
 
-class Contents:
-    def __init__(self, sections: Sections, size: int) -> None:
-        self.size = size
+class Fidelity(StrEnum):
+    """What comes back as it was."""
+
+    BYTES = "bytes"
+    SAMPLES = "samples"  # and the metadata
+    LOSSY = "lossy"
+
+
+class Decoding(NamedTuple):
+    """`model` is needed only if the container names one that is not embedded or built in."""
+
+    model: Model | None = None
+    threads: int = 1
+    max_pixels: int = DEFAULT_MAX_PIXELS
+
+
+class Container:
+    """It holds coded pages, which have a `layout`; or a file's bytes; or both."""
+
+    def __init__(self, sections: Sections, size: int = 0) -> None:
         self.sections = sections
-        self.stored = self.sections.get(Section.STORED)
+        self.size = size  # of the file or the record that held the sections
         self.layout: Layout | None = None
         self.model_id: str | None = None
-        if self.stored is None:
-            self.layout, self.model_id = read_layout(ByteReader(self.sections[Section.PIXELS]))
+        self.file_size: int | None = None  # of the file whose bytes it holds
+        self.codes_an_image = Section.PIXELS in sections  # or stores one as any compressor would
+        if Section.STORED in sections:
+            self.file_size = len(sections[Section.STORED])
+        if Section.SEGMENTS in sections:
+            head = take_head(ByteReader(sections[Section.SEGMENTS]))
+            self.file_size, self.model_id = head.file_size, head.model_id
+            self.codes_an_image |= head.has_streams
+        if Section.PIXELS in sections:
+            self.layout, pixels_model = read_layout(reader := ByteReader(sections[Section.PIXELS]))
+            self.model_id, self._is_modelled = pixels_model or self.model_id, bool(pixels_model)
+            self.coded_pages = reader.parts(self.layout.pages)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        return cls(read_container(data), len(data))
-
-    @classmethod
-    def of(cls, item: Input) -> Self:
-        if item.member is not None and item.member.is_image:
-            return cls(sections_of(item.member), item.size)
-        return cls.from_bytes(item.read())
+    def from_bytes(cls, data: Buffer | bytearray) -> Self:
+        try:
+            view = memoryview(data).cast("B")
+        except TypeError as error:
+            raise DamagedFileError(f"a container is bytes, not {type(data).__name__}") from error
+        return cls(read_container(view), len(view))
 
     @property
     def fingerprint(self) -> Fingerprint | None:
         section = self.sections.get(Section.FINGERPRINT)
         return None if section is None else Fingerprint.from_bytes(section)
 
-    @cached_property
+    @property
     def description(self) -> Description | None:
-        if self.stored is not None:
-            return None if self._stored_image is None else self._stored_image.description
+        """The metadata that goes with coded pages."""
         section = self.sections.get(Section.SOURCE)
-        return None if section is None else Description.from_bytes(bytes(section))
+        return None if section is None else Description.from_bytes(section)
+
+    @property
+    def error_bound(self) -> int | None:
+        """The largest error that it allows a sample; None if there is no limit."""
+        if self.layout is None:
+            return 0
+        if self._is_modelled:
+            return None
+        return max(promised_bound(page, self.layout.channels) or 0 for page in self.coded_pages)
+
+    @property
+    def fidelity(self) -> Fidelity:
+        if self.file_size is not None:
+            return Fidelity.BYTES
+        return Fidelity.SAMPLES if self.error_bound == 0 else Fidelity.LOSSY
+
+    @property
+    def outline(self) -> Outline | None:
+        """None for a file that is not an image."""
+        if (layout := self.layout) is not None:
+            format = description.format if (description := self.description) else None
+            return Outline(format, *layout.page_shape, layout.pages, layout.dtype.itemsize)
+        if Section.OUTLINE in self.sections:
+            return Outline.from_bytes(self.sections[Section.OUTLINE])
+        return self._stored_outline
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether a model must come from outside."""
+        if self.model_id is None or Section.MODEL in self.sections:
+            return False
+        return not is_builtin(self.model_id)
+
+    @property
+    def working_bytes(self) -> int:
+        """Roughly what decoding holds at once."""
+        outline = self.outline
+        return max(self.size, outline.raw_bytes // max(outline.pages, 1) if outline else 0)
 
     @property
     def extension(self) -> str:
         """That of the file which decoding writes unless asked for another format."""
         if self.layout is not None:
             return default_extension(self.description, self.layout)
-        return f".{self.description.format}" if self.description else ""
+        return f".{outline.format}" if (outline := self.outline) else ""
 
-    @property
-    def working_bytes(self) -> int:
-        """Roughly what decoding holds at once."""
-        return max(self.size, self.layout.raw_bytes // self.layout.pages if self.layout else 0)
+    def added_extension(self, name: str) -> str:
+        """What decoding adds to `name`, the source's, so that it shows the format."""
+        extension = self.extension
+        if format_of_extension(extension_of(name)) == format_of_extension(extension):
+            return ""
+        description, fingerprint = self.description, self.fingerprint
+        is_restored = self.layout is None or (description and description.lossless_format)
+        keeps_name = fingerprint is not None and fingerprint.own_name and is_restored
+        return "" if keeps_name else extension
 
-    def find_model(self, finder: ModelFinder, item: Input) -> Model | None:
-        """None if the container needs no model from outside."""
-        if self.model_id is None or Section.MODEL in self.sections:
+    def model(self, given: Model | None) -> Model | None:
+        """The one that it names, if any."""
+        if (model_id := self.model_id) is None:
             return None
-        return finder.find(self.model_id, item)
+        if given is not None and given.id == model_id:
+            return given
+        if Section.MODEL in self.sections:
+            return self._embedded_model
+        if is_builtin(model_id):
+            return builtin_model(model_id)
+        if given is None:
+            raise MissingModelError(f"the file needs the model {model_id}, which was not given")
+        raise WrongModelError(f"the file needs the model {model_id}, not {given.id}")
 
-    def pages(self, model: Model | None, threads: int, max_pixels: int) -> Iterator[np.ndarray]:
-        from imgcomp.pipeline.pages import decode_pages  # `info` must not wait for numba
+    def pages(self, how: Decoding, indices: Iterable[int] | None = None) -> Iterator[np.ndarray]:
+        """The coded pages, or some of them, as (H, W, C). Size and model are checked at once."""
+        from imgcomp.pipeline.pages import decode_pages
 
-        return decode_pages(self.sections, model, threads=threads, max_pixels=max_pixels)
+        assert self.layout is not None
+        self.layout.check_limit(how.max_pixels)
+        chosen = self.coded_pages if indices is None else [self.coded_pages[at] for at in indices]
+        model = self.model(how.model) if self._is_modelled else None
+        return decode_pages(chosen, self.layout, model, how.threads)
 
-    def broken_promise(self, max_error: int | None) -> str | None:
-        """What to say if a measured error exceeds the bound that the container states."""
-        from imgcomp.formats.groups import promised_bound
+    def array(self, how: Decoding) -> np.ndarray:
+        """Every page, in the shape that was encoded."""
+        if (layout := self.layout) is None:
+            return read_array(self.file_bytes(how), max_pixels=how.max_pixels)
+        pages = self.pages(how)
+        if layout.pages == 1:
+            return next(pages).reshape(layout.shape)
+        try:
+            return np.fromiter(pages, (layout.dtype, layout.page_shape), layout.pages)
+        except MemoryError as error:
+            raise LimitError(f"an array of shape {layout.shape} does not fit in memory") from error
 
-        if not max_error or self.model_id is not None:
-            return None
-        layout, _ = read_layout(reader := ByteReader(self.sections[Section.PIXELS]))
-        bound = max(
-            promised_bound(page, layout.channels) or 0 for page in reader.parts(layout.pages)
+    def file_chunks(self, how: Decoding) -> Iterator[Buffer]:
+        """The source file, byte for byte."""
+        if Section.STORED in self.sections:
+            return iter([self.sections[Section.STORED]])
+        if Section.SEGMENTS not in self.sections:
+            raise ImageError("it holds the source's pixels, but not its bytes")
+        from imgcomp.pipeline.segments import decode_segments
+
+        return decode_segments(
+            self.sections[Section.SEGMENTS],
+            () if self.layout is None else self.pages(how),
+            model=self.model(how.model),
+            threads=how.threads,
+            max_pixels=how.max_pixels,
         )
-        if max_error <= bound:
-            return None
-        return f"its samples are off by up to {max_error}, where it promises {bound}"
 
-    def report(self, path: str) -> Report:
-        report = Report(path, model=self.model_id, bytes=self.size)
+    def file_bytes(self, how: Decoding, format: str | None = None) -> bytes:
+        self.write(file := io.BytesIO(), how, format)
+        return file.getvalue()
+
+    def write(
+        self, file: BinaryIO, how: Decoding, format: str | None = None, watch: Watcher = iter
+    ) -> None:
+        """The decoded file. `watch` passes on the pages, if the file is made from those."""
+        own_format = format_of_extension(self.extension)
+        if self.file_size is not None and format in (None, own_format):
+            file.writelines(self.file_chunks(how))
+        elif self.layout is not None:
+            pages, format = watch(self.pages(how)), format or own_format or ""
+            write_image(file, pages, self.layout, self.description, format, how.threads)
+        else:
+            with self.open_source(how) as image:
+                pages = image.pages()
+                first = None if image.is_animation else next(pages, None)
+                if image.layout is None or first is None:
+                    raise OutputError(f"it comes back only in its own format: {image.unkeepable}")
+                pages, description = chain([first], pages), image.description
+                write_image(file, pages, image.layout, description, format or "", how.threads)
+
+    def metadata(self, how: Decoding) -> Description:
+        """Unlike `description`, this may have to decode the file."""
         if self.layout is not None:
-            report.set_layout(self.layout)
-        if self.stored is not None:
-            report.status, report.source_bytes = Status.STORED, len(self.stored)
-            report.max_error = 0
-            if (image := self._stored_image) is not None and image.dtype != np.void:
-                report.width, report.height = image.width, image.height
-                report.channels, report.pages = image.channel_count, image.page_count
-                report.raw_bytes = image.layout.raw_bytes if image.layout else None
-        return report
+            return self.description or Description("png")
+        with self.open_source(how) as image:
+            return image.description
+
+    def open_source(self, how: Decoding) -> SourceImage:
+        return open_image(self.file_bytes(how), max_pixels=how.max_pixels)
 
     @cached_property
-    def _stored_image(self) -> SourceImage | None:
-        """The stored file's header, if it is an image. No pixels are read, so no limit applies."""
+    def _embedded_model(self) -> Model:
+        model = read_model(self.sections[Section.MODEL])
+        if model.id != self.model_id:
+            raise DamagedFileError("the file is damaged: it embeds another model than it names")
+        return model
+
+    @cached_property
+    def _stored_outline(self) -> Outline | None:
+        """From the stored file's headers. No pixels are read, so no limit applies."""
+        stored = bytes(self.sections.get(Section.STORED, b""))
         with (
             suppress(Error),
-            open_image(
-                bytes(self.stored or b""), max_pixels=sys.maxsize, headers_only=True
-            ) as image,
+            open_image(stored, max_pixels=sys.maxsize, headers_only=True) as image,
         ):
-            return image
+            return Outline.of(image)
         return None

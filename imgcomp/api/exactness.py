@@ -1,58 +1,73 @@
-"""When an image stays exact although loss was allowed."""
+"""What stays exact although loss was asked for. The command and the file plugins share it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from enum import StrEnum
 
 import numpy as np
 
 from imgcomp.channels import Channels
-from imgcomp.threads import spans
+from imgcomp.errors import TargetError
+from imgcomp.formats.layout import Layout
+from imgcomp.images import SourceImage
+from imgcomp.options import EncodeOptions
+from imgcomp.pipeline.codes import find_codes
+from imgcomp.pipeline.pages import size_cap
 
 LEAST_SAVING = 0.25
-_MASK_VALUES = 256
-_MASK_REPEATS = 0.9
-_FAINT_SPAN = 32
-_STRIP_SAMPLES = 1 << 20
+_FAINT_SPAN = 32  # the default quality's step would wipe out a channel that varies by less
 
 
-def loss_pays(lossy_bytes: int, exact_bytes: int) -> bool:
+class Reason(StrEnum):
+    DEEP = "samples of over 8 bits stay exact unless a target is given"
+    CODES = "it looks like labels, or has very few levels"
+    LISTED = "it matches `lossless_for`"
+    NODATA = "it has several no-data values"
+    SMALL_SAVING = f"loss would save under {LEAST_SAVING:.0%}"
+    HIDDEN_FORMAT = "its name does not show its format"
+    SIDECAR = "with loss it would be renamed, and parted from its sidecar"
+    NAME_TAKEN = "with loss it would be renamed, and take the name of another file"
+    SMALLEST = "the source is its smallest exact form"
+    RESERVED_NAME = "its name is that of one of imgcomp's own files"
+
+
+class CodeFinder:
+    """Gives the channels of a page that hold labels. Asking about one page twice costs nothing."""
+
+    def __init__(self, channels: Channels, options: EncodeOptions) -> None:
+        self._channels = channels
+        self._least_span = 0 if options.has_target else _FAINT_SPAN
+        self._page: np.ndarray | None = None
+        self._found: frozenset[int] = frozenset()
+        self.found_any = False
+
+    def __call__(self, page: np.ndarray) -> frozenset[int]:
+        if page is not self._page:
+            self._page, self._found = page, find_codes(page, self._channels, self._least_span)
+            self.found_any |= bool(self._found)
+        return self._found
+
+
+def reason_to_stay_exact(
+    image: SourceImage, pages: Iterable[np.ndarray], options: EncodeOptions, codes_of: CodeFinder
+) -> str | None:
+    """What the image itself says. Of a stack that holds only some labels, the rest bears loss."""
+    if options.bound_for(image.dtype.itemsize) == 0:
+        return Reason.DEEP
+    if image.codes is not None:
+        return image.codes
+    count = image.channel_count - image.channels.alpha
+    return Reason.CODES if all(len(codes_of(page)) == count for page in pages) else None
+
+
+def loss_pays(lossy_bytes: int, exact_bytes: float) -> bool:
     return lossy_bytes <= (1 - LEAST_SAVING) * exact_bytes
 
 
-def is_label_mask(pages: Iterable[np.ndarray], pair_count: int) -> bool:
-    """Few values, in long runs. `pair_count` is the number of samples with a left neighbour."""
-    changes = 0
-    seen = None
-    for strip in _strips(pages):
-        changes += int(np.count_nonzero(strip[:, 1:] != strip[:, :-1]))
-        if pair_count - changes < _MASK_REPEATS * pair_count:
-            return False
-        if strip.itemsize > 1:
-            seen = np.zeros(1 << 16, bool) if seen is None else seen
-            seen[strip.ravel()] = True
-            if np.count_nonzero(seen) > _MASK_VALUES:
-                return False
-    return pair_count > 0
-
-
-def has_faint_channel(pages: Iterable[np.ndarray], channels: Channels) -> bool:
-    """Whether a channel varies so little that the default 8-bit step would wipe it out."""
-    for page in pages:
-        colours, end = 3 * channels.colour, page.shape[2] - channels.alpha
-        groups = [page[..., index] for index in range(colours, end)]
-        if channels.colour:
-            groups.append(page[..., :colours])
-        if any(map(_is_faint, groups)):
-            return True
-    return False
-
-
-def _is_faint(samples: np.ndarray) -> bool:
-    """A few rows usually settle it."""
-    rows = samples[:: len(samples) // 4 + 1]
-    return int(rows.max()) - int(rows.min()) < _FAINT_SPAN and 0 < np.ptp(samples) < _FAINT_SPAN
-
-
-def _strips(pages: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    for page in pages:
-        for rows in spans(len(page), max(1, _STRIP_SAMPLES // page[0].size)):
-            yield page[rows]
+def check_size_target(size: int, layout: Layout | None, options: EncodeOptions, why: str) -> None:
+    """For a file of `size` bytes that stayed exact. With no layout, it cannot be held to a rate."""
+    if options.bpp is None and options.ratio is None:
+        return
+    if layout is None or size > (size_cap(options, layout) or 0):
+        raise TargetError(
+            f"it must stay exact ({why}), and its {size:,} bytes miss the size target"
+        )

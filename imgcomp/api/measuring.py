@@ -1,30 +1,38 @@
 """Measure what decoding really returns against the source."""
 
 from collections.abc import Iterable, Iterator
+from typing import Self
 
 import numpy as np
 
-from imgcomp.batch.report import Report
 from imgcomp.channels import Channels
 from imgcomp.pipeline.distortion import Distortion, compare
 
 
-def note_fidelity(report: Report, fidelity: Distortion) -> None:
-    report.psnr, report.peak, report.max_error = fidelity.psnr, fidelity.peak, fidelity.max_error
+class Meter:
+    """The distortion of all the pages so far."""
 
+    def __init__(self, channels: Channels, peak: int | None, threads: int) -> None:
+        self._settings = channels, peak, threads
+        self.total = Distortion(0, 0, 0, 0)
+        self.pages = 0
 
-def measured(
-    report: Report,
-    originals: Iterable[np.ndarray],
-    channels: Channels,
-    peak: int | None,
-    threads: int,
-    decoded: Iterable[np.ndarray],
-) -> Iterator[np.ndarray]:
-    """Pass the decoded pages on, and fill in the report's quality over all so far."""
-    total = None
-    for original, page in zip(originals, decoded, strict=True):
-        fidelity = compare(original, page, channels, peak, threads)
-        total = fidelity if total is None else total + fidelity
-        note_fidelity(report, total)
-        yield page
+    def anew(self) -> Self:
+        return type(self)(*self._settings)
+
+    def add(self, page: Distortion) -> None:
+        self.total += page
+        self.pages += 1
+
+    def watch(
+        self, originals: Iterable[np.ndarray], decoded: Iterable[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        """Pass the decoded pages on."""
+        for original, page in zip(originals, decoded, strict=True):
+            self.add(compare(original, page, *self._settings))
+            yield page
+
+    def broken_promise(self, bound: int | None) -> str | None:
+        if bound is None or self.total.max_error <= bound:
+            return None
+        return f"its samples are off by up to {self.total.max_error}, where it promises {bound}"

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from imgcomp.batch.outputs.writer import Writer
+from imgcomp.api.container import Container
 from imgcomp.errors import (
     DamagedModelError,
     Error,
@@ -11,11 +11,9 @@ from imgcomp.errors import (
     OutputError,
     WrongModelError,
 )
-from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import MODEL_SUFFIX, is_kept_model_name
 from imgcomp.inputs.item import Input
-from imgcomp.inputs.members import reader_of
 
 
 def load_kept_model(path: Path) -> Model:
@@ -27,22 +25,16 @@ def load_kept_model(path: Path) -> Model:
 
 
 class ModelKeeper:
-    """Leaves `HASH.imgm` in each output folder, once."""
+    """Leaves `HASH.imgm` in each output folder that needs it, once."""
 
-    def __init__(self, model: Model, force: bool) -> None:
-        self._model = model
+    def __init__(self, force: bool = False) -> None:
         self._force = force
         self._kept: set[Path] = set()
 
-    def path_in(self, folder: str) -> Path:
-        return Path(folder, self._model.id + MODEL_SUFFIX)
-
-    def keep_in(self, folder: str) -> None:
-        path = self.path_in(folder)
+    def keep(self, model: Model, folder: str) -> None:
+        path = Path(folder, model.id + MODEL_SUFFIX)
         if path not in self._kept and not self._is_at(path):
-            # Threads that race here write the same bytes, so either may win.
-            with Writer(force=True).open(str(path)) as file:
-                file.write(self._model.to_bytes())
+            model.save(path)  # threads that race here write the same bytes, so either may win
         self._kept.add(path)
 
     def _is_at(self, path: Path) -> bool:
@@ -52,56 +44,60 @@ class ModelKeeper:
             load_kept_model(path)
         except (DamagedModelError, WrongModelError) as error:
             if not self._force:
-                raise OutputError(f"{error}; --force replaces it") from error
+                raise OutputError(f"{error}; `force` replaces it") from error
             return False
         return True
 
 
 class ModelFinder:
-    """Finds a file's model: the given one, or `HASH.imgm` in its folder or one above."""
+    """Finds a container's model: the given one, its pack's, or `HASH.imgm` in a folder above it."""
 
-    def __init__(self, given_path: str | None) -> None:
-        self._given = None if given_path is None else load_model(given_path)
-        self._by_folder: dict[tuple[Path, str], Model] = {}
+    def __init__(self, given: Model | None = None) -> None:
+        self._given = given
+        self._paths: dict[tuple[Path, str], Path] = {}
         self._by_path: dict[Path, Model] = {}
         self._by_id: dict[str, Model] = {}  # many copies on disk take the memory of one
 
-    def find(self, model_id: str, item: Input) -> Model | None:
-        """None stands for a built-in model."""
+    def find(self, container: Container, item: Input) -> Model | None:
+        """None if it needs no model from outside."""
+        if (model_id := container.model_id) is None or not container.needs_model:
+            return None
         if self._given is not None and self._given.id == model_id:
             return self._given
-        if is_builtin(model_id):
-            return None
-        if item.member is not None:
-            return self._packed(reader_of(item.member).model, model_id)
-        path = Path(item.path)
-        key = (path if path.is_symlink() else path.parent, model_id)
-        if key not in self._by_folder:
-            self._by_folder[key] = self._search(path, model_id)
-        return self._by_folder[key]
-
-    def _packed(self, model: Model | None, model_id: str) -> Model:
-        if model is None or model.id != model_id:
-            raise MissingModelError(f"its model {model_id} is not in the pack; name it with -m")
+        if item.member is None:
+            return self._load(self.path_of(model_id, item))
+        if (model := item.member.reader.model) is None or model.id != model_id:
+            raise MissingModelError(f"its model {model_id} is not in the pack; give it as `model`")
         return self._by_id.setdefault(model_id, model)
 
-    def _search(self, path: Path, model_id: str) -> Model:
+    def path_of(self, model_id: str, item: Input) -> Path:
+        path = Path(item.path)
+        key = (path if path.is_symlink() else path.parent, model_id)
+        if key not in self._paths:
+            self._paths[key] = self._search(path, model_id)
+        return self._paths[key]
+
+    def _search(self, path: Path, model_id: str) -> Path:
         name = model_id + MODEL_SUFFIX
         faults: list[Error] = []
-        for folder in dict.fromkeys([*path.absolute().parents, *path.resolve().parents]):
+        # Not `absolute`, whose parents of `../out` would include the working directory.
+        whole = Path(os.path.abspath(path))  # noqa: PTH100
+        for folder in dict.fromkeys([*whole.parents, *path.resolve().parents]):
             if os.path.lexists(folder / name):
                 try:
-                    return self._load(folder / name)
+                    self._load(folder / name)
                 except Error as error:
                     faults.append(error)
+                else:
+                    return folder / name
         if faults:
             raise faults[0]
         if self._given is not None:
             raise WrongModelError(
-                f"wrong model: it was encoded with {model_id}, but -m gives {self._given.id}"
+                f"wrong model: it was encoded with {model_id}, but `model` is {self._given.id}"
             )
         raise MissingModelError(
-            f"its model is missing: {name} is not in its folder or one above; name it with -m"
+            f"its model is missing: {name} is not in its folder or one above; give it as `model`"
         )
 
     def _load(self, path: Path) -> Model:

@@ -10,17 +10,14 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from imgcomp.api.unpacking import to_array, to_file
+from imgcomp.api.container import Container, Decoding
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
-from imgcomp.formats.container import Section, Sections
-from imgcomp.formats.fields import ByteReader
-from imgcomp.formats.layout import read_layout
 from imgcomp.formats.model import Model, check_model
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import KIND_MASK, SOURCE_HASH_BYTES, Kind, Record, image_sections
 from imgcomp.images import is_image_name
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
-from imgcomp.pipeline.pages import learn_shortcut
+from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.shortcuts import Shortcuts
 from imgcomp.threads import thread_count
 
@@ -58,16 +55,20 @@ class Pack:
     def __getitem__(self, key: SupportsIndex | str) -> np.ndarray:
         number = self._number(key)
         if self._reader.heads[number] & KIND_MASK != _CODED:
-            return to_array(*self._image(number), self._threads, self._max_pixels)
+            container, how = self._image(number, self._reader.record(number))
+            return container.array(how)
         data = (body := self._reader.body(number))[SOURCE_HASH_BYTES:]
         if (pixels := self._shortcuts.decode(data)) is not None:
             return pixels
-        sections = image_sections(Record(Kind.CODED, body), self._reader.catalogue.model_id)
-        model = self._model_for(sections)
-        pixels = learn_shortcut(self._shortcuts, data, sections, model, self._max_pixels)
-        if pixels is None:
-            pixels = to_array(sections, model, self._threads, self._max_pixels)
-        return pixels
+        container, how = self._image(number, Record(Kind.CODED, body))
+        if (
+            (layout := container.layout)
+            and (model := container.model(how.model))
+            and model.is_lossy
+        ):
+            layout.check_limit(how.max_pixels)
+            pixels = self._shortcuts.learn(data, container.coded_pages[0], layout, coder_for(model))
+        return container.array(how) if pixels is None else pixels
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))
@@ -96,17 +97,18 @@ class Pack:
         return self._reader.model
 
     def read_bytes(self, name: str) -> bytes:
-        """A carried file, or the source file of a stored image."""
-        reader, number = self._reader, self._number(name)
-        if reader.kind(number) is Kind.STORED:
-            return bytes(image_sections(reader.record(number), "")[Section.STORED])
-        if reader.kind(number).is_image:
-            raise ImageError(f"{name} is coded, so it has pixels but no bytes: index the pack")
-        return b"".join(reader.file_chunks(number))
+        """A file that the pack holds byte for byte: a carried one, or an image such as a JPEG."""
+        if not self._reader.kind(number := self._number(name)).is_image:
+            return b"".join(self._reader.file_chunks(number))
+        container, how = self._image(number, self._reader.record(number))
+        if container.file_size is None:
+            raise ImageError(f"{name} has pixels but no bytes: index the pack, or use image_file")
+        return container.file_bytes(how)
 
     def image_file(self, key: SupportsIndex | str) -> bytes:
         """The file that the command `decode` would write, with its palette and metadata."""
-        return to_file(*self._image(self._number(key)), self._max_pixels)
+        container, how = self._image(number := self._number(key), self._reader.record(number))
+        return container.file_bytes(how)
 
     def close(self) -> None:
         self._reader.close()
@@ -124,18 +126,14 @@ class Pack:
     def __repr__(self) -> str:
         return f"<imgcomp.Pack {self._reader.path!r}, {len(self):,} images>"
 
-    def _image(self, number: int) -> tuple[Sections, Model | None]:
-        record = self._reader.record(number)
+    def _image(self, number: int, record: Record) -> tuple[Container, Decoding]:
+        """An image that needs no model opens even if the pack's is damaged."""
         if not record.kind.is_image:
             name = self._reader.names[number]
             raise ImageError(f"{name} is not one of the pack's images; read_bytes returns it")
-        sections = image_sections(record, self._reader.catalogue.model_id)
-        return sections, self._model_for(sections) if Section.PIXELS in sections else None
-
-    def _model_for(self, sections: Sections) -> Model | None:
-        """An exact image opens even if the model is damaged."""
-        _, model_id = read_layout(ByteReader(sections[Section.PIXELS]))
-        return self.model if model_id and Section.MODEL not in sections else None
+        container = Container(image_sections(record, self._reader.catalogue.model_id))
+        model = self.model if container.needs_model else None
+        return container, Decoding(model, self._threads, self._max_pixels)
 
     def _number(self, key: Any) -> int:
         try:

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from imgcomp.api.container import Contents
+from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.images import SourceImage, is_image_name, open_image
 from imgcomp.inputs.item import Input
+from imgcomp.inputs.members import sections_of
 from imgcomp.inputs.walk import Selection, find_inputs
 
 
@@ -25,12 +26,16 @@ def open_input(item: Input, max_pixels: int) -> SourceImage:
     return open_image(unpacked(item, max_pixels).source, max_pixels=max_pixels)
 
 
+def open_container(item: Input) -> Container:
+    if item.member is not None and item.member.is_image:
+        return Container(sections_of(item.member), item.size)
+    return Container.from_bytes(item.read())
+
+
 def unpacked(item: Input, max_pixels: int) -> Input:
     """A pack's image as the file that `decode` would write. Any other input stays as it is."""
     if item.member is None or not item.member.is_image:
         return item
-    from imgcomp.api.unpacking import to_file
-
-    contents = Contents.of(item)
-    data = to_file(contents.sections, contents.find_model(ModelFinder(None), item), max_pixels)
+    container = open_container(item)
+    data = container.file_bytes(Decoding(ModelFinder().find(container, item), 1, max_pixels))
     return replace(item, data=data, size=len(data), member=None)

@@ -3,13 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+from imgcomp.api.container import Container, Fidelity
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.pack.records import Record
 
+if TYPE_CHECKING:
+    from imgcomp.pipeline.distortion import Distortion
+
 _JSON_KEYS = (
-    *("input", "output", "model", "status", "reason", "width", "height", "channels", "pages"),
+    *("input", "output", "model", "status", "fidelity", "reason"),
+    *("width", "height", "channels", "pages"),
     *("bytes", "source_bytes", "ratio", "bpp", "psnr", "peak", "max_error"),
 )
 
@@ -29,6 +34,8 @@ class Report:
     reason: str | None = None
     output: str | None = None
     model: str | None = None
+    fidelity: Fidelity | None = None
+    is_renamed: bool = False  # it comes back under another name than its source's
     width: int | None = None
     height: int | None = None
     channels: int | None = None
@@ -40,11 +47,34 @@ class Report:
     peak: int | None = None
     max_error: int | None = None
     container_bytes: int | None = None  # what `ratio` and `bpp` are of, if that is not the output
-    kept_model: str | None = None
+    kept_model: tuple[str, int] | None = None  # the path and the size of one that the output needs
     is_warning: bool = False
     staged: str | None = None  # the partial file that holds the output until it is published
     record: Record | None = None  # the output, if it is for a pack
     details: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, path: str, container: Container, source_name: str = "") -> Self:
+        """What a container says of itself."""
+        report = cls(path, model=container.model_id, bytes=container.size)
+        report.fidelity, report.source_bytes = container.fidelity, container.file_size
+        report.is_renamed = bool(source_name and container.added_extension(source_name))
+        if report.fidelity is not Fidelity.LOSSY:
+            report.max_error = 0
+        if not container.codes_an_image:
+            report.status = Status.STORED
+        if (outline := container.outline) and outline.sample_bytes:
+            report.height, report.width = outline.height, outline.width
+            report.channels, report.pages = outline.channels, outline.pages
+            report.raw_bytes = outline.raw_bytes
+        return report
+
+    def set_distortion(self, distortion: "Distortion") -> None:
+        self.psnr, self.peak, self.max_error = (
+            distortion.psnr,
+            distortion.peak,
+            distortion.max_error,
+        )
 
     def set_layout(self, layout: Layout) -> None:
         self.height, self.width, self.channels = layout.page_shape
@@ -78,14 +108,18 @@ class Totals:
     lossy_count: int = 0
     psnr_sum: float = 0.0
     lowest_psnr: float = float("inf")
-    kept_models: set[str] = field(default_factory=set)
+    kept_models: dict[str, int] = field(default_factory=dict)
+    fidelities: Counter[Fidelity | None] = field(default_factory=Counter)
+    renamed: int = 0
 
     def add(self, report: Report) -> None:
         self.statuses[report.status] += 1
         if report.kept_model is not None:
-            self.kept_models.add(report.kept_model)
+            self.kept_models.update([report.kept_model])
         if report.status is Status.ERROR:
             return
+        self.fidelities[report.fidelity] += 1
+        self.renamed += report.is_renamed
         self.bytes += report.bytes or 0
         self.source_bytes += report.source_bytes or 0
         if report.raw_bytes:

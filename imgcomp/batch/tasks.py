@@ -34,7 +34,7 @@ class Task:
     output_folder: str = ""
     taken_suffixes: tuple[str, ...] = ()  # with one of these, its name would be another file's
     original: Input | None = None  # the source file that verification compares with
-    stays_exact: bool = False
+    has_sidecar: bool = False
     packed_source: int | None = None  # the hash of the source that a resumed pack already holds
 
     @property

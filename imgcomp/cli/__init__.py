@@ -17,6 +17,7 @@ import typer
 
 from imgcomp import __version__
 from imgcomp.atomic import abandon_outputs
+from imgcomp.cli.help import GroupedCommand
 from imgcomp.cli.text import say
 from imgcomp.errors import Error, OptionError
 
@@ -38,7 +39,7 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
     )
     app.callback()(_program)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        app.command(name)(getattr(import_module(f"imgcomp.cli.{name}"), name))
+        app.command(name, cls=GroupedCommand)(getattr(import_module(f"imgcomp.cli.{name}"), name))
     return app
 
 
@@ -53,7 +54,7 @@ def _program(
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)
     ] = False,
 ) -> None:
-    """Learn an image codec from your own images, and compress them in batches."""
+    """Compress images in batches, with codecs learned from your own. Exact unless loss is asked."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,6 +1,5 @@
 """`imgcomp decode`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -16,7 +15,7 @@ def decode(
     output: shared.Output = None,
     model_path: shared.ModelPath = None,
     format: Annotated[
-        str | None, Option(metavar="EXT", help="Write this format, not the source's.")
+        str | None, Option(metavar="EXT", help="Convert to this format, such as png or tif.")
     ] = None,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
@@ -29,48 +28,34 @@ def decode(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Turn .imgc files and packs back into images."""
+    """Turn .imgc files and packs back into the files that they were made from.
+
+    \b
+    Examples:
+      imgcomp decode photos.imgp -o restored    # a whole pack, or a folder
+      imgcomp decode a.tif.imgc -o a.png        # one file, in another format
+    """
     threads = thread_count(jobs)
     shared.check_scheduler(scheduler, jobs, output, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
+    shared.check_output(selection, output, as_json)
 
-    from imgcomp.api.model_files import ModelFinder
-    from imgcomp.batch.jobs.decoding import (
-        DecodeSettings,
-        asked_extension,
-        decode_file,
-        plan_decoding,
-    )
-    from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
-    from imgcomp.batch.plan import choose_place
     from imgcomp.batch.report import Report, Status
-    from imgcomp.batch.tasks import Place
-    from imgcomp.batch.workers.runner import run_tasks
+    from imgcomp.batch.runs.decode import DecodeRun
     from imgcomp.cli.display import Display
-    from imgcomp.formats.names import DECODED_SUFFIXES
+    from imgcomp.cli.summary import fidelity_line
 
-    place = choose_place(selection, output)
-    if place is Place.STREAM:
-        shared.check_standard_output(as_json)
-    extension = asked_extension(format, output, place)
-    finder = ModelFinder(model_path)
-    tasks = plan_decoding(selection, output, extension)
-    suffixes = [extension] if extension else DECODED_SUFFIXES
-    writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
-    if place is Place.BESIDE:
-        advice = "it may be the original, so only a decode with -o replaces it"
-        writer = replace(writer, force=False, advice=advice)
-    settings = DecodeSettings(finder, writer, extension, max_pixels)
+    run = DecodeRun(selection, output, format, model_path, max_pixels)
     display = Display(as_json=as_json, quiet=quiet)
 
     def tell_loss(report: Report | None) -> None:
         if report is not None and report.reason and report.status in (Status.OK, Status.STORED):
             display.tell(f"{report.input}: {report.reason}")
 
-    results = run_tasks(decode_file, tasks, settings, threads, scheduler, publish=writer.publish)
-    display.follow("Decoding", len(tasks), results, tell_loss)
-    if scheduler is not None:  # a worker may have died
-        remove_leftovers(tasks, suffixes)
+    results = run.results(threads, scheduler, force=force, resume=resume)
+    display.follow("Decoding", len(run.tasks), results, tell_loss)
     size, time = size_text(display.totals.bytes), time_text(display.seconds)
     display.tell(f"{display.tally('decoded')}; {size} in {time}")
+    if display.totals.bytes:
+        display.tell(fidelity_line(display.totals))
     display.finish()

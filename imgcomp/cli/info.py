@@ -19,10 +19,16 @@ def info(
     exclude: shared.Exclude = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Describe containers, packs and models."""
+    """Describe containers, packs and models, without decoding them.
+
+    \b
+    Examples:
+      imgcomp info photos.imgp
+      imgcomp info photos.imgp --list --json    # a line for each file in it
+    """
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.batch.jobs.describing import describe_file
+    from imgcomp.batch.jobs.describing import describe_task
     from imgcomp.batch.tasks import Task, Tasks
     from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
@@ -30,7 +36,7 @@ def info(
 
     tasks = Tasks(map(Task, find_inputs(selection, packs=Packs.ALL if contents else Packs.NONE)))
     display = Display(as_json=as_json, quiet=True)
-    results = run_tasks(describe_file, tasks, None, threads=1)
+    results = run_tasks(describe_task, tasks, None, threads=1)
     display.follow("Reading", len(tasks), results, None if as_json else _show)
     display.finish()
 
@@ -66,7 +72,8 @@ def _image_lines(report: "Report") -> dict[str, object]:
         "image": shape,
         "samples": details["samples"],
         "source_format": details["source_format"],
-        "stored": report.source_bytes and f"{size_text(report.source_bytes)}, byte for byte",
+        "fidelity": report.fidelity,
+        "source_size": report.source_bytes and size_text(report.source_bytes),
         "model": report.model and f"{report.model} ({details['model_place']})",
         "method": details["method"],
         "size": _size(report),

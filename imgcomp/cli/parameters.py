@@ -3,14 +3,21 @@
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from imgcomp.cli.help import INPUTS, LEARNING, MACHINE, OUTPUTS
 from imgcomp.errors import OptionError
 from imgcomp.inputs.item import STANDARD_STREAM
 from imgcomp.inputs.walk import Selection, read_list
 from imgcomp.options import METHODS, OPTION_NAMES, VARIANTS
+
+_learning = partial(Option, rich_help_panel=LEARNING)
+_input = partial(Option, rich_help_panel=INPUTS)
+_output = partial(Option, rich_help_panel=OUTPUTS)
+_machine = partial(Option, rich_help_panel=MACHINE)
 
 Inputs = Annotated[
     list[str] | None,
@@ -25,26 +32,43 @@ Output = Annotated[
         help="A file, folder or pack (.imgp); - for standard output. Default: beside each input.",
     ),
 ]
-ModelPath = Annotated[str | None, Option("-m", "--model", metavar="MODEL", help="A trained model.")]
+ModelPath = Annotated[
+    str | None, Option("-m", "--model", metavar="MODEL", help="A model file from `imgcomp train`.")
+]
 FilesFrom = Annotated[
-    str | None, Option(metavar="FILE", help="Read inputs from a list, one a line; - for a pipe.")
+    str | None,
+    _input(metavar="FILE", help="Read more inputs from this list, one a line; - for a pipe."),
 ]
-Null = Annotated[bool, Option("-0", "--null", help="NUL bytes separate the list's names.")]
+Null = Annotated[
+    bool, _input("-0", "--null", help="The list's names end in NUL bytes, as from find -print0.")
+]
 Exclude = Annotated[
-    list[str] | None, Option(metavar="GLOB", help="Leave out matching files and folders.")
+    list[str] | None,
+    _input(metavar="GLOB", help="Leave out matching files and folders. Repeatable."),
 ]
-Jobs = Annotated[int | None, Option("-j", "--jobs", help="Threads. Default: all cores.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object per file and line.")]
-Quiet = Annotated[bool, Option("--quiet", help="Print only errors.")]
-Force = Annotated[bool, Option("-f", "--force", help="Replace existing outputs.")]
-Resume = Annotated[bool, Option("--resume", help="Skip outputs that are already right.")]
-MaxPixels = Annotated[int, Option(min=1, metavar="N", help="Refuse pages with more pixels.")]
-Peak = Annotated[int | None, Option(help="The peak value in the PSNR of deep images.")]
-
+MaxPixels = Annotated[
+    int, _input(min=1, metavar="N", help="Refuse any image with more pixels in one page.")
+]
+Force = Annotated[bool, _output("-f", "--force", help="Replace existing outputs.")]
+Resume = Annotated[
+    bool, _output("--resume", help="Continue an earlier run, skipping what it finished.")
+]
+Json = Annotated[bool, _output("--json", help="Print a line of JSON for each file.")]
+Quiet = Annotated[bool, _output("--quiet", help="Print only errors.")]
+Peak = Annotated[
+    int | None,
+    _output(metavar="N", help="The peak in the PSNR of 16-bit images. Default: from their range."),
+]
+Jobs = Annotated[
+    int | None, _machine("-j", "--jobs", metavar="N", help="Use this many cores. Default: all.")
+]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which shares the files.")
+    str | None,
+    _machine(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."),
 ]
-Device = Annotated[str | None, Option(help="auto (default), cpu or cuda.")]
+Device = Annotated[
+    str | None, _machine(help="auto (the default), cpu or cuda. The mixture runs only on the CPU.")
+]
 
 
 def _number(text: str) -> int | float | str:
@@ -56,20 +80,34 @@ def _number(text: str) -> int | float | str:
 
 Components = Annotated[
     Any,
-    Option(
+    _learning(
         parser=_number,
         metavar="L",
-        help="Basis vectors or latents per block; below 1, the share of variance to keep.",
+        help="For pca, gha and autoencoder: how many numbers describe a block; or, below 1, the "
+        "share of the variance that they must keep.",
     ),
 ]
 CodebookSize = Annotated[
-    Any, Option(parser=_number, metavar="K", help="Vectors in a kmeans or som codebook, or auto.")
+    Any,
+    _learning(
+        parser=_number, metavar="K", help="For kmeans and som: the number of codewords, or auto."
+    ),
 ]
-Variant = Annotated[str | None, Option(help=f"Of the autoencoder: {', '.join(VARIANTS)}.")]
-BlockSize = Annotated[int | None, Option(help="Block side, 4 to 32. Default: 8.")]
-Epochs = Annotated[int | None, Option(help="Passes over the training sample.")]
-LearningRate = Annotated[float | None, Option(help="The learner's first step size.")]
-Seed = Annotated[int | None, Option(help="Seed of all random choices. Default: 0.")]
+Variant = Annotated[
+    str | None, _learning(help=f"For autoencoder: which kind to train: {', '.join(VARIANTS)}.")
+]
+BlockSize = Annotated[
+    int | None,
+    _learning(metavar="N", help="A block's side in pixels, 4 to 32. Default: 8. Not for mixture."),
+]
+Epochs = Annotated[
+    int | None, _learning(metavar="N", help="Passes over the training sample. Not for pca.")
+]
+LearningRate = Annotated[
+    float | None,
+    _learning(metavar="RATE", help="The size of the first update. Not for pca or kmeans."),
+]
+Seed = Annotated[int | None, _learning(metavar="N", help="Seeds all random choices. Default: 0.")]
 METHOD_NAMES = ", ".join(METHODS)
 
 
@@ -98,6 +136,11 @@ def check_scheduler(scheduler: str | None, jobs: int | None, *streams: str | Non
         raise OptionError("-j does not apply with --scheduler: the cluster's workers set that")
     if scheduler is not None and STANDARD_STREAM in streams:
         raise OptionError("--scheduler needs files that the cluster can see, not a pipe")
+
+
+def check_output(selection: Selection, output: str | None, as_json: bool) -> None:
+    if output == STANDARD_STREAM or (output is None and selection.is_standard_input):
+        check_standard_output(as_json)
 
 
 def check_standard_output(as_json: bool) -> None:

@@ -1,8 +1,6 @@
 """The table of ratio and PSNR, and the sums below it."""
 
-from rich import box
-from rich.table import Column, Table
-
+from imgcomp.api.container import Fidelity
 from imgcomp.batch.report import Report, Status, Totals
 from imgcomp.cli.display import Display
 from imgcomp.cli.text import printable, saving_text, size_text
@@ -12,6 +10,9 @@ def show_table(display: Display) -> None:
     reports = [report for report in display.first_reports if report.status is not Status.ERROR]
     if display.quiet or display.as_json or not reports:
         return
+    from rich import box  # only here, since `decode` has no table
+    from rich.table import Column, Table
+
     numbers = ("source", "output", "ratio", "bpp", "PSNR")
     table = Table(
         Column("file", overflow="fold"),
@@ -35,6 +36,14 @@ def show_table(display: Display) -> None:
 def saving_line(source_bytes: int, output_bytes: int, model_bytes: int) -> str:
     model = f", counting {size_text(model_bytes)} of model" if model_bytes else ""
     return saving_text(source_bytes, output_bytes + model_bytes) + model
+
+
+def fidelity_line(totals: Totals) -> str:
+    same_bytes, same_samples, lossy = (totals.fidelities[kind] for kind in Fidelity)
+    return (
+        f"{same_bytes:,} with the same bytes, {same_samples:,} with the same samples, "
+        f"{lossy:,} lossy; {totals.renamed:,} renamed on decoding"
+    )
 
 
 def quality_line(totals: Totals) -> str:

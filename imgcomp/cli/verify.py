@@ -1,8 +1,6 @@
 """`imgcomp verify`."""
 
-import os
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -12,16 +10,22 @@ from imgcomp.errors import Error, OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_whole
 from imgcomp.threads import thread_count
 
+if TYPE_CHECKING:
+    from imgcomp.batch.runs.verify import VerifyRun
+
 
 def verify(
     inputs: shared.Inputs = None,
     model_path: shared.ModelPath = None,
     source: Annotated[
         str | None,
-        Option(metavar="FOLDER", help="Also check that the inputs hold every file of this folder."),
+        Option(
+            metavar="FOLDER",
+            help="Also check that the inputs could replace every file of this folder.",
+        ),
     ] = None,
     strip: Annotated[
-        bool, Option("--strip", help="Accept the loss of what encode --strip drops.")
+        bool, Option("--strip", help="With --source, accept outputs that were made with --strip.")
     ] = False,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
@@ -33,7 +37,13 @@ def verify(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Check containers, packs and models by decoding them; write nothing."""
+    """Check containers, packs and models by decoding them. Nothing is written.
+
+    \b
+    Examples:
+      imgcomp verify photos.imgp                    # is it intact?
+      imgcomp verify photos.imgp --source photos    # may the originals go?
+    """
     threads = thread_count(jobs)
     check_whole("peak", peak, 1, 65535)
     if source is None and (strip or peak is not None):
@@ -41,29 +51,36 @@ def verify(
     shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.api.model_files import ModelFinder
-    from imgcomp.batch.jobs.verifying import VerifySettings, plan_verification, verify_file
-    from imgcomp.batch.workers.runner import run_tasks
+    from imgcomp.batch.runs.verify import VerifyRun
     from imgcomp.cli.display import Display
-    from imgcomp.cli.summary import quality_line
+    from imgcomp.cli.summary import fidelity_line, quality_line
 
-    settings = VerifySettings(ModelFinder(model_path), strip, peak, max_pixels)
-    tasks = plan_verification(selection, source)
+    run = VerifyRun(selection, source, model_path, strip=strip, peak=peak, max_pixels=max_pixels)
     display = Display(as_json=as_json, quiet=quiet)
-    results = run_tasks(verify_file, tasks, settings, threads, scheduler)
-    display.follow("Verifying", len(tasks), results)
+    display.follow("Verifying", len(run.tasks), run.results(threads, scheduler))
     if not display.totals.statuses:
         raise Error("found nothing to verify")
     display.tell(display.tally("intact"))
+    display.tell(fidelity_line(display.totals))
     if display.totals.lossy_count:
         display.tell(quality_line(display.totals))
     display.finish()
     if source is not None:
-        if hasattr(os, "sync"):  # the originals may go next, so their copies must be on disk
-            os.sync()
-        count = sum(task.original is not None for task in tasks)
-        held = f"The inputs hold {counted(count, 'file')} of {source}"
-        if any(Path(name).is_dir() and Path(name).samefile(source) for name in inputs or ()):
-            display.tell(f"{held}, and no image is missing; its other files have no copy")
-        else:
-            display.tell(f"{held}, and none is missing")
+        display.tell(_verdict(run, source, strip, bool(exclude)))
+
+
+def _verdict(run: "VerifyRun", source: str, strip: bool, has_exclusions: bool) -> str:
+    """That nothing is missing, and what deleting the source would still cost."""
+    from imgcomp.api.container import Fidelity
+
+    held = f"The inputs hold {counted(run.held.statuses.total(), 'file')} of {source}"
+    if run.is_in_place:
+        held += ", and no image is missing; its other files have no copy, so keep the folder."
+    else:
+        held += ", and none is missing."
+    not_kept = ["owners", "extended attributes", "links as links", "pipes and devices"]
+    not_kept += ["what --strip removed"] * strip + ["what --exclude left out"] * has_exclusions
+    return (
+        f"{held} If the originals go, {run.held.fidelities[Fidelity.LOSSY]:,} will come back lossy "
+        f"and {run.held.renamed:,} renamed. Not kept: {', '.join(not_kept)}."
+    )

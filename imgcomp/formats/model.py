@@ -5,11 +5,11 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any
+from types import Callable, MappingProxyType
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,8 @@ VERSION = 1
 ID_BYTES = 4
 MAX_BYTES = 1 << 28  # unpacked; bounds what a crafted model can make us allocate
 _ARRAY_TYPES = {"uint8": "<u1", "int8": "<i1", "uint16": "<u2", "int16": "<i2", "int32": "<i4"}
+
+Derived = TypeVar("Derived")
 
 
 class Model:
@@ -48,13 +50,22 @@ class Model:
         self.kind = kind
         self.arrays = MappingProxyType({name: _frozen(arrays[name]) for name in sorted(arrays)})
         self.notes = dict(notes or {})
-        self.coder: Any = None  # the codec keeps here the arrays as its kernels want them
-        self.shortcuts: Any = None  # and here its decoders of small images
+        self._derived: dict[Callable[[Model], Any], Any] = {}
 
     @cached_property
     def id(self) -> str:
         """The content hash by which a container names this model."""
         return hashlib.sha256(self._contents()).digest()[:ID_BYTES].hex()
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.kind != "exact"
+
+    def derived(self, make: Callable[["Model"], Derived]) -> Derived:
+        """`make(self)`, such as a coder: it is made once, and lasts as long as the model."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return self._derived[make]
 
     def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """The named array, checked, since kernels trust their shapes. None allows any length."""
@@ -79,6 +90,10 @@ class Model:
 
     def to_bytes(self) -> bytes:
         return _file_bytes(self._packed_contents, self.notes)
+
+    @cached_property
+    def file_size(self) -> int:
+        return len(self.to_bytes())
 
     def to_embedded_bytes(self) -> bytes:
         """The model file without its notes."""

@@ -9,21 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from imgcomp.api.container import Contents
+from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
-from imgcomp.errors import ImageError, MissingModelError, OptionError
-from imgcomp.formats.container import Section
-from imgcomp.formats.fields import ByteReader
-from imgcomp.formats.layout import Layout, read_layout, write_layout
+from imgcomp.errors import ImageError, OptionError
 from imgcomp.formats.model import Model, load_model
-from imgcomp.formats.names import MODEL_SUFFIX
 from imgcomp.images import Description, SourceImage, open_image
+from imgcomp.images.source import PageForm
 from imgcomp.inputs.item import Input
+from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
 
 ModelLike = Model | str | os.PathLike[str] | None
 
-_finder = ModelFinder(None)  # shared, so that a collection's model is loaded once
+_finder = ModelFinder()  # shared, so that a collection's model is loaded once
 
 
 def as_model(model: ModelLike) -> Model | None:
@@ -43,61 +41,44 @@ def file_behind(name: Any) -> Path | None:
 
 
 class Document:
-    """`shape` and `dtype` are those of `imgcomp.decode`'s array. Opening decodes nothing."""
+    """Opening decodes no pixels, though it does restore a file that is kept as its bytes."""
 
-    def __init__(self, data: bytes, path: Path | None) -> None:
+    def __init__(self, data: bytes, path: Path | None, model: ModelLike = None) -> None:
         self.data, self.path = data, path
-        self._contents = contents = Contents.from_bytes(data)
-        self.model_id = contents.model_id
-        self.stored = None if contents.stored is None else bytes(contents.stored)
+        self._container = container = Container.from_bytes(data)
         self.source: SourceImage | None = None
-        if contents.layout is None:
-            self.source = open_image(self.stored or b"", max_pixels=sys.maxsize, headers_only=True)
-            self._next_index, self._stream = 0, self.source.pages()
-        else:
-            reader = ByteReader(contents.sections[Section.PIXELS])
-            self._parts = reader.parts(read_layout(reader)[0].pages)
-        form = contents.layout or self.source
-        assert form is not None
-        self.shape, self.dtype = form.shape, form.dtype
-        self.page_count = self.shape[0] if len(self.shape) == 4 else 1
-        self.height, self.width, self.channels = (*self.shape[-3:], 1)[:3]
-        self.description = contents.description or Description("png")
+        if (layout := container.layout) is not None:
+            self.axes, self.page_count = len(layout.shape), layout.pages
+            self.description = container.description or Description("png")
+            return
+        how = self._decoding(model, None)._replace(max_pixels=DEFAULT_MAX_PIXELS)
+        self.source_bytes = container.file_bytes(how)
+        self.source = open_image(self.source_bytes, max_pixels=sys.maxsize, headers_only=True)
+        self.axes, self.page_count = len(self.source.shape), self.source.page_count
+        self.description = self.source.description
+        self._next_index, self._stream = 0, self.source.pages()
 
-    @property
-    def is_beyond_pages(self) -> bool:
-        """Whether it stores an animation, or pages that differ."""
-        return self.source is not None and (self.source.is_animation or self.source.is_ragged)
+    def form(self, index: int) -> PageForm:
+        if self.source is not None:
+            return self.source.page_form(index)
+        layout = self._container.layout
+        assert layout is not None
+        return PageForm(layout.page_shape, layout.dtype)
 
     def page(self, index: int, model: ModelLike, threads: int | None) -> np.ndarray:
         """As (H, W, C). The caller has checked the size."""
-        if self.source is not None:
-            return self._stored_page(self.source, index)
-        from imgcomp.pipeline.pages import decode_pages  # opening must not wait for numba
-
-        layout = Layout((self.height, self.width, self.channels), self.dtype)
-        alone = write_layout(layout, self.model_id) + self._parts[index]
-        sections = dict(self._contents.sections) | {Section.PIXELS: memoryview(alone)}
-        found = as_model(model) or self._find_model()
-        (page,) = decode_pages(sections, found, threads=thread_count(threads), max_pixels=2**62)
-        return page
-
-    def _stored_page(self, source: SourceImage, index: int) -> np.ndarray:
+        if self.source is None:
+            return next(self._container.pages(self._decoding(model, threads), [index]))
         if index < self._next_index:
-            self._next_index, self._stream = 0, source.pages()
+            self._next_index, self._stream = 0, self.source.pages()
         pages: Iterator[np.ndarray] = islice(self._stream, index - self._next_index, None)
         self._next_index = index + 1
         if (page := next(pages, None)) is None:
-            raise ImageError(f"the file holds no pixels that can be read: {source.unkeepable}")
+            raise ImageError(f"the file holds no pixels that can be read: {self.source.unkeepable}")
         return page
 
-    def _find_model(self) -> Model | None:
-        if self.path is None:
-            return None
-        try:
-            return self._contents.find_model(_finder, Input(str(self.path), self.path.name))
-        except MissingModelError as error:
-            raise MissingModelError(
-                f"{self.path} needs {self.model_id}{MODEL_SUFFIX}, which is not in its folder or "
-                "one above; put it there, or give it as `model`"
-            ) from error
+    def _decoding(self, given: ModelLike, threads: int | None) -> Decoding:
+        model = as_model(given)
+        if model is None and self.path is not None:
+            model = _finder.find(self._container, Input(str(self.path), self.path.name))
+        return Decoding(model, thread_count(threads), sys.maxsize)

@@ -43,11 +43,10 @@ class ImgcImageFile(ImageFile.ImageFile):
         path = file_behind(self.filename or getattr(self.fp, "name", None))
         with _as_os_errors():
             self.document = document = Document(self.fp.read(), path)
-        self._mode = mode_of(document.dtype, document.channels, document.description)
-        self._size = document.width, document.height
         self._animation = None
-        if document.is_beyond_pages:
-            self._animation = Image.open(io.BytesIO(document.stored or b""))
+        if document.source is not None and document.source.is_animation:
+            # Pillow's own plugin gives the frames their timing, and the modes that users expect.
+            self._animation = Image.open(io.BytesIO(document.source_bytes))
         self.n_frames = getattr(self._animation, "n_frames", document.page_count)
         self.is_animated = self.n_frames > 1
         self._turn_to(0)
@@ -90,9 +89,9 @@ class ImgcImageFile(ImageFile.ImageFile):
             self._mode, self._size, self.info = animation.mode, animation.size, dict(animation.info)
             self.palette = animation.palette and animation.palette.copy()
         else:
-            self._mode = mode_of(document.dtype, document.channels, document.description)
-            self._size = document.width, document.height
-            self.info = dict(info_of(document.description, document.channels).items())
+            (height, width, channels), dtype = document.form(frame)
+            self._mode, self._size = mode_of(dtype, channels, document.description), (width, height)
+            self.info = dict(info_of(document.description, channels).items())
             colours = document.description.first(b"PLTE")
             self.palette = ImagePalette.raw("RGB", colours) if self.mode == "P" else None
         self._frame, self._is_loaded, self._im = frame, False, None

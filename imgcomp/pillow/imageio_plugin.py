@@ -30,6 +30,7 @@ Index = int | EllipsisType | None
 
 class ImgcompPlugin(PluginV3):
     _is_written = False
+    _document: Document | None = None
 
     def __init__(self, request: Any) -> None:
         self._is_ours = False
@@ -47,31 +48,28 @@ class ImgcompPlugin(PluginV3):
         if isinstance(index, int | np.integer):
             return self._frame(int(index), **options)
         frames = list(self.iter(**options))
-        if index is None and len(frames) == 1 and len(self._document.shape) < 4:
+        if index is None and len(frames) == 1 and self._open().axes < 4:
             return frames[0]
-        if len({frame.shape for frame in frames}) > 1:
-            raise ImageError("its pages differ in size; give an index")
+        if len({(frame.shape, frame.dtype) for frame in frames}) > 1:
+            raise ImageError("its pages differ in size or type; give an index")
         return np.stack(frames)
 
     def iter(self, *, model: ModelLike = None, **options: Any) -> Iterator[np.ndarray]:
-        model = as_model(model)
-        return (self._frame(index, model=model, **options) for index in range(self._count))
+        indices = range(self._open(model := as_model(model)).page_count)
+        return (self._frame(index, model=model, **options) for index in indices)
 
     def properties(self, index: Index = None) -> ImageProperties:
-        document = self._document
-        if document.is_beyond_pages:
-            frame = self._frame(index if isinstance(index, int) else 0)
-            shape, dtype = frame.shape, frame.dtype
-        else:
-            pixel = self._as_seen(np.zeros((1, 1, document.channels), document.dtype))
-            shape, dtype = (document.height, document.width, *pixel.shape[2:]), pixel.dtype
-        if index is ... or (index is None and (self._count > 1 or len(document.shape) == 4)):
-            return ImageProperties((self._count, *shape), dtype, self._count, is_batch=True)
-        return ImageProperties(shape, dtype)
+        count = (document := self._open()).page_count
+        (height, width, channels), dtype = document.form(index if isinstance(index, int) else 0)
+        pixel = self._as_seen(np.zeros((1, 1, channels), dtype))
+        shape = height, width, *pixel.shape[2:]
+        if index is ... or (index is None and (count > 1 or document.axes == 4)):
+            return ImageProperties((count, *shape), pixel.dtype, count, is_batch=True)
+        return ImageProperties(shape, pixel.dtype)
 
     def metadata(self, index: Index = None, exclude_applied: bool = True) -> dict[str, Any]:
         """As Pillow's `info`, with the EXIF tags by name. The orientation is never applied."""
-        info = info_of(self._document.description, self._document.channels)
+        info = info_of(self._open().description, self._open().form(0).shape[2])
         exif = Image.Exif()
         exif.load(info.get("exif", b""))
         return info | {ExifTags.TAGS[tag]: exif[tag] for tag in exif if tag in ExifTags.TAGS}
@@ -99,18 +97,15 @@ class ImgcompPlugin(PluginV3):
                 file.write(data)
         return data if request._uri_type == URI_BYTES else None
 
-    @cached_property
-    def _document(self) -> Document:
-        file = self.request.get_file()
-        return Document(file.read(), file_behind(getattr(file, "name", None)))
+    def _open(self, model: ModelLike = None) -> Document:
+        if self._document is None:
+            file = self.request.get_file()
+            self._document = Document(file.read(), file_behind(getattr(file, "name", None)), model)
+        return self._document
 
     @cached_property
     def _image(self) -> ImgcImageFile:
-        return ImgcImageFile(io.BytesIO(self._document.data), str(self._document.path or ""))
-
-    @property
-    def _count(self) -> int:
-        return self._image.n_frames if self._document.is_beyond_pages else self._document.page_count
+        return ImgcImageFile(io.BytesIO(self._open().data), str(self._open().path or ""))
 
     def _frame(
         self,
@@ -122,32 +117,27 @@ class ImgcompPlugin(PluginV3):
         threads: int | None = None,
         max_pixels: int = DEFAULT_MAX_PIXELS,
     ) -> np.ndarray:
-        document = self._document
-        index = range(self._count)[index]
-        shape = document.height, document.width, document.channels
+        document = self._open(model)
+        shape, dtype = document.form(index := range(document.page_count)[index])
         Layout(shape, np.dtype(np.uint8)).check_limit(max_pixels)
-        if mode is None and not rotate and not document.is_beyond_pages:
+        if mode is None and not rotate:
             return self._as_seen(document.page(index, model, threads))
         self._image.model, self._image.threads = model, threads
         self._image.seek(index)
         image = ImageOps.exif_transpose(self._image) if rotate else self._image
-        if document.dtype != np.uint8 and mode not in (None, image.mode, "I", "F"):
-            raise OptionError(f"mode {mode} would clip samples of {document.dtype}")
-        if mode is None and document.is_beyond_pages:  # every frame alike
-            has_alpha = document.channels in (2, 4) or document.description.first(b"tRNS")
-            is_plain = image.mode in ("L", "I;16", "CMYK") and not has_alpha
-            mode = image.mode if is_plain else "RGBA" if has_alpha else "RGB"
-        elif mode is None and image.mode == "P":
+        if dtype != np.uint8 and mode not in (None, image.mode, "I", "F"):
+            raise OptionError(f"mode {mode} would clip samples of {dtype}")
+        if mode is None and image.mode == "P":
             mode = "RGBA" if image.has_transparency_data else "RGB"
         return np.array(image if mode in (None, image.mode) else image.convert(mode))
 
     def _as_seen(self, page: np.ndarray) -> np.ndarray:
         """As imageio gives other formats: a palette looked up, and one bit as bool."""
-        description = self._document.description
+        description = self._open().description
         if palette_of(description, page.shape[2]) is not None:
             return expand(page, description)
         page = page.astype(bool) if description.depth == 1 else page
-        return page[..., 0] if len(self._document.shape) == 2 else page
+        return page[..., 0] if self._open().axes == 2 else page
 
     def _has_signature(self) -> bool:
         """Looks only where that costs nothing, since imageio asks this of every unknown source."""

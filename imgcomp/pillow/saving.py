@@ -7,22 +7,23 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageSequence
 
-from imgcomp.api.arrays import learner_for
-from imgcomp.api.exactness import has_faint_channel, is_label_mask
+from imgcomp.api.arrays import as_pages, channels_of
+from imgcomp.api.container import Container
 from imgcomp.api.model_files import ModelKeeper
-from imgcomp.channels import usual_channels
+from imgcomp.api.recipe import Recipe
 from imgcomp.errors import ImageError, OptionError
-from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import Section
-from imgcomp.formats.layout import Layout
 from imgcomp.images import Description, SourceImage
-from imgcomp.images.description import INK, Record
+from imgcomp.images.description import DEPTH, INK, Record
+from imgcomp.images.source import Codes
 from imgcomp.images.stripping import stripped
-from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, EncodeOptions, encode_options
+from imgcomp.options import DEFAULT_MAX_PIXELS, OPTION_NAMES
 from imgcomp.pillow.document import as_model, file_behind
 from imgcomp.pillow.image_file import ImgcImageFile
 from imgcomp.pillow.modes import METADATA_KEYS, metadata_records, sample_records, samples_of
 from imgcomp.threads import thread_count
+
+_CODES = {b"PLTE": Codes.PALETTE, DEPTH: Codes.LOW_DEPTH, b"tRNS": Codes.COLOUR_KEY}
 
 
 def save(image: Image.Image, file: IO[bytes], name: str | bytes) -> None:
@@ -42,57 +43,55 @@ def save_all(image: Image.Image, file: IO[bytes], name: str | bytes) -> None:
 def encode_array(
     array: np.ndarray, records: Sequence[Record], options: Mapping[str, Any], path: Path | None
 ) -> bytes:
-    """The container for `path`, whose folder gets the model. With no path, it is embedded."""
-    from imgcomp.pipeline.pages import encode_pages  # opening must not wait for numba
+    """The container for `path`, whose folder gets the model. With no path, it is embedded.
 
-    given = {name: value for name, value in options.items() if name not in METADATA_KEYS}
-    model, threads = as_model(given.pop("model", None)), thread_count(given.pop("threads", None))
-    alpha, max_pixels = given.pop("alpha", None), given.pop("max_pixels", DEFAULT_MAX_PIXELS)
+    As with Pillow's own formats, options that are meant for another are ignored.
+    """
+    given = {name: options[name] for name in OPTION_NAMES & options.keys()}
+    if isinstance(given.get("method"), int):  # WebP's
+        del given["method"]
+    recipe = Recipe.of(
+        as_model(options.get("model")),
+        {"embed_model": path is None} | given,
+        max_pixels=options.get("max_pixels", DEFAULT_MAX_PIXELS),
+    )
     # As from a lossy format, so that decoding picks a format that holds the pixels.
     description = Description("png", (*metadata_records(options), *records), lossless_format=False)
-    if given.pop("strip", False):
-        description = stripped(description)
-    settings, training = encode_options({"embed_model": path is None} | given)
-    if training is None:
-        settings.check_method(model.method if model else DEFAULT_METHOD)
-
-    layout = Layout(array.shape, array.dtype)
-    layout.check_limit(max_pixels)
-    pages = array.reshape(layout.pages, *layout.page_shape)
-    channels = usual_channels(layout.channels)
-    alpha = channels.alpha and not description.first(INK) if alpha is None else alpha
-    channels = channels._replace(alpha=bool(alpha) and layout.channels > 1)
+    description = stripped(description) if options.get("strip") else description
+    pages, layout = as_pages(array, recipe.max_pixels)
+    channels = channels_of(layout, options.get("alpha", False if description.first(INK) else None))
     image = SourceImage(
-        layout.shape, layout.dtype, description, lambda: pages, declared_channels=channels
+        layout.shape,
+        layout.dtype,
+        description,
+        lambda: pages,
+        codes=next((_CODES[name] for name, _ in records if name in _CODES), None),
+        declared_channels=channels,
     )
-    has_codes = any(name != INK for name, _ in records)  # a palette, one bit or a colour key
-    if training is not None or settings.targets_size:
-        image = image.expanded()
-    elif has_codes or _is_ruined_by_default(pages, image, settings):
-        settings, model = EncodeOptions(lossless=True), None
-
-    assert image.layout is not None
-    kept = {Section.SOURCE: image.description.to_bytes()} if image.description.records else {}
-    data = encode_pages(
-        image.pages(),
-        image.layout,
-        model,
-        settings,
-        learner=learner_for(training, threads),
-        channels=image.channels,
-        sections=kept,
-        threads=threads,
-    )
-    is_needed = not settings.embed_model and settings.bound_for(array.itemsize) is None
-    if model is not None and path is not None and is_needed and not is_builtin(model.id):
-        ModelKeeper(model, force=False).keep_in(str(path.resolve().parent))
+    data = _encode(image, list(pages), recipe, thread_count(options.get("threads")))
+    if path is not None and recipe.model and Container.from_bytes(data).needs_model:
+        ModelKeeper().keep(recipe.model, str(path.resolve().parent))
     return data
 
 
-def _is_ruined_by_default(pages: np.ndarray, image: SourceImage, options: EncodeOptions) -> bool:
-    if (options.quality, options.psnr, options.error_bound) != (None, None, None):
-        return False
-    return is_label_mask(pages, pages[:, :, 1:].size) or has_faint_channel(pages, image.channels)
+def _encode(image: SourceImage, pages: list[np.ndarray], recipe: Recipe, threads: int) -> bytes:
+    from imgcomp.api import exactness  # opening must not wait for numba
+
+    assert image.layout is not None
+    options, description = recipe.options, image.description
+    codes_of = exactness.CodeFinder(image.channels, options) if recipe.allows_loss else None
+    reason = codes_of and exactness.reason_to_stay_exact(image, pages, options, codes_of)
+    data = (recipe.without_loss() if reason else recipe).encode_pages(
+        pages,
+        image.layout,
+        image.channels,
+        threads,
+        sections={Section.SOURCE: description.to_bytes()} if description.records else {},
+        find_codes=None if reason else codes_of,
+    )
+    if reason:
+        exactness.check_size_target(len(data), image.layout, options, reason)
+    return data
 
 
 def _save(

@@ -6,11 +6,10 @@ from imgcomp.formats.arrays import is_known
 from imgcomp.formats.model import Model
 
 
+
 def coder_for(model: Model) -> Coder:
     """Checks the model and lays it out for the kernels, once."""
-    if model.coder is None:
-        model.coder = _new_coder(model)
-    return model.coder
+    return model.derived(_new_coder)
 
 
 def _new_coder(model: Model) -> Coder:

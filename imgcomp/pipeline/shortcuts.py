@@ -2,6 +2,7 @@
 
 import math
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class _Shortcut(NamedTuple):
     size: int
 
 
-def is_small(layout: Layout) -> bool:
+def _is_small(layout: Layout) -> bool:
     height, width, channels = layout.page_shape
     is_one_group = layout.pages == 1 and channels in (1, 3) and layout.dtype == np.uint8
     return is_one_group and max(height, width) <= SMALL_SIDE
@@ -50,8 +51,9 @@ class Shortcuts:
 
     def learn(self, data: bytes, page: Buffer, layout: Layout, coder: Coder) -> np.ndarray | None:
         """`data` ends with the `page` of a small image. Decodes it, if a shortcut can."""
-        found = small_page_decoder(page, coder, layout) if len(data) <= SMALL_BYTES else None
-        if found is None:
+        if not _is_small(layout) or len(data) > SMALL_BYTES:
+            return None
+        if (found := small_page_decoder(page, coder, layout)) is None:
             return None
         decoder, stream_bytes = found
         if len(self._known) >= _MOST_HEADERS:
@@ -62,3 +64,17 @@ class Shortcuts:
             :_MOST_LENGTHS
         ]
         return self.decode(data)
+
+
+_of_coder: WeakKeyDictionary[Coder, Shortcuts] = WeakKeyDictionary()
+
+
+def decode_small(page: Buffer, layout: Layout, coder: Coder) -> np.ndarray | None:
+    """As (H, W, C), if a shortcut can decode it."""
+    if not _is_small(layout):
+        return None
+    shortcuts = _of_coder.get(coder) or _of_coder.setdefault(coder, Shortcuts())
+    data = bytes(layout.page_shape) + page
+    if (pixels := shortcuts.decode(data)) is None:
+        pixels = shortcuts.learn(data, page, layout, coder)
+    return None if pixels is None else pixels.reshape(layout.page_shape)

@@ -7,15 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from imgcomp.api.arrays import learner_for
+from imgcomp.api.container import Container, Decoding
+from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels
 from imgcomp.errors import DamagedFileError, TargetError
-from imgcomp.formats.container import Section, read_container
-from imgcomp.formats.fields import Buffer, ByteReader
-from imgcomp.formats.layout import Layout, read_layout
-from imgcomp.formats.model import Model
-from imgcomp.options import EncodeOptions, TrainOptions
-from imgcomp.pipeline.pages import decode_pages, encode_pages
+from imgcomp.formats.fields import Buffer
+from imgcomp.formats.layout import Layout
+from imgcomp.options import EncodeOptions
 from imgcomp.zarr.sentinels import lone_extremes, sentinels
 
 _MOST_GUESSED_CHANNELS = 4
@@ -42,9 +40,7 @@ def channels_of(count: int, dtype: np.dtype, stated: Mapping[str, bool]) -> Chan
 
 @dataclass(frozen=True)
 class PageCoder:
-    model: Model | None
-    options: EncodeOptions
-    training: TrainOptions | None
+    recipe: Recipe
     channels: Channels
     fill: int
 
@@ -60,11 +56,11 @@ class PageCoder:
     def encode(self, page: np.ndarray) -> bytes:
         """A page whose samples are all new."""
         used = page[self.used(page)]
-        if not used.size or self.options.bound_for(page.itemsize) is not None:
+        if not used.size or self.recipe.options.bound_for(page.itemsize) is not None:
             return self.rewrite(page)
-        stated = [] if self.options.nodata is None else [self.options.nodata]
+        stated = [] if self.recipe.options.nodata is None else [self.recipe.options.nodata]
         kept = list(dict.fromkeys(stated + sentinels(self._colours(used), self.fill)))
-        options = replace(self.options, nodata=kept[0] if kept else None)
+        options = replace(self.recipe.options, nodata=kept[0] if kept else None)
         try:
             data = self._encode_lossy(used, options, used.size / page.size)
         except TargetError:
@@ -81,18 +77,18 @@ class PageCoder:
         """A page of which some samples may have been coded before: they lose nothing more."""
         used = page[self.used(page)]
         used = used if used.size else page[:1, :1]
-        if bound := self.options.error_bound:
+        if bound := self.recipe.options.error_bound:
             used = self._on_lattice(used, bound)
-        return self._encode(used, EncodeOptions(lossless=True))
+        return self._encode(used, self.recipe.without_loss().options)
 
     def decode(self, data: Buffer, out: np.ndarray) -> None:
         """`out` holds the fill value."""
-        sections = read_container(data)
-        layout, _ = read_layout(ByteReader(sections.get(Section.PIXELS, b"")))
+        if (layout := (container := Container.from_bytes(data)).layout) is None:
+            raise DamagedFileError("the chunk is damaged: it holds no pixels")
         window = out[: layout.height, : layout.width]
         if (layout.pages, layout.page_shape, layout.dtype) != (1, window.shape, out.dtype):
             raise DamagedFileError("the chunk is damaged: it does not fit the array")
-        (window[:],) = decode_pages(sections, self.model, max_pixels=out.size)
+        (window[:],) = container.pages(Decoding(self.recipe.model, 1, out.size))
 
     def _encode_lossy(self, used: np.ndarray, options: EncodeOptions, share: float) -> bytes:
         """`used` is that `share` of its page."""
@@ -104,14 +100,8 @@ class PageCoder:
         return self._encode(used, options)
 
     def _encode(self, page: np.ndarray, options: EncodeOptions) -> bytes:
-        return encode_pages(
-            [np.ascontiguousarray(page)],
-            Layout(page.shape, page.dtype),
-            None if options.lossless else self.model,
-            options,
-            learner=None if options.lossless else learner_for(self.training, 1),
-            channels=self.channels,
-        )
+        recipe, layout = replace(self.recipe, options=options), Layout(page.shape, page.dtype)
+        return recipe.encode_pages([np.ascontiguousarray(page)], layout, self.channels, 1)
 
     def _on_lattice(self, page: np.ndarray, bound: int) -> np.ndarray:
         """Round to the fill value plus multiples of 2·bound + 1, but for what must stay exact.
@@ -123,7 +113,7 @@ class PageCoder:
         rounded = (page.astype(np.int32) - self.fill + bound) // step * step + self.fill
         rounded = rounded.clip(limits.min, limits.max)
         is_exact = np.isin(page, lone_extremes(self._colours(page), self.fill, bound))
-        if (nodata := self.options.nodata) is not None:
+        if (nodata := self.recipe.options.nodata) is not None:
             is_exact |= (page == nodata) | (rounded == nodata)
         is_exact[..., -1] |= self.channels.alpha
         return np.where(is_exact, page, rounded).astype(page.dtype)

@@ -15,19 +15,18 @@ from zarr.abc.codec import ArrayBytesCodec
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
 
+from imgcomp.api.recipe import Recipe
 from imgcomp.errors import DamagedModelError, ImageError, NewerFormatError, OptionError
 from imgcomp.formats import fields
 from imgcomp.formats.layout import SAMPLE_TYPES
 from imgcomp.formats.model import Model, load_model, read_model
-from imgcomp.options import DEFAULT_METHOD, encode_options
 from imgcomp.threads import map_threads, thread_count
 from imgcomp.zarr.chunks import PageCoder, channels_of, stack_shape
 from imgcomp.zarr.origin import DecodedChunk, Origin
 
 _NAME = "imgcomp"
 _MEANINGS = ("channels_last", "colour", "alpha")
-_BOUND_OPTIONS = ("max_error", "lossless", "nodata")
-_ASK_FOR_LOSS = ("quality", "psnr", "bpp", "ratio", "fixed_rate", "effort", "tune", "method")
+_BOUND_OPTIONS = ("max_error", "lossless", "nodata", "effort")
 
 
 class _Named(ABCMeta):
@@ -64,16 +63,13 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         }
         if model is not None and not isinstance(model, Model):
             model = load_model(model)
-        if model is None and not given.keys() & {*_ASK_FOR_LOSS, "max_error"}:
+        recipe = Recipe.of(model, {name: given[name] for name in given.keys() - {*_MEANINGS}})
+        model = None if recipe.exact_model else recipe.model
+        if recipe.options.error_bound is not None:
+            given = {name: given[name] for name in given.keys() & {*_MEANINGS, *_BOUND_OPTIONS}}
+        if recipe.options.lossless:
+            given = {name: value for name, value in given.items() if name != "max_error"}
             given["lossless"] = True
-        settings, training = encode_options({k: given[k] for k in given.keys() - {*_MEANINGS}})
-        if model is not None and training is not None:
-            raise OptionError("give a model or a method, not both")
-        if training is None:
-            settings.check_method(model.method if model else DEFAULT_METHOD)
-        if settings.error_bound is not None:  # which uses no model
-            model = None
-            given = {k: given[k] for k in given.keys() & {*_MEANINGS, *_BOUND_OPTIONS}}
         vars(self).update(
             options=tuple(sorted(given.items())),
             model_id=model and model.id,
@@ -160,9 +156,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         stated = {name: bool(options.pop(name)) for name in _MEANINGS if name in options}
         shape = stack_shape(spec.shape, stated.get("channels_last"))
         channels = channels_of(shape[3], _sample_type(spec), stated)
-        return shape, PageCoder(
-            self.model, *encode_options(options), channels, int(spec.fill_value)
-        )
+        return shape, PageCoder(Recipe.of(self.model, options), channels, int(spec.fill_value))
 
 
 def _read_model(text: str) -> Model:

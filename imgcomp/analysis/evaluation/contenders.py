@@ -13,14 +13,14 @@ import numpy as np
 from imgcomp.analysis.evaluation.clock import timed
 from imgcomp.analysis.evaluation.curves import Point
 from imgcomp.analysis.evaluation.peers import Peer
+from imgcomp.api.container import Container, Decoding
 from imgcomp.channels import Channels
 from imgcomp.errors import TargetError
-from imgcomp.formats.container import read_container
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.distortion import compare
-from imgcomp.pipeline.pages import decode_pages, encode_pages
+from imgcomp.pipeline.pages import encode_pages
 from imgcomp.pipeline.rate_control import Trial, just_meet
 
 Coded = TypeVar("Coded")
@@ -93,7 +93,7 @@ class ModelContender(Contender):
             lambda: encode_pages(pages, layout, self._model, options, channels=channels),
             len,
             lambda data: list(
-                decode_pages(read_container(data), self._model, max_pixels=layout.raw_bytes)
+                Container.from_bytes(data).pages(Decoding(self._model, 1, layout.raw_bytes))
             ),
         )
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from imgcomp.api.container import Contents
+from imgcomp.api.container import Container, Fidelity
+from imgcomp.api.sources import open_container
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
@@ -15,12 +16,18 @@ from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import KIND_MASK, Kind
 
 
-def describe_file(task: Task, settings: None, reserve: Reserve) -> Report | None:
+def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None:
     item = task.input
     if item.member is not None:
         if item.member.is_image:
-            return _describe_container(item.path, Contents.of(item), "in the pack")
-        return Report(item.path, Status.COPIED, bytes=item.size, details={"type": "file"})
+            return _describe_container(item.path, open_container(item), "in the pack")
+        return Report(
+            item.path,
+            Status.COPIED,
+            fidelity=Fidelity.BYTES,
+            bytes=item.size,
+            details={"type": "file"},
+        )
     if is_pack_name(item.path):
         return _describe_pack(item.path)
     if item.folder is not None and not (is_container_name(item.path) or is_model_name(item.path)):
@@ -29,7 +36,7 @@ def describe_file(task: Task, settings: None, reserve: Reserve) -> Report | None
         data = item.read()
         if data.startswith(model_format.MAGIC) or is_model_name(item.path):
             return _describe_model(item.path, data)
-        return _describe_container(item.path, Contents.from_bytes(data))
+        return _describe_container(item.path, Container.from_bytes(data))
 
 
 def _describe_pack(path: str) -> Report:
@@ -59,17 +66,17 @@ def _describe_model(path: str, data: bytes) -> Report:
     return Report(path, model=model.id, bytes=len(data), details=details)
 
 
-def _describe_container(path: str, contents: Contents, models_place: str = "separate") -> Report:
-    report = contents.report(path)
+def _describe_container(path: str, container: Container, models_place: str = "separate") -> Report:
+    report = Report.of(path, container)
     place = method = None
-    if Section.MODEL in contents.sections:
-        place, method = "embedded", read_model(contents.sections[Section.MODEL]).method
-    elif contents.model_id is not None:
-        place = "built-in" if is_builtin(contents.model_id) else models_place
+    if Section.MODEL in container.sections:
+        place, method = "embedded", read_model(container.sections[Section.MODEL]).method
+    elif container.model_id is not None:
+        place = "built-in" if is_builtin(container.model_id) else models_place
     report.details = {
         "type": "container",
-        "samples": contents.layout and contents.layout.dtype.name,
-        "source_format": contents.description and contents.description.format,
+        "samples": container.layout and container.layout.dtype.name,
+        "source_format": (outline := container.outline) and outline.format,
         "model_place": place,
         "method": method,
     }

@@ -2,43 +2,52 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from imgcomp.api.container import Contents
-from imgcomp.api.fingerprint import Fingerprint
-from imgcomp.api.forms import ImageEncoder, Recipe, store
-from imgcomp.api.model_files import ModelKeeper
-from imgcomp.api.sources import is_image, unpacked
-from imgcomp.batch.outputs.writer import Writer, copy_file, copy_report
+from imgcomp.api.container import Container, Fidelity
+from imgcomp.api.exactness import Reason
+from imgcomp.api.files import (
+    encode_image,
+    encode_other,
+    fingerprint_of,
+    needs_sidecar_kept,
+    surroundings_of,
+)
+from imgcomp.api.forms import Encoded, Surroundings
+from imgcomp.api.model_files import ModelFinder, ModelKeeper
+from imgcomp.api.recipe import Recipe
+from imgcomp.api.recoding import copied, fingerprint_of_member, recoded
+from imgcomp.api.sources import is_image, open_container
+from imgcomp.batch.outputs.writer import Writer, copy_file, copy_report, same_bytes
 from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_collisions
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import DamagedFileError, Error, ImageError, NewerFormatError, OptionError
-from imgcomp.formats.container import Sections
+from imgcomp.formats.fingerprint import Fingerprint
+from imgcomp.formats.model import Model
 from imgcomp.formats.names import CONTAINER_SUFFIX, MAX_NAME_BYTES, base_name, is_reserved_name
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
-from imgcomp.images import SourceImage, format_of_extension, open_image
-from imgcomp.images.names import extension_of
+from imgcomp.images import ForeignFormatError, open_image
+from imgcomp.images.stripping import strip_file, strip_stream
 from imgcomp.inputs.walk import Selection
 
 _ALREADY_ENCODED = "already encoded"
+_ALREADY_LOSSY = "it is lossy already, so it was copied; --force codes it with loss again"
 
 
 @dataclass(frozen=True)
 class EncodeSettings:
     recipe: Recipe
     writer: Writer = field(default_factory=Writer)
-    keeper: ModelKeeper | None = None
+    keeper: ModelKeeper = field(default_factory=ModelKeeper)
     dry_run: bool = False
 
 
-def plan_encoding(
-    selection: Selection, output: str | None, lossless_for: Sequence[str] = ()
-) -> Tasks:
+def plan_encoding(selection: Selection, output: str | None, recipe: Recipe) -> Tasks:
     def planned() -> Iterator[Task]:
         for task in each_task(selection, output, choose_place(selection, output, may_pack=True)):
             item = task.input
@@ -46,7 +55,7 @@ def plan_encoding(
                 raise OptionError("encoding a pack's images again needs -o")
             # Beside the inputs, imgcomp's own files are an earlier run's outputs.
             if task.carries or item.folder is None or not is_reserved_name(item.path):
-                task.stays_exact = bool(lossless_for) and item.matches(lossless_for)
+                task.has_sidecar = item.is_file and needs_sidecar_kept(item, recipe)
                 yield task
 
     rivals = find_rivals(tasks := Tasks(planned()))
@@ -67,26 +76,31 @@ def plan_encoding(
     return tasks
 
 
-def encode_file(task: Task, settings: EncodeSettings, reserve: Reserve) -> Report | None:
-    item, recipe = task.input, settings.recipe
-    if item.folder is not None and is_reserved_name(item.path):
-        if task.place is Place.PACK:
-            return _carry(task, settings)
-        return _write_container(task, settings, reserve, is_image=False)
-    looks_like_image = is_image(item)
-    if item.member is not None:
-        task = replace(task, input=unpacked(item, recipe.max_pixels))
+def encode_task(task: Task, settings: EncodeSettings, reserve: Reserve) -> Report | None:
+    item = task.input
     name_bytes = len(os.fsencode(base_name(task.output) + CONTAINER_SUFFIX))
-    if task.carries and name_bytes > MAX_NAME_BYTES:
-        is_defeated = looks_like_image and (recipe.strip or recipe.options.targets_size)
-        if not is_defeated:
-            return _carry(task, settings, f"its name is too long to take {CONTAINER_SUFFIX}")
-    if looks_like_image:
-        return _write_container(task, settings, reserve, is_image=True)
-    if item.member is None and _is_unmarked_image(task, recipe):
-        with suppress(ImageError):  # only its first bytes were an image's
-            return _write_container(task, settings, reserve, is_image=True)
-    return _carry(task, settings) if task.carries else None
+    has_room = name_bytes <= MAX_NAME_BYTES or task.place is Place.PACK or not task.carries
+    if item.member is not None and item.member.is_image:
+        return _encode_member(task, settings, reserve)
+    if item.folder is not None and is_reserved_name(item.path) and task.place is not Place.PACK:
+        return _encode(task, settings, reserve, other_because=Reason.RESERVED_NAME)
+    if not has_room and not (is_image(item) and settings.recipe.options.targets_size):
+        return _carry(task, settings, f"its name is too long to take {CONTAINER_SUFFIX}")
+    if not is_image(item):
+        if item.member is None and _is_unmarked_image(task, settings.recipe):
+            with suppress(ImageError):  # only its first bytes were an image's
+                return _encode(task, settings, reserve)
+        return _carry(task, settings) if task.carries else None
+    try:
+        return _encode(task, settings, reserve)
+    except ForeignFormatError as error:
+        if task.carries:
+            return _carry(task, settings, str(error))
+        return _encode(task, settings, reserve, other_because=str(error))
+    except ImageError as error:
+        if not task.carries:
+            raise
+        return _carry_damaged(task, settings, error)
 
 
 def _is_unmarked_image(task: Task, recipe: Recipe) -> bool:
@@ -97,86 +111,134 @@ def _is_unmarked_image(task: Task, recipe: Recipe) -> bool:
 
 
 def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> Report:
+    item = task.input
+    # Compared as a stream, since most files have nothing to lose and some are huge.
+    if settings.recipe.strip and not same_bytes(
+        strip_stream(item.chunks(), item.path), item.chunks()
+    ):
+        data = strip_file(item.read(), item.path)
+        task = replace(task, input=replace(item, data=data, size=len(data)))
     if task.place is not Place.PACK and not settings.dry_run:
-        return copy_file(task, settings.writer, reason)
-    report = copy_report(task, reason)
-    if task.place is Place.PACK and task.input.size <= MOST_DEFLATED and not settings.dry_run:
-        report.record = file_record(task.input.read())  # a larger one is streamed into the pack
-        report.bytes = framed_size(report.record.head)
-    return report
-
-
-def _write_container(
-    task: Task, settings: EncodeSettings, reserve: Reserve, *, is_image: bool
-) -> Report:
-    if task.place is Place.PACK:
-        return _make_record(task, settings.recipe, reserve)
-    item, writer, keeper = task.input, settings.writer, settings.keeper
-    output = task.output_with(CONTAINER_SUFFIX)
-    fingerprint = settings.recipe.fingerprint(task)
-    report = _finished_report(task, output, fingerprint) if writer.can_resume(output) else None
-    data = None
-    if report is None:
-        if not settings.dry_run:
-            writer.check(output)
-        encode = _encode_image if is_image else _wrap
-        data, _, report = encode(task, settings.recipe, fingerprint, reserve)
-    report.output, report.source_bytes = output, item.size
-    if keeper is not None:
-        report.kept_model = str(keeper.path_in(task.output_folder))
-        if not settings.dry_run:
-            keeper.keep_in(task.output_folder)  # first, so that no crash leaves a file without it
-    if data is not None and not settings.dry_run:
-        with writer.stage(report, item) as file:
-            file.write(data)
-    return report
-
-
-def _make_record(task: Task, recipe: Recipe, reserve: Reserve) -> Report:
-    fingerprint = recipe.fingerprint(task)
-    if fingerprint.source == task.packed_source:
-        report = Report(task.input.path, Status.SKIPPED, _ALREADY_ENCODED)
+        report = copy_file(task, settings.writer, reason)
     else:
-        _, sections, report = _encode_image(task, recipe, fingerprint, reserve)
-        report.record = image_record(sections)
-        report.bytes = framed_size(report.record.head)
-    report.source_bytes = task.input.size
+        report = copy_report(task, reason)
+        is_streamed = task.input.size > MOST_DEFLATED and task.input is item  # by the packer
+        if not settings.dry_run and not is_streamed:
+            report.record = file_record(task.input.read())
+            report.bytes = framed_size(report.record.head)
     return report
 
 
-def _finished_report(task: Task, output: str, fingerprint: Fingerprint) -> Report | None:
+def _carry_damaged(task: Task, settings: EncodeSettings, damage: ImageError) -> Report:
+    """It is an error, but the output must still hold every file of the folder."""
+    try:
+        report = _carry(replace(task, input=replace(task.input, data=task.input.read())), settings)
+    except (Error, OSError) as error:
+        raise damage from error
+    report.status, report.reason = Status.ERROR, f"{damage}; it was copied as it is"
+    return report
+
+
+def _encode(
+    task: Task, settings: EncodeSettings, reserve: Reserve, other_because: str | None = None
+) -> Report:
+    """`other_because` says why the file is not to be read as an image."""
+    item, recipe = task.input, settings.recipe
+    around = _surroundings(task, recipe)
+    fingerprint = fingerprint_of(item, recipe, around.is_listed)
+    if (report := _skipped(task, settings, fingerprint, recipe.model)) is not None:
+        return report
+    if other_because is None:
+        encoded = encode_image(item, around, recipe, fingerprint, reserve)
+    else:
+        with reserve(item.size) as threads:
+            encoded = encode_other(item, recipe, fingerprint, other_because, threads)
+    return _written(task, settings, encoded, recipe.model)
+
+
+def _encode_member(task: Task, settings: EncodeSettings, reserve: Reserve) -> Report:
+    """An image in a pack is copied as it is, unless loss is asked for and it can bear that."""
+    item, recipe = task.input, settings.recipe
+    container, around = open_container(item), _surroundings(task, recipe)
+    model = ModelFinder().find(container, item)
+    fingerprint = fingerprint_of_member(container, recipe)
+    is_lossy = container.fidelity is Fidelity.LOSSY
+    may_recode = recipe.allows_loss and (settings.writer.force or not is_lossy)
+    if (report := _skipped(task, settings, fingerprint, recipe.model, model)) is not None:
+        return report
+    reason = _ALREADY_LOSSY if recipe.allows_loss else None
+    if may_recode:
+        encoded = recoded(container, model, around, recipe, fingerprint, reserve)
+        if encoded.distortion is not None:
+            return _written(task, settings, encoded, recipe.model)
+        reason = encoded.reason
+    data = copied(container, model, around.name, recipe, fingerprint)
+    return _written(task, settings, Encoded(data, reason), model)
+
+
+def _surroundings(task: Task, recipe: Recipe) -> Surroundings:
+    return surroundings_of(
+        task.input, recipe, has_sidecar=task.has_sidecar, taken_suffixes=task.taken_suffixes
+    )
+
+
+def _skipped(
+    task: Task, settings: EncodeSettings, fingerprint: Fingerprint, *models: Model | None
+) -> Report | None:
+    """The report of work that an earlier run did. Raises if the output is in the way."""
+    item, output = task.input, task.output_with(CONTAINER_SUFFIX)
+    if task.place is Place.PACK:
+        if fingerprint.source != task.packed_source:
+            return None
+        return Report(item.path, Status.SKIPPED, _ALREADY_ENCODED, source_bytes=item.size)
     with suppress(DamagedFileError, NewerFormatError):
-        contents = Contents.from_bytes(Path(output).read_bytes())
-        if fingerprint.is_same_work(contents.fingerprint):
-            report = contents.report(task.input.path)
-            report.status, report.reason = Status.SKIPPED, _ALREADY_ENCODED
-            return report
+        if settings.writer.can_resume(output):
+            container = Container.from_bytes(Path(output).read_bytes())
+            if fingerprint.is_same_work(container.fingerprint):
+                report = _report(task, container)
+                report.status, report.reason = Status.SKIPPED, _ALREADY_ENCODED
+                _keep_model(task, settings, container, report, *models)
+                return report
+    if not settings.dry_run:
+        settings.writer.check(output)
     return None
 
 
-def _encode_image(
-    task: Task, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
-) -> tuple[bytes, Sections, Report]:
+def _written(task: Task, settings: EncodeSettings, encoded: Encoded, model: Model | None) -> Report:
+    report = _report(task, container := Container.from_bytes(encoded.data))
+    report.reason = encoded.reason
+    if encoded.distortion is not None:
+        report.set_distortion(encoded.distortion)
+    if task.place is Place.PACK:
+        report.record = image_record(container.sections)
+        report.bytes = framed_size(report.record.head)
+    if task.place is Place.PACK or settings.dry_run:
+        _keep_model(task, settings, container, report, model)
+        return report
+    with settings.writer.stage(report, task.input) as file:
+        file.write(encoded.data)
+        # Before the output has its name, so that no crash leaves it without its model.
+        _keep_model(task, settings, container, report, model)
+    return report
+
+
+def _report(task: Task, container: Container) -> Report:
     item = task.input
-    with (
-        open_image(item.source, max_pixels=recipe.max_pixels, strip=recipe.strip) as image,
-        reserve(max(_page_bytes(image), item.size)) as threads,
-    ):
-        named_format = format_of_extension(extension_of(item.path))
-        own_name = item.data is None and named_format != image.description.format
-        fingerprint = fingerprint._replace(own_name=own_name)
-        return ImageEncoder(task, image, recipe, fingerprint, threads).encode()
+    report = Report.of(item.path, container, item.path if item.data is None else "")
+    report.output, report.source_bytes = task.output_with(CONTAINER_SUFFIX), item.size
+    return report
 
 
-def _wrap(
-    task: Task, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
-) -> tuple[bytes, Sections, Report]:
-    """Put a container around a carried file that decoding would otherwise take for its own."""
-    with reserve(task.input.size):
-        data = store(task.input, fingerprint._replace(own_name=True))
-    reason = "its name is that of one of imgcomp's own files"
-    return data, {}, Report(task.input.path, Status.STORED, reason, bytes=len(data), max_error=0)
-
-
-def _page_bytes(image: SourceImage) -> int:
-    return image.layout.raw_bytes // image.layout.pages if image.layout else 0
+def _keep_model(
+    task: Task,
+    settings: EncodeSettings,
+    container: Container,
+    report: Report,
+    *models: Model | None,
+) -> None:
+    """Whichever of `models` the container needs from outside."""
+    for model in models:
+        if model is not None and container.needs_model and model.id == container.model_id:
+            report.kept_model = f"{task.output_folder}/{model.id}", model.file_size
+            if task.place is not Place.PACK and not settings.dry_run:
+                settings.keeper.keep(model, task.output_folder)

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Generator
 
+from imgcomp.api.container import Container, Decoding
 from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
 from imgcomp.errors import DamagedFileError, DamagedModelError, WrongModelError
 from imgcomp.formats.builtin import is_builtin
-from imgcomp.formats.container import Section
-from imgcomp.formats.fields import ByteReader
-from imgcomp.formats.layout import read_layout
 from imgcomp.formats.model import Model
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.names import pack_names
@@ -17,7 +15,6 @@ from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, framed_size, image_sections
 from imgcomp.formats.pack.writer import PackWriter
 from imgcomp.inputs.item import Input
-from imgcomp.options import DEFAULT_MAX_PIXELS
 
 
 def repair_pack(
@@ -61,14 +58,12 @@ def _sound_catalogue(reader: PackReader, given: Model | None) -> Catalogue:
 
 def _checked_id(reader: PackReader, given: Model) -> str:
     """The pack's own id may be damaged too, so see whether the model decodes one of its images."""
-    from imgcomp.api.unpacking import to_array
-
     for number in range(reader.header.records):
         if reader.kind(number) is Kind.CODED and reader.is_intact(number):
-            sections = image_sections(reader.record(number), given.id)
-            if read_layout(ByteReader(sections[Section.PIXELS]))[1] is not None:
+            container = Container(image_sections(reader.record(number), given.id))
+            if container.model_id is not None:
                 try:
-                    to_array(sections, given, 1, DEFAULT_MAX_PIXELS)
+                    container.array(Decoding(given))
                 except DamagedFileError as error:
                     raise WrongModelError(f"{given.id} is not the pack's model") from error
                 break

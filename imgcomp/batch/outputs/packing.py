@@ -8,9 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from imgcomp.api.container import Contents
-from imgcomp.api.fingerprint import Fingerprint
-from imgcomp.api.forms import Recipe
+from imgcomp.api.container import Container
+from imgcomp.api.recipe import Recipe
 from imgcomp.atomic import publish_partial
 from imgcomp.batch.outputs.partial_pack import PartialPack
 from imgcomp.batch.outputs.writer import Writer, make_folder, same_bytes
@@ -19,6 +18,7 @@ from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.batch.workers.job import failure
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
+from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.names import PARTIAL_SUFFIX
 from imgcomp.formats.pack.framing import RECIPE_BYTES, Catalogue
 from imgcomp.formats.pack.names import pack_names
@@ -208,7 +208,9 @@ def _catalogue(tasks: Tasks, recipe: Recipe) -> Catalogue:
 def _skipped(earlier: _Earlier, report: Report) -> Report:
     reader, number = earlier
     sections = image_sections(reader.record(number), reader.catalogue.model_id)
-    found = Contents(sections, framed_size(reader.heads[number])).report(report.input)
+    found = Report.of(
+        report.input, Container(sections, framed_size(reader.heads[number])), report.input
+    )
     found.status, found.reason = Status.SKIPPED, report.reason
     found.source_bytes = report.source_bytes
     return found

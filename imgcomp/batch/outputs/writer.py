@@ -13,11 +13,12 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from imgcomp.api.fingerprint import digest_of
+from imgcomp.api.container import Fidelity
 from imgcomp.atomic import discard_partial, partial_output, publish_partial, remove_partials
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OutputError
+from imgcomp.formats.fingerprint import digest_of
 from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
 
 
@@ -122,9 +123,9 @@ def copy_file(task: Task, writer: Writer, reason: str | None = None) -> Report:
 
 def copy_report(task: Task, reason: str | None) -> Report:
     size = task.input.size
-    return Report(
-        task.input.path, Status.COPIED, reason, task.output, bytes=size, source_bytes=size
-    )
+    report = Report(task.input.path, Status.COPIED, reason, task.output, fidelity=Fidelity.BYTES)
+    report.bytes = report.source_bytes = size
+    return report
 
 
 def same_bytes(first: Iterable[bytes], second: Iterable[bytes]) -> bool:

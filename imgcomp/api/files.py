@@ -1,0 +1,133 @@
+"""An image file to a container, and back: what the commands do to each file."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from imgcomp.api.container import Container, Decoding
+from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings, bytes_form
+from imgcomp.api.model_files import ModelFinder
+from imgcomp.api.recipe import Recipe
+from imgcomp.errors import DamagedFileError, ImageError, OptionError
+from imgcomp.formats.fingerprint import Fingerprint
+from imgcomp.formats.model import Model, check_model
+from imgcomp.images import ForeignFormatError, format_of_extension, open_image
+from imgcomp.images.names import extension_of
+from imgcomp.images.stripping import strip_file
+from imgcomp.inputs.item import Input
+from imgcomp.inputs.sidecars import has_sidecar, nodata_values
+from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
+from imgcomp.threads import thread_count
+
+FileLike = str | os.PathLike[str] | bytes | bytearray | memoryview
+# Takes the bytes that a job will hold at once, and gives the threads that it may then use.
+Reserve = Callable[[int], AbstractContextManager[int]]
+
+
+def encode_file(
+    file: FileLike,
+    model: Model | None = None,
+    *,
+    strip: bool = False,
+    identical: bool = False,
+    threads: int | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    **options: Any,
+) -> bytes:
+    """The container that `imgcomp encode` writes for an image file, given by path or as bytes.
+
+    It keeps the file's metadata, and is exact unless one of `encode`'s options asks for loss.
+    """
+    recipe = Recipe.of(model, options, strip=strip, identical=identical, max_pixels=max_pixels)
+    cores = thread_count(threads)
+    try:
+        item = _as_input(file)
+        around = surroundings_of(item, recipe, has_sidecar=needs_sidecar_kept(item, recipe))
+        fingerprint = fingerprint_of(item, recipe, around.is_listed)
+        try:
+            return encode_image(
+                item, around, recipe, fingerprint, lambda _: nullcontext(cores)
+            ).data
+        except ForeignFormatError as error:
+            return encode_other(item, recipe, fingerprint, str(error), cores).data
+    except OSError as error:
+        raise ImageError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def decode_file(
+    data: FileLike,
+    model: Model | None = None,
+    *,
+    format: str | None = None,
+    threads: int | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+) -> bytes:
+    """The file that `imgcomp decode` writes for a container, given as bytes or by path.
+
+    `format` is an extension, such as "png". A path's model is found in its folder or one above.
+    """
+    check_model(model)
+    check_max_pixels(max_pixels)
+    if format is not None and format_of_extension(str(format)) is None:
+        raise OptionError(f"`format` must be an image's extension, not {format!r}")
+    try:
+        container = Container.from_bytes((item := _as_input(data)).read())
+    except OSError as error:
+        raise DamagedFileError(f"cannot read {error.filename}: {error.strerror}") from error
+    if item.data is None:
+        model = ModelFinder(model).find(container, item)
+    how = Decoding(model, thread_count(threads), max_pixels)
+    return container.file_bytes(how, format and format_of_extension(format))
+
+
+def fingerprint_of(item: Input, recipe: Recipe, is_listed: bool) -> Fingerprint:
+    return Fingerprint.of(item.chunks(), recipe.summary + bytes([is_listed]))
+
+
+def needs_sidecar_kept(item: Input, recipe: Recipe) -> bool:
+    """Ask before any output is written: each one makes its folder's listing stale."""
+    may_be_renamed = format_of_extension(extension_of(item.path)) in ("jpeg", "webp", "avif")
+    return recipe.allows_loss and may_be_renamed and item.data is None and has_sidecar(item)
+
+
+def surroundings_of(
+    item: Input, recipe: Recipe, *, has_sidecar: bool, taken_suffixes: tuple[str, ...] = ()
+) -> Surroundings:
+    """A pipe has no name, and no neighbours."""
+    if item.data is not None:
+        return Surroundings()
+    is_listed = bool(recipe.lossless_for) and item.matches(recipe.lossless_for)
+    nodata = frozenset(nodata_values(item) if recipe.allows_loss else ())
+    return Surroundings(item.path, is_listed, has_sidecar, taken_suffixes, nodata)
+
+
+def encode_image(
+    item: Input, around: Surroundings, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
+) -> Encoded:
+    source = item.source
+    with open_image(source, max_pixels=recipe.max_pixels, strip=recipe.strip) as image:
+        named_format = format_of_extension(extension_of(around.name))
+        own_name = bool(around.name) and named_format != image.description.format
+        page_bytes = image.layout.raw_bytes // image.layout.pages if image.layout else 0
+        with reserve(max(page_bytes, item.size)) as threads:
+            fingerprint = fingerprint._replace(own_name=own_name)
+            return ImageEncoder(source, image, around, recipe, fingerprint, threads).encode()
+
+
+def encode_other(
+    item: Input, recipe: Recipe, fingerprint: Fingerprint, reason: str, threads: int
+) -> Encoded:
+    """A container for a file that is not read as an image."""
+    data = strip_file(item.read(), item.path) if recipe.strip else item.read()
+    form = bytes_form(data, None, fingerprint._replace(own_name=True), recipe, threads)
+    return form._replace(reason=reason)
+
+
+def _as_input(file: FileLike) -> Input:
+    if isinstance(file, bytes | bytearray | memoryview):
+        return Input("", "", size=len(data := bytes(file)), data=data)
+    if not isinstance(file, str | os.PathLike) or "\0" in (path := os.fspath(file)):
+        raise OptionError(f"a file is given by its path or as bytes, not as {file!r:.80}")
+    return Input(path, "", size=Path(path).stat().st_size)

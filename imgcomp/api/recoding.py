@@ -1,0 +1,57 @@
+"""An image that is in a container already, on its way into another."""
+
+import zlib
+
+from imgcomp.api.container import Container, Decoding, Fidelity
+from imgcomp.api.files import Reserve, encode_image
+from imgcomp.api.forms import Encoded, Surroundings, bytes_form
+from imgcomp.api.recipe import Recipe
+from imgcomp.formats.container import Section, write_container
+from imgcomp.formats.fingerprint import Fingerprint
+from imgcomp.formats.model import Model
+from imgcomp.images.stripping import strip_file, stripped
+from imgcomp.inputs.item import Input
+
+_SECOND_LOSS = "it was lossy already, and its PSNR is against that, not against its source"
+
+
+def fingerprint_of_member(container: Container, recipe: Recipe) -> Fingerprint:
+    """It goes on naming the file that it first came from, so that `verify` knows that."""
+    first = container.fingerprint or Fingerprint(False, 0, 0)
+    work = zlib.crc32(first.to_bytes() + recipe.summary, container.size)
+    return first._replace(recipe=work >> 8)
+
+
+def copied(
+    container: Container, model: Model | None, name: str, recipe: Recipe, fingerprint: Fingerprint
+) -> bytes:
+    """No pixel is coded again, even to strip it."""
+    sections = dict(container.sections)
+    if container.fingerprint is not None:
+        sections[Section.FINGERPRINT] = fingerprint.to_bytes()
+    if recipe.strip and container.layout is None:
+        data = container.file_bytes(Decoding(model, 1, recipe.max_pixels))
+        return bytes_form(strip_file(data, name), container.outline, fingerprint, recipe, 1).data
+    if recipe.strip and (description := container.description) is not None:
+        sections.pop(Section.SEGMENTS, None)
+        sections[Section.SOURCE] = stripped(description).to_bytes()
+    if model is not None and recipe.options.embed_model:
+        sections[Section.MODEL] = model.to_embedded_bytes()
+    return write_container(sections)
+
+
+def recoded(
+    container: Container,
+    model: Model | None,
+    around: Surroundings,
+    recipe: Recipe,
+    fingerprint: Fingerprint,
+    reserve: Reserve,
+) -> Encoded:
+    data = container.file_bytes(Decoding(model, 1, recipe.max_pixels))
+    around = around._replace(name=around.name + container.added_extension(around.name))
+    item = Input(around.name, "", size=len(data), data=data)
+    encoded = encode_image(item, around, recipe, fingerprint._replace(squared_error=None), reserve)
+    if encoded.distortion is not None and container.fidelity is Fidelity.LOSSY:
+        return encoded._replace(reason=_SECOND_LOSS)
+    return encoded

@@ -1,0 +1,134 @@
+"""The plan of `verify`: pair each file of the source with the output that is to outlive it."""
+
+# Paths stay strings here: a million Path objects are slow to make.
+# ruff: noqa: PTH109, PTH112, PTH114, PTH115, PTH118, PTH120
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from imgcomp.batch.jobs.decoding import plan_decoding
+from imgcomp.batch.tasks import Task, TaskRun, Tasks
+from imgcomp.errors import Error, OptionError
+from imgcomp.formats.names import CONTAINER_SUFFIX, base_name, is_pack_name, is_reserved_name
+from imgcomp.images import is_image_name
+from imgcomp.inputs.item import Input, Kind
+from imgcomp.inputs.walk import Packs, Selection, find_inputs
+
+_MOST_LINKS = 40  # the system follows no more
+_ANY_FOLDER = "restored"
+
+
+def plan_verification(selection: Selection, source: str | None) -> TaskRun:
+    """With a source, every file of it gets a task, or an error if nothing holds it."""
+    found = (
+        Task(replace(item, kind=Kind.UNREADABLE) if item.kind is Kind.FLAWED else item)
+        for item in find_inputs(selection, [source] if source else [], packs=Packs.ALL)
+    )
+    if source is None:
+        return Tasks(found)
+    if is_pack_name(source) and not os.path.isdir(source):
+        raise OptionError("--source takes a folder, not a pack")
+    archives = [
+        path
+        for path in selection.arguments
+        if is_pack_name(path) or (os.path.isdir(path) and not is_in_place([path], source))
+    ]
+    for archive in archives:
+        if depends_on(archive, os.path.realpath(source)):
+            raise Error(f"{archive} would go with {source}: it lies there, or a link to it does")
+    tasks = list(found)
+    originals = find_inputs(Selection([source], None, selection.exclude), selection.arguments)
+    unheld = list(_pair(tasks, originals, source, is_in_place(selection.arguments, source)))
+    return [*tasks, *unheld, *(task for path in archives for task in _refused(path, selection))]
+
+
+def is_in_place(arguments: Sequence[str], source: str) -> bool:
+    """Whether the source is an input too, whose images were encoded beside themselves."""
+    return any(
+        os.path.isdir(path) and os.path.realpath(path) == os.path.realpath(source)
+        for path in arguments
+    )
+
+
+def depends_on(path: str, folder: str) -> bool:
+    """Whether deleting `folder`, a real path, takes `path` or any link on the way to it."""
+    inside = os.path.join(folder, "")
+    reached, ahead, links = os.sep, os.path.join(os.getcwd(), path).split(os.sep)[::-1], 0
+    while ahead:
+        step = os.path.normpath(os.path.join(reached, ahead.pop()))
+        if not os.path.islink(step):
+            reached = step
+        elif step.startswith(inside) or (links := links + 1) > _MOST_LINKS:
+            return True
+        else:
+            ahead += (target := os.readlink(step)).split(os.sep)[::-1]
+            reached = os.sep if target.startswith(os.sep) else reached
+    return os.path.join(reached, "").startswith(inside)
+
+
+def _pair(
+    tasks: list[Task], originals: Iterator[Input], source: str, in_place: bool
+) -> Iterator[Task]:
+    """Gives `tasks` their originals, and yields a task for each original that is left."""
+    files = [task for task in tasks if task.input.is_file]
+    packed = {task.input.name: task for task in files if task.input.member is not None}
+    loose = [task for task in files if task.input.member is None]
+    by_name = {base_name(task.input.path): task for task in loose if task.input.folder is None}
+    by_name |= {task.input.name: task for task in loose}
+    depends = partial(depends_on, folder=os.path.realpath(source))
+    cached_depends, real = cache(depends), cache(os.path.realpath)
+
+    def would_go(item: Input) -> bool:
+        path = item.member.pack if item.member else item.path
+        if item.member or not item.is_file:
+            return cached_depends(path)
+        return depends(path) if os.path.islink(path) else cached_depends(os.path.dirname(path))
+
+    def is_beside(item: Input, original: Input) -> bool:
+        folders = {real(os.path.dirname(path) or ".") for path in (item.path, original.path)}
+        return item.member is None and len(folders) == 1 and not os.path.islink(item.path)
+
+    folders = {task.input.name.rpartition("/")[0] for task in tasks}
+    folders |= {
+        task.input.name
+        for task in tasks
+        if task.input.kind is Kind.EMPTY_FOLDER and not would_go(task.input)
+    }
+    for original in originals:
+        name = original.name
+        if original.kind is Kind.EMPTY_FOLDER:
+            is_held = name in folders or any(held.startswith(name + "/") for held in folders)
+            if name and not is_held and not in_place:
+                yield _failed(original, "this empty folder of the source has no counterpart")
+        elif not original.is_file:
+            yield Task(original)
+        elif holder := packed.get(name) or by_name.get(name + CONTAINER_SUFFIX):
+            if would_go(holder.input) and not is_beside(holder.input, original):
+                yield _failed(original, f"its copy {holder.input.path} would go with the source")
+            holder.original = original
+        elif in_place and not is_image_name(original.path):
+            continue  # it stays where it is
+        elif (
+            (holder := by_name.get(name))
+            and not is_reserved_name(name)
+            and not would_go(holder.input)
+        ):
+            holder.original = original
+        else:
+            yield _failed(original, "this source file has no encoded or copied counterpart")
+
+
+def _refused(archive: str, selection: Selection) -> Iterator[Task]:
+    """What `decode` would refuse for its name alone."""
+    try:
+        planned = plan_decoding(Selection([archive], None, selection.exclude), _ANY_FOLDER, None)
+    except OptionError as error:
+        yield _failed(Input(archive, ""), f"decode would refuse it: {error}")
+    else:
+        yield from (Task(task.input) for task in planned if task.input.kind is Kind.UNREADABLE)
+
+
+def _failed(item: Input, reason: str) -> Task:
+    return Task(replace(item, kind=Kind.UNREADABLE, reason=reason))

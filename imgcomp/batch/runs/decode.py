@@ -1,0 +1,49 @@
+"""A run of `decode`."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+from imgcomp.api.model_files import ModelFinder
+from imgcomp.batch.jobs.decoding import DecodeSettings, asked_extension, decode_task, plan_decoding
+from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
+from imgcomp.batch.plan import choose_place
+from imgcomp.batch.report import Report
+from imgcomp.batch.tasks import Place
+from imgcomp.batch.workers.runner import run_tasks
+from imgcomp.formats.model import load_model
+from imgcomp.formats.names import DECODED_SUFFIXES
+from imgcomp.inputs.walk import Selection
+
+
+class DecodeRun:
+    """Making one only plans: `results` does the work."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        output: str | None,
+        format: str | None,
+        model_path: str | None,
+        max_pixels: int,
+    ) -> None:
+        self.place, self._model_path = choose_place(selection, output), model_path
+        extension = asked_extension(format, output, self.place)
+        finder = ModelFinder(None if model_path is None else load_model(model_path))
+        self._settings = DecodeSettings(finder, extension=extension, max_pixels=max_pixels)
+        self.tasks = plan_decoding(selection, output, extension)
+
+    def results(
+        self, threads: int, scheduler: str | None, *, force: bool, resume: bool
+    ) -> Generator[Report | None, None, None]:
+        tasks, extension = self.tasks, self._settings.extension
+        suffixes = [extension] if extension else DECODED_SUFFIXES
+        writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=self._model_path)
+        if self.place is Place.BESIDE:
+            advice = "it may be the original, so only a decode with -o replaces it"
+            writer = replace(writer, force=False, advice=advice)
+        settings = replace(self._settings, writer=writer)
+        yield from run_tasks(
+            decode_task, tasks, settings, threads, scheduler, publish=writer.publish
+        )
+        if scheduler is not None:  # a worker may have died
+            remove_leftovers(tasks, suffixes)

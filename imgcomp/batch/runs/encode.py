@@ -1,0 +1,68 @@
+"""A run of `encode`."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from imgcomp.api.model_files import ModelKeeper
+from imgcomp.api.recipe import Recipe
+from imgcomp.batch.jobs.encoding import EncodeSettings, encode_task, plan_encoding
+from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
+from imgcomp.batch.plan import choose_place
+from imgcomp.batch.report import Report
+from imgcomp.batch.tasks import Place
+from imgcomp.batch.workers.runner import run_tasks
+from imgcomp.errors import OptionError
+from imgcomp.formats.names import CONTAINER_SUFFIX
+from imgcomp.inputs.walk import Selection
+
+if TYPE_CHECKING:
+    from imgcomp.batch.outputs.packing import Packer
+
+
+class EncodeRun:
+    """Making one only plans: `results` does the work."""
+
+    def __init__(self, selection: Selection, output: str | None, recipe: Recipe) -> None:
+        self.output, self.place = output, choose_place(selection, output, may_pack=True)
+        if self.place is Place.PACK and recipe.options.embed_model:
+            raise OptionError("--embed-model does not apply to a pack, which holds its model once")
+        self.recipe = recipe.embedding() if self.place is Place.STREAM else recipe
+        self.tasks = plan_encoding(selection, output, recipe)
+        self.packer: Packer | None = None
+
+    def results(
+        self,
+        threads: int,
+        scheduler: str | None,
+        model_path: str | None,
+        *,
+        force: bool,
+        resume: bool,
+    ) -> Generator[Report | None, None, None]:
+        tasks, recipe, suffixes = self.tasks, self.recipe, [CONTAINER_SUFFIX]
+        writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
+        settings = EncodeSettings(recipe, writer, ModelKeeper(force))
+        uses_gpu = recipe.options.device == "cuda"
+        if self.place is Place.PACK:
+            from imgcomp.batch.outputs.packing import Packer
+
+            self.packer = packer = Packer(str(self.output), tasks, recipe, writer)
+            settings = replace(settings, writer=replace(writer, protected=set()))
+            yield from packer.gather(
+                run_tasks(
+                    encode_task, packer.tasks, settings, threads, scheduler, uses_gpu=uses_gpu
+                )
+            )
+            return
+        yield from run_tasks(
+            encode_task,
+            tasks,
+            settings,
+            threads,
+            scheduler,
+            publish=writer.publish,
+            uses_gpu=uses_gpu,
+        )
+        if scheduler is not None:  # a worker may have died
+            remove_leftovers(tasks, suffixes)

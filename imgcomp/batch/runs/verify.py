@@ -1,0 +1,43 @@
+"""A run of `verify`."""
+
+import os
+from collections.abc import Generator
+
+from imgcomp.api.model_files import ModelFinder
+from imgcomp.batch.jobs.pairing import is_in_place, plan_verification
+from imgcomp.batch.jobs.verifying import VerifySettings, verify_task
+from imgcomp.batch.report import Report, Totals
+from imgcomp.batch.workers.runner import run_tasks
+from imgcomp.formats.model import load_model
+from imgcomp.inputs.walk import Selection
+
+
+class VerifyRun:
+    """Making one only plans: `results` does the work, and counts the source's files in `held`."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        source: str | None,
+        model_path: str | None,
+        *,
+        strip: bool,
+        peak: int | None,
+        max_pixels: int,
+    ) -> None:
+        model = None if model_path is None else load_model(model_path)
+        finder = ModelFinder(model if source is None else None)
+        real_source = source and os.path.realpath(source)
+        self._settings = VerifySettings(finder, real_source, strip, peak, max_pixels)
+        self.tasks = plan_verification(selection, source)
+        self.is_in_place = source is not None and is_in_place(selection.arguments, source)
+        self.held = Totals()
+
+    def results(self, threads: int, scheduler: str | None) -> Generator[Report | None, None, None]:
+        reports = run_tasks(verify_task, self.tasks, self._settings, threads, scheduler)
+        for task, report in zip(self.tasks, reports, strict=True):
+            if report is not None and task.original is not None:
+                self.held.add(report)
+            yield report
+        if self._settings.source is not None and hasattr(os, "sync"):
+            os.sync()  # the originals may go next, so their copies must be on disk

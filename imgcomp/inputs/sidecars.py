@@ -1,0 +1,72 @@
+"""Files that belong to an image by their names: world files, labels, GDAL's `.aux.xml`."""
+
+# Paths stay strings here: a million Path objects are slow to make.
+# ruff: noqa: PTH116, PTH120, PTH123, PTH208
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+
+from imgcomp.errors import Error
+from imgcomp.formats.names import base_name, is_reserved_name
+from imgcomp.images.names import is_image_name
+from imgcomp.inputs.item import Input, Stamp, shared_reader
+
+_NODATA = re.compile(rb"<NoDataValue[^>]*>([^<]*)|<MDI key=.NODATA(?:_VALUES)?.>([^<]*)")
+_MOST_BYTES = 1 << 26
+
+
+def has_sidecar(item: Input) -> bool:
+    """Whether `a.jpg` has a neighbour such as `a.jgw` or `a.jpg.json`, which is not an image."""
+    if item.member is not None:
+        name = item.member.reader.names[item.member.number]
+        stems = _stems_in_pack(item.member.pack, item.member.stamp)
+    else:
+        folder, name = os.path.dirname(item.path) or ".", base_name(item.path)
+        try:
+            stems = _stems_in_folder(folder, (status := os.stat(folder)).st_ino, status.st_mtime_ns)
+        except OSError:  # a folder that cannot be listed may hold one
+            return True
+    return name.rpartition(".")[0].lower() in stems
+
+
+def nodata_values(item: Input) -> set[int]:
+    """What GDAL's sidecar declares, for any band. A value that is not whole fits no sample."""
+    values = set()
+    for found in _NODATA.finditer(_read_neighbour(item, ".aux.xml")):
+        for word in (found[1] or found[2] or b"").split():
+            with suppress(ValueError):
+                if (value := float(word)).is_integer():
+                    values.add(int(value))
+    return values
+
+
+def _read_neighbour(item: Input, suffix: str) -> bytes:
+    with suppress(OSError, Error):
+        if item.member is None:
+            if os.path.isfile(item.path + suffix):  # noqa: PTH113  # opening a pipe would hang
+                with open(item.path + suffix, "rb") as file:
+                    return file.read(_MOST_BYTES)
+        else:
+            reader = item.member.reader
+            if (number := reader.number_of(reader.names[item.member.number] + suffix)) is not None:
+                return b"".join(reader.file_chunks(number))
+    return b""
+
+
+@lru_cache(maxsize=64)
+def _stems_in_folder(folder: str, inode: int, mtime_ns: int) -> set[str]:
+    return _stems(os.listdir(folder))
+
+
+@lru_cache(maxsize=8)
+def _stems_in_pack(pack: str, stamp: Stamp) -> set[str]:
+    return _stems(shared_reader(pack, stamp).names)
+
+
+def _stems(names: Iterable[str]) -> set[str]:
+    """Of the names that may be sidecars: `a.jpg.aux.xml` gives `a`, `a.jpg` and `a.jpg.aux`."""
+    others = (name.lower() for name in names if not (is_image_name(name) or is_reserved_name(name)))
+    return {name[:at] for name in others for at, char in enumerate(name) if char == "."}
