@@ -6,7 +6,6 @@ from imgcomp.formats.arrays import is_known
 from imgcomp.formats.model import Model
 
 
-
 def coder_for(model: Model) -> Coder:
     """Checks the model and lays it out for the kernels, once."""
     return model.derived(_new_coder)

@@ -1,7 +1,7 @@
 """The plan of `verify`: pair each file of the source with the output that is to outlive it."""
 
 # Paths stay strings here: a million Path objects are slow to make.
-# ruff: noqa: PTH109, PTH112, PTH114, PTH115, PTH118, PTH120
+# ruff: noqa: PTH109, PTH112, PTH114, PTH115, PTH118, PTH120, PTH206
 
 import os
 from collections.abc import Iterator, Sequence
