@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from types import Callable, MappingProxyType
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import numpy as np
