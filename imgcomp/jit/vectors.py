@@ -275,16 +275,8 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         # LLVM finds this instruction in the portable form only some of the time.
         if _has(context, "avx2") and first.lanes in (16, 32, 64, 128):
-            is_wide = _has(context, "avx512bw") and first.lanes > 16
-            name, lanes = ("avx512.pmaddw.d.512", 32) if is_wide else ("avx2.pmadd.wd", 16)
-            pieces, result = [], ir.VectorType(_INT32, lanes // 2)
-            for start in range(0, first.lanes, lanes):
-                parts = [_shuffle(builder, v, v, range(start, start + lanes)) for v in values]
-                pieces.append(_call(builder, f"llvm.x86.{name}", result, *parts))
-            while len(pieces) > 1:
-                pairs = zip(pieces[::2], pieces[1::2], strict=True)
-                pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-            return pieces[0]
+            names = "avx2.pmadd.wd", "avx512.pmaddw.d.512"
+            return _by_registers(context, builder, names, 32, values)
         wide = ir.VectorType(_INT32, first.lanes)
         products = builder.mul(*(builder.sext(value, wide) for value in values))
         return builder.add(
@@ -292,6 +284,40 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
         )
 
     return VectorType(types.int32, first.lanes // 2)(first, second), generate
+
+
+@_operation
+def multiply_q15(typing: Any, first: Any, second: Any) -> Any:
+    """(first × second + 2¹⁴) >> 15, wrapped to int16 lanes. `second` may be a scalar."""
+    if first.dtype != types.int16:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors = values[0], _broadcast(context, builder, values[1], second, first)
+        if _has(context, "avx2") and first.lanes in (16, 32, 64, 128):
+            names = "avx2.pmul.hr.sw", "avx512.pmul.hr.sw.512"
+            return _by_registers(context, builder, names, 16, factors)
+        wide = ir.VectorType(_INT32, first.lanes)
+        products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
+        rounded = builder.add(products, wide([1 << 14] * first.lanes))
+        return builder.trunc(builder.ashr(rounded, wide([15] * first.lanes)), values[0].type)
+
+    return first(first, second), generate
+
+
+def _by_registers(context: Any, builder: Any, names: Any, result_bits: int, values: Any) -> Any:
+    """An x86 instruction on int16 lanes, by its AVX2 and AVX-512 names, a register at a time."""
+    count = values[0].type.count
+    is_wide = _has(context, "avx512bw") and count > 16
+    name, lanes = (names[1], 32) if is_wide else (names[0], 16)
+    pieces, result = [], ir.VectorType(ir.IntType(result_bits), 16 * lanes // result_bits)
+    for start in range(0, count, lanes):
+        parts = [_shuffle(builder, v, v, range(start, start + lanes)) for v in values]
+        pieces.append(_call(builder, f"llvm.x86.{name}", result, *parts))
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return pieces[0]
 
 
 @_operation
