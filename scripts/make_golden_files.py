@@ -20,16 +20,17 @@ import numpy as np
 from PIL import Image
 
 import imgcomp
-from imgcomp.coders.mixture.encoder import EFFORTS
-from imgcomp.coders.mixture.flow import stripes_of
-from imgcomp.coders.mixture.layer import (
+from imgcomp.coders.mixture.encoder.picture_encoder import EFFORTS
+from imgcomp.coders.mixture.encoder.stripe_encoder import Choices, StripeEncoder
+from imgcomp.coders.mixture.header import (
     Layer,
     LayerHeader,
     setting_for,
     switch_shape,
     write_layers,
 )
-from imgcomp.coders.mixture.stripe import Choices, StripeCoder
+from imgcomp.coders.mixture.schedule import stripes_of
+from imgcomp.coders.mixture.weights import Mixture
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.container import Section, write_container
 from imgcomp.formats.fields import BitWriter, join_parts, varint
@@ -39,8 +40,8 @@ from imgcomp.formats.pack.names import pack_names
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.writer import PackWriter
 from imgcomp.primitives.picture import new_picture
-from imgcomp.training.mixture.fixed_point import to_floats
-from imgcomp.training.mixture.student import Student, with_classes
+from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
+from imgcomp.training.mixture.weight_scales import to_floats
 
 ROOT = Path(__file__).parents[1]
 GOLDEN = ROOT / "tests" / "golden"
@@ -81,7 +82,9 @@ def small_mixture(classes: int, positions: int, *, grey: bool) -> Model:
     parts = with_classes(to_floats(builtin_model().arrays), np.arange(classes) * 7, positions)
     for role in ("lead", "follower"):
         parts[f"{role}_restorer"] = {k: v[:2] for k, v in parts[f"{role}_restorer"].items()}
-    return Student({k: v for k, v in parts.items() if not (grey and "follower" in k)}).model()
+    return TrainableMixture(
+        {k: v for k, v in parts.items() if not (grey and "follower" in k)}
+    ).model()
 
 
 MODELS: dict[str, Callable[[], Model]] = {
@@ -107,7 +110,7 @@ def encoded(pixels: np.ndarray, model: str | None = None, **options: Any) -> Mad
 def layered(pixels: np.ndarray, layers: list[Layer]) -> Made:
     """Layers and switches that the format allows, whether or not the encoder would choose them."""
     model, picture, header = frozen_model("mixture"), new_picture(pixels), BitWriter()
-    random, stripes = np.random.default_rng(0), StripeCoder(model)
+    random, stripes = np.random.default_rng(0), StripeEncoder(model, Mixture(model))
     headers, parts = [], []
     for index, layer in enumerate(layers):
         setting = setting_for(layer, layers[:index], picture.colour.offsets(pixels.dtype))
@@ -118,7 +121,7 @@ def layered(pixels: np.ndarray, layers: list[Layer]) -> Made:
             planes = picture.colour.to_planes(shrunk[rows], 8)[list(layer.planes)]
             planes //= 8 if setting.is_correction else 1
             areas = random.integers(-15, 16, shrunk[rows][::16, ::16, 0].shape)
-            parts.append(stripes.encode(planes, setting, Choices(EFFORTS[2], areas))[0])
+            parts.append(stripes.encode(planes, setting, Choices(EFFORTS[2], areas)).data)
     header.put(LOSSY_MODE, 2)
     picture.colour.write(header, pixels.dtype)
     write_layers(header, headers, 3)

@@ -12,7 +12,7 @@ import imageio.v3 as imageio
 from rich.progress import Progress
 
 from imgcomp.threads import thread_count
-from imgcomp.training.mixture.scratch import train_from_scratch
+from imgcomp.training.mixture.from_scratch import train_from_scratch
 
 
 def main() -> None:

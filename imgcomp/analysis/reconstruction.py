@@ -8,13 +8,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from imgcomp.analysis.charts import noted_numbers
 from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.coder import BlockCoder
-from imgcomp.coders.mixture.search import analysis_matrices
+from imgcomp.coders.mixture.encoder.class_search import analysis_matrices
 from imgcomp.coders.mixture.weights import ROLES, SAMPLES, SIDE
 from imgcomp.formats.model import Model
 from imgcomp.primitives.blocks import cut_blocks, paste_blocks
 from imgcomp.primitives.colour import PLANE_RANGE, SLACK
 from imgcomp.primitives.picture import Picture
-from imgcomp.training.mixture.fixed_point import to_floats
+from imgcomp.training.mixture.weight_scales import to_floats
 
 _COUNTS = (1, 5, 8, 16, 32, 64)
 _CLASS_CHOICE = 8  # a block takes the class that holds most of it in this many components

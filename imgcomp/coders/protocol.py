@@ -17,6 +17,7 @@ MOST_RECONSTRUCTED = 100 << 20  # samples; the planes of a larger page are not k
 class Coded(NamedTuple):
     data: bytes
     reconstruct: Reconstructor | None = None  # from an encoder that holds the planes anyway
+    is_sound: bool = True  # False if the model left some block far more wrong than the step allows
 
 
 # Takes a step code, appends its fields to the header, and returns the bytes that follow it.

@@ -124,7 +124,10 @@ def _lossy_encoder(
 
     def encode(code: int) -> Coded:
         picture.colour.write(header := start_group(Mode.LOSSY), pixels.dtype)
-        body = encode_planes(min(max(code + offset, coder.finest_code), COARSEST_CODE), header)
+        code = min(max(code + offset, coder.finest_code), COARSEST_CODE)
+        body = encode_planes(code, header)
+        if not body.is_sound:  # bounded coding needs no model, so no model can spoil it
+            return Coded(_encode_bounded(pixels, picture.bound_for(code), threads))
         data = header.to_bytes() + body.data
         if patches:
             return Coded(_wrapped(Mode.PATCHED, patches, data))

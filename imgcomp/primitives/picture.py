@@ -6,7 +6,7 @@ import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.primitives.colour import PLANE_RANGE, ColourMap, fit_colour_map
-from imgcomp.primitives.steps import code_for_quality, code_offset
+from imgcomp.primitives.steps import STEP_FRACTION_BITS, code_for_quality, code_offset, step_size
 
 _COLOUR_RANGE_RATIO = 4  # deep channels further apart in range than this are coded one by one
 
@@ -22,6 +22,11 @@ class Picture(NamedTuple):
     def code_for(self, quality: float, step_at_50: float) -> int:
         code = code_for_quality(quality, step_at_50, self.pixels.dtype != np.uint8)
         return max(code + code_offset(self.spread), 0)
+
+    def bound_for(self, code: int) -> int:
+        """Half a step in the picture's own samples, and at most half their range."""
+        half_step = step_size(code) >> (STEP_FRACTION_BITS + self.colour.shift + 1)
+        return min(half_step, (1 << 8 * self.pixels.itemsize - 1) - 1)
 
 
 def new_picture(pixels: np.ndarray) -> Picture:

@@ -63,12 +63,12 @@ def round_trips(
     for quality in qualities:
         header, decoded = BitWriter(), np.empty(picture.pixels.shape, picture.pixels.dtype)
         code = max(picture.code_for(quality, coder.step_at_quality_50), coder.finest_code)
-        body, paint = encode(code, header)
+        body, reconstruct, _ = encode(code, header)
         data = header.to_bytes() + body
-        if paint is None:
+        if reconstruct is None:
             coder.decode(BitReader(ByteReader(data)), picture.colour, decoded, 1)
         else:
-            paint(decoded)
+            reconstruct(decoded)
         yield len(data), np.subtract(decoded, picture.pixels, dtype=np.float32) / np.float32(level)
 
 

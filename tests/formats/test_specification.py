@@ -13,8 +13,8 @@ from reference import container, pack
 import imgcomp
 from imgcomp.formats import builtin
 from imgcomp.images import Description
-from imgcomp.training.mixture.fixed_point import to_floats
-from imgcomp.training.mixture.student import Student, with_classes
+from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
+from imgcomp.training.mixture.weight_scales import to_floats
 
 # What the plain decoder must meet in each file.
 COVERS = {
@@ -49,7 +49,7 @@ COVERS = {
     "mixture_halved": {"scale 1", "restored"},
     "mixture_hot_pixels": {"mixture", "int16", "patched"},
     "mixture_pages": {"mixture", "int16", "3 pages"},
-    "mixture_perceptual": {"area steps", "tilt", "follower_offset"},
+    "mixture_perceptual": {"area steps", "weighting", "follower_offset"},
     "mixture_split_planes": {"2 stripes", "scale 0", "scale 1", "mixed switches"},
     "mixture_stripes": {"mixture", "2 stripes", "restored"},
     "network_colour": {"network", "3 channels", "entropy coded"},
@@ -148,7 +148,7 @@ def test_the_decoders_agree_on_a_fresh_harsh_image(model, options, dtype, models
 
 
 def test_the_decoders_agree_on_a_model_of_the_largest_shapes(sample, random):
-    arrays = Student(
+    arrays = TrainableMixture(
         with_classes(to_floats(builtin.builtin_model().arrays), np.arange(1024) % 128, 2)
     )
     arrays = dict(arrays.model().arrays)

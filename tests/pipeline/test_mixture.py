@@ -1,11 +1,14 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import imgcomp
-from imgcomp.coders.mixture.canvas import interior
-from imgcomp.coders.mixture.encoder import EFFORTS
-from imgcomp.coders.mixture.layer import Layer, Setting, read_layers
-from imgcomp.coders.mixture.stripe import Choices
+from imgcomp.coders.mixture.encoder.picture_encoder import EFFORTS
+from imgcomp.coders.mixture.encoder.stripe_encoder import Choices
+from imgcomp.coders.mixture.header import Layer, Setting, read_layers
+from imgcomp.coders.mixture.stripe_decoder import decode_stripe
 from imgcomp.formats.builtin import DEFAULT_ID, FOLDER, builtin_model
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import BitReader, ByteReader
@@ -38,13 +41,24 @@ def test_built_in_models_are_small_and_named_by_their_ids():
 
 
 def test_the_encoder_reconstructs_what_the_decoder_does(sample):
-    stripes = coder_for(builtin_model()).stripes
+    coder = coder_for(builtin_model())
     planes = new_picture(sample("coffee")[:72, :88]).planes(slice(None), 8)
-    setting = Setting(Layer(step_code(5), (0, 1, 2), follower_offset=3, tilt=2), [5, 0, -9], False)
-    data, encoded = stripes.encode(planes, setting, Choices(EFFORTS[3]))
-    decoded = stripes.decode(data, 9, 11, setting)
-    for ours, theirs in zip(encoded.canvases, decoded.canvases, strict=True):
-        assert np.array_equal(interior(ours), interior(theirs))
+    setting = Setting(
+        Layer(step_code(5), (0, 1, 2), follower_offset=3, weighting=2), [5, 0, -9], False
+    )
+    coded = coder.stripe_encoder.encode(planes, setting, Choices(EFFORTS[3]))
+    decoded = decode_stripe(coded.data, coder.mixture, setting, (9, 11))
+    assert np.array_equal(coded.stripe.interior, decoded.interior)
+
+
+def test_decoding_imports_nothing_of_the_encoder(sample):
+    program = (
+        "import sys, imgcomp; imgcomp.decode(sys.stdin.buffer.read());"
+        "print(*(name for name in sys.modules if '.mixture.' in name))"
+    )
+    data = imgcomp.encode(sample("coffee")[:100, :100], quality=70)
+    modules = subprocess.check_output([sys.executable, "-c", program], input=data)
+    assert b"mixture.decoder" in modules and b"mixture.encoder" not in modules
 
 
 def test_more_effort_and_the_mixture_itself_save_bytes(sample, trained):
@@ -92,7 +106,7 @@ def test_the_order_in_which_stripes_finish_changes_nothing(sample, monkeypatch, 
     data = imgcomp.encode(pixels, quality=30)
     decoded = imgcomp.decode(data)
     monkeypatch.setattr(
-        "imgcomp.coders.mixture.flow.map_threads",
+        "imgcomp.coders.mixture.schedule.map_threads",
         lambda work, numbers, _: [work(number) for number in sorted(numbers, key=order.index)],
     )
     assert imgcomp.encode(pixels, quality=30, threads=1) == data

@@ -35,7 +35,7 @@ class Layer:
     planes: list
     scale: int = 0
     follower_offset: int = 0
-    tilt: int = 0
+    weighting: int = 0
     areas: bool = False
     correction: bool = False
     switches: np.ndarray | None = None
@@ -55,7 +55,7 @@ def read_layer(reader, shape, met):
     if not reader.u(1):
         layer.planes = [p for p in range(channels) if reader.u(1)]
         layer.scale, layer.follower_offset = reader.u(2), reader.s(6)
-        layer.tilt, layer.areas = reader.u(2), reader.u(1)
+        layer.weighting, layer.areas = reader.u(2), reader.u(1)
     layer.height, layer.width = ceil_div(height, 2**layer.scale), ceil_div(width, 2**layer.scale)
     if reader.u(1):
         grid = (len(layer.planes), ceil_div(layer.height, 128), ceil_div(layer.width, 128))
@@ -76,7 +76,9 @@ def decode(reader, shape, offsets, model, met):
     planes = np.zeros((shape[2], *shape[:2]), np.int64)
     for layer, count in zip(layers, stripe_counts, strict=True):
         met |= {f"{count} stripes", f"scale {layer.scale}"}
-        met |= {name for name in ("follower_offset", "tilt", "correction") if getattr(layer, name)}
+        met |= {
+            name for name in ("follower_offset", "weighting", "correction") if getattr(layer, name)
+        }
         tops = [64 * number for number in range(count)] + [ceil_div(layer.height, 8)]
         stripes = [
             read_stripe(next(parts), bottom - top, layer, offsets, model, met)
@@ -177,7 +179,7 @@ class Plane:
         )
         value = self.read_values(stream, sat(dot(hidden, arrays["first_state"]) >> 10), k)
 
-        scaled = abs(value) * step * self.model["step_shapes"][self.layer.tilt]
+        scaled = abs(value) * step * self.model["step_shapes"][self.layer.weighting]
         c = np.sign(value) * np.minimum(rounded(scaled, 11), 32767)
         matrix = np.vstack([arrays["predictors"][k], wrap(4 * arrays["bases"][k], 16)])
         samples = clamp(rounded_dot([*border, *c], matrix, 9) + mean, -16383, 16383)
@@ -198,7 +200,7 @@ class Plane:
             *np.concatenate([above.summary, left.summary, region, third.summary, fourth.summary]),
             *(log(step) - 704, (mean + self.offset) >> 4),
             *(4 * (log(each.step) - log(step)) if each.step else 0 for each in (above, left)),
-            *(64 * layer.tilt, 128 * (len(self.earlier) == 2), 128 * layer.correction),
+            *(64 * layer.weighting, 128 * (len(self.earlier) == 2), 128 * layer.correction),
             64 * layer.scale,
         ]
         span, positions = self.model["classes"] + 1, self.model["positions"]
@@ -269,7 +271,7 @@ class Plane:
         inputs = [
             *sum(self.blocks[place].summary for place in places) >> 2,
             *sum(lead.blocks[place].summary for place in places) >> 2,
-            *(256, log(step) - 704, (mean + self.offset) >> 4, 64 * self.layer.tilt),
+            *(256, log(step) - 704, (mean + self.offset) >> 4, 64 * self.layer.weighting),
             *size(found, step >> 4),
         ]
         hidden = np.maximum(sat(dot(inputs, mixing) >> 8), 0)

@@ -6,20 +6,20 @@ from imgcomp.coders.mixture.weights import TABLES
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.primitives.picture import new_picture
 from imgcomp.primitives.tokens import TOKENS
-from imgcomp.training.mixture.constants import TRANSITIONS
-from imgcomp.training.mixture.fixed_point import to_floats
-from imgcomp.training.mixture.network import ContextNetwork
-from imgcomp.training.mixture.observe import deal, observe
+from imgcomp.training.mixture.augmentation import rotated
+from imgcomp.training.mixture.context_network import ContextNetwork
+from imgcomp.training.mixture.designed_arrays import TRANSITIONS
+from imgcomp.training.mixture.from_scratch import TRAINING_EFFORT, train_from_scratch
+from imgcomp.training.mixture.recording import draw_tasks, record
 from imgcomp.training.mixture.restorer import RestorerNetwork
-from imgcomp.training.mixture.scratch import TRAINING_EFFORT, train_from_scratch
-from imgcomp.training.mixture.student import Student
-from imgcomp.training.mixture.variations import turned
+from imgcomp.training.mixture.trainable import TrainableMixture
+from imgcomp.training.mixture.weight_scales import to_floats
 
 
 @pytest.fixture
-def evidence(sample, random):
-    tasks = deal([new_picture(sample("chelsea")[100:188, 150:238])], 600, turned, random)
-    return observe(builtin_model(), tasks, TRAINING_EFFORT, 1)
+def recording(sample, random):
+    tasks = draw_tasks([new_picture(sample("chelsea")[100:188, 150:238])], 600, rotated, random)
+    return record(builtin_model(), tasks, TRAINING_EFFORT, 1)
 
 
 def stripes(count, random):
@@ -42,31 +42,33 @@ def assert_gradients_match(trainer, loss, names, tolerance):
         assert (losses[0] - losses[1]) / 4e-3 == pytest.approx(length, rel=tolerance), name
 
 
-def test_the_context_networks_gradients_match_finite_differences(evidence):
+def test_the_context_networks_gradients_match_finite_differences(recording):
     arrays = to_floats(builtin_model().arrays)["lead"]
     network, counts = ContextNetwork(arrays, TRANSITIONS), np.zeros((2, TABLES, TOKENS), np.float32)
     # Gentle tables, so that no slope is clipped.
     costs = np.abs(np.arange(TABLES)[:, None] - 20 - np.arange(TOKENS)) * np.ones((2, 1, 1)) / 9
 
     def loss():
-        return sum(network.find_gradients(evidence.blocks[0], costs.astype(np.float32), counts))
+        return sum(network.find_gradients(recording.blocks[0], costs.astype(np.float32), counts))
 
     names = [name for name in network._main.weights if name != "shared_couplings"]
     assert_gradients_match(network._main, loss, [*names, "shared_couplings"], 0.05)
 
 
-def test_the_restorers_gradients_match_finite_differences(evidence, random):
+def test_the_restorers_gradients_match_finite_differences(recording, random):
     arrays = to_floats(builtin_model().arrays)["lead_restorer"]
     arrays["gates"], arrays["gate_biases"] = arrays["gates"] * 0.01, arrays["gate_biases"] * 0 + 0.5
     network = RestorerNetwork(arrays)
-    batch = network._gather(evidence.examples[0], 4, random)
+    batch = network._gather(recording.examples[0], 4, random)
     names = "analysis", "gates", "gate_biases", "synthesis"
-    assert_gradients_match(network._trainer, lambda: network.find_gradients(batch) / 2, names, 0.05)
+    assert_gradients_match(
+        network._parameters, lambda: network.find_gradients(batch) / 2, names, 0.05
+    )
 
 
 def test_floats_and_integers_convert_without_drift():
     arrays = builtin_model().arrays
-    again = Student(to_floats(arrays)).model().arrays
+    again = TrainableMixture(to_floats(arrays)).model().arrays
     for name in (name for name in arrays if not name.endswith(("_odds", "traits"))):
         assert np.array_equal(again[name], arrays[name]), name
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from imgcomp.coders.mixture.canvas import Stripe
-from imgcomp.coders.mixture.flow import STRIPE_ROWS
-from imgcomp.coders.mixture.layer import Layer
+from imgcomp.coders.mixture.header import Layer
+from imgcomp.coders.mixture.schedule import STRIPE_ROWS
+from imgcomp.coders.mixture.stripe import Stripe
 from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.primitives.colour import SLACK, ColourMap, new_planes
 from imgcomp.primitives.scaling import TAPS, add_doubled
@@ -14,7 +14,7 @@ def blank_stripe(channels: int, rows: slice, width: int) -> np.ndarray:
     return np.zeros_like(new_planes(channels, rows.stop - rows.start, width, SIDE))
 
 
-def paint_stripe(
+def sum_to_pixels(
     main: np.ndarray | None,
     overlays: "list[Overlay]",
     colour: ColourMap,
@@ -35,7 +35,8 @@ class Overlay:
         self.planes = np.empty((len(layer.planes), *layer.size(*size)), np.int16)
 
     def keep(self, index: int, stripe: Stripe) -> None:
-        own = self.planes[:, index * STRIPE_ROWS :][:, : stripe.height]
+        """Copy in the layer's stripe of this number."""
+        own = self.planes[:, index * STRIPE_ROWS :][:, : stripe.size[0]]
         own[...] = stripe.planes[:, : own.shape[1], : own.shape[2]]
 
     def add_to(self, planes: np.ndarray, rows: slice) -> None:

@@ -1,133 +1,125 @@
-"""One stripe of one layer: an entropy-coded stream that depends on no other."""
+"""The arrays of one stripe of one layer, which fill up as its blocks are coded."""
 
-from functools import cached_property
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.mixture.area_steps import (
-    AREA_BLOCKS,
-    AREA_GRAIN,
-    AREA_TABLES,
-    code_area_offsets,
-)
-from imgcomp.coders.mixture.canvas import Stripe, Surroundings, interior, new_stripe
-from imgcomp.coders.mixture.layer import FOLLOWER_GRAIN, TILTS, Setting
-from imgcomp.coders.mixture.plane import (
-    SYMBOLS_PER_BLOCK,
-    Encoding,
-    Record,
-    code_plane,
-    new_record,
-)
-from imgcomp.coders.mixture.search import Effort, SearchWeights, read_search_weights
-from imgcomp.coders.mixture.weights import ROLES, SAMPLES, SIDE, SUMMARY, read_plane_weights
-from imgcomp.formats.fields import Buffer
-from imgcomp.formats.model import Model
-from imgcomp.primitives import rans
-from imgcomp.primitives.blocks import block_grid
+from imgcomp.coders.mixture.area_steps import AREA_BLOCKS, AREA_GRAIN, code_area_offsets
+from imgcomp.coders.mixture.header import FOLLOWER_GRAIN, Setting
+from imgcomp.coders.mixture.weights import SIDE, SUMMARY, Mixture
+from imgcomp.jit.decorators import inline
+from imgcomp.primitives.rans import Stream
 from imgcomp.primitives.steps import COARSEST_CODE, step_size
-from imgcomp.primitives.tokens import TOKENS, bounds_from_table
 
-STEP_SIZES = np.array([step_size(code) for code in range(COARSEST_CODE + 1)], np.int32)
-_NO_RECORD = new_record(0, 0)
-
-
-class Choices(NamedTuple):
-    """What the encoder has decided before it starts on a stripe."""
-
-    effort: Effort
-    area_offsets: np.ndarray | None = None
-    shown: tuple[int, int] | None = None  # the picture's size, if the padding is to be blank
+MARGIN = 8  # around the samples, on every side: borders and windows reach into it
+_STEP_SIZES = np.array([step_size(code) for code in range(COARSEST_CODE + 1)], np.int32)
 
 
-class StripeCoder:
-    def __init__(self, model: Model) -> None:
-        # A model of grey images has no follower of its own, and lends its lead's weights.
-        self.roles = ROLES if "follower_trunk" in model.arrays else ROLES[:1] * 2
-        read = {role: read_plane_weights(model, role) for role in set(self.roles)}
-        self.weights = [read[role] for role in self.roles]
-        self._model = model
-        self.classes = self.weights[0].block.classes
-        self.step_shapes = model.array("step_shapes", np.int16, TILTS, SAMPLES).astype(np.int32)
-        model.require(self.step_shapes.min() > 0, "step_shapes")
-        self._area_bounds = bounds_from_table(
-            model.array("area_odds", np.uint8, AREA_TABLES, TOKENS)
-        )
+class Stripe(NamedTuple):
+    """Arrays by block have a last, empty row that stands in for missing neighbours."""
 
-    @cached_property
-    def _search(self) -> list[SearchWeights]:
-        pairs = dict(zip(self.roles, self.weights, strict=True))
-        read = {role: read_search_weights(self._model, role, pairs[role]) for role in pairs}
-        return [read[role] for role in self.roles]
+    samples: np.ndarray  # (planes, height, width) int16, with the margins
+    planes: np.ndarray  # the same memory from the first sample on, so the margins come after
+    summaries: np.ndarray  # (planes + 1, blocks + 1, SUMMARY) int16, Q6; the last plane stays zero
+    regions: np.ndarray  # (planes, columns, SUMMARY) int16: fading averages of the summaries
+    classes: np.ndarray  # (blocks + 1,) int16, shared by the planes
+    steps: np.ndarray  # (planes, blocks + 1) int32, Q4 in plane units
+    step_shape: np.ndarray  # (SAMPLES,) int32, Q6: each component's share of the step
+    offsets: np.ndarray  # (planes,) int32: of each plane's zero from mid-grey
+    weighting: int
+    is_correction: int
+    scale_bits: int
 
-    def encode(
-        self,
-        planes: np.ndarray,
-        setting: Setting,
-        choices: Choices,
-        records: list[Record] | None = None,
-    ) -> tuple[bytes, Stripe]:
-        rows, columns = block_grid(planes, SIDE)
-        stream = rans.writing(len(planes) * rows * columns * (SYMBOLS_PER_BLOCK + 1))
-        effort, area_offsets = choices.effort, choices.area_offsets
-        shown = choices.shown or (rows * SIDE, columns * SIDE)
-        encodings = [
-            Encoding(
-                plane,
-                shown,
-                self._search[place > 0],
-                effort,
-                records[place] if records else _NO_RECORD,
-            )
-            for place, plane in enumerate(planes)
-        ]
-        stripe = self._code(stream, rows, columns, setting, area_offsets, encodings)
-        for plane, canvas in zip(planes, stripe.canvases, strict=True) if choices.shown else ():
-            decoded = interior(canvas)  # whatever the padding became is no error
-            plane[shown[0] :, : stripe.width] = decoded[shown[0] :]
-            plane[:, shown[1] : stripe.width] = decoded[:, shown[1] :]
-        return rans.finish(stream), stripe
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width of its whole blocks."""
+        _, height, width = self.samples.shape
+        return height - 2 * MARGIN, width - 2 * MARGIN
 
-    def decode(self, data: Buffer, rows: int, columns: int, setting: Setting) -> Stripe:
-        """For a stripe of this many blocks."""
-        stream = rans.reading(data)
-        stripe = self._code(stream, rows, columns, setting, None, None)
-        rans.check_finished(stream)
-        return stripe
+    @property
+    def interior(self) -> np.ndarray:
+        return self.samples[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
 
-    def _code(
-        self,
-        stream: rans.Stream,
-        rows: int,
-        columns: int,
-        setting: Setting,
-        wanted_offsets: np.ndarray | None,
-        encodings: list[Encoding] | None,
-    ) -> Stripe:
-        layer = setting.layer
-        stripe = new_stripe(len(layer.planes), rows, columns, self.classes)
-        canvases, nothing = stripe.canvases, np.zeros((rows * columns + 1, SUMMARY), np.int16)
-        codes: np.ndarray | int = layer.code
-        if layer.has_area_steps:
-            offsets = np.zeros((-(-rows // AREA_BLOCKS), -(-columns // AREA_BLOCKS)), np.int64)
-            code_area_offsets(stream, self._area_bounds, wanted_offsets, offsets)
-            by_block = offsets.repeat(AREA_BLOCKS, 0).repeat(AREA_BLOCKS, 1)[:rows, :columns]
-            codes = layer.code + AREA_GRAIN * by_block.ravel()
-        for place, canvas in enumerate(canvases):
-            own_codes = codes + FOLLOWER_GRAIN * layer.follower_offset * (place > 0)
-            canvas.steps[:-1] = STEP_SIZES.take(own_codes, mode="clip")
-            around = Surroundings(
-                canvases[0].summaries,
-                canvases[1].summaries if place == 2 else nothing,
-                np.zeros((columns, SUMMARY), np.int16),
-                self.step_shapes[layer.tilt],
-                place,
-                setting.offsets[place],
-                layer.tilt,
-                int(setting.is_correction),
-                layer.scale_bits,
-            )
-            encoding = encodings[place] if encodings else None
-            code_plane(stream, self.weights[place > 0], canvas, around, encoding)
-        return stripe
+
+class Plane(NamedTuple):
+    """A kernel's view of one plane of a `Stripe`."""
+
+    samples: np.ndarray
+    summaries: np.ndarray
+    lead_summaries: np.ndarray
+    previous_summaries: np.ndarray  # of the follower before, or zeros
+    regions: np.ndarray
+    classes: np.ndarray
+    steps: np.ndarray
+    step_shape: np.ndarray
+    rows: int  # of blocks
+    columns: int
+    number: int  # 0 for the lead, then 1 and 2
+    offset: int
+    weighting: int
+    is_correction: int
+    scale_bits: int
+
+
+@inline
+def plane_of(stripe: Stripe, number: int) -> Plane:
+    return Plane(
+        stripe.samples[number],
+        stripe.summaries[number],
+        stripe.summaries[0],
+        stripe.summaries[1 if number == 2 else len(stripe.samples)],
+        stripe.regions[number],
+        stripe.classes,
+        stripe.steps[number],
+        stripe.step_shape,
+        (stripe.samples.shape[1] - 2 * MARGIN) // SIDE,
+        stripe.regions.shape[1],
+        number,
+        stripe.offsets[number],
+        stripe.weighting,
+        stripe.is_correction,
+        stripe.scale_bits,
+    )
+
+
+def start_stripe(
+    stream: Stream,
+    mixture: Mixture,
+    setting: Setting,
+    grid: tuple[int, int],
+    wanted_offsets: np.ndarray | None = None,
+) -> Stripe:
+    """A stripe of `grid` blocks that has its steps and nothing else yet.
+
+    Where areas have steps of their own, these are read, or written near the `wanted_offsets`.
+    """
+    layer, (rows, columns) = setting.layer, grid
+    planes, blocks = len(layer.planes), rows * columns
+    codes: np.ndarray | int = layer.code
+    if layer.has_area_steps:
+        offsets = np.zeros((-(-rows // AREA_BLOCKS), -(-columns // AREA_BLOCKS)), np.int64)
+        code_area_offsets(stream, mixture.area_bounds, wanted_offsets, offsets)
+        by_block = offsets.repeat(AREA_BLOCKS, 0).repeat(AREA_BLOCKS, 1)[:rows, :columns]
+        codes = layer.code + AREA_GRAIN * by_block.ravel()
+    steps = np.empty((planes, blocks + 1), np.int32)
+    steps[0, :-1] = _STEP_SIZES.take(codes, mode="clip")
+    if planes > 1:
+        follower_codes = codes + FOLLOWER_GRAIN * layer.follower_offset
+        steps[1:, :-1] = _STEP_SIZES.take(follower_codes, mode="clip")
+    shape = planes, rows * SIDE + 2 * MARGIN, columns * SIDE + 2 * MARGIN
+    origin = MARGIN * shape[2] + MARGIN
+    memory = np.empty(math.prod(shape) + origin, np.int16)
+    return Stripe(
+        memory[:-origin].reshape(shape),
+        memory[origin:].reshape(shape),
+        np.zeros((planes + 1, blocks + 1, SUMMARY), np.int16),
+        np.zeros((planes, columns, SUMMARY), np.int16),
+        np.full(blocks + 1, mixture.classes, np.int16),
+        steps,
+        mixture.step_shapes[layer.weighting],
+        np.array(setting.offsets, np.int32),
+        layer.weighting,
+        int(setting.is_correction),
+        layer.scale_bits,
+    )

@@ -1,44 +1,51 @@
 """A mixture model's arrays, checked and laid out for the kernels.
 
-A layer's first plane is its lead, and chooses each block's class. The others follow, with the
-same classes but weights of their own. Qn means a fixed-point number with n fraction bits.
+docs/format-mixture.md says what each array means. Matrices are int16, and `packed`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.coders.mixture.header import WEIGHTINGS
 from imgcomp.formats.model import Model
 from imgcomp.primitives.fixed_point import WIDTH, aligned, packed, padded_width
+from imgcomp.primitives.scaling import TAPS
 from imgcomp.primitives.tokens import TOKENS, bounds_from_table
 
 ROLES = ("lead", "follower")
-SIDE = 8
-SAMPLES = 64
-BORDER = 52
+SIDE = 8  # of a block
+SAMPLES = SIDE * SIDE
+BORDER = 52  # decoded samples that a block is predicted from
 BLOCK_INPUTS = BORDER + SAMPLES
-FILTERS = 32
-SUMMARY = 16
+FILTERS = 32  # that measure the border's texture
+SUMMARY = 16  # numbers that a block leaves for its neighbours' contexts
 SCALARS = 8
 FEATURES = FILTERS + 5 * SUMMARY + SCALARS
-STATE = 32
-TABLES = 64
+EMBEDDINGS = 4  # rows that apply to a block: three for classes, one for its position
+STATE = 32  # numbers that the context model carries from level to level
+TABLES = 64  # probability tables for levels, in each quantiser, from narrow to wide
 STOP_TABLES = 128
+AREA_TABLES = 4
 TRELLIS_STATES = 8
+WINDOW_CONTEXT = 2 * SUMMARY + 4  # what restoration knows of a window beside its samples
 CLASS_BITS = 10
 MOST_CLASSES = 1 << CLASS_BITS
-MOST_UNITS = 1024
+MOST_UNITS = 1024  # in any layer of a network; kernels keep that many on the stack
 PREDICTOR_BITS = 9
 BASIS_BITS = 8
+STEP_SHAPE_BITS = 6
+_MOST_PHASES = 16
+_NEVER = -(1 << 20)  # the bias of the classes that only pad a vector
 
 
 class BlockWeights(NamedTuple):
-    """The network that runs once a block. Matrices are packed."""
+    """The part of the context model that runs once a block."""
 
     filters: np.ndarray  # BORDER → FILTERS, Q8
     trunk: np.ndarray  # FEATURES → units, Q10
     embeddings: np.ndarray  # (3 × (classes + 1) + positions², units) Q8
-    class_odds: np.ndarray  # the first few units → classes, Q10 in bits
+    class_logits: np.ndarray  # the first few units → classes, Q10 in bits
     class_biases: np.ndarray  # (padded classes,) int32, Q4 in bits
     first_state: np.ndarray  # units → STATE, Q10
     classes: int
@@ -46,11 +53,11 @@ class BlockWeights(NamedTuple):
 
 
 class LevelWeights(NamedTuple):
-    """The network that runs once a level. Its outputs are table numbers."""
+    """The part of the context model that runs once a level. Its outputs are table numbers."""
 
     class_states: np.ndarray  # (classes, STATE) Q8
     updates: np.ndarray  # (SAMPLES, STATE) Q6
-    scales: np.ndarray  # (SAMPLES + 1, STATE) Q8
+    scales: np.ndarray  # (SAMPLES + 1, STATE) Q8; the trellis looks one row ahead
     class_scales: np.ndarray  # (classes, SAMPLES) Q7
     couplings: np.ndarray  # (classes, SAMPLES, SAMPLES) int8, Q5: from a level to the later ones
     stops: np.ndarray  # (SAMPLES, STATE) Q8, by the number of levels so far
@@ -63,11 +70,41 @@ class LevelWeights(NamedTuple):
 class PlaneWeights(NamedTuple):
     block: BlockWeights
     level: LevelWeights
-    synthesis: np.ndarray  # (classes,) packed BLOCK_INPUTS → SAMPLES: the predictor, then the basis
-    traits: np.ndarray  # (classes, SAMPLES, SUMMARY) uint8: what a level adds to the summary
+    synthesis: np.ndarray  # (classes,) BLOCK_INPUTS → SAMPLES, Q9: the predictor, then the basis
+    summary_weights: np.ndarray  # (classes, SAMPLES, SUMMARY) uint8, for each step of a value
 
 
-def read_plane_weights(model: Model, role: str) -> PlaneWeights:
+class Restorer(NamedTuple):
+    """All are indexed by phase first."""
+
+    phases: np.ndarray  # (phases, 2): how far up and left of a block its window starts, 0 to 7
+    analysis: np.ndarray  # SAMPLES → units, Q10
+    mixing: np.ndarray  # WINDOW_CONTEXT + units → hidden, Q10
+    gates: np.ndarray  # hidden → units, Q12
+    gate_biases: np.ndarray  # (phases, units) int32, Q10
+    synthesis: np.ndarray  # units → SAMPLES, Q10
+
+
+class Mixture:
+    """All that decoding needs of a model. Pairs hold the lead's, then the followers'."""
+
+    def __init__(self, model: Model) -> None:
+        # A model of grey images has no follower of its own, and lends its lead's weights.
+        self.roles = ROLES if "follower_trunk" in model.arrays else ROLES[:1] * 2
+        weights = {role: _read_plane_weights(model, role) for role in set(self.roles)}
+        restorers = {role: _read_restorer(model, f"{role}_restorer") for role in set(self.roles)}
+        self.weights = tuple(weights[role] for role in self.roles)
+        self.restorers = tuple(restorers[role] for role in self.roles)
+        self.classes = self.weights[0].block.classes
+        shapes = model.array("step_shapes", np.int16, WEIGHTINGS, SAMPLES)
+        model.require(shapes.min() > 0, "step_shapes")
+        self.step_shapes = shapes.astype(np.int32)
+        area_tables = model.array("area_odds", np.uint8, AREA_TABLES, TOKENS)
+        self.area_bounds = bounds_from_table(area_tables)
+        self.taps = model.array("doubling_taps", np.int16, TAPS).astype(np.int32)
+
+
+def _read_plane_weights(model: Model, role: str) -> PlaneWeights:
     def array(name: str, *shape: int | None, dtype: type = np.int16) -> np.ndarray:
         return model.array(f"{role}_{name}", dtype, *shape)
 
@@ -76,15 +113,17 @@ def read_plane_weights(model: Model, role: str) -> PlaneWeights:
     units = trunk.shape[1]
     model.require(0 < units <= MOST_UNITS and units % WIDTH == 0, f"{role}_trunk")
     offered = classes if role == "lead" else 1
-    class_odds = array("class_odds", None, offered)
-    model.require(0 < len(class_odds) <= units and len(class_odds) % 2 == 0, f"{role}_class_odds")
+    class_logits = array("class_odds", None, offered)
+    model.require(
+        0 < len(class_logits) <= units and len(class_logits) % 2 == 0, f"{role}_class_odds"
+    )
     biases = array("class_biases", offered).astype(np.int32)
     block = BlockWeights(
         packed(array("filters", BORDER, FILTERS)),
         packed(trunk),
         aligned(array("embeddings", 3 * (classes + 1) + positions**2, units)),
-        packed(class_odds),
-        np.pad(biases, (0, padded_width(offered) - offered), constant_values=-(1 << 20)),
+        packed(class_logits),
+        np.pad(biases, (0, padded_width(offered) - offered), constant_values=_NEVER),
         packed(array("first_state", units, STATE)),
         classes,
         positions,
@@ -110,5 +149,25 @@ def read_plane_weights(model: Model, role: str) -> PlaneWeights:
     # Coefficients count pairs of plane units, and meet the border in one sum.
     bases = array("bases", classes, SAMPLES, SAMPLES) << (PREDICTOR_BITS + 1 - BASIS_BITS)
     matrices = array("predictors", classes, BORDER, SAMPLES), bases
-    traits = aligned(array("traits", classes, SAMPLES, SUMMARY, dtype=np.uint8))
-    return PlaneWeights(block, level, packed(np.concatenate(matrices, axis=1)), traits)
+    summary_weights = aligned(array("traits", classes, SAMPLES, SUMMARY, dtype=np.uint8))
+    return PlaneWeights(block, level, packed(np.concatenate(matrices, axis=1)), summary_weights)
+
+
+def _read_restorer(model: Model, name: str) -> Restorer:
+    phases = model.array(f"{name}_phases", np.uint8, None, 2).astype(np.int64)
+    model.require(0 < len(phases) <= _MOST_PHASES and phases.max() < SIDE, f"{name}_phases")
+    analysis = model.array(f"{name}_analysis", np.int16, len(phases), SAMPLES, None)
+    units = analysis.shape[2]
+    gates = model.array(f"{name}_gates", np.int16, len(phases), None, units)
+    hidden = gates.shape[1]
+    model.require(all(0 < n <= MOST_UNITS and n % WIDTH == 0 for n in (units, hidden)), name)
+    return Restorer(
+        phases,
+        packed(analysis),
+        packed(
+            model.array(f"{name}_mixing", np.int16, len(phases), WINDOW_CONTEXT + units, hidden)
+        ),
+        packed(gates),
+        model.array(f"{name}_gate_biases", np.int16, len(phases), units).astype(np.int32),
+        packed(model.array(f"{name}_synthesis", np.int16, len(phases), units, SAMPLES)),
+    )

@@ -13,13 +13,13 @@ from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, generator
 from imgcomp.options import TrainOptions
 from imgcomp.primitives.picture import Picture
+from imgcomp.training.mixture.augmentation import is_small, jittered, regridded
 from imgcomp.training.mixture.classes import confined
-from imgcomp.training.mixture.fixed_point import to_floats
-from imgcomp.training.mixture.observe import deal, observe
-from imgcomp.training.mixture.scratch import TILE_SIDE, TRAINING_EFFORT
-from imgcomp.training.mixture.student import Lesson, Student, positions_of, with_classes
-from imgcomp.training.mixture.trial import Curve, Trial
-from imgcomp.training.mixture.variations import is_small, jostled, regridded
+from imgcomp.training.mixture.from_scratch import TILE_SIDE, TRAINING_EFFORT
+from imgcomp.training.mixture.recording import draw_tasks, record
+from imgcomp.training.mixture.trainable import Round, TrainableMixture, positions_of, with_classes
+from imgcomp.training.mixture.validation import Curve, Validation
+from imgcomp.training.mixture.weight_scales import to_floats
 from imgcomp.training.sample import Sample, sample_tiles
 
 _SAMPLE_BYTES = 256 << 20
@@ -28,8 +28,8 @@ _MOST_BLOCKS_SET_ASIDE = 20_000
 _BLOCKS_PER_CLASS = 600  # a class needs about this many to beat sharing another's weights
 _ALIGNED_BLOCKS_PER_CLASS = 170
 _FEWEST_CLASSES, _MOST_CLASSES = 8, 256
-_INERTIA, _ALIGNED_INERTIA = 400, 60
-_JOSTLED_SHARE = 0.85
+_PRIOR_BLOCKS, _ALIGNED_PRIOR_BLOCKS = 400, 60  # what a class's last fit weighs in the next
+_JITTERED_SHARE = 0.85
 _ROUNDS = 20
 _MOST_BLOCKS_PER_ROUND = 80_000
 _PASSES_PER_ROUND = 2  # of a small collection
@@ -52,29 +52,30 @@ def adapt_builtin(
     best, gain, saved_per_pixel = builtin, 0.0, 0.0
     notes: dict[str, Any] = {**sample.notes(), "seed": int(options.seed)}
     if pictures:
-        trial = Trial(set_aside, builtin, threads)
+        validation = Validation(set_aside, builtin, threads)
         curve = Curve(set_aside, builtin, threads) if with_curve else None
         blocks = min(_blocks(pictures) * _PASSES_PER_ROUND, _MOST_BLOCKS_PER_ROUND)
-        student = _sized_student(builtin, pictures, blocks, random, threads)
+        trainable = _sized_trainable(builtin, pictures, blocks, random, threads)
         rounds = options.epochs or _ROUNDS
-        inertia: float = _ALIGNED_INERTIA if student.aligned_size else _INERTIA
-        inertia *= max(blocks / _blocks(pictures), 1)  # a block seen twice is no surer
+        prior_blocks: float = _ALIGNED_PRIOR_BLOCKS if trainable.aligned_size else _PRIOR_BLOCKS
+        prior_blocks *= max(blocks / _blocks(pictures), 1)  # a block seen twice is no surer
         for index in range(rounds):
             done = index / rounds
             # Thumbnails have few blocks each. The last rounds see them as they really are.
-            vary = jostled if student.aligned_size and done < _JOSTLED_SHARE else regridded
-            tasks = deal(pictures, blocks, vary, random)
-            model = student.model(min(0.6 + done, 1))
+            augment = jittered if trainable.aligned_size and done < _JITTERED_SHARE else regridded
+            tasks = draw_tasks(pictures, blocks, augment, random)
+            model = trainable.model(min(0.6 + done, 1))
             if curve:
                 curve.add(model)
-            evidence = observe(model, tasks, TRAINING_EFFORT, threads)
+            recording = record(model, tasks, TRAINING_EFFORT, threads)
             rate = (options.learning_rate or _RATE) * (1.02 - done)
-            lesson = Lesson(rate, inertia * 20**done if done < 0.8 else None, 0.8)
-            student.learn(evidence, lesson, random, threads)
+            # Classes slow down and then stop, so that the networks can settle on them.
+            settings = Round(rate, prior_blocks * 20**done if done < 0.8 else None, 0.8)
+            trainable.learn(recording, settings, random, threads)
             if (rounds - 1 - index) % math.ceil(rounds / _CHECKS) == 0:
-                found = trial.gain_of(model := student.model())
+                found = validation.gain_of(model := trainable.model())
                 if found > max(gain, _SMALLEST_GAIN):
-                    best, gain, saved_per_pixel = model, found, found * trial.bytes_per_pixel
+                    best, gain, saved_per_pixel = model, found, found * validation.bytes_per_pixel
             progress((index + 1) / rounds)
         if curve:
             curve.add(model)
@@ -101,9 +102,9 @@ def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:
     return rest, set_aside
 
 
-def _sized_student(
+def _sized_trainable(
     builtin: Model, pictures: list[Picture], blocks: int, random: np.random.Generator, threads: int
-) -> Student:
+) -> TrainableMixture:
     """Keep the classes that the collection uses most, and the follower only if it has colour."""
     parts = to_floats(builtin.arrays)
     if all(picture.pixels.shape[2] == 1 for picture in pictures):
@@ -111,10 +112,9 @@ def _sized_student(
     offered, size = len(parts["lead"]["bases"]), _aligned_size(pictures)
     grid = (-(-size[0] // SIDE), -(-size[1] // SIDE)) if size else (0, 0)
     positions = max(*grid, positions_of(parts))
-    model = Student(with_classes(parts, np.arange(offered), positions), size).model()
-    lead = observe(
-        model, deal(pictures, blocks, regridded, random), TRAINING_EFFORT, threads
-    ).blocks[0]
+    model = TrainableMixture(with_classes(parts, np.arange(offered), positions), size).model()
+    tasks = draw_tasks(pictures, blocks, regridded, random)
+    lead = record(model, tasks, TRAINING_EFFORT, threads).blocks[0]
     # Blocks that an aligned collection's right or bottom edge cuts get classes of their own.
     row, column = np.divmod(lead.embedded[:, 3] - 3 * (offered + 1), positions)
     cut = 2 * (row == size[0] // SIDE) + (column == size[1] // SIDE) if size else 0
@@ -124,14 +124,14 @@ def _sized_student(
         _MOST_CLASSES,
     )
     kept = np.argsort(-uses, kind="stable")[: max(count, _FEWEST_CLASSES)]
-    student = Student(with_classes(parts, pairs[kept] % offered, positions), size)
+    trainable = TrainableMixture(with_classes(parts, pairs[kept] % offered, positions), size)
     if size:
         cuts = pairs[kept] // offered
         rows, columns = (
             np.where(cuts & bit, side % SIDE, SIDE) for bit, side in zip((2, 1), size, strict=True)
         )
-        student.classes = [confined(classes, rows, columns) for classes in student.classes]
-    return student
+        trainable.classes = [confined(classes, rows, columns) for classes in trainable.classes]
+    return trainable
 
 
 def _aligned_size(pictures: list[Picture]) -> tuple[int, int] | None:

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from imgcomp.coders.mixture.context import CLASS_COST_BITS
+from imgcomp.coders.mixture.context_model import CLASS_COST_BITS
 from imgcomp.coders.mixture.weights import BLOCK_INPUTS
 from imgcomp.learn.products import pad_columns, product
-from imgcomp.training.mixture.blocks import Blocks
-from imgcomp.training.mixture.layers import (
-    Trainer,
+from imgcomp.training.mixture.gradients import (
+    Parameters,
     dense_backward,
     log_size,
     log_size_slope,
     softmax_errors,
 )
+from imgcomp.training.mixture.recorded_blocks import Blocks
 
 _UNITS = 64
 _BATCH = 512
@@ -23,10 +23,10 @@ _BATCH = 512
 
 def first_chooser(analysis: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
     """Its filters start as leading components of the classes, whose analysis matrices are given."""
-    kinds = random.integers(len(analysis), size=_UNITS)
+    class_ids = random.integers(len(analysis), size=_UNITS)
     components = (random.random(_UNITS) ** 3 * 40).astype(int)
     return {
-        "filters": analysis[kinds, :, components].T
+        "filters": analysis[class_ids, :, components].T
         + random.normal(0, 0.01, (BLOCK_INPUTS, _UNITS)),
         "hidden": random.normal(0, 0.1, (_UNITS, _UNITS)),
         "hidden_biases": np.full(_UNITS, 0.1),
@@ -37,15 +37,15 @@ def first_chooser(analysis: np.ndarray, random: np.random.Generator) -> dict[str
 class ChooserNetwork:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._classes = arrays["odds"].shape[1]
-        self._trainer = Trainer({**arrays, "odds": pad_columns(arrays["odds"])})
+        self._parameters = Parameters({**arrays, "odds": pad_columns(arrays["odds"])})
 
     def arrays(self) -> dict[str, np.ndarray]:
-        weights = self._trainer.weights
+        weights = self._parameters.weights
         return weights | {"odds": weights["odds"][:, : self._classes]}
 
     def fit(self, blocks: Blocks, rate: float, random: np.random.Generator) -> float:
         """One pass. Returns the bits a block by which it misses the choices."""
-        weights, gradients, nats = self._trainer.weights, self._trainer.gradients, 0.0
+        weights, gradients, nats = self._parameters.weights, self._parameters.gradients, 0.0
         for batch in blocks.batches(_BATCH, random):
             inputs = batch.inputs * batch.per_step()
             responses = product(inputs, weights["filters"])
@@ -59,5 +59,5 @@ class ChooserNetwork:
             gradients["hidden_biases"][:] = errors.sum(axis=0)
             errors = dense_backward(sizes, errors, weights["hidden"], gradients["hidden"])
             gradients["filters"][:] = product(inputs.T, errors * log_size_slope(responses))
-            self._trainer.step(rate, 0.01)
+            self._parameters.step(rate, 0.01)
         return nats / math.log(2) / max(len(blocks.classes), 1)

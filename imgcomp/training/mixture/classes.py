@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp import learn
-from imgcomp.coders.mixture.search import analysis_matrices
+from imgcomp.coders.mixture.encoder.class_search import LARGEST_ANALYSIS_WEIGHT, analysis_matrices
 from imgcomp.coders.mixture.weights import BLOCK_INPUTS, BORDER, SAMPLES, SIDE, SUMMARY
 from imgcomp.learn.covariance import principal_axes
 from imgcomp.learn.nearest import assign
 from imgcomp.learn.products import pad_columns, product
-from imgcomp.training.mixture.blocks import Blocks
+from imgcomp.primitives.dct import dct_basis
+from imgcomp.training.mixture.recorded_blocks import Blocks
 
 _MOST_BLOCKS = 6000  # of one class in one refit
 _QUIET_ENERGY = 40  # squared steps: blocks weigh about alike until they fall below this
 _DOWN, _ACROSS = np.divmod(np.arange(SAMPLES), SIDE)
-_COSINES = np.cos(np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5) * np.pi / SIDE)
-_COSINES /= np.linalg.norm(_COSINES, axis=1, keepdims=True)
-_DCT = np.kron(_COSINES, _COSINES)
+_DCT = dct_basis(SIDE)
+_STRONGEST_WEIGHT = 0.97 * LARGEST_ANALYSIS_WEIGHT  # leaves room for rounding the basis
 
 
 class Classes(NamedTuple):
@@ -26,6 +26,15 @@ class Classes(NamedTuple):
 
     def analysis(self) -> np.ndarray:
         return analysis_matrices(*self)
+
+    def in_range(self) -> "Classes":
+        """With any predictor scaled down that the encoder's fixed point could not hold.
+
+        Least squares gives huge weights to a class whose borders are nearly flat.
+        """
+        largest = np.abs(self.analysis()).max(axis=(1, 2), keepdims=True)
+        factors = _STRONGEST_WEIGHT / np.maximum(largest, _STRONGEST_WEIGHT)
+        return Classes(self.predictors * factors, self.bases)
 
 
 def plain_classes(count: int) -> Classes:
@@ -48,43 +57,42 @@ def group_by_gradients(blocks: Blocks, count: int, seed: int, threads: int) -> n
         energy.sum(axis=1) @ place,
         energy.sum(axis=2) @ place,
     ]
-    traits = np.column_stack(
+    features = np.column_stack(
         [*(share / strength for share in shares), np.log(strength).clip(0, 8) / 7]
     )
-    centres = learn.kmeans(traits, count, seed=seed, threads=threads)
-    return assign(pad_columns(traits), pad_columns(centres), threads).labels.astype(np.int16)
+    centres = learn.kmeans(features, count, seed=seed, threads=threads)
+    return assign(pad_columns(features), pad_columns(centres), threads).labels.astype(np.int16)
 
 
 def confined(classes: Classes, rows: np.ndarray, columns: np.ndarray) -> Classes:
     """Each class for blocks that are blank past its number of rows and columns."""
     shown = (rows[:, None] > _DOWN) & (columns[:, None] > _ACROSS)
     bases = classes.bases.copy()
-    for kind in np.flatnonzero(~shown.all(axis=1)):
-        spread = bases[kind] * shown[kind] / (1 + np.arange(SAMPLES))[:, None]
-        bases[kind] = principal_axes(spread.T @ spread)
-    return Classes(classes.predictors * shown[:, None], bases)
+    for class_id in np.flatnonzero(~shown.all(axis=1)):
+        spread = bases[class_id] * shown[class_id] / (1 + np.arange(SAMPLES))[:, None]
+        bases[class_id] = principal_axes(spread.T @ spread)
+    return Classes(classes.predictors * shown[:, None], bases).in_range()
 
 
-def refit(classes: Classes, blocks: Blocks, inertia: float) -> Classes:
-    """Move each class towards its best fit, as if `inertia` blocks more had fitted it as it is."""
-    predictors, bases, analysis = (
-        classes.predictors.copy(),
-        classes.bases.copy(),
-        classes.analysis(),
-    )
+def refit(classes: Classes, blocks: Blocks, prior_blocks: float) -> Classes:
+    """Move each class towards its best fit, as if `prior_blocks` more had fitted it as it is."""
+    predictors, bases = classes.predictors.copy(), classes.bases.copy()
+    analysis = classes.analysis()
     order = np.argsort(blocks.classes, kind="stable")
     edges = np.searchsorted(blocks.classes[order], np.arange(len(bases) + 1))
     per_step = blocks.per_step()
-    for kind in np.flatnonzero(np.diff(edges) >= 8):
-        rows = order[edges[kind] : edges[kind + 1]]
+    for class_id in np.flatnonzero(np.diff(edges) >= 8):
+        rows = order[edges[class_id] : edges[class_id + 1]]
         rows = rows[:: len(rows) // _MOST_BLOCKS + 1]
         inputs = blocks.inputs[rows] * per_step[rows]
-        border, coefficients = inputs[:, :BORDER], product(inputs, analysis[kind])
-        trust = len(rows) / (len(rows) + inertia)
+        border, coefficients = inputs[:, :BORDER], product(inputs, analysis[class_id])
+        trust = len(rows) / (len(rows) + prior_blocks)
         change, rotation = _principal(border, coefficients, trust)
-        predictors[kind] += product(change.astype(np.float32, order="C"), bases[kind])
-        bases[kind] = _orthonormal(product(rotation.astype(np.float32, order="C"), bases[kind]))
-    return Classes(predictors, bases)
+        predictors[class_id] += product(change.astype(np.float32, order="C"), bases[class_id])
+        bases[class_id] = _orthonormal(
+            product(rotation.astype(np.float32, order="C"), bases[class_id])
+        )
+    return Classes(predictors, bases).in_range()
 
 
 def _principal(
@@ -111,7 +119,7 @@ def _orthonormal(basis: np.ndarray) -> np.ndarray:
     return 1.5 * basis - 0.5 * product(product(basis, np.ascontiguousarray(basis.T)), basis)
 
 
-def traits_of(bases: np.ndarray) -> np.ndarray:
+def summary_weights(bases: np.ndarray) -> np.ndarray:
     """How much of each component lies in each band of frequencies and each part of the block.
 
     Components of different classes are unrelated, and this lets neighbours be compared.
@@ -134,7 +142,7 @@ def traits_of(bases: np.ndarray) -> np.ndarray:
         (1, 2)
     )
     is_late = np.tile(np.arange(SAMPLES) >= 16, len(bases))
-    traits = np.column_stack(
+    shares = np.column_stack(
         [in_bands[:, : len(bands)], in_parts[:, : len(parts)], slant, -slant, is_late]
     )
-    return np.rint(traits.clip(0, 1) * 8).reshape(len(bases), SAMPLES, SUMMARY) * 2
+    return np.rint(shares.clip(0, 1) * 8).reshape(len(bases), SAMPLES, SUMMARY) * 2

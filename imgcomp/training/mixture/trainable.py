@@ -10,23 +10,25 @@ from imgcomp.coders.mixture.weights import ROLES
 from imgcomp.formats.model import Model
 from imgcomp.threads import map_threads
 from imgcomp.training.mixture.chooser import ChooserNetwork
-from imgcomp.training.mixture.classes import Classes, refit, traits_of
-from imgcomp.training.mixture.constants import TRANSITIONS, constant_arrays
-from imgcomp.training.mixture.fixed_point import to_integers
-from imgcomp.training.mixture.network import ContextNetwork
-from imgcomp.training.mixture.observe import Evidence
+from imgcomp.training.mixture.classes import Classes, refit, summary_weights
+from imgcomp.training.mixture.context_network import ContextNetwork
+from imgcomp.training.mixture.designed_arrays import TRANSITIONS, designed_arrays
+from imgcomp.training.mixture.recording import Recording
 from imgcomp.training.mixture.restorer import RestorerNetwork
+from imgcomp.training.mixture.weight_scales import to_integers
 
 Parts = Mapping[str, Mapping[str, np.ndarray]]  # the chooser, and each role and its restorer
 
 
-class Lesson(NamedTuple):
+class Round(NamedTuple):
+    """How one round of training learns."""
+
     rate: float
-    inertia: float | None  # of the classes, in blocks; None holds them still
+    prior_blocks: float | None  # what a class's last fit weighs in the next; None keeps it
     restorer_passes: float
 
 
-class Student:
+class TrainableMixture:
     def __init__(self, parts: Parts, aligned_size: tuple[int, int] | None = None) -> None:
         self.aligned_size = aligned_size
         self._roles = [role for role in ROLES if role in parts]
@@ -42,14 +44,14 @@ class Student:
             parts[f"{role}_restorer"] = self._restorers[index].arrays()
         return parts
 
-    def model(self, class_price: float = 1.0) -> Model:
-        """A `class_price` under 1 evens out the classes' odds, so that rare ones stay in use."""
+    def model(self, class_cost_share: float = 1.0) -> Model:
+        """A `class_cost_share` under 1 evens out the classes, so that rare ones stay in use."""
         parts = self.parts()
         for role in self._roles:
-            parts[role]["traits"] = traits_of(parts[role]["bases"])
+            parts[role]["traits"] = summary_weights(parts[role]["bases"])
         for name in ("class_odds", "class_biases"):
-            parts["lead"][name] = parts["lead"][name] * class_price
-        arrays = constant_arrays(len(parts["lead"]["bases"]), positions_of(parts))
+            parts["lead"][name] = parts["lead"][name] * class_cost_share
+        arrays = designed_arrays(len(parts["lead"]["bases"]), positions_of(parts))
         if self.aligned_size:
             arrays["aligned_size"] = np.array(self.aligned_size, np.int32)
         for part, own in parts.items():
@@ -57,29 +59,29 @@ class Student:
         return Model("mixture", "mixture", arrays)
 
     def learn(
-        self, evidence: Evidence, lesson: Lesson, random: np.random.Generator, threads: int
+        self, recording: Recording, settings: Round, random: np.random.Generator, threads: int
     ) -> None:
-        """The parts learn side by side, each from its own role's evidence."""
+        """The parts learn side by side, each from its own role's recording."""
         tasks: list[Callable[[], object]] = []
-        for role, blocks in enumerate(evidence.blocks):
+        for role, blocks in enumerate(recording.blocks):
             for_context, for_restorer = random.spawn(2)
-            tasks.append(partial(self._networks[role].fit, blocks, lesson.rate, for_context))
-            fit, rate = self._restorers[role].fit, lesson.rate
+            tasks.append(partial(self._networks[role].fit, blocks, settings.rate, for_context))
+            fit, rate = self._restorers[role].fit, settings.rate
             tasks.append(
-                partial(fit, evidence.examples[role], lesson.restorer_passes, rate, for_restorer)
+                partial(fit, recording.examples[role], settings.restorer_passes, rate, for_restorer)
             )
         tasks.insert(
-            2, partial(self._chooser.fit, evidence.blocks[0], lesson.rate, random.spawn(1)[0])
+            2, partial(self._chooser.fit, recording.blocks[0], settings.rate, random.spawn(1)[0])
         )
-        if lesson.inertia is not None:
+        if settings.prior_blocks is not None:
             tasks += [
-                partial(self._refit, role, evidence, lesson.inertia)
-                for role in range(len(evidence.blocks))
+                partial(self._refit, role, recording, settings.prior_blocks)
+                for role in range(len(recording.blocks))
             ]
         map_threads(lambda task: task(), tasks, threads)
 
-    def _refit(self, role: int, evidence: Evidence, inertia: float) -> None:
-        self.classes[role] = refit(self.classes[role], evidence.blocks[role], inertia)
+    def _refit(self, role: int, recording: Recording, prior_blocks: float) -> None:
+        self.classes[role] = refit(self.classes[role], recording.blocks[role], prior_blocks)
 
 
 def positions_of(parts: Parts) -> int:

@@ -5,14 +5,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from imgcomp.coders.mixture.canvas import Stripe, interior
 from imgcomp.coders.mixture.coder import MixtureCoder
-from imgcomp.coders.mixture.encoder import PictureEncoder
-from imgcomp.coders.mixture.layer import Setting
-from imgcomp.coders.mixture.plane import new_record
-from imgcomp.coders.mixture.restoration import repeat_edges, scene_of
-from imgcomp.coders.mixture.search import Effort
-from imgcomp.coders.mixture.stripe import Choices
+from imgcomp.coders.mixture.encoder.class_search import Effort
+from imgcomp.coders.mixture.encoder.picture_encoder import PictureEncoder
+from imgcomp.coders.mixture.encoder.plane_encoder import new_record
+from imgcomp.coders.mixture.encoder.stripe_encoder import Choices, CodedStripe, StripeEncoder
+from imgcomp.coders.mixture.header import Setting
+from imgcomp.coders.mixture.restoration import repeat_edges
 from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.formats.fields import BitWriter
 from imgcomp.formats.model import Model
@@ -22,9 +21,9 @@ from imgcomp.primitives.blocks import block_grid
 from imgcomp.primitives.colour import SLACK
 from imgcomp.primitives.picture import Picture
 from imgcomp.threads import map_threads
-from imgcomp.training.mixture.blocks import Blocks, joined
+from imgcomp.training.mixture.augmentation import Augmentation, is_small
+from imgcomp.training.mixture.recorded_blocks import Blocks, joined
 from imgcomp.training.mixture.restorer import Example
-from imgcomp.training.mixture.variations import Variation, is_small
 
 _QUALITIES = (0, 105)
 _PERCEPTUAL_SHARE = 0.12
@@ -38,21 +37,21 @@ class Task(NamedTuple):
     follower: int  # the one chroma plane that is kept
 
 
-class Evidence(NamedTuple):
+class Recording(NamedTuple):
     """For the lead, then for followers if there were any."""
 
     blocks: list[Blocks]
     examples: list[list[Example]]
 
 
-def deal(
-    pictures: Sequence[Picture], blocks: int, vary: Variation, random: np.random.Generator
+def draw_tasks(
+    pictures: Sequence[Picture], blocks: int, augment: Augmentation, random: np.random.Generator
 ) -> list[Task]:
     """Tiles of about this many blocks in all, each varied and at a random quality."""
     tasks: list[Task] = []
     while blocks > 0:
         for index in random.permutation(len(pictures)):
-            picture = pictures[index]._replace(pixels=vary(pictures[index].pixels, random))
+            picture = pictures[index]._replace(pixels=augment(pictures[index].pixels, random))
             code = picture.code_for(random.uniform(*_QUALITIES), MixtureCoder.step_at_quality_50)
             is_perceptual = random.random() < _PERCEPTUAL_SHARE and not is_small(picture.pixels)
             follower = 1 + (random.random() < 0.35)
@@ -63,21 +62,21 @@ def deal(
     return tasks
 
 
-def observe(model: Model, tasks: list[Task], effort: Effort, threads: int) -> Evidence:
-    coder = cast(MixtureCoder, coder_for(model))
+def record(model: Model, tasks: list[Task], effort: Effort, threads: int) -> Recording:
+    stripes = cast(MixtureCoder, coder_for(model)).stripe_encoder
 
     def run(task: Task) -> _Recorder:
-        recorder = _Recorder(coder, task, effort)
-        recorder(max(task.code, coder.finest_code), BitWriter())
+        recorder = _Recorder(stripes, task, effort)
+        recorder(max(task.code, MixtureCoder.finest_code), BitWriter())
         return recorder
 
     threads = useful_threads([task.picture for task in tasks], threads)
-    recorders = [run(tasks[0]), *map_threads(run, tasks[1:], threads)]  # the first lays it out
+    recorders = map_threads(run, tasks, threads)
     blocks = [[part for recorder in recorders for part in recorder.blocks[role]] for role in (0, 1)]
     examples = [
         [part for recorder in recorders for part in recorder.examples[role]] for role in (0, 1)
     ]
-    return Evidence([joined(parts) for parts in blocks if parts], examples)
+    return Recording([joined(parts) for parts in blocks if parts], examples)
 
 
 def useful_threads(pictures: list[Picture], threads: int) -> int:
@@ -86,34 +85,30 @@ def useful_threads(pictures: list[Picture], threads: int) -> int:
 
 
 class _Recorder(PictureEncoder):
-    def __init__(self, coder: MixtureCoder, task: Task, effort: Effort) -> None:
-        super().__init__(coder, task.picture, EncodeOptions(tune=task.tune), 1)
+    def __init__(self, stripes: StripeEncoder, task: Task, effort: Effort) -> None:
+        super().__init__(stripes, task.picture, EncodeOptions(tune=task.tune), 1)
         self._kept, self._training_effort = (0, task.follower), effort
         self.restores = self._is_layered  # nothing else that is recorded depends on it
         self.blocks: tuple[list[Blocks], ...] = [], []
         self.examples: tuple[list[Example], ...] = [], []
 
-    def encode_stripe(
-        self, planes: np.ndarray, setting: Setting, choices: Choices
-    ) -> tuple[bytes, Stripe]:
+    def encode_stripe(self, planes: np.ndarray, setting: Setting, choices: Choices) -> CodedStripe:
+        """A single attempt: a class that codes a block badly has the most to learn from it."""
         rows, columns = block_grid(planes, SIDE)
-        stripes = self._coder.stripes
+        classes = self._stripes.mixture.classes
         records = [
-            new_record(rows * columns * (place in self._kept), stripes.classes * (place == 0))
-            for place in range(len(planes))
+            new_record(rows * columns if number in self._kept else 0, 0 if number else classes)
+            for number in range(len(planes))
         ]
         choices = choices._replace(effort=self._training_effort)
-        data, stripe = stripes.encode(planes, setting, choices, records)
-        for role, place in enumerate(self._kept[: len(planes)]):
-            canvas = stripe.canvases[place]
-            self.blocks[role].append(
-                Blocks(*records[place], canvas.classes[:-1], canvas.steps[:-1])
-            )
+        coded = self._stripes.attempt(planes, setting, choices, records=records)
+        samples = coded.stripe.samples.copy()  # restoring overwrites them
+        stripe = coded.stripe._replace(samples=samples, planes=samples)
+        for role, number in enumerate(self._kept[: len(planes)]):
+            blocks = Blocks(*records[number], stripe.classes[:-1], stripe.steps[number, :-1])
+            self.blocks[role].append(blocks)
             if not setting.is_correction:
-                scene = scene_of(stripe.canvases, place, setting.offsets[place], setting.layer.tilt)
-                repeat_edges(canvas.samples, True, True)
-                scene = scene._replace(samples=canvas.samples.copy())  # restoring overwrites them
-                self.examples[role].append(
-                    Example(scene, planes[place, :, :-SLACK] - interior(canvas))
-                )
-        return data, stripe
+                repeat_edges(samples[number], True, True)
+                errors = planes[number, :, :-SLACK] - stripe.interior[number]
+                self.examples[role].append(Example(stripe, number, errors))
+        return coded

@@ -8,12 +8,15 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from imgcomp.coders.mixture.canvas import MARGIN, Stripe
-from imgcomp.coders.mixture.layer import AREA, LayerHeader
-from imgcomp.coders.mixture.restoration import Restorer, repeat_edges, restore, scene_of
+from imgcomp.coders.mixture.header import AREA, LayerHeader
+from imgcomp.coders.mixture.restoration import apply_changes, find_changes, repeat_edges
+from imgcomp.coders.mixture.stripe import MARGIN, Stripe
+from imgcomp.coders.mixture.weights import Restorer
 from imgcomp.threads import map_threads
 
 Result = TypeVar("Result")
+# Takes a stripe, a plane's number, its changes and its switches, and may turn switches off.
+Review = Callable[[Stripe, int, np.ndarray, np.ndarray], None]
 STRIPE_ROWS = 512  # shorter stripes cost bytes and show seams
 
 
@@ -46,13 +49,12 @@ class _Seams:
 
 
 def _swap_edges(upper: Stripe, lower: Stripe) -> None:
-    for above, below in zip(upper.canvases, lower.canvases, strict=True):
-        below.samples[:MARGIN] = above.samples[-2 * MARGIN : -MARGIN]
-        above.samples[-MARGIN:] = below.samples[MARGIN : 2 * MARGIN]
+    lower.samples[:, :MARGIN] = upper.samples[:, -2 * MARGIN : -MARGIN]
+    upper.samples[:, -MARGIN:] = lower.samples[:, MARGIN : 2 * MARGIN]
 
 
-class Flow(NamedTuple):
-    restorers: list[Restorer]  # the lead's and the followers'
+class Schedule(NamedTuple):
+    restorers: tuple[Restorer, ...]  # the lead's and the followers'
     size: tuple[int, int]  # of the image
     threads: int
 
@@ -61,11 +63,11 @@ class Flow(NamedTuple):
         header: LayerHeader,
         code: Callable[[int], Stripe],
         use: Callable[[int, Stripe], Result],
-        source: Callable[[int], np.ndarray] | None = None,
+        review_of: Callable[[int], Review] | None = None,
     ) -> list[Result]:
         """`code` each stripe by its number, restore it, and `use` it.
 
-        The encoder gives each stripe's `source`, and the header's switches are set from that.
+        The encoder gives `review_of`, to set each stripe's switches before they take effect.
         """
         count = len(stripes_of(header.setting.layer.size(*self.size)[0]))
         seams, results = _Seams(count), {}
@@ -76,20 +78,22 @@ class Flow(NamedTuple):
                 results[index] = use(index, stripe)
                 return
             for number, ready in seams.add(index, stripe):
-                self._restore(header, number, ready, count, source(number) if source else None)
+                review = review_of(number) if review_of else None
+                self._restore(header.switches, number, ready, count, review)
                 results[number] = use(number, ready)
 
         map_threads(work, reversed(range(count)), self.threads)  # the last stripe is the longest
         return [results[index] for index in range(count)]
 
     def _restore(
-        self, header: LayerHeader, index: int, stripe: Stripe, count: int, source: np.ndarray | None
+        self, switches: np.ndarray, index: int, stripe: Stripe, count: int, review: Review | None
     ) -> None:
-        setting, switches = header
-        assert switches is not None
-        first = index * STRIPE_ROWS // AREA
-        for place, own in enumerate(switches[:, first : first - (-stripe.height // AREA)]):
-            repeat_edges(stripe.canvases[place].samples, index == 0, index == count - 1)
-            scene = scene_of(stripe.canvases, place, setting.offsets[place], setting.layer.tilt)
-            wanted = None if source is None else source[place]
-            restore(self.restorers[place > 0], scene, own, wanted)
+        first, rows = index * STRIPE_ROWS // AREA, -(-stripe.size[0] // AREA)
+        for number, own in enumerate(switches[:, first : first + rows]):
+            samples = stripe.samples[number]
+            repeat_edges(samples, index == 0, index == count - 1)
+            changes = np.zeros(samples.shape, np.int16)
+            find_changes(self.restorers[number > 0], stripe, number, own, changes)
+            if review is not None:
+                review(stripe, number, changes, own)
+            apply_changes(changes, own, samples)

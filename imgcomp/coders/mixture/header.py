@@ -1,4 +1,4 @@
-"""A layer's settings. An image is the sum of layers, each with its planes, scale and steps."""
+"""A picture's header: the layers that it is the sum of, each with its planes, scale and steps."""
 
 import math
 from collections.abc import Iterable
@@ -13,17 +13,17 @@ from imgcomp.primitives.steps import STEP_CODE_BITS
 
 MOST_LAYERS = 8
 AREA = 128  # the side of the squares in which restoration is switched on and off
-TILTS = 4
+WEIGHTINGS = 4
 CODE_GRAIN = 4  # a layer's step code is a multiple of this
-FOLLOWER_GRAIN = 16
+FOLLOWER_GRAIN = 16  # step codes to a `follower_offset` of 1
 
 
 class Layer(NamedTuple):
     code: int  # of the lead plane's step
-    planes: tuple[int, ...]
-    scale_bits: int = 0
+    planes: tuple[int, ...]  # which of the picture's planes it has, the lead first
+    scale_bits: int = 0  # how many times its sides are halved
     follower_offset: int = 0  # of the other planes' step code, in FOLLOWER_GRAIN
-    tilt: int = 0  # picks the model's steps by component
+    weighting: int = 0  # picks a quantisation matrix: a row of the model's `step_shapes`
     has_area_steps: bool = False
 
     def size(self, height: int, width: int) -> tuple[int, int]:
@@ -37,7 +37,7 @@ class Layer(NamedTuple):
             header.put(sum(1 << plane for plane in self.planes), channels)
             header.put(self.scale_bits, 2)
             header.put(self.follower_offset, 6)
-            header.put(self.tilt, 2)
+            header.put(self.weighting, 2)
             header.put(self.has_area_steps, 1)
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.mixture.trellis import STOP_TABLES_PER_NAT
+from imgcomp.coders.mixture.encoder.trellis import STOP_TABLES_PER_NAT
 from imgcomp.coders.mixture.weights import BASIS_BITS, PREDICTOR_BITS, STOP_TABLES
 from imgcomp.primitives.tokens import bits_of, bounds_from_table, table_from_counts
-from imgcomp.training.mixture.layers import LOG_GAIN
+from imgcomp.training.mixture.gradients import LOG_GAIN
 from imgcomp.training.mixture.level_gradients import FIRST_TABLE_NATS, TABLES_PER_NAT
 
 _BITS_PER_NAT = 1 / math.log(2)
@@ -69,7 +69,7 @@ _SCALES = {
 def to_integers(part: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     integers = {}
     for name, array in arrays.items():
-        if name not in _SCALES[part]:
+        if name not in _SCALES[part]:  # a probability table
             integers[f"{part}_{name}"] = table_from_counts(array)
             continue
         factor, offset, grain, dtype = _SCALES[part][name]

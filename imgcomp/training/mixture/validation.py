@@ -9,7 +9,7 @@ from imgcomp.options import DEFAULT_QUALITY
 from imgcomp.primitives.picture import Picture
 from imgcomp.threads import map_threads
 from imgcomp.training.fit import round_trips, scattered, tiles_of
-from imgcomp.training.mixture.observe import useful_threads
+from imgcomp.training.mixture.recording import useful_threads
 
 _QUALITIES = (30, DEFAULT_QUALITY, 95)
 _CONTAINER_BYTES = 16
@@ -17,7 +17,7 @@ _CURVE_TILES, _CURVE_PIXELS = 32, 1 << 16
 _LEAST_ERROR = 0.05  # squared 8-bit levels, so that exact pictures do not count without bound
 
 
-class Trial:
+class Validation:
     def __init__(self, pictures: list[Picture], baseline: Model, threads: int) -> None:
         self._pictures, self._threads = pictures, useful_threads(pictures, threads)
         self._sizes, self._errors = self._measure(baseline)
@@ -55,11 +55,11 @@ class Curve:
     def __init__(self, pictures: list[Picture], baseline: Model, threads: int) -> None:
         tiles = tiles_of(pictures, _CURVE_TILES)
         fitting = _CURVE_PIXELS // max(tile.pixels[:, :, 0].size for tile in tiles)
-        self._trial = Trial(scattered(tiles, fitting), baseline, threads)
+        self._validation = Validation(scattered(tiles, fitting), baseline, threads)
         self._values: list[float] = []
 
     def add(self, model: Model) -> None:
-        self._values.append(round(100 * (1 - self._trial.gain_of(model)), 2))
+        self._values.append(round(100 * (1 - self._validation.gain_of(model)), 2))
 
     def note(self, label: str) -> dict[str, Any]:
         return {"label": label, "values": self._values}

@@ -13,7 +13,7 @@ LOG_GAIN = 0.28  # brings logarithms in bits to about unit size
 _GAIN_PER_NAT = np.float32(LOG_GAIN / math.log(2))
 
 
-class Trainer:
+class Parameters:
     """Named weights and their gradients, under one optimiser."""
 
     def __init__(self, initial: Mapping[str, np.ndarray]) -> None:
@@ -28,12 +28,14 @@ class Trainer:
 
 @kernel
 def _step(adam: Adam, rate: float, damping: float) -> None:
+    """One step of Adam on flat float32 arrays, after which the gradients are zero."""
     adam_step(adam, rate, damping)
     for index in range(len(adam.gradients)):
         adam.gradients[index] = 0
 
 
 def log_size(responses: np.ndarray) -> np.ndarray:
+    """The kernels' `log_sizes` in floats, times LOG_GAIN. `responses` are in steps."""
     return np.log(np.abs(responses) + 1) * _GAIN_PER_NAT
 
 
@@ -64,7 +66,7 @@ def softmax_errors(logits: np.ndarray, offsets: np.ndarray, labels: np.ndarray) 
 
 @kernel
 def add_rows(table: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
-    """Add each row to the table at each of its places."""
+    """Add each of the (n, width) float32 `rows` to the `table`, at each of its (n, k) `places`."""
     for index in range(len(rows)):
         for place in places[index]:
             for column in range(rows.shape[1]):

@@ -6,7 +6,7 @@ import numpy as np
 
 from imgcomp.coders.mixture.weights import SIDE
 
-Variation = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+Augmentation = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 _SMALL_SIDE = 64
 
 
@@ -23,12 +23,12 @@ def regridded(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return pixels[top : len(pixels) - SIDE + top, left : pixels.shape[1] - SIDE + left]
 
 
-def turned(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def rotated(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Regridded, and in any of the eight orientations."""
     return np.rot90(_mirrored(regridded(pixels, random), random), int(random.integers(4)))
 
 
-def jostled(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def jittered(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Perhaps mirrored, and moved a pixel or two within the same frame."""
     down, across = int(random.random() * 3) - 1, int(random.random() * 5) - 2
     moved = pixels.take(np.arange(len(pixels)) + down, axis=0, mode="clip")

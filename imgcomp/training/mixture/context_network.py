@@ -17,10 +17,9 @@ from imgcomp.coders.mixture.weights import (
 from imgcomp.learn.products import pad_columns, product
 from imgcomp.primitives.logarithms import LOG_BITS
 from imgcomp.primitives.tokens import TOKENS, heavy_tailed
-from imgcomp.training.mixture.blocks import Blocks
-from imgcomp.training.mixture.layers import (
+from imgcomp.training.mixture.gradients import (
     LOG_GAIN,
-    Trainer,
+    Parameters,
     add_rows,
     dense_backward,
     log_size,
@@ -33,6 +32,7 @@ from imgcomp.training.mixture.level_gradients import (
     LevelParameters,
     level_gradients,
 )
+from imgcomp.training.mixture.recorded_blocks import Blocks
 
 _BATCH = 512
 _CLASS_UNITS = 32  # of the trunk's: its weights for all classes must stay in the fastest cache
@@ -75,9 +75,9 @@ class ContextNetwork:
     def __init__(self, arrays: Arrays, transitions: np.ndarray) -> None:
         self._offered = len(arrays["class_biases"])
         self._transitions = transitions.astype(np.int32)
-        self._odds = arrays["odds"] / arrays["odds"].sum(axis=-1, keepdims=True)
+        self._probabilities = arrays["odds"] / arrays["odds"].sum(axis=-1, keepdims=True)
         names = "filters", "trunk", "embeddings", "first_state", *LevelParameters._fields[:-2]
-        self._main = Trainer(
+        self._main = Parameters(
             {name: arrays[name] for name in names}
             | {
                 "class_odds": pad_columns(arrays["class_odds"]),
@@ -85,7 +85,7 @@ class ContextNetwork:
                 "shared_couplings": np.zeros((SAMPLES, SAMPLES)),
             }
         )
-        self._own = Trainer({"couplings": arrays["couplings"]})
+        self._own = Parameters({"couplings": arrays["couplings"]})
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = dict(self._main.weights)
@@ -93,18 +93,18 @@ class ContextNetwork:
             self._own.weights["couplings"] + arrays.pop("shared_couplings"), 1
         )
         arrays["class_odds"] = arrays["class_odds"][:, : self._offered]
-        return arrays | {"odds": self._odds}
+        return arrays | {"odds": self._probabilities}
 
     def fit(self, blocks: Blocks, rate: float, random: np.random.Generator) -> Losses:
         """One pass over the blocks, after which the tables are counted anew."""
         counts, nats = np.zeros((2, TABLES, TOKENS), np.float32), np.zeros(2)
-        costs = -np.log(self._odds).astype(np.float32)
+        costs = -np.log(self._probabilities).astype(np.float32)
         for batch in blocks.batches(_BATCH, random):
             nats += self.find_gradients(batch, costs, counts)
             self._main.step(rate, 0.3)
             self._own.step(rate * _COUPLING_RATE, 0.3)
-        smoothed = counts + _PRIOR_COUNT * self._odds + 1e-9
-        self._odds = smoothed / smoothed.sum(axis=-1, keepdims=True)
+        smoothed = counts + _PRIOR_COUNT * self._probabilities + 1e-9
+        self._probabilities = smoothed / smoothed.sum(axis=-1, keepdims=True)
         return Losses(*nats / np.log(2) / max(len(blocks.classes), 1))
 
     def find_gradients(

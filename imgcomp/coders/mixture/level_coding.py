@@ -1,8 +1,8 @@
-"""A block's levels, under the network that runs once a level.
+"""A block's levels, under the part of the context model that runs once a level.
 
-Two quantisers take turns, picked by the parities so far. Level m stands for 2m steps in the first
-and 2m − 1 in the second. Only a level other than zero changes the state and the later components'
-scales, and is followed by a flag that says whether the block stops there.
+This is trellis-coded quantisation: two quantisers take turns, picked by the parities so far. Level
+m stands for 2m steps in the first and 2m − 1 in the second. Only a level other than zero changes
+the context model's state, and is followed by a flag that says whether the block stops there.
 """
 
 import numpy as np
@@ -25,26 +25,29 @@ from imgcomp.primitives.rans import Stream, code_flag
 from imgcomp.primitives.tokens import code_magnitude_and_sign
 
 SUM_SHIFT = 9  # from a Q16 sum to the Q7 of the class's own terms
-TABLE_BITS = 7
-IMPACT_BITS = 2
+TABLE_BITS = 7  # table numbers are Q7 until they are used
+LOG_MAGNITUDE_BITS = 2
 _PREFETCHED = 8  # rows of couplings, which the next level would otherwise wait for
 # How strongly a value of this many steps acts on the contexts: 4·log₂(1 + value), rounded down.
-IMPACTS = np.array([((1 + value) ** 4).bit_length() - 1 for value in range(1024)], np.int16)
+_LOG_MAGNITUDES = np.array([((1 + value) ** 4).bit_length() - 1 for value in range(1024)], np.int16)
 
 
 @inline
-def impact_of(value: int) -> int:
-    return IMPACTS[np.uint64(min(value, len(IMPACTS) - 1))]
+def log_magnitude_of(value: int) -> int:
+    """log₂(1 + value) in Q2, for a value that is not negative."""
+    return _LOG_MAGNITUDES[np.uint64(min(value, len(_LOG_MAGNITUDES) - 1))]
 
 
 @inline
-def first_state(weights: LevelWeights, kind: int, shared: Vector) -> Vector:
-    return add_saturating(shared, load(weights.class_states, kind, STATE))
+def first_state(weights: LevelWeights, class_id: int, shared: Vector) -> Vector:
+    """STATE int16 lanes, Q8. `shared` comes from `find_context`."""
+    return add_saturating(shared, load(weights.class_states, class_id, STATE))
 
 
 @inline
-def stop_table(weights: LevelWeights, kind: int, count: int, active: Vector) -> int:
-    bias = weights.class_stops[np.uint64(kind), np.uint64(count)]
+def stop_table(weights: LevelWeights, class_id: int, count: int, active: Vector) -> int:
+    """The place in `stop_slots` after `count` levels. `active` is the state through a ReLU."""
+    bias = weights.class_stops[np.uint64(class_id), np.uint64(count)]
     return _table(weights.stops, count, active, bias, STOP_TABLES)
 
 
@@ -52,29 +55,33 @@ def stop_table(weights: LevelWeights, kind: int, count: int, active: Vector) -> 
 def code_levels(
     stream: Stream,
     weights: LevelWeights,
-    kind: int,
+    class_id: int,
     shared: Vector,
     levels: np.ndarray | None,
     length: int,
     values: np.ndarray,
 ) -> int:
-    """Write levels[:length], or read if `levels` is None. Fill `values` and return how many."""
+    """Write levels[:length], or read if `levels` is None. Fill `values` and return how many.
+
+    Both are (SAMPLES,) int32. The last of the levels must not be zero, unless it is the 64th.
+    `shared` comes from `find_context`.
+    """
     for row in range(_PREFETCHED):
-        prefetch(weights.couplings, (kind * SAMPLES + row) * SAMPLES)
-    state = first_state(weights, kind, shared)
+        prefetch(weights.couplings, (class_id * SAMPLES + row) * SAMPLES)
+    state = first_state(weights, class_id, shared)
     active = maximum(state, 0)
     scales = scratch(SAMPLES, np.int16)
-    store(scales, 0, load(weights.class_scales, kind, SAMPLES))
+    store(scales, 0, load(weights.class_scales, class_id, SAMPLES))
     count = trellis_state = 0
     while count < SAMPLES:
-        going_on = weights.stop_slots[np.uint64(stop_table(weights, kind, count, active))]
+        going_on = weights.stop_slots[np.uint64(stop_table(weights, class_id, count, active))]
         if levels is None:
             if code_flag(stream, going_on, None):
                 break
         elif code_flag(stream, going_on, count == length):
             break
         magnitude = 0
-        while magnitude == 0 and count < SAMPLES:
+        while magnitude == 0 and count < SAMPLES:  # a run of zeros, and the level that ends it
             index, quantiser = np.uint64(count), trellis_state & 1
             table = _table(weights.scales, count, active, scales[index], TABLES)
             table += quantiser * TABLES
@@ -89,16 +96,17 @@ def code_levels(
             count += 1
         size = max(2 * magnitude - quantiser, 0)
         values[index] = -size if negative else size
-        impact = impact_of(size)
-        prefetch(weights.couplings, (kind * SAMPLES + count + _PREFETCHED - 1) * SAMPLES)
-        state = add_saturating(state, load(weights.updates, index, STATE) * impact)
+        log_magnitude = log_magnitude_of(size)
+        prefetch(weights.couplings, (class_id * SAMPLES + count + _PREFETCHED - 1) * SAMPLES)
+        state = add_saturating(state, load(weights.updates, index, STATE) * log_magnitude)
         active = maximum(state, 0)
-        couplings = convert(load(weights.couplings, (kind, index), SAMPLES), np.int16)
-        store(scales, 0, add_saturating(load(scales, 0, SAMPLES), couplings * impact))
+        couplings = convert(load(weights.couplings, (class_id, index), SAMPLES), np.int16)
+        store(scales, 0, add_saturating(load(scales, 0, SAMPLES), couplings * log_magnitude))
     return count
 
 
 @inline
 def _table(rows: np.ndarray, row: int, active: Vector, bias: int, tables: int) -> int:
+    """One of so many `tables`, from a Q8 row of weights on the Q8 state, and a Q7 `bias`."""
     sums = total(pair_products(load(rows, row, STATE), active)) >> SUM_SHIFT
     return min(max((sums + bias) >> TABLE_BITS, 0), tables - 1)

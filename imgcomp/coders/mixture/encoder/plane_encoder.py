@@ -1,0 +1,138 @@
+"""Choose, write and reconstruct the blocks of one plane of one stripe."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.coders.mixture.border import load_block
+from imgcomp.coders.mixture.context_model import INPUT_ROOM, Context, code_class, find_context
+from imgcomp.coders.mixture.encoder.class_search import (
+    Effort,
+    SearchWeights,
+    choose,
+    shortlist,
+    steps_per_sum,
+)
+from imgcomp.coders.mixture.encoder.error_limit import block_error
+from imgcomp.coders.mixture.level_coding import code_levels
+from imgcomp.coders.mixture.reconstruction import reconstruct_block
+from imgcomp.coders.mixture.stripe import MARGIN, Stripe, plane_of
+from imgcomp.coders.mixture.weights import (
+    BLOCK_INPUTS,
+    BORDER,
+    EMBEDDINGS,
+    FEATURES,
+    MOST_CLASSES,
+    SAMPLES,
+    SIDE,
+    PlaneWeights,
+)
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.vectors import load, scratch, store
+from imgcomp.primitives.rans import Stream, copy_cursor
+
+SYMBOLS_PER_BLOCK = 3 * SAMPLES + 1  # a flag, a token and raw bits for each level; and the class
+
+
+class Record(NamedTuple):
+    """What training needs of each block. With no rows, nothing is recorded."""
+
+    inputs: np.ndarray  # (blocks, BLOCK_INPUTS) int16
+    features: np.ndarray  # (blocks, FEATURES) int16
+    embedded: np.ndarray  # (blocks, EMBEDDINGS) int16
+    values: np.ndarray  # (blocks, SAMPLES) int16
+    class_costs: np.ndarray  # (blocks, classes) uint8, for the lead
+
+
+class Job(NamedTuple):
+    """What to code in a stripe, and how."""
+
+    source: np.ndarray  # (planes, height, width + SLACK) int16, in whole blocks
+    shown: tuple[int, int]  # rows and columns of it; the rest is coded as the border's mean
+    effort: Effort
+    floors: np.ndarray  # as `ranking_floors` makes them: which classes may be chosen
+    errors: np.ndarray  # (planes, blocks) float32: takes each block's `block_error`
+
+
+def new_record(blocks: int, classes: int) -> Record:
+    return Record(
+        np.zeros((blocks, BLOCK_INPUTS), np.int16),
+        np.zeros((blocks, FEATURES), np.int16),
+        np.zeros((blocks, EMBEDDINGS), np.int16),
+        np.zeros((blocks, SAMPLES), np.int16),
+        np.zeros((blocks, classes), np.uint8),
+    )
+
+
+@kernel
+def encode_plane(
+    stream: Stream,
+    weights: PlaneWeights,
+    search: SearchWeights,
+    stripe: Stripe,
+    number: int,
+    job: Job,
+    record: Record,
+) -> float:
+    """The inverse of `decode_plane`, which leaves `stripe` as that does. Returns the worst error.
+
+    `stream` needs room for SYMBOLS_PER_BLOCK symbols a block.
+    """
+    local, plane = copy_cursor(stream, scratch(2, np.int64)), plane_of(stripe, number)
+    inputs, costs = scratch(INPUT_ROOM, np.int16), scratch(MOST_CLASSES, np.int32)
+    context = Context(inputs, scratch(FEATURES, np.int16), scratch(EMBEDDINGS, np.int16), costs)
+    levels, values = scratch(SAMPLES, np.int32), scratch(SAMPLES, np.int32)
+    listed, wanted = scratch(MOST_CLASSES, np.int32), scratch(SAMPLES, np.int16)
+    source, effort, worst = job.source[number], job.effort, 0.0
+    for row in range(plane.rows):
+        for column in range(plane.columns):
+            block, y, x = row * plane.columns + column, row * SIDE, column * SIDE
+            step = plane.steps[block]
+            mean, state = find_context(weights.block, plane, row, column, context)
+            store(wanted, 0, load_block(source, y, x))
+            if y + SIDE > job.shown[0] or x + SIDE > job.shown[1]:
+                _fill_padding(wanted, job.shown[0] - y, job.shown[1] - x, mean)
+            store(inputs, BORDER, load(wanted, 0, SAMPLES) - mean)
+
+            if number == 0:
+                count = shortlist(search.chooser, effort, job.floors, inputs, step, costs, listed)
+            else:  # a follower has the lead's class, and pays nothing for it
+                count, listed[0] = 1, plane.classes[block]
+                costs[listed[0]] = 0
+            per_step = steps_per_sum(step, plane.step_shape)
+            class_id, count = choose(
+                weights.level, search, effort, context, per_step, state, listed[:count], levels
+            )
+
+            if len(record.inputs):
+                _record_context(record, block, context)
+            if number == 0:
+                code_class(local, weights.block.classes, costs, class_id)
+            code_levels(local, weights.level, class_id, state, levels, count, values)
+            if len(record.inputs):
+                for index in range(count):
+                    record.values[block, index] = values[index]
+
+            reconstruct_block(weights, plane, (row, column), class_id, values[:count], mean, inputs)
+            decoded = load_block(plane.samples, MARGIN + y, MARGIN + x)
+            job.errors[number, block] = block_error(decoded - load(wanted, 0, SAMPLES), step)
+            worst = max(worst, job.errors[number, block])
+    copy_cursor(local, stream.cursor)
+    return worst
+
+
+@inline
+def _fill_padding(block: np.ndarray, rows: int, columns: int, value: int) -> None:
+    """Set the samples of a flat block that lie past this many rows and columns."""
+    for place in range(SAMPLES):
+        if place // SIDE >= rows or place % SIDE >= columns:
+            block[place] = value
+
+
+@inline
+def _record_context(record: Record, block: int, context: Context) -> None:
+    store(record.inputs, block, load(context.inputs, 0, BLOCK_INPUTS))
+    store(record.features, block, load(context.features, 0, FEATURES))
+    store(record.embedded, block, load(context.embedded, 0, EMBEDDINGS))
+    for class_id in range(record.class_costs.shape[1]):
+        record.class_costs[block, class_id] = context.class_costs[class_id]
