@@ -41,7 +41,7 @@ class _Stream(NamedTuple):
 
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
-    blocks, frames, obstacle = _parse(data)
+    blocks, frames, obstacle = read_blocks(data)
     screen = blocks[0]
     width, height = struct.unpack_from("<HH", screen, 6)
     if frames[0][:4] != (0, 0, width, height):
@@ -120,7 +120,7 @@ def _records(blocks: list[bytes]) -> list[Record]:
     return records
 
 
-def _parse(data: bytes) -> _Stream:
+def read_blocks(data: bytes) -> _Stream:
     """The file may end early, or have stray bytes. Decoding shows whether a frame lacks data."""
     position = _SCREEN_BYTES + _table_bytes(int.from_bytes(data[10:11]))
     blocks, irregularity = [data[:position]], None

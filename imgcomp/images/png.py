@@ -46,7 +46,7 @@ Chunk = tuple[bytes, memoryview]  # a name and its content
 
 
 def read(file: BinaryIO) -> SourceImage:
-    chunks, obstacle = _chunks(memoryview(file.read()))
+    chunks, obstacle = read_chunks(memoryview(file.read()))
     if not (pieces := [content for name, content in chunks if name == b"IDAT"]):
         raise damaged("png", "its image data is missing")
     if is_apple := chunks[0][0] == b"CgBI":
@@ -142,7 +142,7 @@ def _carried_chunks(records: list[Record]) -> bytes:
     )
 
 
-def _chunks(data: memoryview) -> tuple[list[Chunk], str | None]:
+def read_chunks(data: memoryview) -> tuple[list[Chunk], str | None]:
     """The chunks, and any flaw of the file that may have spared its pixels."""
     chunks: list[Chunk] = []
     position, name, flaw = len(SIGNATURE), b"", None

@@ -53,7 +53,7 @@ class _Page(NamedTuple):
 
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
-    pages = list(_pages(data))
+    pages = list(read_pages(data))
     first, forms = pages[0], [page.form for page in pages]
 
     def decode() -> Iterator[np.ndarray]:
@@ -114,7 +114,7 @@ def write(
                 file.write(b" ".join(words[start : start + _PLAIN_PER_LINE]) + b"\n")
 
 
-def _pages(data: bytes) -> Iterator[_Page]:
+def read_pages(data: bytes) -> Iterator[_Page]:
     end = 0
     while found := _START.match(data, end):
         kind = int(found[1])

@@ -23,7 +23,7 @@ _FIRST_CHUNK = 12
 def read(file: BinaryIO) -> SourceImage:
     data = file.read()
     declared_end = 8 + int.from_bytes(data[4:8], "little")
-    listed = list(_whole_chunks(memoryview(data)[:declared_end]))
+    listed = list(whole_chunks(memoryview(data)[_FIRST_CHUNK:declared_end]))
     chunks = dict(listed)
     height, width, has_alpha = _canvas(chunks)
     icc, exif, xmp = (bytes(chunks.get(name, b"")) for name in (b"ICCP", b"EXIF", b"XMP "))
@@ -61,8 +61,8 @@ def write(
     save(file, to_image(page), "WEBP", Metadata.of(description), **options)
 
 
-def _whole_chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    position = _FIRST_CHUNK
+def whole_chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+    position = 0
     while position + 8 <= len(data):
         name, size = struct.unpack_from("<4sI", data, position)
         position += 8

@@ -42,7 +42,7 @@ def shown(data):
 
 
 def strip(data):
-    bare = strip_file(data, "a")
+    bare = strip_file(data, "a.jpg")
     assert b"secret" not in bare
     assert strip_file(bare, "a") == bare
     return bare
@@ -81,6 +81,13 @@ def test_a_picture_without_metadata_keeps_its_bytes(format, padding):
     assert strip_file(data, "a") == data
 
 
+@pytest.mark.parametrize(("format", "missing"), [("JPEG", 2), ("GIF", 1), ("PNG", 12)])
+def test_the_end_marker_may_be_missing(format, missing):
+    plain, data = (pillow_file(FRAMES[0], format, comment=c)[:-missing] for c in (b"", b"secret"))
+    assert strip(plain) == plain
+    assert np.array_equal(read_array(strip(data)), read_array(plain))
+
+
 def test_a_jpeg_loses_all_but_its_own_coded_data():
     plain = pillow_file(FRAMES[0].convert("CMYK"), "JPEG", progressive=True)
     last_scan = plain.rindex(b"\xff\xda")
@@ -104,7 +111,7 @@ def test_an_orientation_in_xmp_stays(format):
     [
         (b"P5\n# secret\n2 1 # secret\n255\n#\n", b"P5\n2 1 \n255\n#\n"),
         (b"P5 1 1 255#secret\n\n", b"P5 1 1 255\n\n"),
-        (b"P4 9 1\n##P4\n#secret\n1 1\n#", b"P4 9 1\n##P4\n1 1\n#"),
+        (b"P4 9 1\n##P4\n#secret\n9 1\n##", b"P4 9 1\n##P4\n9 1\n##"),
         (b"P2\n2 1\n9\n1 # secret\n2\nsecret", b"P2\n2 1\n9\n1 \n2\n"),
     ],
 )
@@ -170,6 +177,9 @@ REFUSED = {
     "imgp": b"\x8dIMGP\x01",
     "records": bytes(1 << 21) + PHOTO,
     "aux.xml": b'<PAMDataset><Metadata><MDI key="EXIF_GPSLatitude">1</MDI>',
+    "shard of pictures": JPEG + JPEG + bytes(range(36)),
+    "cut webp": pillow_file(FRAMES[0], "WEBP", **ANIMATION)[:-99],
+    "samples like a jpeg": b"\xff\xd8\xff\xfe\0\3a\xff\xd9",
     "cut jpeg": PHOTO[:40],
     "critical chunk": png_file(1, 1, 8, 0, [b"a"], before=chunk(b"NOTE", b"secret")),
 }
@@ -182,6 +192,7 @@ PASSED = {
     "npy": npy_file(noise(4, 5)),
     "npz": archive("zip", "arr_0.npy", npy_file(noise(4, 5))),
     "raw chunk": noise(3000).tobytes(),
+    "counts": np.array([2, 0, 4, 0, 1], "<u2").tobytes(),
     "flat chunk": b"G" * 3000,
     "zstd chunk": imagecodecs.zstd_encode(noise(300_000, top=9)),
     "gzip chunk": gzip.compress(noise(3000)),
@@ -206,7 +217,9 @@ def test_plain_files_pass(kind):
 def test_a_container_passes_only_without_metadata():
 
     sections = read_container(bare := imgcomp.encode(noise(4, 4), lossless=True))
-    assert strip_file(bare, "0.0") == bare
+    shard = write_container({Section.PIXELS: sections[Section.PIXELS]}) * 2
+    for data in bare, shard:
+        assert strip_file(data, "0.0") == data
     notes = {Section.SOURCE: open_image(PHOTO).description.to_bytes()}
     for data in write_container(sections | notes), write_container({Section.STORED: b"a"}):
         with pytest.raises(imgcomp.OutputError, match="imgcomp file"):

@@ -1,13 +1,13 @@
 """Strip a whole file of any kind, without decoding its pixels."""
 
 import importlib
-import struct
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from imgcomp.errors import ImageError, OutputError
+from imgcomp.images.names import is_image_name
 from imgcomp.images.signatures import format_of_content
-from imgcomp.images.source import trailing_data
+from imgcomp.images.source import reading, trailing_data
 from imgcomp.images.stripping import foreign, signatures
 from imgcomp.images.stripping.refusal import UnstrippableError
 
@@ -15,7 +15,7 @@ from imgcomp.images.stripping.refusal import UnstrippableError
 def strip_file(data: bytes, name: str) -> bytes:
     """The file without private metadata: the same bytes if it has none, so also the second time.
 
-    `name` is for messages. A file that may hold metadata which cannot be removed is an OutputError.
+    A file that may hold metadata which cannot be removed is an OutputError.
     """
     return b"".join(strip_stream([data], name))
 
@@ -30,25 +30,33 @@ def strip_stream(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
         head += chunk
     chunks = chain([head], chunks)
     try:
-        if (format := format_of_content(head)) not in (None, "npy"):
-            yield _strip_image(b"".join(chunks), format)
+        if (format := format_of_content(head)) and format != "npy":
+            yield _strip_image(b"".join(chunks), format, name)
         elif check := foreign.whole_file_check(head):
-            check(data := b"".join(chunks))
+            data = b"".join(chunks)
+            with reading("foreign"):
+                check(data)
             yield data
         else:
             foreign.check_head(head[: foreign.HEAD_BYTES], name)
             yield from signatures.scanned(chunks)
     except UnstrippableError as reason:
         raise _refusal(name, str(reason)) from None
-    except (ImageError, LookupError, struct.error) as error:
+    except ImageError as error:
         raise _refusal(name, "it is damaged, and may hold private metadata anywhere") from error
 
 
-def _strip_image(data: bytes, format: str | None) -> bytes:
-    # Imported on first use, like the readers, with the library behind it.
-    bare: bytes = importlib.import_module(f"{__package__}.{format}").strip(data)
-    is_only_padded = data.startswith(bare) and not trailing_data(data[len(bare) :])
-    return data if is_only_padded else bare
+def _strip_image(data: bytes, format: str, name: str) -> bytes:
+    module = importlib.import_module(f"{__package__}.{format}")  # on first use, like the readers
+    with reading(format):
+        bare: bytes = module.strip(data)
+    if not data.startswith(bare):
+        return bare
+    if not (trailer := trailing_data(data[len(bare) :])):
+        return data
+    if not is_image_name(name):  # a Zarr shard starts with its first chunk, and needs the rest
+        raise UnstrippableError(f"it is not named as a picture, and {trailer}")
+    return bare
 
 
 def _refusal(name: str, reason: str) -> OutputError:

@@ -100,7 +100,6 @@ def _check_j2k_comments(stream: bytes) -> None:
 
 
 def _check_container(data: bytes) -> None:
-    """A chunk of imgcomp's Zarr codec is a container too, of pixels alone."""
     try:
         sections = read_container(data)
         description = Description.from_bytes(sections.get(Section.SOURCE, b"\0"))
@@ -112,10 +111,7 @@ def _check_container(data: bytes) -> None:
 
 
 def _check_npz(data: bytes) -> None:
-    try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        raise UnstrippableError("it is a damaged archive") from None
+    archive = zipfile.ZipFile(io.BytesIO(data))
     members = archive.infolist()
     if archive.comment or any(one.comment or not one.filename.endswith(".npy") for one in members):
         raise UnstrippableError("it is an archive of more than arrays")
@@ -126,6 +122,7 @@ _CHECKS = (
     (rb"....ftyp(?:hei[cxms]|mif1)", _check_heif),
     (rb"\0\0\0\x0c(?:jP  |JXL )\r\n\x87\n", _check_boxed_jpeg),
     (_J2K_START, _check_j2k_comments),
-    (rb"\x8dI[\x01\x02][\x01-\x04\x41-\x4f\x81-\x84]", _check_container),
+    # Sections go by falling tag. Chunks of the Zarr codec, and so shards, have only the lowest two.
+    (rb"\x8dI[\x01\x02][\x03\x04\x41-\x4f\x83\x84]", _check_container),
     (rb"PK\x03\x04.{26}[^\0]{1,200}?\.npy", _check_npz),
 )

@@ -1,6 +1,6 @@
 """JPEG: the first picture's tables and scans as they are, with what says how to show them."""
 
-from imgcomp.images.jpeg_stream import read_segments
+from imgcomp.images.jpeg_stream import read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, Metadata
 from imgcomp.images.stripping.records import appearance
 from imgcomp.images.stripping.refusal import UnstrippableError
@@ -13,8 +13,10 @@ _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 _JFIF_BYTES, _ADOBE_BYTES = 14, 12
 
 
-def strip(data: bytes) -> bytes:
+def strip(data: bytes, *, tables_only: bool = False) -> bytes:
     segments, end = read_segments(data)
+    if not tables_only:
+        read_frame(segments)  # raw samples may start like a JPEG, and must not be taken for one
     blocks = [content for marker, content, _ in segments if marker == _APP1]
     exif, xmp = (
         b"".join(block.removeprefix(prefix) for block in blocks if block.startswith(prefix))

@@ -3,25 +3,25 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from imgcomp.images.signatures import foreign_format
 from imgcomp.images.stripping.refusal import UnstrippableError
 
-# Formats with room for names, places or dates, by how they start. The samples of a raw Zarr chunk
-# can be any bytes, so each pattern is long enough not to turn up by chance.
+# Picture formats that have no place for metadata, or none that the marks below would miss.
+_BARE_PICTURES = {"JPEG XL", "ICO", "QOI", "PAM", "PFM", "PCX", "TGA", "Sun raster", "DDS", "SVG"}
+
+# Other formats with room for names, places or dates, by how they start. The samples of a raw Zarr
+# chunk can be any bytes, so each pattern is long enough not to turn up by chance.
 _FORMATS = {
-    "a camera's raw file": rb"IIR[OS]\x08\0|MMOR\0\0|IIU\0[\x08\x18]\0|FUJIFILMCCD|II\x1a\0\0\0HEAP"
-    rb"|FOVb.\0|\0MRM\0|....ftypcrx ",
     "a video or sound file": rb"\0...(?:ftyp|moov|mdat|wide)|\x1aE\xdf\xa3|FLV\x01|OggS\0|fLaC.\0"
     rb"|(?:RIFF|RF64)....(?:AVI |WAVE)|FORM....AIF|0&\xb2u\x8ef|\0\0\x01\xba[!D]|ID3[\x02-\x04]\0"
     rb"|\x06\x0e\+4\x02\x05|(?:....)?G@(?:\0.\0\0\xb0|\x11.\0B\xf0)",
-    "a Photoshop or GIMP file": rb"8BPS\0[\x01\x02]|gimp xcf ",
-    "a medical image": rb".{128}DICM|[\x02\x08]\0[\0\x01\x05\x08]\0(?:UL\x04\0|CS.\0|\x04\0\0\0)"
+    "a medical image": rb"[\x02\x08]\0[\0\x01\x05\x08]\0(?:UL\x04\0|CS.\0)"
     rb"|(?:\\\x01\0\0|\0\0\x01\\).{340}n[+i]1\0|....n[+i]2\0\r\n|NRRD000|ObjectType = Image",
     "a microscope's file": rb"ZISRAWFILE|\xda\xce\xbe\n|p\0\0\0....\*....<\0|.{208}MAP [D\x11]",
-    "an HDF, netCDF, FITS or MATLAB file": rb"\x89HDF\r\n|\x0e\x03\x13\x01\0|CDF[\x01\x02\x05]\0"
-    rb"|SIMPLE  =|MATLAB \d\.\d MAT",
-    "a picture in a format that imgcomp does not read": rb"v/1\x01\x02|#\?(?:RADIANCE|RGBE)|SDPX"
-    rb"|XPDS|II\xbc\x01|NITF0|EHFA_HEADER|id=ImageMagick|AT&TFORM|BPG\xfb|P7\n(?:[A-Z][^\n]*\n)*#",
-    "a PDF or PostScript file": rb"(?:\xef\xbb\xbf)?\s*%PDF-|%!PS|\xc5\xd0\xd3\xc6",
+    "an HDF, netCDF or MATLAB file": rb"\x89HDF\r\n|\x0e\x03\x13\x01\0|CDF[\x01\x02\x05]\0"
+    rb"|MATLAB \d\.\d MAT",
+    "a picture with a header of notes": rb"SDPX|XPDS|NITF0|EHFA_HEADER|id=ImageMagick"
+    rb"|P7\n(?:[A-Z][^\n]*\n)*#",
     "an archive or an office document": rb"PK\x03\x04|.{257}ustar[\0 ]|7z\xbc\xaf'\x1c|Rar!\x1a\x07"
     rb"|MSCF\0\0|\{\\rtf1",
     "a Thumbs.db or another Windows compound file": rb"\xd0\xcf\x11\xe0\xa1\xb1",
@@ -37,19 +37,31 @@ _MARKS = {
         *(b"RXhpZgAASUkq", b"RXhpZgAATU0A"),  # a JPEG in Base64
         *(b'<MDI key="EXIF_', b'"photoTakenTime"'),  # as GDAL and Google Photos set it aside
     ),
-    "XMP": (b"adobe:ns:meta/", b"<?xpacket begin", b"//ns.adobe.com/xap/1.0/"),
+    "XMP": (
+        b"adobe:ns:meta/",
+        b"<?xpacket begin",
+        b"//ns.adobe.com/xap/1.0/",
+        "adobe:ns:meta".encode("utf-16-le"),
+    ),
     "IPTC": (b"Photoshop 3.0\08BIM",),
-    "a picture's notes": (b"tEXtAuthor\0", b"tEXtComment\0", b"Raw profile type "),
-    "a drawing's author or file name": (b"<dc:creator>", b"sodipodi:docname="),
+    "a picture's notes": (
+        b"tEXtAuthor\0",
+        b"tEXtComment\0",
+        b"Raw profile type ",
+        b"TRUEVISION-XFILE",
+    ),
+    "a drawing's author, date or file name": (b"<dc:creator>", b"<dc:date>", b"sodipodi:docname="),
     "an experiment's people or dates": (b"<Experimenter ", b"<AcquisitionDate>"),
 }
 _LONGEST_MARK = max(len(mark) for marks in _MARKS.values() for mark in marks)
 
 
 def check_start(head: bytes) -> None:
-    for kind, start in _STARTS.items():
-        if start.match(head):
-            raise UnstrippableError(f"it is {kind}, which can hold names, places and dates")
+    kinds = [kind for kind, start in _STARTS.items() if start.match(head)]
+    if (format := foreign_format(head)) and format not in _BARE_PICTURES:
+        kinds.insert(0, f"in the {format} format")
+    if kinds:
+        raise UnstrippableError(f"it is {kinds[0]}, which can hold names, places and dates")
 
 
 def check_marks(data: bytes) -> None:

@@ -50,6 +50,8 @@ class _Series(NamedTuple):
 
 
 def strip(data: bytes) -> bytes:
+    if _is_slide(data):
+        raise UnstrippableError("it is a scanner's slide, whose pictures may show its label")
     series = _read_series(data)
     bare = _Copy(data).make([one.run for one in series if one.run])
     if series and bare != data and _read_series(bare) != series:
@@ -58,19 +60,19 @@ def strip(data: bytes) -> bytes:
 
 
 def _read_series(data: bytes) -> list[_Series]:
-    """Nothing if tifffile cannot say."""
-    try:
-        with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as tiff:
-            is_slide = not _SLIDES.isdisjoint(tiff.flags)
-            found = [
-                _Series(one.axes, [level.shape for level in one.levels], _run(one))
-                for one in tiff.series
-            ]
-    except Exception:  # of any type, on bad input
-        return []
-    if is_slide:
-        raise UnstrippableError("it is a scanner's slide, whose pictures may show its label")
-    return found
+    """Nothing if tifffile, which meets bad input with exceptions of every type, cannot say."""
+    with suppress(Exception), tifffile.TiffFile(io.BytesIO(data), _multifile=False) as tiff:
+        return [
+            _Series(one.axes, [level.shape for level in one.levels], _run(one))
+            for one in tiff.series
+        ]
+    return []
+
+
+def _is_slide(data: bytes) -> bool:
+    with suppress(Exception), tifffile.TiffFile(io.BytesIO(data), _multifile=False) as tiff:
+        return not _SLIDES.isdisjoint(tiff.pages.first.flags)
+    return False
 
 
 def _run(series: tifffile.TiffPageSeries) -> Extent | None:
@@ -125,7 +127,7 @@ class _Copy:
                 kept = field if children else None
                 onward += [(child, code) for child in children]
             elif kept and code == _JPEG_TABLES and field.value.startswith(b"\xff\xd8"):
-                kept = Field(field.type, jpeg.strip(field.value))
+                kept = Field(field.type, jpeg.strip(field.value, tables_only=True))
             if kept:
                 table.append(
                     self._entry(code, kept, place if len(kept.value) <= len(field.value) else None)
