@@ -1,13 +1,23 @@
-"""The one image that a flag such as `--image` or `--mask` names."""
+"""The model that a command names, and the one image of a flag such as `--image` or `--mask`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from imgcomp.api.sources import open_input
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, OptionError
+from imgcomp.formats.builtin import builtin_model
+from imgcomp.formats.model import Model, load_model
 from imgcomp.images import SourceImage
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.walk import Selection, find_inputs
+from imgcomp.pipeline.registry import coder_for
+
+
+def lossy_model(path: str | None) -> Model:
+    """The model at `path`, or the built-in one. An unfit one fails here, not on each image."""
+    model = builtin_model() if path is None else load_model(path)
+    coder_for(model)
+    return model
 
 
 def find_named(flag: str, path: str) -> Input:

@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.text import size_text, time_text
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
+from imgcomp.wording import size_text, time_text
 
 
 def decode(

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Self
 import typer
 
 from imgcomp.batch.report import Report, Status, Totals
-from imgcomp.cli.text import counted, say, show_notices, with_flags
+from imgcomp.cli.text import say, show_notices, with_flags
+from imgcomp.wording import counted
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -8,7 +8,7 @@ from imgcomp.batch.runs.estimate import choose_sample
 from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.cli.display import Display
 from imgcomp.cli.summary import quality_line, saving_line, show_table
-from imgcomp.cli.text import counted, time_text
+from imgcomp.wording import counted, time_text
 
 
 def estimate(run: EncodeRun, threads: int, resume: bool, display: Display) -> None:

@@ -7,11 +7,11 @@ from typer import Option
 
 from imgcomp.cli import parameters as shared
 from imgcomp.cli.help import KEEPING, LEARNING, LOSS, MACHINE, OUTPUTS
-from imgcomp.cli.text import time_text
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
+from imgcomp.wording import time_text
 
 _loss = partial(Option, rich_help_panel=LOSS)
 _keeping = partial(Option, rich_help_panel=KEEPING)

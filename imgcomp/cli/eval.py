@@ -1,13 +1,11 @@
 """`imgcomp eval`."""
 
-from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.analysing import checked_model, writer_sparing
 from imgcomp.devices import check_device
 from imgcomp.errors import Error, OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, encode_options
@@ -15,7 +13,6 @@ from imgcomp.threads import thread_count
 
 BUILT_IN = "built-in"
 _DEFAULT_PSNR = 36.0
-_PICTURED_IMAGES = 6
 
 
 def eval(
@@ -26,43 +23,77 @@ def eval(
             "-m",
             "--model",
             metavar="MODEL",
-            help=f"A trained model; give several to compare them. Default: {BUILT_IN}.",
+            help=f"A trained model, or {BUILT_IN} (the default). Repeat it to compare several.",
         ),
     ] = None,
     against: Annotated[
         list[str] | None,
-        Option(metavar="PEERS", help="Add curves, BD-rates and speeds: jpeg,webp,avif,jxl,j2k."),
+        Option(
+            metavar="CODECS",
+            help="Also compare size and speed with these codecs, separated by commas: "
+            "jpeg, webp, avif, jxl, j2k.",
+        ),
     ] = None,
     psnr: Annotated[
         float | None,
-        Option(metavar="DB", help=f"Compare at this PSNR. Default: {_DEFAULT_PSNR:g}."),
+        Option(metavar="DB", help=f"Compare sizes at this PSNR. Default: {_DEFAULT_PSNR:g}."),
     ] = None,
-    bpp: Annotated[float | None, Option(help="Compare at this many bits per pixel.")] = None,
-    ratio: Annotated[float | None, Option(help="Compare at this ratio to the raw samples.")] = None,
+    bpp: Annotated[float | None, Option(help="Compare PSNRs at this many bits per pixel.")] = None,
+    ratio: Annotated[
+        float | None, Option(help="Compare PSNRs at this many times smaller than the raw samples.")
+    ] = None,
     quality: Annotated[
-        float | None, Option("-q", "--quality", help="Compare at this quality, 0 to 100.")
+        float | None,
+        Option("-q", "--quality", help="Compare sizes and PSNRs at this quality, 0 to 100."),
     ] = None,
-    max_error: Annotated[int | None, Option(help="Compare at this largest error.")] = None,
-    lossless: Annotated[bool, Option("--lossless", help="Compare exact coding.")] = False,
-    fixed_rate: Annotated[
-        bool, Option("--fixed-rate", help="Spend the same bits on every block.")
+    max_error: Annotated[
+        int | None, Option(help="Compare sizes when no sample may be off by more than this.")
+    ] = None,
+    lossless: Annotated[
+        bool, Option("--lossless", help="Compare the sizes of exact coding.")
     ] = False,
-    effort: Annotated[int | None, Option(help="As in encode.")] = None,
-    tune: Annotated[str | None, Option(help="As in encode.")] = None,
+    fixed_rate: Annotated[
+        bool, Option("--fixed-rate", help="Spend the same bits on every block. Block methods only.")
+    ] = False,
+    effort: Annotated[
+        int | None,
+        Option(help="How hard the encoder searches: 1 is fastest, 5 smallest. Default: 3."),
+    ] = None,
+    tune: Annotated[
+        str | None, Option(help="What the encoder aims for: psnr (default) or perceptual.")
+    ] = None,
     window: Annotated[
         tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="The PSNRs of a BD-rate. Default: 30 42; deep images all."),
+        Option(
+            metavar="LOW HIGH",
+            help="With --against, average the difference in size (the BD-rate) over these "
+            "PSNRs. Default: 30 42, or for 16-bit images all that both codecs reach.",
+        ),
     ] = None,
     sample: Annotated[
         int | None,
-        Option(min=0, metavar="N", help="Images per folder; 0 for all. Default: up to 100."),
+        Option(
+            min=0,
+            metavar="N",
+            help="Measure N random images of each folder; 0 for all. Default: up to 100.",
+        ),
     ] = None,
-    sample_seed: Annotated[int, Option("--seed", min=0, help="Seed of the sample.")] = 0,
+    sample_seed: Annotated[
+        int, Option("--seed", min=0, help="Seed for choosing those images.")
+    ] = 0,
     csv_path: Annotated[
-        str | None, Option("--csv", metavar="FILE", help="Write a row per model and image.")
+        str | None,
+        Option(
+            "--csv", metavar="FILE", help="Also write a table with a row for each codec and image."
+        ),
     ] = None,
     html_path: Annotated[
-        str | None, Option("--html", metavar="FILE", help="Write a page with curves and crops.")
+        str | None,
+        Option(
+            "--html",
+            metavar="FILE",
+            help="Also write a web page with rate-distortion curves and crops.",
+        ),
     ] = None,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
@@ -78,7 +109,13 @@ def eval(
     ] = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Compare models, and other codecs, on the same images."""
+    """Compare models, and other codecs, on the same images.
+
+    \b
+    Examples:
+      imgcomp eval photos -m photos.imgm -m built-in --psnr 38
+      imgcomp eval photos --against jpeg,avif --html report.html
+    """
     given = shared.option_values(locals())
     if not lossless and (psnr, bpp, ratio, quality, max_error) == (None,) * 5:
         given["psnr"] = _DEFAULT_PSNR
@@ -95,21 +132,20 @@ def eval(
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.analysis.evaluation.collection import collect
-    from imgcomp.analysis.evaluation.job import EvalSettings, evaluate_file
+    from imgcomp.analysis.evaluation.comparison import evaluate, with_crops
+    from imgcomp.analysis.evaluation.json_and_csv import csv_text, json_lines
+    from imgcomp.analysis.evaluation.measurement import EvalSettings
+    from imgcomp.analysis.evaluation.tables import terminal_text
+    from imgcomp.analysis.named import lossy_model
+    from imgcomp.analysis.running import Runner, writer_sparing
     from imgcomp.api.sources import find_images
-    from imgcomp.batch.tasks import Task
-    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
-    from imgcomp.cli.eval_findings import Findings
-    from imgcomp.cli.eval_records import csv_text, json_lines
-    from imgcomp.cli.eval_tables import print_tables
 
     if html_path is not None:
-        from imgcomp.cli.eval_page import html_page
+        from imgcomp.analysis.evaluation.html_page import html_page
 
     models = {
-        path: checked_model(None if path == BUILT_IN else path)
-        for path in model_paths or [BUILT_IN]
+        path: lossy_model(None if path == BUILT_IN else path) for path in model_paths or [BUILT_IN]
     }
     for model in models.values():
         options.check_method(model.method)
@@ -120,24 +156,14 @@ def eval(
         writer.check(path)
 
     collections = collect((item for item in found if item.is_file), sample, sample_seed)
-    in_turn = filter(None, chain(*zip_longest(*(group.chosen for group in collections))))
-    pictured = islice(in_turn, _PICTURED_IMAGES if html_path else 0)
     settings = EvalSettings(
-        tuple(models.values()),
-        peers,
-        options,
-        bool(peers or html_path),
-        window,
-        frozenset(Path(item.path).absolute() for item in pictured),
-        max_pixels,
+        tuple(models.values()), peers, options, bool(peers), window, max_pixels=max_pixels
     )
-    chosen = {item.path: item for group in collections for item in group.chosen}
-    tasks = [Task(item) for item in (*(i for i in found if not i.is_file), *chosen.values())]
-    findings = Findings(list(models), settings, collections)
+    if html_path is not None:
+        settings = with_crops(settings, collections)
     display = Display(as_json=False, quiet=quiet)
-    on_gpu = options.device == "cuda"
-    reports = run_tasks(evaluate_file, tasks, settings, threads, scheduler, uses_gpu=on_gpu)
-    display.follow("Evaluating", len(tasks), reports, findings.add)
+    runner = Runner(threads, scheduler, display.follow)
+    findings = evaluate(found, collections, list(models), settings, runner)
 
     if as_json or "-" in outputs:  # otherwise the tables say so
         for line in findings.sampling():
@@ -146,7 +172,7 @@ def eval(
     if as_json:
         print(*json_lines(findings), sep="", end="", flush=True)
     elif has_figures and "-" not in outputs:
-        print_tables(findings)
+        print(terminal_text(findings), flush=True)
     if not has_figures:
         display.finish()
         raise Error("found no images")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.text import counted, printable, size_text
+from imgcomp.wording import counted, printable, size_text
 
 if TYPE_CHECKING:
     from imgcomp.batch.report import Report

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.analysing import PicturePath, checked_model, picture_format, writer_sparing
+from imgcomp.cli.analysing import PicturePath, picture_format
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_QUALITY, EncodeOptions
 from imgcomp.threads import thread_count
@@ -16,20 +16,36 @@ from imgcomp.threads import thread_count
 def inspect(
     output: PicturePath,
     model_path: Annotated[
-        str | None, Argument(metavar="[MODEL]", help="A trained model. Default: the built-in one.")
+        str | None,
+        Argument(metavar="[MODEL]", help="The model to draw. Default: the built-in one."),
     ] = None,
     image: Annotated[
         str | None,
-        Option("--image", metavar="IMAGE", help="Also show this image, rebuilt and quantised."),
+        Option(
+            "--image",
+            metavar="IMAGE",
+            help="Also show this image rebuilt from a few components, and as really coded.",
+        ),
     ] = None,
     quality: Annotated[
-        float | None, Option("-q", "--quality", help="Of the quantised image. Default: 70.")
+        float | None,
+        Option("-q", "--quality", help="Code --image at this quality, 0 to 100. Default: 70."),
     ] = None,
-    psnr: Annotated[float | None, Option(metavar="DB", help="Its lowest PSNR.")] = None,
-    bpp: Annotated[float | None, Option(help="Its most bits per pixel.")] = None,
-    ratio: Annotated[float | None, Option(help="Its lowest ratio to the raw samples.")] = None,
+    psnr: Annotated[
+        float | None, Option(metavar="DB", help="Code --image to at least this PSNR.")
+    ] = None,
+    bpp: Annotated[
+        float | None, Option(help="Code --image in at most this many bits per pixel.")
+    ] = None,
+    ratio: Annotated[
+        float | None,
+        Option(help="Code --image at least this many times smaller than its raw samples."),
+    ] = None,
     fixed_rate: Annotated[
-        bool, Option("--fixed-rate", help="Spend the same bits on each of its blocks.")
+        bool,
+        Option(
+            "--fixed-rate", help="Spend the same bits on each block of --image. Block methods only."
+        ),
     ] = False,
     peak: shared.Peak = None,
     force: shared.Force = False,
@@ -38,7 +54,13 @@ def inspect(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Draw what a model learned, and what it makes of an image."""
+    """Draw what a model learned, and what it makes of an image.
+
+    \b
+    Examples:
+      imgcomp inspect photos.imgm -o model.png
+      imgcomp inspect pca.imgm --image cat.png --ratio 10 --fixed-rate -o cat.pdf
+    """
     options = EncodeOptions(**shared.option_values(locals()))
     threads, format = thread_count(jobs), picture_format(output, as_json)
     if image is None and (options != EncodeOptions() or max_pixels != DEFAULT_MAX_PIXELS):
@@ -46,21 +68,24 @@ def inspect(
     if (quality, psnr, bpp, ratio) == (None,) * 4:  # or a deep image would stay exact
         options = replace(options, quality=DEFAULT_QUALITY)
 
-    from imgcomp.analysis.example import work_example
-    from imgcomp.analysis.inspection import draw_model
-    from imgcomp.analysis.named import find_named, open_named
+    from imgcomp.analysis.inspection.example import work_example
+    from imgcomp.analysis.inspection.portrait import portrait_of
+    from imgcomp.analysis.inspection.sheet import draw_model
+    from imgcomp.analysis.named import find_named, lossy_model, open_named
+    from imgcomp.analysis.running import writer_sparing
     from imgcomp.batch.report import Report
     from imgcomp.cli.display import Display
 
-    model = checked_model(model_path)
+    model = lossy_model(model_path)
+    portrait = portrait_of(model)
     options.check_method(model.method)
     found = [] if image is None else [find_named("--image", image)]
     report, example = Report(model_path or "built-in", output=output, model=model.id), None
     with writer_sparing(found, [model_path], force).open(output) as file:
         for item in found:
             with open_named("--image", item, max_pixels) as source:
-                example = work_example(model, source, options, threads, report)
-        draw_model(file, format, model, example, image and PurePath(image).name)
+                example = work_example(portrait, source, options, threads, report)
+        draw_model(file, format, portrait, example, image and PurePath(image).name)
         report.bytes = file.tell()
     display = Display(as_json=as_json, quiet=quiet)
     display.add(report)

@@ -6,17 +6,24 @@ from typing import Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.text import time_text
 from imgcomp.errors import OptionError
 from imgcomp.options import AUTO, DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
+from imgcomp.wording import time_text
 
 _MOST_NOISE = 65535
 
 
 def restore(
     model_path: Annotated[
-        str, Option("-m", "--model", metavar="MODEL", help="A denoising autoencoder or a SOM.")
+        str,
+        Option(
+            "-m",
+            "--model",
+            metavar="MODEL",
+            help="A model trained with --method autoencoder --variant denoising, "
+            "or with --method som or kmeans.",
+        ),
     ],
     output: Annotated[
         str,
@@ -24,17 +31,23 @@ def restore(
     ],
     inputs: shared.Inputs = None,
     mask: Annotated[
-        str | None, Option(metavar="IMAGE", help="Fill the pixels that are not zero in this image.")
+        str | None,
+        Option(
+            metavar="IMAGE",
+            help="An image of the same size that marks the holes to fill with non-zero pixels.",
+        ),
     ] = None,
     noise: Annotated[
         str | None,
         Option(
             metavar="SIGMA",
-            help="The noise's standard deviation, or auto. Default: auto, but 0 with --mask.",
+            help="The noise's standard deviation in sample values, or auto to measure it. "
+            "Default: auto, but 0 with --mask.",
         ),
     ] = None,
     format: Annotated[
-        str | None, Option(metavar="EXT", help="Write this format, not the source's.")
+        str | None,
+        Option(metavar="EXT", help="Write this format, such as png or tif, not the source's."),
     ] = None,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
@@ -47,7 +60,13 @@ def restore(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Remove noise from images, or fill holes in them."""
+    """Remove noise from images, or fill holes in them.
+
+    \b
+    Examples:
+      imgcomp restore noisy -m denoiser.imgm -o clean
+      imgcomp restore scratched.png -m denoiser.imgm --mask scratches.png -o mended.png
+    """
     sigma = _sigma(noise if noise is not None else AUTO if mask is None else "0")
     threads = thread_count(jobs)
     shared.check_scheduler(scheduler, jobs, output, *inputs or ())
@@ -55,8 +74,8 @@ def restore(
 
     from imgcomp.analysis.named import find_named, open_named
     from imgcomp.analysis.restore.denoisers import new_denoiser
-    from imgcomp.analysis.restore.job import RestoreSettings, plan_restoring, restore_file
-    from imgcomp.analysis.restore.masks import read_mask
+    from imgcomp.analysis.restore.hole_mask import read_mask
+    from imgcomp.analysis.restore.restoring import RestoreSettings, plan_restoring, restore_file
     from imgcomp.batch.jobs.decoding import asked_extension
     from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
     from imgcomp.batch.plan import choose_place

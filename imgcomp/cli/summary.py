@@ -3,7 +3,7 @@
 from imgcomp.api.container import Fidelity
 from imgcomp.batch.report import Report, Status, Totals
 from imgcomp.cli.display import Display
-from imgcomp.cli.text import printable, saving_text, size_text
+from imgcomp.wording import printable, saving_text, size_text
 
 
 def show_table(display: Display) -> None:

@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.text import counted, size_text, time_text
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, train_options
 from imgcomp.threads import thread_count
+from imgcomp.wording import counted, size_text, time_text
 
 
 def train(

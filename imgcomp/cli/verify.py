@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.text import counted
 from imgcomp.errors import Error, OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_whole
 from imgcomp.threads import thread_count
+from imgcomp.wording import counted
 
 if TYPE_CHECKING:
     from imgcomp.batch.runs.verify import VerifyRun

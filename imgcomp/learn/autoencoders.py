@@ -62,7 +62,7 @@ def autoencoder(
     check_components("latents", latents, dimensions)
     check_positive("learning_rate", learning_rate, 1)
     if variant not in (None, *VARIANTS):
-        raise OptionError(f"--variant must be one of {', '.join(VARIANTS)}, not {variant!r}")
+        raise OptionError(f"`variant` must be one of {', '.join(VARIANTS)}, not {variant!r}")
     x = placed(x, device, threads)
     (points, _, scale), random = normalised(x, threads, np.zeros(dimensions)), generator(seed)
     scatter = covariance(x, threads) / scale**2

@@ -1,26 +1,31 @@
-"""The coder that reads each kind of model. Each is imported only when it is needed."""
+"""The coder that reads a model, as `model_kinds` names it."""
+
+from pkgutil import resolve_name
+from typing import Any
 
 from imgcomp.coders.protocol import Coder
-from imgcomp.errors import NewerFormatError
-from imgcomp.formats.arrays import is_known
+from imgcomp.errors import NewerFormatError, WrongModelError
 from imgcomp.formats.model import Model
+from imgcomp.model_kinds import kind_named
 
 
 def coder_for(model: Model) -> Coder:
-    """Checks the model and lays it out for the kernels, once."""
+    """The coder of a lossy model."""
+    if not kind_named(model.kind).is_lossy:
+        raise WrongModelError(
+            f"this needs a lossy model, and {model.method} model {model.id} is for exact coding"
+        )
+    return any_coder_for(model)
+
+
+def any_coder_for(model: Model) -> Any:
+    """Checks the model, lossy or exact, and lays it out for the kernels, once."""
     return model.derived(_new_coder)
 
 
-def _new_coder(model: Model) -> Coder:
+def _new_coder(model: Model) -> Any:
+    kind = kind_named(model.kind)
     for name in model.arrays:
-        if not is_known(model.kind, name):
+        if not kind.knows(name):
             raise NewerFormatError(f"the model has an unknown array {name!r}; upgrade imgcomp")
-    if model.kind in ("basis", "network", "codebook"):
-        from imgcomp.coders.block.coder import BlockCoder
-
-        return BlockCoder(model)
-    if model.kind == "mixture":
-        from imgcomp.coders.mixture.coder import MixtureCoder
-
-        return MixtureCoder(model)
-    raise NewerFormatError(f"the model is of unknown kind {model.kind!r}; upgrade imgcomp")
+    return resolve_name(kind.coder)(model)

@@ -1,14 +1,22 @@
 """Images to a model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pkgutil import resolve_name
 
 import numpy as np
 
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, no_progress
+from imgcomp.model_kinds import KINDS, kind_trained_by
 from imgcomp.options import TrainOptions
 from imgcomp.primitives.picture import Picture
 from imgcomp.training.threshold import Examples
+
+# Takes pages, options, threads, progress, and whether to note a training curve. Returns the model,
+# and any tiles that it did not learn from.
+Trainer = Callable[
+    [Iterable[np.ndarray], TrainOptions, int, Progress, bool], tuple[Model, list[Picture]]
+]
 
 
 def train_model(
@@ -23,7 +31,7 @@ def train_model(
     The model's notes get the threshold for outliers.
     """
     examples = Examples(options.seed)
-    model, set_aside = _learn(
+    model, set_aside = _trainer(options)(
         examples.watch(pages), options, threads, progress or no_progress, True
     )
     model.notes |= examples.threshold_note(model, set_aside) | examples.mean_note(model)
@@ -32,21 +40,8 @@ def train_model(
 
 def train_to_embed(pages: Iterable[np.ndarray], options: TrainOptions, *, threads: int) -> Model:
     """The same model with less work on notes, since an embedded one keeps none."""
-    return _learn(pages, options, threads, no_progress, False)[0]
+    return _trainer(options)(pages, options, threads, no_progress, False)[0]
 
 
-def _learn(
-    pages: Iterable[np.ndarray],
-    options: TrainOptions,
-    threads: int,
-    progress: Progress,
-    with_curve: bool,
-) -> tuple[Model, list[Picture]]:
-    """The model, and any tiles that it did not learn from."""
-    if options.method == "mixture":
-        from imgcomp.training.mixture.adapt import adapt_builtin
-
-        return adapt_builtin(pages, options, threads, progress, with_curve)
-    from imgcomp.training.block.model import train_block_model
-
-    return train_block_model(pages, options, threads, progress), []
+def _trainer(options: TrainOptions) -> Trainer:
+    return resolve_name(KINDS[kind_trained_by(options.method)].trainer)

@@ -57,8 +57,7 @@ def round_trips(
 ) -> Iterable[tuple[int, np.ndarray]]:
     """At each quality, the bytes of the coded picture and each sample's error in 8-bit levels."""
     coder = coder_for(model)
-    options = EncodeOptions(effort=effort if model.kind == "mixture" else None)
-    encode = coder.encoder(picture, options, 1)
+    encode = coder.encoder(picture, EncodeOptions(effort=effort), 1)
     level = picture.spread * 2.0 ** (4 - picture.colour.shift)
     for quality in qualities:
         header, decoded = BitWriter(), np.empty(picture.pixels.shape, picture.pixels.dtype)

@@ -10,6 +10,7 @@ import numpy as np
 from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import generator
+from imgcomp.model_kinds import kind_named
 from imgcomp.primitives.picture import Picture
 from imgcomp.training.fit import measure_fit, pictures_of, tiles_of
 
@@ -73,7 +74,8 @@ def read_norm(model: Model) -> Norm | None:
 def reference_for(model: Model) -> str | None:
     """Against the built-in model, an adapted one shows what it learned. A block method's model
     only shows that it is the weaker coder."""
-    return DEFAULT_ID if model.kind == "mixture" and not is_builtin(model.id) else None
+    is_adapted = kind_named(model.kind).adapts_builtin and not is_builtin(model.id)
+    return DEFAULT_ID if is_adapted else None
 
 
 def fit_norm(measures: np.ndarray, reference: str | None, trusted: float) -> Norm:

@@ -158,5 +158,5 @@ def test_usage_errors(run, photo, flags):
 def test_html_names_the_missing_extra(run, photo, monkeypatch):
     photo("a.png")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    monkeypatch.delitem(sys.modules, "imgcomp.cli.eval_page", raising=False)
+    monkeypatch.delitem(sys.modules, "imgcomp.analysis.evaluation.html_page", raising=False)
     assert 'pip install "imgcomp[plot]"' in run("eval a.png --html a.html", status=1).err

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import imgcomp
-from imgcomp.analysis.masks import mosaic_of, neighbour_distances
-from imgcomp.analysis.reconstruction import reconstructions
+from imgcomp.analysis.inspection.block_portraits import neighbour_distances
+from imgcomp.analysis.inspection.mosaics import mosaic_of
+from imgcomp.analysis.inspection.portrait import portrait_of
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.model import Model
 from imgcomp.primitives.picture import new_picture
@@ -50,7 +51,7 @@ def test_reconstructions_are_projections_on_the_basis(trained, sample):
     mean, basis = picture.colour.means[0], model.arrays["basis"][:5] / 4096
     blocks = picture.pixels.reshape(8, 8, 8, 8).swapaxes(1, 2).reshape(64, 64) - float(mean)
     expected = (blocks @ basis.T @ basis + mean).reshape(8, 8, 8, 8).swapaxes(1, 2)
-    (found,) = reconstructions(model, picture, [5])
+    (found,) = portrait_of(model).reconstructions(picture, [5])
     assert abs(found.ravel() - expected.ravel().clip(0, 255)).max() < 1
 
 
@@ -58,13 +59,18 @@ def test_whole_images_are_rebuilt_about_their_mean(random, psnr):
     shape = random.integers(50, 200, (16, 16, 1))
     images = [(shape + random.integers(-3, 4, shape.shape)).astype(np.uint8) for _ in range(40)]
     model = imgcomp.train(images, method="pca", block_size=16)
-    assert psnr(images[0], next(reconstructions(model, new_picture(images[0]), [1]))) > 35
+    assert (
+        psnr(images[0], next(portrait_of(model).reconstructions(new_picture(images[0]), [1]))) > 35
+    )
 
 
 def test_the_mixture_needs_fewer_components_than_one_basis(trained, sample, psnr):
     picture = new_picture(sample("chelsea")[100:164, 100:164])
     mixture, basis = (
-        [psnr(picture.pixels, pixels) for pixels in reconstructions(model, picture, [1, 8, 32])]
+        [
+            psnr(picture.pixels, pixels)
+            for pixels in portrait_of(model).reconstructions(picture, [1, 8, 32])
+        ]
         for model in (builtin_model(), trained("pca"))
     )
     assert mixture == sorted(mixture) and mixture[1] > basis[1]

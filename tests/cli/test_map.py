@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from imgcomp.analysis import grouping
+from imgcomp.analysis.mapping import grouping
 
 
 @pytest.fixture
@@ -67,7 +67,8 @@ def test_failures_lose_nothing(run, photo):
 
 def test_the_missing_extra_is_named(run, photo, monkeypatch):
     photo("a.png")
-    monkeypatch.delitem(sys.modules, "imgcomp.analysis.grouping")
+    for name in ("grouping", "survey", "atlas"):
+        monkeypatch.delitem(sys.modules, f"imgcomp.analysis.mapping.{name}", raising=False)
     monkeypatch.setitem(sys.modules, "sklearn.cluster", None)
     assert "imgcomp[analysis]" in run("map a.png -o b.png", status=1).err
 

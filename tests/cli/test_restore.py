@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 import imgcomp
-from imgcomp.analysis.restore import tiles
+from imgcomp.analysis.restore import float_planes
 from imgcomp.analysis.restore.denoisers import Denoiser, new_denoiser
 from imgcomp.analysis.restore.noise import measure_noise
 from imgcomp.analysis.restore.windows import filtered, window_corners
@@ -81,7 +81,7 @@ def test_windows_return_to_where_they_were_cut(size, random):
 @pytest.mark.parametrize("sigma", [8, 20, 40])
 def test_noise_is_measured_despite_clipping_and_a_border(astronaut, sigma, random):
     pixels = np.pad(with_noise(astronaut, sigma, random), ((0, 200), (0, 0), (0, 0)))
-    assert np.allclose(measure_noise(pixels, None, tiles.Frame(0, 255, 1)), sigma, rtol=0.12)
+    assert np.allclose(measure_noise(pixels, None, float_planes.Frame(0, 255, 1)), sigma, rtol=0.12)
 
 
 @pytest.mark.parametrize("model", ["network", "som"])
@@ -139,7 +139,7 @@ def test_holes_and_noise_together(restore, face, random):
 def test_tiles_and_threads_leave_no_trace(restore, face, random, monkeypatch):
     noisy = with_noise(face, 20, random)
     whole = restore(noisy)[0]
-    monkeypatch.setattr(tiles, "_SIDE", 64)
+    monkeypatch.setattr(float_planes, "_SIDE", 64)
     tiled = restore(noisy, "-j", 1)[0]
     assert np.array_equal(tiled, restore(noisy, "-j", 3)[0]) and error(tiled, whole) < 0.5
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
-from imgcomp.analysis.evaluation.job import Measurement
+from imgcomp.analysis.evaluation.measurement import Measurement
 from imgcomp.inputs.item import Input
 
 _MOST_IMAGES, _MOST_BYTES, _FEWEST_IMAGES = 100, 10**8, 10

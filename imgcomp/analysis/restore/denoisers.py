@@ -30,7 +30,7 @@ def new_denoiser(model: Model) -> Denoiser:
     ):
         raise WrongModelError(
             f"this {model.method} model cannot restore images; train one with "
-            "--method autoencoder --variant denoising, or with --method som"
+            "`method='autoencoder'` `variant='denoising'`, or with `method='som'`"
         )
     size = model.number("block_size", 4, 32)
     if model.kind == "codebook":

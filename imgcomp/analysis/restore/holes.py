@@ -3,7 +3,7 @@
 import numpy as np
 
 from imgcomp.analysis.restore.denoisers import Denoiser
-from imgcomp.analysis.restore.tiles import Frame, Tile, doubled, halved, tiles
+from imgcomp.analysis.restore.float_planes import Frame, Tile, doubled, halved, tiles
 from imgcomp.analysis.restore.windows import filtered, window_corners
 from imgcomp.threads import map_threads
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from imgcomp.analysis.restore.denoisers import Denoiser
-from imgcomp.analysis.restore.tiles import Frame, Tile, doubled, halved, tiles
+from imgcomp.analysis.restore.float_planes import Frame, Tile, doubled, halved, tiles
 from imgcomp.analysis.restore.windows import filtered, window_corners
 from imgcomp.learn.covariance import covariance
 from imgcomp.learn.products import pad_columns, product

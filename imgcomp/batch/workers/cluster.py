@@ -21,7 +21,7 @@ from imgcomp.errors import DeviceError
 from imgcomp.extras import needs_extra
 from imgcomp.inputs.item import Input
 
-with needs_extra("dask", "--scheduler"):
+with needs_extra("dask", "`scheduler`"):
     import dask.config
     from distributed import Client, Event, Future, KilledWorker
 

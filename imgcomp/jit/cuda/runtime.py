@@ -37,7 +37,8 @@ def _starting_process() -> int:
     try:
         cuda.current_context()
     except Exception as error:  # the driver's and the bindings' errors share no base
-        raise DeviceError(f"--device cuda found no usable NVIDIA GPU ({_reason(error)})") from error
+        message = f"`device='cuda'` found no usable NVIDIA GPU ({_reason(error)})"
+        raise DeviceError(message) from error
     return os.getpid()
 
 
@@ -53,7 +54,7 @@ def using_gpu() -> Iterator[None]:
             raise
         except Exception as error:
             raise DeviceError(
-                f"the GPU failed ({_reason(error)}); --device cpu does without"
+                f"the GPU failed ({_reason(error)}); `device='cpu'` does without"
             ) from error
 
 

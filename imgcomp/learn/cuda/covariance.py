@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from imgcomp.jit.cuda import tiles
+from imgcomp.jit.cuda import matrix_tiles
+from imgcomp.jit.cuda.matrix_tiles import COLUMNS, DEPTH, PITCH, ROWS, SIDE, THREADS
 from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
@@ -11,7 +12,6 @@ from imgcomp.jit.cuda.runtime import (
     gpu_kernel,
     upload,
 )
-from imgcomp.jit.cuda.tiles import COLUMNS, DEPTH, PITCH, ROWS, SIDE, THREADS
 from imgcomp.learn.cuda.rows import GpuTable, column_sums
 
 _BLOCKS = 1024
@@ -20,7 +20,7 @@ _SHORTEST_RUN, _LONGEST_RUN = 256, 4096  # rows that are summed in float32
 
 def moments(x: GpuTable, origin: np.ndarray, scale: float, threads: int) -> np.ndarray:
     dimensions = x.shape[1]
-    side = tiles.tile_count(dimensions)
+    side = matrix_tiles.tile_count(dimensions)
     total, frame = np.zeros((dimensions + 1) * dimensions), (upload(origin), 1 / scale)
     for _, rows in x.pieces():
         groups = max(min(_BLOCKS // side**2, rows.shape[0] // _SHORTEST_RUN), 1)
@@ -44,7 +44,7 @@ def _add_moments(
     side, thread = (dimensions + SIDE - 1) // SIDE, cuda.threadIdx.x
     first_row, first_column = cuda.blockIdx.x // side * SIDE, cuda.blockIdx.x % side * SIDE
     mine, value_sum = totals[cuda.blockIdx.y], 0.0
-    tiles.clear(sums)
+    matrix_tiles.clear(sums)
     _gather(sums, first_row, first_column, dimensions, mine, False)
     if first_column > first_row:
         return
@@ -53,12 +53,12 @@ def _add_moments(
         for first in range(start, end, DEPTH):
             value_sum += _stage(x, origin, factor, first, end, first_column, right)
             if first_row == first_column:
-                tiles.add_staged(right, right, sums)
+                matrix_tiles.add_staged(right, right, sums)
             else:
                 _stage(x, origin, factor, first, end, first_row, left)
-                tiles.add_staged(left, right, sums)
+                matrix_tiles.add_staged(left, right, sums)
         _gather(sums, first_row, first_column, dimensions, mine, True)
-        tiles.clear(sums)
+        matrix_tiles.clear(sums)
     halves[thread] = value_sum
     cuda.syncthreads()
     if first_row == first_column and thread < min(SIDE, dimensions - first_column):
@@ -98,9 +98,9 @@ def _gather(
     totals: DeviceArray,
     add: bool,
 ) -> None:
-    top, edge = tiles.corner()
+    top, edge = matrix_tiles.corner()
     for across in range(COLUMNS):
-        column = first_column + tiles.column_of(edge, across)
+        column = first_column + matrix_tiles.column_of(edge, across)
         for down in range(ROWS):
             row = first_row + top + down
             if row < dimensions and column < dimensions:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.jit.cuda.matrix_tiles import SIDE, THREADS
 from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
@@ -12,7 +13,6 @@ from imgcomp.jit.cuda.runtime import (
     gpu_kernel,
     upload,
 )
-from imgcomp.jit.cuda.tiles import SIDE, THREADS
 from imgcomp.learn.cuda.nearest import assign_tile, half_norms
 from imgcomp.learn.cuda.rows import GpuPoints
 from imgcomp.learn.kohonen import neighbourhood

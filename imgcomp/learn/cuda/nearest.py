@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from imgcomp.jit.cuda.matrix_tiles import SIDE, THREADS, choose_run, nearest, tile_count
 from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
@@ -13,7 +14,6 @@ from imgcomp.jit.cuda.runtime import (
     upload,
     using_gpu,
 )
-from imgcomp.jit.cuda.tiles import SIDE, THREADS, choose_run, nearest, tile_count
 from imgcomp.learn.cuda.rows import GpuPoints
 
 _LANES = 16  # threads that share a point's values

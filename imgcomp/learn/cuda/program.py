@@ -68,7 +68,7 @@ class Arena:
         self.contents.append(values.astype(np.float32).ravel())
         self.size += values.size
         if self.size >= 1 << 31:
-            raise LimitError("the network is too large for the GPU; use --device cpu")
+            raise LimitError("the network is too large for the GPU; use `device='cpu'`")
         return np.arange(self.size - values.size, self.size).reshape(values.shape)
 
     def room(self, rows: int, columns: int) -> Places:

@@ -7,8 +7,8 @@ import numpy as np
 from imgcomp import learn
 from imgcomp.learn.points import Progress
 from imgcomp.learn.products import pad_columns
-from imgcomp.training.block.job import Job
 from imgcomp.training.block.notes import in_levels
+from imgcomp.training.block.run import TrainingRun
 
 SAMPLE_VALUES = 1 << 21
 _SIZES = sorted([*(2 << power for power in range(10)), *(3 << power for power in range(9))])
@@ -16,17 +16,17 @@ _BLOCKS_PER_CODEWORD = 8  # with fewer, the cost falls because blocks are memori
 _BAR = 40
 
 
-def choose_size(job: Job, sample: np.ndarray, unit: float, progress: Progress) -> int:
+def choose_size(run: TrainingRun, sample: np.ndarray, unit: float, progress: Progress) -> int:
     """The elbow of k-means' cost on `sample`, whose values count `unit` plane units."""
     sizes = [size for size in _SIZES if size <= max(len(sample) // _BLOCKS_PER_CODEWORD, 2)]
     errors = []
     for size in sizes:
-        centres = learn.kmeans(sample, size, **job.learner_options())
-        errors.append(job.assign(sample, pad_columns(centres)).errors.mean() / job.size**2)
+        centres = learn.kmeans(sample, size, **run.learner_options())
+        errors.append(run.assign(sample, pad_columns(centres)).errors.mean() / run.size**2)
         progress(sum(sizes[: len(errors)]) / sum(sizes))
     costs = in_levels(errors, unit)
     chosen = elbow(sizes, costs)
-    job.notes.update(_notes(sizes, costs, chosen))
+    run.notes.update(_notes(sizes, costs, chosen))
     return chosen
 
 

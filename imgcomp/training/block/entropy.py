@@ -28,7 +28,7 @@ from imgcomp.primitives.picture import Picture
 from imgcomp.primitives.steps import STEP_FRACTION_BITS, step_size
 from imgcomp.primitives.tokens import TOKEN_OF, TOKENS, heavy_tailed, table_from_counts
 from imgcomp.threads import map_threads
-from imgcomp.training.block.job import Job
+from imgcomp.training.block.run import TrainingRun
 
 _ROUNDS = 4
 _SAMPLES_PER_ROUND = 12 << 20
@@ -47,15 +47,15 @@ class Evidence(NamedTuple):
 
 
 def fit_entropy_model(
-    job: Job, kind: str, learned: dict[str, np.ndarray], progress: Progress
+    run: TrainingRun, kind: str, learned: dict[str, np.ndarray], progress: Progress
 ) -> dict[str, np.ndarray]:
     components = len(learned["basis"]) if kind == "basis" else int(learned.get("latents", 0))
     prior = _prior_tables()
     arrays = _first_guess(components) | {"odds": table_from_counts(prior)}
     for done in range(_ROUNDS):
-        coder = BlockCoder(Model(job.options.method, kind, learned | arrays))
+        coder = BlockCoder(Model(run.options.method, kind, learned | arrays))
         is_last = done == _ROUNDS - 1
-        encoded = map_threads(partial(_observe, coder), _deal(job, is_last), job.threads)
+        encoded = map_threads(partial(_observe, coder), _deal(run, is_last), run.threads)
         traces, mean_rows = (
             [np.concatenate(parts) for parts in zip(*field, strict=True)]
             for field in zip(*encoded, strict=True)
@@ -87,13 +87,13 @@ def _first_guess(components: int) -> dict[str, np.ndarray]:
     }
 
 
-def _deal(job: Job, is_last: bool) -> list[tuple[Picture, int]]:
+def _deal(run: TrainingRun, is_last: bool) -> list[tuple[Picture, int]]:
     """Pictures and the step code for each."""
-    order = np.tile(job.random.permutation(len(job.pictures)), _REPEATS)[:_MOST_TILES_PER_ROUND]
-    samples = np.cumsum([job.pictures[index].pixels.size for index in order])
+    order = np.tile(run.random.permutation(len(run.pictures)), _REPEATS)[:_MOST_TILES_PER_ROUND]
+    samples = np.cumsum([run.pictures[index].pixels.size for index in order])
     order = order[samples <= _SAMPLES_PER_ROUND * (2 if is_last else 1)]
-    qualities = job.random.permutation(np.linspace(5, 100, len(order)))
-    pictures = [job.pictures[index] for index in order]
+    qualities = run.random.permutation(np.linspace(5, 100, len(order)))
+    pictures = [run.pictures[index] for index in order]
     return [
         (picture, picture.code_for(quality, BlockCoder.step_at_quality_50))
         for picture, quality in zip(pictures, qualities, strict=True)

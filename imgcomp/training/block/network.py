@@ -10,8 +10,8 @@ from imgcomp.formats.model import Model
 from imgcomp.learn.backpropagation import Autoencoder, Half
 from imgcomp.learn.points import Progress, generator
 from imgcomp.primitives.fixed_point import MAX_SHIFT, WIDTH, fixed_point
-from imgcomp.training.block.job import Job
 from imgcomp.training.block.notes import PLANE_UNITS_PER_LEVEL, curve_note, variance_notes
+from imgcomp.training.block.run import TrainingRun
 
 _SAMPLES = 1 << 24
 _DEFAULT_LATENT_SHARE = 0.75  # of a block's samples; with fewer, sharp photographs miss 38 dB
@@ -23,26 +23,26 @@ _OBJECTIVES: dict[str | None, str] = {
 }
 
 
-def learn_network(job: Job, progress: Progress) -> dict[str, np.ndarray]:
-    options, blocks = job.options, job.blocks(_SAMPLES, remove_means=True)
+def learn_network(run: TrainingRun, progress: Progress) -> dict[str, np.ndarray]:
+    options, blocks = run.options, run.blocks(_SAMPLES, remove_means=True)
     curve: list[float] = []
     encoder, decoder, prior = learn.autoencoder(
         blocks,
-        options.components or round(_DEFAULT_LATENT_SHARE * job.size**2),
+        options.components or round(_DEFAULT_LATENT_SHARE * run.size**2),
         variant=options.variant,
         epochs=options.epochs,
         learning_rate=options.learning_rate,
-        **job.learner_options(),
+        **run.learner_options(),
         progress=progress,
         curve=curve,
     )
     sample = blocks[:: len(blocks) // 16384 + 1]
     variances = encoder.apply(sample).var(axis=0)
-    job.notes.update(variance_notes(variances, sample.var(axis=0).sum(), options.components))
-    job.notes.update(curve_note(_OBJECTIVES.get(options.variant, "mean squared error"), curve))
+    run.notes.update(variance_notes(variances, sample.var(axis=0).sum(), options.components))
+    run.notes.update(curve_note(_OBJECTIVES.get(options.variant, "mean squared error"), curve))
     if options.variant is not None:
-        job.notes["variant"] = options.variant
-    unit = 2.0 ** scale_bits(job.size)
+        run.notes["variant"] = options.variant
+    unit = 2.0 ** scale_bits(run.size)
     matrices = _as_stored("encoder", encoder, 1, unit, unit)
     matrices |= _as_stored("decoder", decoder, unit, unit, 1)
     if options.variant != "denoising":
@@ -78,7 +78,7 @@ def read_network(model: Model) -> Autoencoder:
 def sample_blocks(model: Model, count: int, seed: int) -> np.ndarray:
     """(count, size, size) blocks decoded from a variational prior, in 8-bit levels about zero."""
     if model.kind != "network" or (network := read_network(model)).prior is None:
-        raise OptionError("only a model trained with --variant variational can be sampled")
+        raise OptionError("only a model trained with `variant='variational'` can be sampled")
     latents = generator(seed).standard_normal((count, len(network.prior))) @ network.prior
     size = int(model.arrays["block_size"])
     return network.decoder.apply(latents).reshape(count, size, size) / PLANE_UNITS_PER_LEVEL

@@ -6,7 +6,8 @@ import numpy as np
 
 from imgcomp.coders.block.codebook import PATIENCE, Choices, Codebook
 from imgcomp.coders.block.cuda.batching import Batcher
-from imgcomp.jit.cuda import tiles
+from imgcomp.jit.cuda import matrix_tiles
+from imgcomp.jit.cuda.matrix_tiles import SIDE, THREADS, choose_run, nearest
 from imgcomp.jit.cuda.runtime import (
     DeviceArray,
     allocate,
@@ -16,7 +17,6 @@ from imgcomp.jit.cuda.runtime import (
     upload,
     using_gpu,
 )
-from imgcomp.jit.cuda.tiles import SIDE, THREADS, choose_run, nearest
 from imgcomp.primitives.tokens import COST_SCALE
 
 _LARGEST = (1 << 31) - 1
@@ -47,7 +47,7 @@ class GpuSearch:
         indices = allocate((len(blocks), len(stages.codewords)), np.int16)
         errors = allocate((len(blocks), len(stages.codewords) + 1), np.int32)
         _search.launch(
-            tiles.tile_count(len(blocks)),
+            matrix_tiles.tile_count(len(blocks)),
             self._codewords,
             stages.scale_bits,
             Prices(offsets, costs, float(price) * COST_SCALE),

@@ -4,9 +4,17 @@ import numpy as np
 
 from imgcomp.coders.block.cuda.batching import Batcher
 from imgcomp.coders.block.transform import Mapping
-from imgcomp.jit.cuda import tiles
+from imgcomp.jit.cuda import matrix_tiles
+from imgcomp.jit.cuda.matrix_tiles import (
+    COLUMNS,
+    ROWS,
+    SIDE,
+    add_products,
+    choose_run,
+    clear,
+    corner,
+)
 from imgcomp.jit.cuda.runtime import DeviceArray, allocate, cuda, gpu_kernel, upload, using_gpu
-from imgcomp.jit.cuda.tiles import COLUMNS, ROWS, SIDE, add_products, choose_run, clear, corner
 from imgcomp.primitives.fixed_point import WIDTH, DenseLayer, padded_width
 
 
@@ -43,13 +51,13 @@ def _layer(terms: list[tuple[DeviceArray, DeviceArray]], shift: int, floor: int)
     shape = terms[0][0].shape[0], terms[0][1].shape[0]
     outputs, grid = (
         allocate(shape, np.int16),
-        (tiles.tile_count(shape[0]), tiles.tile_count(shape[1])),
+        (matrix_tiles.tile_count(shape[0]), matrix_tiles.tile_count(shape[1])),
     )
     _apply_layer.launch(grid, *terms[0], *terms[-1], len(terms), int(shift), floor, outputs)
     return outputs
 
 
-@gpu_kernel(tiles.THREADS)
+@gpu_kernel(matrix_tiles.THREADS)
 def _apply_layer(
     inputs: DeviceArray,
     weights: DeviceArray,
@@ -70,7 +78,7 @@ def _apply_layer(
         add_products(more_inputs, rows, more_weights, first_column, sums)
     top, edge = corner()
     for across in range(COLUMNS):
-        column = first_column + tiles.column_of(edge, across)
+        column = first_column + matrix_tiles.column_of(edge, across)
         for down in range(ROWS):
             row = first_row + top + down
             sums[down, across] += 1 << shift >> 1  # in place, so that it wraps as on the CPU

@@ -1,6 +1,5 @@
 """What `eval` found, as tables for the terminal and for the page."""
 
-import sys
 from typing import NamedTuple
 
 from rich import box
@@ -10,9 +9,9 @@ from rich.table import Table as Grid
 
 from imgcomp.analysis.evaluation.collection import Cell, cell_of
 from imgcomp.analysis.evaluation.curves import mean_comparison
-from imgcomp.analysis.evaluation.job import Measurement
-from imgcomp.cli.eval_findings import Findings, title_of
-from imgcomp.cli.text import counted, printable, size_text
+from imgcomp.analysis.evaluation.findings import Findings, title_of
+from imgcomp.analysis.evaluation.measurement import Measurement
+from imgcomp.wording import counted, printable, size_text
 
 _LISTED_GAPS = 12
 
@@ -31,9 +30,10 @@ def tables(findings: Findings) -> list[Table]:
     return [_matrix(findings), *peers, _models(findings)]
 
 
-def print_tables(findings: Findings) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    for index, table in enumerate(tables(findings)):
+def terminal_text(findings: Findings) -> str:
+    """In characters that standard output can take."""
+    console, texts = Console(markup=False, highlight=False, emoji=False), []
+    for table in tables(findings):
         grid = Grid(
             *(
                 Column(printable(name), justify="left" if at < table.text_columns else "right")
@@ -48,10 +48,9 @@ def print_tables(findings: Findings) -> None:
         console.width = 10_000  # a figure that is cut short is worse than a long line
         with console.capture() as drawn:
             console.print(grid)
-        lines = [*[""][:index], table.title, *drawn.get().splitlines()]
-        text = "\n".join(line.rstrip() for line in (*lines, *map(printable, table.notes)))
-        print(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
-    sys.stdout.flush()
+        lines = [table.title, *drawn.get().splitlines(), *map(printable, table.notes)]
+        texts.append("\n".join(line.rstrip() for line in lines))
+    return "\n\n".join(texts).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 def cell_text(cell: Cell) -> str:

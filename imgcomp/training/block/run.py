@@ -14,7 +14,7 @@ from imgcomp.primitives.picture import Picture
 _CHROMA_SHARE = 4  # one chroma block in this many is taken, as chroma holds little detail
 
 
-class Job(NamedTuple):
+class TrainingRun(NamedTuple):
     pictures: list[Picture]  # in random order
     size: int
     options: TrainOptions
@@ -35,7 +35,7 @@ class Job(NamedTuple):
         return np.concatenate(chosen)[: 2 * most_samples // area]
 
     def placed(self, rows: np.ndarray) -> np.ndarray:
-        """`rows`, for a step of the learners to work on with the job's device."""
+        """`rows`, for a step of the learners to work on with the run's device."""
         return placed(rows, self.options.device, self.threads)
 
     def assign(self, points: np.ndarray, centres: np.ndarray) -> Assignment:

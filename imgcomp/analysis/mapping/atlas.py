@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from imgcomp.analysis.drawing import COLOURS, DPI, drawing, label
-from imgcomp.analysis.grouping import NO_GROUP, Arrangement
-from imgcomp.analysis.traits import traits_of
+from imgcomp.analysis.mapping.grouping import NO_GROUP, Arrangement
+from imgcomp.analysis.mapping.traits import traits_of
 from imgcomp.analysis.viewing import View, layout_of, page_bytes, shrunk, some_pages
 from imgcomp.api.sources import open_input
 from imgcomp.batch.report import Report

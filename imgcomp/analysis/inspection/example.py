@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.analysis.reconstruction import PART_NAMES, counts_for, mean_image, reconstructions
+from imgcomp.analysis.inspection.portrait import Portrait
 from imgcomp.analysis.viewing import View, layout_of, some_pages
 from imgcomp.api.container import Container, Decoding
 from imgcomp.batch.report import Report
 from imgcomp.channels import usual_channels
-from imgcomp.coders.block.coder import BlockCoder
-from imgcomp.coders.block.compander import read_quantiser
+from imgcomp.formats.fields import BitReader
 from imgcomp.formats.groups import Mode, open_group, split_groups
 from imgcomp.formats.layout import Layout
-from imgcomp.formats.model import Model
 from imgcomp.images import SourceImage
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.distortion import compare
@@ -31,10 +29,10 @@ class Example(NamedTuple):
 
 
 def work_example(
-    model: Model, image: SourceImage, options: EncodeOptions, threads: int, report: Report
+    portrait: Portrait, image: SourceImage, options: EncodeOptions, threads: int, report: Report
 ) -> Example:
     """Of the first page, without alpha. Puts the size and the PSNR in `report`."""
-    page = next(some_pages(image))
+    model, page = portrait.model, next(some_pages(image))
     channels = usual_channels(page.shape[2])._replace(alpha=False)
     layout = Layout(page.shape[:2] if page.shape[2] == 1 else page.shape, page.dtype)
     data = encode_pages([page], layout, model, options, channels=channels, threads=threads)
@@ -45,30 +43,29 @@ def work_example(
     report.container_bytes, report.peak = len(data), fidelity.peak
     report.psnr, report.max_error = fidelity.psnr, fidelity.max_error
 
-    area, view, counts = _shown_area(page), View(page, image), counts_for(model)
+    area, view, counts = _shown_area(page), View(page, image), portrait.part_counts
     shown = page[area]
     groups = [
-        reconstructions(model, whole._replace(pixels=whole.pixels[area]), counts)
+        portrait.reconstructions(whole._replace(pixels=whole.pixels[area]), counts)
         for whole in pictures_of(page)
     ]
     pictures = [("Original", view.rgb(shown))]
     for count, *parts in zip(counts, *groups, strict=True):
         rebuilt = np.dstack(parts)
         psnr = _decibels(compare(shown, rebuilt, channels, fidelity.peak).psnr)
-        caption = f"{count} {PART_NAMES[model.kind]}{'s' * (count > 1)}: {psnr}"
+        caption = f"{count} {portrait.part}{'s' * (count > 1)}: {psnr}"
         pictures.append((caption, view.rgb(rebuilt)))
     caption = f"Quantised: {report.ratio:,.1f}:1, {_decibels(fidelity.psnr)}"
     pictures.append((caption, view.rgb(decoded[area])))
     remarks = {
-        "components added to the mean image": mean_image(model, page) is not None,
         "first page": layout_of(image).pages > 1,
         "first channel shown": view.channels < page.shape[2],
         "centre shown (quantised figures are of the whole)": shown.shape != page.shape,
-        "components predicted from true neighbours": model.kind == "mixture",
     }
-    heading = "; ".join([_target(options), *(text for text, holds in remarks.items() if holds)])
-    has_bits = options.fixed_rate and model.kind != "codebook"
-    return Example(heading, pictures, _bits_spent(model, container) if has_bits else None)
+    heading = [_target(options), *portrait.remarks(page), *filter(remarks.get, remarks)]
+    header = _fixed_rate_header(container) if options.fixed_rate else None
+    bits = None if header is None else portrait.bits_spent(header)
+    return Example("; ".join(heading), pictures, bits)
 
 
 def _shown_area(page: np.ndarray) -> tuple[slice, ...]:
@@ -89,10 +86,8 @@ def _target(options: EncodeOptions) -> str:
     return " ".join(["quantised with", *given, *["--fixed-rate"] * options.fixed_rate])
 
 
-def _bits_spent(model: Model, container: Container) -> list[int] | None:
-    """From the first fixed-rate header. None for a flat image, which is kept exact."""
-    means = int(model.kind == "network")  # such a block starts with its mean
-    fields = means + BlockCoder(model).details.components
+def _fixed_rate_header(container: Container) -> BitReader | None:
+    """The first, from its quantisers on. A flat image has none, since it is kept exact."""
     assert container.layout is not None
     for channels, group in split_groups(container.coded_pages[0], container.layout.channels):
         mode, header = open_group(group)
@@ -101,5 +96,5 @@ def _bits_spent(model: Model, container: Container) -> list[int] | None:
         if mode is Mode.LOSSY:
             read_colour_map(header, channels.stop - channels.start, container.layout.dtype)
             if header.get(1):
-                return [read_quantiser(header).bits for _ in range(fields)][means:]
+                return header
     return None

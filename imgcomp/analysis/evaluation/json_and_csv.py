@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from imgcomp.analysis.evaluation.job import Result
+from imgcomp.analysis.evaluation.findings import Findings
+from imgcomp.analysis.evaluation.measurement import Result
 from imgcomp.batch.report import Report, Status
-from imgcomp.cli.eval_findings import Findings
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from imgcomp.analysis.restore.denoisers import Denoiser
+from imgcomp.analysis.restore.float_planes import Frame
 from imgcomp.analysis.restore.holes import fill_holes
 from imgcomp.analysis.restore.noise import measure_noise, remove_noise
-from imgcomp.analysis.restore.tiles import Frame
 from imgcomp.analysis.viewing import full_range
 from imgcomp.channels import Channels
 from imgcomp.errors import ImageError

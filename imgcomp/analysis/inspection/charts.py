@@ -33,9 +33,9 @@ def noted_numbers(notes: Any, *keys: str, length: int | None = None) -> np.ndarr
     return values if is_usable else None
 
 
-def chart_panels(model: Model, bits_spent: list[int] | None) -> list[Panel]:
+def chart_panels(model: Model, part: str, bits_spent: list[int] | None) -> list[Panel]:
+    """`part` is what the model's blocks are sums of."""
     notes, panels = model.notes, list[Panel]()
-    part = "latent" if model.kind == "network" else "component"
     if (variances := noted_numbers(notes, "variances")) is not None:
         total = noted_numbers(notes, "total_variance", length=1)
         panels.append(partial(_spectrum, variances, total if part == "component" else None, part))

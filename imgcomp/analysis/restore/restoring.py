@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from imgcomp.analysis.restore.denoisers import Denoiser
-from imgcomp.analysis.restore.masks import Mask
-from imgcomp.analysis.restore.pages import restore_page
+from imgcomp.analysis.restore.hole_mask import Mask
+from imgcomp.analysis.restore.one_page import restore_page
 from imgcomp.analysis.viewing import page_bytes
 from imgcomp.api.sources import is_image, open_input
 from imgcomp.batch.outputs.writer import Writer
@@ -111,6 +111,6 @@ def _target(task: Task, image: SourceImage, extension: str | None) -> tuple[str,
         extension = suffix
     extension = extension or default_extension(image.description, _layout(image))
     if (format := format_of_extension(extension)) is None:
-        raise OutputError(f"{suffix} is not a known image format; pick one with --format")
+        raise OutputError(f"{suffix} is not a known image format; pick one with `format`")
     fits = format_of_extension(suffix) == format
     return task.output if fits else task.output_with(extension), format

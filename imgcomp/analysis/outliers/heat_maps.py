@@ -1,13 +1,14 @@
 """Draw where in an image a model's errors lie."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from imgcomp.analysis.drawing import drawing, label, show
+from imgcomp.analysis.running import Runner
 from imgcomp.analysis.viewing import View, page_bytes, shrunk, some_pages
 from imgcomp.api.sources import open_input
-from imgcomp.batch.outputs.writer import Writer
+from imgcomp.batch.outputs.writer import Writer, remove_leftovers
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
@@ -25,6 +26,19 @@ class HeatSettings(NamedTuple):
     model: Model
     writer: Writer
     max_pixels: int
+
+
+def draw_heat_maps(
+    scored: list[tuple[Task, Report]], settings: HeatSettings, runner: Runner
+) -> None:
+    """Each report gets its map's path, or the reason why there is none."""
+    tasks, drawn = [task for task, _ in scored], list[Any]()
+    publish = settings.writer.publish
+    runner.run("Drawing", draw_heat_map, tasks, settings, drawn.append, publish=publish)
+    if runner.scheduler is not None:  # a worker may have died
+        remove_leftovers(tasks, ())
+    for (_, report), outcome in zip(scored, drawn, strict=True):
+        report.output, report.status, report.reason = outcome.output, outcome.status, outcome.reason
 
 
 def draw_heat_map(task: Task, settings: HeatSettings, reserve: Reserve) -> Report:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from imgcomp.analysis.evaluation.collection import Collection
-from imgcomp.analysis.evaluation.job import EvalSettings, Measurement
+from imgcomp.analysis.evaluation.measurement import EvalSettings, Measurement
 from imgcomp.batch.report import Report
-from imgcomp.cli.text import counted
+from imgcomp.wording import counted
 
 
 @dataclass

@@ -1,25 +1,64 @@
 """Rank images by how unusually a model fits them."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.analysis.running import Runner
 from imgcomp.analysis.viewing import layout_of, page_bytes, some_pages
 from imgcomp.api.sources import open_input
+from imgcomp.batch.plan import find_rivals, refuse_collisions
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
+from imgcomp.errors import OptionError
 from imgcomp.formats.model import Model
+from imgcomp.inputs.item import STANDARD_STREAM, Input
 from imgcomp.training.fit import measure_fit, pictures_of, scattered, tiles_of
-from imgcomp.training.threshold import FEWEST_EXAMPLES, Norm, fit_norm
+from imgcomp.training.threshold import FEWEST_EXAMPLES, Norm, fit_norm, read_norm, reference_for
 
 _MOST_TILES = 64
+_HEAT_SUFFIX = ".heat.png"
 
 
 class FitSettings(NamedTuple):
     model: Model
     reference: str | None
     max_pixels: int
+
+
+class Ranking(NamedTuple):
+    scored: list[tuple[Task, Report]]  # the worst fit first
+    failed: list[Report]
+    threshold: float | None
+    was_learned: bool  # the threshold, in the model's training
+
+    @property
+    def outliers(self) -> int:
+        return sum(report.details["outlier"] for _, report in self.scored)
+
+
+def plan_scoring(found: list[Input], folder: str | None) -> list[Task]:
+    """Each task's output is its heat map in `folder`. Earlier heat maps are not scored."""
+    found = [item for item in found if item.folder is None or not item.path.endswith(_HEAT_SUFFIX)]
+    if folder is None:
+        return [Task(item) for item in found]
+    if folder in ("", STANDARD_STREAM) or Path(folder).is_file():
+        raise OptionError("--heat-maps needs a folder")
+    tasks = [Task(item, str(Path(folder, item.name + _HEAT_SUFFIX))) for item in found]
+    refuse_collisions(find_rivals(tasks), lambda task: task.output)
+    return tasks
+
+
+def rank_images(tasks: list[Task], model: Model, max_pixels: int, runner: Runner) -> Ranking:
+    norm = read_norm(model)
+    settings = FitSettings(model, norm.reference if norm else reference_for(model), max_pixels)
+    scored, failed = runner.gather("Scoring", measure_file, tasks, settings)
+    reports = [report for _, report in scored]
+    threshold = _judge(reports, norm, settings.reference) if scored else None
+    scored.sort(key=lambda pair: -pair[1].details["score"])
+    return Ranking(scored, failed, threshold, norm is not None)
 
 
 def measure_file(task: Task, settings: FitSettings, reserve: Reserve) -> Report:
@@ -33,7 +72,7 @@ def measure_file(task: Task, settings: FitSettings, reserve: Reserve) -> Report:
     return report
 
 
-def judge(reports: list[Report], norm: Norm | None, reference: str | None) -> float | None:
+def _judge(reports: list[Report], norm: Norm | None, reference: str | None) -> float | None:
     """Turn each report's measures into its `score` and `outlier`, and return the threshold.
 
     Without a `norm` from training, the images are compared with each other. There is then no

@@ -9,12 +9,12 @@ import numpy as np
 
 from imgcomp.analysis.evaluation.collection import cell_of, mean_curves
 from imgcomp.analysis.evaluation.crops import error_maps
-from imgcomp.analysis.evaluation.job import Measurement
-from imgcomp.cli.eval_findings import Findings
-from imgcomp.cli.eval_tables import Table, cell_text, tables
-from imgcomp.cli.text import printable
+from imgcomp.analysis.evaluation.findings import Findings
+from imgcomp.analysis.evaluation.measurement import Measurement
+from imgcomp.analysis.evaluation.tables import Table, cell_text, tables
 from imgcomp.extras import needs_extra
 from imgcomp.images.pillow_bridge import to_image
+from imgcomp.wording import printable
 
 with needs_extra("plot", "--html"):
     import matplotlib

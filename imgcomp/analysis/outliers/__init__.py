@@ -1,0 +1,1 @@
+"""Find the images that a model fits unusually: the work of `outliers`."""

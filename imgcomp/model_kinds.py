@@ -1,0 +1,71 @@
+"""Every kind of model, with its trainer, its coder and its pictures. A new kind is one entry here.
+
+The parts are given by name, and each layer imports its own with `pkgutil.resolve_name` when it is
+first needed. So this table depends on no layer, and one kind never loads another's kernels.
+"""
+
+import re
+from typing import NamedTuple
+
+from imgcomp.errors import NewerFormatError
+
+
+class ModelKind(NamedTuple):
+    methods: tuple[str, ...]  # that train this kind
+    arrays: str  # a pattern for the names of those that its decoder reads
+    trainer: str  # of a lossy kind, a `training.Trainer`
+    coder: str  # is called with the model; of a lossy kind, it gives a `coders.protocol.Coder`
+    portrait: str | None = None  # a subclass of `analysis.inspection.portrait.Portrait`
+    is_lossy: bool = True
+    adapts_builtin: bool = False  # its training starts from the built-in model
+
+    def knows(self, array: str) -> bool:
+        """An array that this release does not know could change the pixels."""
+        return array.startswith(_NOT_FOR_DECODERS) or bool(re.fullmatch(self.arrays, array))
+
+
+def _block_kind(methods: tuple[str, ...], arrays: str, portrait: str) -> ModelKind:
+    return ModelKind(
+        methods,
+        arrays=f"block_size|odds|context_weights|mean_taps|mean_hints|{arrays}",
+        trainer="imgcomp.training.block.trainer:train_block_model",
+        coder="imgcomp.coders.block.coder:BlockCoder",
+        portrait=f"imgcomp.analysis.inspection.block_portraits:{portrait}",
+    )
+
+
+_NOT_FOR_DECODERS = ("encoder_", "chooser_", "extra_")
+_ARRAYS_OF_A_ROLE = (
+    "filters|trunk|embeddings|class_(odds|biases|states|scales|stops)|first_state|updates|scales"
+    "|stops|couplings|odds|predictors|bases|traits"
+    "|restorer_(phases|analysis|mixing|gates|gate_biases|synthesis)"
+)
+
+KINDS = {
+    "mixture": ModelKind(
+        methods=("mixture",),
+        arrays="classes|positions|transitions|stop_slots|step_shapes|area_odds|doubling_taps"
+        f"|aligned_size|(lead|follower)_({_ARRAYS_OF_A_ROLE})",
+        trainer="imgcomp.training.mixture.adapt:adapt_builtin",
+        coder="imgcomp.coders.mixture.coder:MixtureCoder",
+        portrait="imgcomp.analysis.inspection.mixture_portrait:MixturePortrait",
+        adapts_builtin=True,
+    ),
+    "basis": _block_kind(("pca", "gha"), "basis|scan_order", "BasisPortrait"),
+    "codebook": _block_kind(("kmeans", "som"), "codewords|codeword_odds", "CodebookPortrait"),
+    "network": _block_kind(
+        ("autoencoder",),
+        "latents|(decoder_(hidden|output|gates)|prior)(_shift)?",
+        "NetworkPortrait",
+    ),
+}
+
+
+def kind_named(name: str) -> ModelKind:
+    if name not in KINDS:
+        raise NewerFormatError(f"the model is of unknown kind {name!r}; upgrade imgcomp")
+    return KINDS[name]
+
+
+def kind_trained_by(method: str) -> str:
+    return next(name for name, kind in KINDS.items() if method in kind.methods)
