@@ -7,12 +7,22 @@ import numpy as np
 
 from imgcomp.errors import OutputError
 from imgcomp.formats.layout import Layout
-from imgcomp.images import samples
-from imgcomp.images.colour import with_colours_for
-from imgcomp.images.description import CMYK, DEPTH, INK, WHITE_IS_ZERO, Description
-from imgcomp.images.metadata import Metadata
+from imgcomp.images.colour_profiles import with_colours_for
+from imgcomp.images.description import (
+    CMYK,
+    DEPTH,
+    INK,
+    JPEG_SEGMENT,
+    WHITE_IS_ZERO,
+    Description,
+    Record,
+    depth_records,
+)
+from imgcomp.images.metadata import EXIF_PREFIX, Metadata, as_png_text
+from imgcomp.images.samples import expand, expanded_form, palette_of, to_full_range, white_level
 
 _WITHOUT_ORIENTATION = ("bmp", "gif", "pnm")
+_EXIF_SEGMENT = b"\xe1" + EXIF_PREFIX
 
 
 def convert(
@@ -26,18 +36,24 @@ def convert(
 
     source = _portable(description)
     ink = source.first(INK)
+    white = white_level(description, layout.dtype)
     if ink == WHITE_IS_ZERO:
-        white = 2 ** (description.depth or 16) - 1
         pages = (np.dstack([white - np.minimum(p[..., 0], white), p[..., 1:]]) for p in pages)
     elif ink and not (ink == CMYK and format in ("tiff", "jpeg")):
         colours = "CMYK" if ink == CMYK else "this image's kind of colour"
         raise OutputError(f"cannot write {colours} as {format.upper()}; choose TIFF")
 
-    description = source
+    is_from_png, description = description.format == "png", source
     if not _holds_indices(format, layout, source):
-        pages = (samples.expand(page, source) for page in pages)
-        layout, description = samples.expanded_form(layout, source)
-    description = with_colours_for(format, description, is_grey=_is_grey(layout, description))
+        pages = (expand(page, source) for page in pages)
+        layout, description = expanded_form(layout, source)
+    if 1 < white < np.iinfo(layout.dtype).max and layout.dtype.kind == "u":
+        pages, added = _in_range_of(format, pages, white, layout.channels)
+        description = replace(description, records=(*added, *description.records))
+    if format == "png" and not is_from_png:
+        description = replace(description, records=tuple(map(as_png_text, description.records)))
+    if ink != CMYK:  # whose profile goes along as it is
+        description = with_colours_for(format, description, _is_grey(layout, description))
     if format in _WITHOUT_ORIENTATION and 2 <= (turn := Metadata.of(source).orientation) <= 8:
         pages = (upright(page, turn) for page in pages)
         if turn >= 5 and layout.pages == 1:
@@ -55,6 +71,20 @@ def is_more_than_samples(description: Description) -> bool:
     return bool(Metadata.of(source).orientation != 1 or source.first(b"PLTE") or source.first(INK))
 
 
+def _in_range_of(
+    format: str, pages: Iterable[np.ndarray], white: int, channels: int
+) -> tuple[Iterable[np.ndarray], list[Record]]:
+    """Samples that end at `white`, short of their type's range, and the records that say so."""
+    bits = white.bit_length()
+    is_whole_bits = white == 2**bits - 1
+    if format == "tiff":  # its users want the numbers
+        return pages, []
+    if format == "pnm":
+        return pages, depth_records(bits)
+    significant = [(b"sBIT", bytes([bits] * channels))] if is_whole_bits else []
+    return (to_full_range(page, white) for page in pages), significant
+
+
 def _portable(description: Description) -> Description:
     """The records that mean the same in every format."""
     records = [
@@ -64,12 +94,24 @@ def _portable(description: Description) -> Description:
     ]
     if description.format == "tiff":
         records[:0] = Metadata.of(description).to_records()  # a profile must precede a palette
-    return Description("png", tuple(records))
+    return Description("png", tuple(_with_whole_exif(records)))
+
+
+def _with_whole_exif(records: list[Record]) -> list[Record]:
+    """A JPEG's EXIF may run on into further segments, which other formats have no word for."""
+    rest, others = [], []
+    for name, content in records:
+        part = content.removeprefix(_EXIF_SEGMENT)
+        if name == JPEG_SEGMENT and part != content and not part.startswith((b"II*\0", b"MM\0*")):
+            rest.append(part)
+        else:
+            others.append((name, content))
+    return [(name, block + b"".join(rest) if name == b"eXIf" else block) for name, block in others]
 
 
 def _holds_indices(format: str, layout: Layout, description: Description) -> bool:
     if format == "png":
-        return layout.dtype == np.uint8 or samples.palette_of(description, layout.channels) is None
+        return layout.dtype == np.uint8 or palette_of(description, layout.channels) is None
     return format == "gif" and bool(description.first(b"PLTE"))
 
 

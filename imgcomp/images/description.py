@@ -20,6 +20,8 @@ TIFF_TAGS = b".ifd"
 BIG_TIFF = b".big"
 HEADER = b".hdr"  # a piece of the file's own header, which its format's module understands
 
+JPEG_SEGMENT = b"jpSg"  # a private PNG chunk for a JPEG segment: its marker, then its content
+
 _NEEDED = (DEPTH, INK, TIFF_TAGS, BIG_TIFF, HEADER)
 
 CMYK, WHITE_IS_ZERO, OTHER_INK = b"K", b"W", b"?"

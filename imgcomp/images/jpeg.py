@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import BinaryIO
 
 import imagecodecs
@@ -12,7 +13,7 @@ from PIL import Image
 from imgcomp.channels import Channels
 from imgcomp.errors import ImageError, OutputError
 from imgcomp.formats.layout import Layout
-from imgcomp.images.description import CMYK, INK, Description, Record
+from imgcomp.images.description import CMYK, INK, JPEG_SEGMENT, Description, Record, depth_records
 from imgcomp.images.directory import DirectoryReader, has_maker_note
 from imgcomp.images.jpeg_stream import END_MARKER, Segment, check_stream, read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, METRES_PER_UNIT, Metadata
@@ -26,7 +27,6 @@ _ICC_PREFIX = b"ICC_PROFILE\0"
 _PHOTOSHOP_PREFIX = b"Photoshop 3.0\0"
 _JFIF = struct.Struct(">7xBHH2x")
 _JFIF_UNITS = {1: "inch", 2: "centimetre"}
-_SEGMENT = b"jpSg"  # a private chunk for any other segment: its marker, then its content
 _SEGMENT_BYTES = 65533
 
 
@@ -39,7 +39,7 @@ def read(file: BinaryIO) -> SourceImage:
         return SourceImage.without_pixels("jpeg", "it is a kind of JPEG that imgcomp cannot decode")
     channels = len(components)
     is_cmyk = channels == 4
-    records = _records(segments) + ([(INK, CMYK)] if is_cmyk else [])
+    records = depth_records(max(depth, 8)) + _records(segments) + ([(INK, CMYK)] if is_cmyk else [])
 
     def decode() -> Iterator[np.ndarray]:
         page = imagecodecs.jpeg8_decode(
@@ -72,16 +72,23 @@ def write(
     mode = {1: "L", 3: "RGB", 4: "CMYK"}[layout.channels]
     image = Image.frombytes(mode, (layout.width, layout.height), page.tobytes())
     metadata = Metadata.of(description)
-    segments = [bytes([_COMMENT]) + comment for comment in metadata.comments]
-    step = _SEGMENT_BYTES - len(_PHOTOSHOP_PREFIX)
-    for start in range(0, len(metadata.photoshop), step):
-        segments.append(bytes([_APP13]) + _PHOTOSHOP_PREFIX + metadata.photoshop[start:][:step])
+    segments = _split(_APP1, EXIF_PREFIX, metadata.exif)[1:]  # Pillow writes the first
+    for comment in metadata.comments:
+        segments += _split(_COMMENT, b"", comment) or [bytes([_COMMENT])]
+    segments += _split(_APP13, _PHOTOSHOP_PREFIX, metadata.photoshop)
+    metadata = replace(metadata, exif=metadata.exif[: _SEGMENT_BYTES - len(EXIF_PREFIX)])
     extra = b"".join(
         b"\xff" + segment[:1] + (len(segment) + 1).to_bytes(2) + segment[1:]
-        for segment in segments + description.every(_SEGMENT)
+        for segment in segments + description.every(JPEG_SEGMENT)
     )
     dpi = [count * METRES_PER_UNIT["inch"] for count in metadata.pixels_per_metre or (0, 0)]
     save(file, image, "JPEG", metadata, quality=95, subsampling=0, dpi=dpi, extra=extra)
+
+
+def _split(marker: int, prefix: bytes, block: bytes) -> list[bytes]:
+    """As many segments as the block needs, each its marker and then its content."""
+    step = _SEGMENT_BYTES - len(prefix)
+    return [bytes([marker]) + prefix + block[at : at + step] for at in range(0, len(block), step)]
 
 
 def _records(segments: list[Segment]) -> list[Record]:
@@ -96,7 +103,7 @@ def _records(segments: list[Segment]) -> list[Record]:
             elif counts[0] != counts[1]:  # the shape of a pixel, with no unit
                 others.append((b"pHYs", struct.pack(">IIB", *counts, 0)))
             if len(content) > _JFIF.size:  # a thumbnail follows
-                others.append((_SEGMENT, bytes([marker]) + content))
+                others.append((JPEG_SEGMENT, bytes([marker]) + content))
         elif marker == _APP1 and content.startswith(EXIF_PREFIX) and not exif:
             exif = content.removeprefix(EXIF_PREFIX)
         elif marker == _APP1 and content.startswith(_XMP_PREFIX) and not xmp:
@@ -108,14 +115,14 @@ def _records(segments: list[Segment]) -> list[Record]:
         elif marker == _COMMENT and b"\0" not in content.rstrip(b"\0"):
             comments.append(content.rstrip(b"\0"))
         elif marker >= _APP0 and not (marker == _APP14 and content.startswith(b"Adobe")):
-            others.append((_SEGMENT, bytes([marker]) + content))
+            others.append((JPEG_SEGMENT, bytes([marker]) + content))
     profile = b"".join(piece[2:] for piece in sorted(icc))
     metadata = Metadata(profile, exif, xmp, b"".join(photoshop), tuple(comments), density)
     return metadata.to_records() + others
 
 
 def _immovable_metadata(description: Description) -> str | None:
-    segments = description.every(_SEGMENT)
+    segments = description.every(JPEG_SEGMENT)
     if any(segment[0] == _APP11 for segment in segments):
         return "it has content credentials or extension layers, which hold only for this file"
     if description.first(INK):  # it will come back as TIFF

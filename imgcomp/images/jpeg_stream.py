@@ -112,10 +112,10 @@ def _default_tables() -> list[Segment]:
 
 class _Scans:
     def __init__(self, frame: Frame) -> None:
-        from imgcomp.images import jpeg_codes  # and with it numba, which `info` can do without
+        import imgcomp.images.jpeg_huffman as huffman  # and numba, which `info` can do without
 
-        self._frame, self._codes = frame, jpeg_codes
-        self._tables = np.zeros((8, jpeg_codes.TABLE_BYTES), np.uint8)
+        self._frame, self._huffman = frame, huffman
+        self._tables = np.zeros((8, huffman.TABLE_BYTES), np.uint8)
         self._histories: dict[int, np.ndarray] = {}
         self.unseen = set(range(len(frame.components)))
         self.unfinished = np.ones((len(frame.components), 64), bool)  # coefficients that lack bits
@@ -129,7 +129,7 @@ class _Scans:
 
     def walk(self, header: bytes, coded: bytes) -> bool:
         """Whether the scan's codes use up its bytes."""
-        codes, is_progressive = self._codes, self._frame.marker == _PROGRESSIVE
+        huffman, is_progressive = self._huffman, self._frame.marker == _PROGRESSIVE
         members = self._members(header)
         first, last, bits = header[-3:] if is_progressive else (0, 63, 0)
         if (
@@ -146,7 +146,7 @@ class _Scans:
             history = self._histories.setdefault(members[0], np.zeros(units, np.int64))
         else:
             self.unseen -= {*members}
-        scan = codes.Scan(
+        scan = huffman.Scan(
             self._tables,
             np.repeat(blocks, counts, axis=0),
             units,
@@ -157,12 +157,12 @@ class _Scans:
             is_progressive,
         )
         parts = _intervals(coded, -(-units // max(scan.interval, 1)))
-        stream = np.frombuffer(b"".join([*parts, bytes(codes.PADDING)]), np.uint8)
-        outcome = codes.walk_scan(scan, stream, 8 * np.cumsum(list(map(len, parts))), history)
-        if outcome >= codes.BAD_CODE:
-            is_short = outcome == codes.CUT_SHORT
+        stream = np.frombuffer(b"".join([*parts, bytes(huffman.PADDING)]), np.uint8)
+        outcome = huffman.walk_scan(scan, stream, 8 * np.cumsum(list(map(len, parts))), history)
+        if outcome >= huffman.BAD_CODE:
+            is_short = outcome == huffman.CUT_SHORT
             raise damaged("jpeg", _CUT_SHORT if is_short else "it has an invalid code")
-        return outcome == codes.INTACT
+        return outcome == huffman.INTACT
 
     def _members(self, header: bytes) -> list[int]:
         """The places of the scan's components. Some writers give them all one id."""

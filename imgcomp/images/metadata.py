@@ -3,24 +3,40 @@
 import re
 import struct
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 
-from imgcomp.images import directory as tags
 from imgcomp.images.description import MAX_BYTES, TIFF_TAGS, Description, Record
-from imgcomp.images.directory import Dialect, Directory, Field, parse_exif
+from imgcomp.images.directory import (
+    ASCII,
+    BYTE,
+    EXIF,
+    INTEROPERABILITY,
+    ORIENTATION,
+    RATIONAL,
+    SHORT,
+    UNDEFINED,
+    Dialect,
+    Directory,
+    Field,
+    parse_exif,
+)
 
 EXIF_PREFIX = b"Exif\0\0"
 METRES_PER_UNIT = {"inch": 0.0254, "centimetre": 0.01}
+TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 _XMP_KEY = b"XML:com.adobe.xmp\0"
-_COMMENT_KEY = b"Comment\0"
+COMMENT_KEY = b"Comment\0"
 _PROFILE_KEY = b"Raw profile type %s\0"  # ImageMagick's way to put other formats' blocks in PNG
+_LONGEST_PACKED_TEXT = 1 << 20
 _DESCRIPTION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 270, 282, 283, 296
 _BLOCK_TAGS = {
-    "icc": (34675, tags.UNDEFINED),
-    "xmp": (700, tags.BYTE),
-    "photoshop": (34377, tags.BYTE),
+    "icc": (34675, UNDEFINED),
+    "xmp": (700, BYTE),
+    "photoshop": (34377, BYTE),
 }
-_TIFF_UNITS = {(): "inch", (2,): "inch", (3,): "centimetre"}
+_NO_UNIT, _INCH, _CENTIMETRE = 1, 2, 3
+_TIFF_UNITS = {(): "inch", (_INCH,): "inch", (_CENTIMETRE,): "centimetre"}
 
 # Tags that say how samples are stored, and tags that say what they mean.
 STORAGE_TAGS = {256, 257, 258, 259, 266, 273, 277, 278, 279, 288, 289, 292, 293, 317, 322, 323}
@@ -51,7 +67,7 @@ class Metadata:
             ),
             xmp=b"".join(_texts(description, _XMP_KEY)[:1]),
             photoshop=_profile(description, b"8bim"),
-            comments=tuple(_texts(description, _COMMENT_KEY)),
+            comments=tuple(_texts(description, COMMENT_KEY)),
             pixels_per_metre=struct.unpack(">IIx", density) if density[8:] == b"\1" else (),
         )
 
@@ -70,7 +86,7 @@ class Metadata:
         return cls(icc, dialect.to_exif(rest) if rest else b"", xmp, photoshop, (), density)
 
     def to_records(self) -> list[Record]:
-        records = [(b"tEXt", _COMMENT_KEY + comment) for comment in self.comments]
+        records = [(b"tEXt", COMMENT_KEY + comment) for comment in self.comments]
         if self.icc:
             records.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(self.icc)))
         if self.exif:
@@ -84,7 +100,8 @@ class Metadata:
             records.append((b"pHYs", struct.pack(">IIB", *density, 1)))
         return records
 
-    def to_tags(self) -> tuple[Dialect, Directory]:
+    def to_tags(self, aspect: tuple[int, ...] = (1, 1)) -> tuple[Dialect, Directory]:
+        """`aspect` is the pixels across and down in some length, for want of a resolution."""
         dialect, directory = parse_exif(self.exif)
         for code in STORAGE_TAGS | SAMPLE_TAGS:
             directory.pop(code, None)
@@ -93,43 +110,69 @@ class Metadata:
                 directory[code] = Field(type, block)
         if self.comments:
             text = b"\n".join(self.comments) + b"\0"
-            directory.setdefault(_DESCRIPTION, Field(tags.ASCII, text))
-        if (density := self._whole_density()) and _X_RESOLUTION not in directory:
-            directory[_RESOLUTION_UNIT] = dialect.field(tags.SHORT, 3)
-            for code, count in zip((_X_RESOLUTION, _Y_RESOLUTION), density, strict=True):
-                directory[code] = dialect.field(tags.RATIONAL, count, 100)
+            directory.setdefault(_DESCRIPTION, Field(ASCII, text))
+        if not (_X_RESOLUTION in directory and _Y_RESOLUTION in directory):  # TIFF requires them
+            density = self._whole_density()
+            unit, per = (_CENTIMETRE, 100) if density else (_NO_UNIT, 1)
+            directory[_RESOLUTION_UNIT] = dialect.field(SHORT, unit)
+            for code, count in zip((_X_RESOLUTION, _Y_RESOLUTION), density or aspect, strict=True):
+                directory[code] = dialect.field(RATIONAL, count, per)
+        directory.setdefault(_RESOLUTION_UNIT, dialect.field(SHORT, _INCH))
         return dialect, directory
 
     @property
     def orientation(self) -> int:
         dialect, directory = parse_exif(self.exif)
         in_xmp = _XMP_ORIENTATION.search(self.xmp)
-        return (*dialect.numbers(directory.get(tags.ORIENTATION)), int(in_xmp[1]) if in_xmp else 1)[
-            0
-        ]
+        return (*dialect.numbers(directory.get(ORIENTATION)), int(in_xmp[1]) if in_xmp else 1)[0]
 
     @property
     def is_adobe_rgb(self) -> bool:
         """As cameras mark it, with no profile."""
         found: Field | Directory | None = parse_exif(self.exif)[1]
-        for code in tags.EXIF, tags.INTEROPERABILITY, 1:
+        for code in EXIF, INTEROPERABILITY, 1:
             found = found.get(code) if isinstance(found, dict) else None
-        return found == Field(tags.ASCII, b"R03\0")
+        return found == Field(ASCII, b"R03\0")
 
     def _whole_density(self) -> list[int]:
         density = [round(count) for count in self.pixels_per_metre]
         return density if all(0 < count < 2**31 for count in density) else []
 
 
+def pixel_aspect(description: Description) -> tuple[int, ...]:
+    """The pixels across and down in some length."""
+    density = description.first(b"pHYs")
+    counts = struct.unpack(">IIx", density) if len(density) == 9 else (1, 1)
+    return counts if all(counts) else (1, 1)
+
+
+def as_png_text(record: Record) -> Record:
+    """A record of another format's metadata, in the kind of chunk that PNG's readers expect."""
+    name, content = record
+    key, _, text = content.partition(b"\0")
+    # Pillow refuses a file with a chunk that inflates to more than this.
+    if name == b"zTXt" and len(whole := text_of(name, content)) >= _LONGEST_PACKED_TEXT:
+        return b"tEXt", key + b"\0" + whole
+    if name == b"tEXt" and not text.isascii():
+        with suppress(UnicodeDecodeError):  # then it passes for Latin-1, which is what tEXt holds
+            return b"iTXt", key + bytes(5) + text.decode().encode()
+    return record
+
+
+def text_of(name: bytes, content: bytes) -> bytes:
+    """What one of the `TEXT_CHUNKS` says under its key."""
+    text = content.partition(b"\0")[2]
+    if name == b"iTXt":  # a flag for compression, its method, a language, the key in it
+        is_packed, text = text[:1] == b"\1", text[2:].split(b"\0", 2)[-1]
+        return _inflate(text) if is_packed else text
+    return _inflate(text[1:]) if name == b"zTXt" else text
+
+
 def _texts(description: Description, key: bytes) -> list[bytes]:
     texts = []
     for name, content in description.records:
-        if name in (b"tEXt", b"zTXt", b"iTXt") and content.startswith(key):
-            text = content[len(key) :]
-            if name == b"iTXt":  # a flag for compression, its method, a language, the key in it
-                is_packed, text = text[:1] == b"\1", text[2:].split(b"\0", 2)[-1]
-                text = _inflate(text) if is_packed else text
-            texts.append(_inflate(text[1:]) if name == b"zTXt" else text)
+        if name in TEXT_CHUNKS and content.startswith(key):
+            texts.append(text_of(name, content))
             if sum(map(len, texts)) >= MAX_BYTES or len(texts) == 256:
                 break
     return texts

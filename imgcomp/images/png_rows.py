@@ -28,6 +28,7 @@ def deflate_rows(page: np.ndarray, is_smooth: bool, threads: int) -> list[bytes]
         return piece, zlib.adler32(filtered), len(filtered)
 
     bands = map_threads(deflate, spans(len(rows), _BAND_BYTES // rows[0].nbytes + 1), threads)
+    # Combining the bands' checksums spares a pass over all rows that threads could not share.
     low, high = 1, 0
     for _, checksum, length in bands:  # each was summed from 1, rather than from `low`
         high = (high + (checksum >> 16) + length * (low - 1)) % _ADLER_BASE

@@ -10,7 +10,8 @@ import numpy as np
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import HEADER, Description, depth_records
-from imgcomp.images.metadata import Metadata
+from imgcomp.images.metadata import COMMENT_KEY, TEXT_CHUNKS, Metadata, text_of
+from imgcomp.images.samples import white_level
 from imgcomp.images.source import (
     Codes,
     PageForm,
@@ -91,14 +92,14 @@ def write(
     file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
 ) -> None:
     (page,) = pages
-    kind, maximum = _RAW_GREY if layout.channels == 1 else _RAW_COLOUR, np.iinfo(layout.dtype).max
-    if header := description.first(HEADER):
-        kind, maximum = header[0], int.from_bytes(header[1:], "little")
+    kind = _RAW_GREY if layout.channels == 1 else _RAW_COLOUR
+    kind = int.from_bytes(description.first(HEADER)[:1]) or kind
+    maximum = white_level(description, layout.dtype)
     is_bilevel = kind in (_PLAIN_BITS, _RAW_BITS)
     lines = [b"P%d" % kind]
     for name, content in description.records:
-        if name == b"tEXt" and content.startswith(b"Comment\0"):
-            lines += [b"#" + line for line in content.partition(b"\0")[2].splitlines() or [b""]]
+        if content.startswith(COMMENT_KEY) and name in TEXT_CHUNKS:
+            lines += [b"#" + line for line in text_of(name, content).splitlines() or [b""]]
     lines += [b"%d %d" % (layout.width, layout.height)] + ([] if is_bilevel else [b"%d" % maximum])
     file.write(b"\n".join(lines) + b"\n")
     for row in page.reshape(layout.height, -1):

@@ -1,7 +1,7 @@
 """Samples as files pack them, as arrays hold them, and as a viewer sees them.
 
 Arrays follow Pillow: palette images are indices, 1-bit grey is 0 or 1, and 2- and 4-bit grey is
-stretched to 255. Deeper samples are never rescaled.
+stretched to 255. Deeper samples are not rescaled.
 """
 
 from dataclasses import replace
@@ -18,6 +18,20 @@ _TIED_TO_SAMPLES = (DEPTH, HEADER, b"PLTE", b"tRNS", b"bKGD", b"hIST", b"sBIT")
 def stretch(depth: int | None, has_palette: bool) -> int:
     """The factor from a stored sample to an array's."""
     return 255 // (2**depth - 1) if depth in (2, 4) and not has_palette else 1
+
+
+def white_level(description: Description, dtype: np.dtype) -> int:
+    """A PNM file's maximum, or the largest sample of 9 to 15 bits, or else that of `dtype`."""
+    if description.format == "pnm" and (header := description.first(HEADER)):
+        return int.from_bytes(header[1:], "little")
+    depth = description.depth or 0
+    return 2**depth - 1 if 8 < depth < 8 * dtype.itemsize else int(np.iinfo(dtype).max)
+
+
+def to_full_range(page: np.ndarray, white: int) -> np.ndarray:
+    """Unsigned samples of 0 to `white`, scaled to all that their type holds and rounded."""
+    levels = np.rint(np.linspace(0, np.iinfo(page.dtype).max, white + 1)).astype(page.dtype)
+    return levels[np.minimum(page, white)]  # loss may have pushed a sample past it
 
 
 def pack_rows(page: np.ndarray, depth: int, has_palette: bool) -> np.ndarray:

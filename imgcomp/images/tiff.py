@@ -6,8 +6,17 @@ from typing import BinaryIO
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
-from imgcomp.images import description as records
-from imgcomp.images.description import Description, Record
+from imgcomp.images.description import (
+    BIG_TIFF,
+    CMYK,
+    INK,
+    OTHER_INK,
+    TIFF_TAGS,
+    WHITE_IS_ZERO,
+    Description,
+    Record,
+    depth_records,
+)
 from imgcomp.images.directory import SHORT, Directory, DirectoryReader, has_maker_note, parse_exif
 from imgcomp.images.metadata import STORAGE_TAGS
 from imgcomp.images.samples import palette_record
@@ -67,32 +76,32 @@ def _records(
     first: TiffPage, reader: DirectoryReader, directories: list[Directory]
 ) -> Iterator[Record]:
     if isinstance(first.bitspersample, int) and 0 < first.bitspersample < 16:
-        yield from records.depth_records(first.bitspersample)
+        yield from depth_records(first.bitspersample)
     if reader.dialect.is_big:
-        yield records.BIG_TIFF, b"\1"
+        yield BIG_TIFF, b"\1"
     if first.photometric == PHOTOMETRIC.PALETTE and first.colormap is not None:
         # Some writers put 8-bit colours into the 16-bit map.
         yield palette_record(first.colormap.T >> (8 if first.colormap.max() > 255 else 0))
     elif first.photometric == PHOTOMETRIC.SEPARATED and first.samplesperpixel == 4:
-        yield records.INK, records.CMYK
+        yield INK, CMYK
     elif first.photometric == PHOTOMETRIC.MINISWHITE and first.dtype == np.uint16:
-        yield records.INK, records.WHITE_IS_ZERO
+        yield INK, WHITE_IS_ZERO
     elif (
         first.photometric not in (*PLAIN, PHOTOMETRIC.YCBCR)
         or EXTRASAMPLE.ASSOCALPHA in first.extrasamples
         or (first.photometric == PHOTOMETRIC.MINISWHITE and not is_inverted_on_reading(first))
     ):
-        yield records.INK, records.OTHER_INK
+        yield INK, OTHER_INK
     for directory in directories:
         kept = {code: field for code, field in directory.items() if code not in STORAGE_TAGS}
         if first.photometric == PHOTOMETRIC.YCBCR:  # the JPEG decoder returns RGB
             kept = {code: field for code, field in kept.items() if code not in _YCBCR_TAGS}
             kept[PHOTOMETRIC_TAG] = reader.dialect.field(SHORT, PHOTOMETRIC.RGB)
-        yield records.TIFF_TAGS, reader.dialect.to_exif(kept)
+        yield TIFF_TAGS, reader.dialect.to_exif(kept)
 
 
 def _maker_note(description: Description) -> str | None:
-    for tags in set(description.every(records.TIFF_TAGS)):
+    for tags in set(description.every(TIFF_TAGS)):
         if has_maker_note(parse_exif(tags)[1]):
             return "its camera maker's notes cannot be moved"
     return None

@@ -10,7 +10,7 @@ import numpy as np
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import BIG_TIFF, CMYK, INK, TIFF_TAGS, Description
 from imgcomp.images.directory import LONG, LONG8, SHORT, Dialect, Directory, parse_exif
-from imgcomp.images.metadata import STORAGE_TAGS, Metadata
+from imgcomp.images.metadata import STORAGE_TAGS, Metadata, pixel_aspect
 from imgcomp.images.samples import pack_rows
 
 PHOTOMETRIC_TAG, COLOUR_MAP_TAG = 262, 320
@@ -57,7 +57,7 @@ def write(
 
 
 def _new_tags(layout: Layout, description: Description) -> tuple[Dialect, Directory]:
-    dialect, tags = Metadata.of(description).to_tags()
+    dialect, tags = Metadata.of(description).to_tags(pixel_aspect(description))
     if description.first(INK) == CMYK:
         photometric, extra = _CMYK, layout.channels - 4
     elif layout.channels in (3, 4):

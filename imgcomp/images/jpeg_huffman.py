@@ -17,7 +17,7 @@ _INVALID = -1
 
 class Scan(NamedTuple):
     tables: np.ndarray  # (8, TABLE_BYTES) uint8: four for DC, then four for AC
-    blocks: np.ndarray  # (blocks of a unit, 2): the DC and the AC table of each
+    blocks: np.ndarray  # (blocks of a unit, 2) int64: the DC and the AC table of each
     units: int
     interval: int  # units between restarts
     first: int  # of the coefficients that the scan holds
@@ -28,19 +28,21 @@ class Scan(NamedTuple):
 
 class _Reader(NamedTuple):
     stream: np.ndarray  # (bytes + PADDING,) uint8
-    position: np.ndarray  # one number, in bits
-    idle: np.ndarray  # one number: how many blocks, from this one on, have no new coefficients
-    tables: np.ndarray
-    limits: np.ndarray  # (8 tables, 16 lengths): the first longer code, shifted to 16 bits
+    position: np.ndarray  # (1,) int64, in bits
+    idle: np.ndarray  # (1,) int64: how many blocks, from this one on, have no new coefficients
+    tables: np.ndarray  # as in Scan
+    limits: np.ndarray  # (8 tables, 16 lengths) int32: the first longer code, shifted to 16 bits
     starts: np.ndarray  # likewise: what to add to a code for its symbol's place
 
 
 @kernel
 def walk_scan(scan: Scan, stream: np.ndarray, ends: np.ndarray, history: np.ndarray) -> int:
-    """`stream` has no stuffing or markers, and its restart intervals end at the bits `ends`.
+    """Return INTACT, SPARE_BYTES, BAD_CODE or CUT_SHORT.
 
-    For a progressive AC scan, `history` is (units,) int64, with a bit for each coefficient that is
-    not zero so far. Returns INTACT, SPARE_BYTES, BAD_CODE or CUT_SHORT.
+    `stream` is (bytes + PADDING,) uint8, without stuffing or markers. `ends` is (intervals,)
+    int64: the bit at which each restart interval ends. For a progressive AC scan, `history` is
+    (units,) int64, with a bit for each coefficient that is not zero so far, and is updated; for
+    another scan it is (1,) scratch.
     """
     limits, starts = scratch((_TABLES, 16), np.int32), scratch((_TABLES, 16), np.int32)
     for table in range(_TABLES):
@@ -72,6 +74,7 @@ def walk_scan(scan: Scan, stream: np.ndarray, ends: np.ndarray, history: np.ndar
 
 @inline
 def _skip_difference(reader: _Reader, scan: Scan, table: int) -> bool:
+    """Pass one block's DC difference, or a lossless sample. False if its code is invalid."""
     size = 1 if scan.is_refinement else _symbol(reader, table)
     reader.position[0] += size & 15 if size > 0 else 0  # a size of 16 takes no further bits
     return 0 <= size <= 16
@@ -79,7 +82,10 @@ def _skip_difference(reader: _Reader, scan: Scan, table: int) -> bool:
 
 @inline
 def _skip_band(reader: _Reader, scan: Scan, table: int, history: np.ndarray) -> bool:
-    """One block's AC coefficients."""
+    """Pass one block's AC coefficients. False if a code is invalid.
+
+    `history` is int64, and its first number has a bit for each of the block's nonzero coefficients.
+    """
     index, known, idle = max(scan.first, 1), history[0], reader.idle
     while idle[0] == 0 and index <= scan.last:
         symbol = _symbol(reader, table)
@@ -109,6 +115,7 @@ def _skip_band(reader: _Reader, scan: Scan, table: int, history: np.ndarray) -> 
 
 @inline
 def _symbol(reader: _Reader, table: int) -> int:
+    """Read one code: its symbol, 0 to 255, or _INVALID. All 16 lengths are tried at once."""
     bits = _peek(reader)
     fits = mask_less(splat(np.int32(bits), 16), load(reader.limits, table, 16))
     if fits == 0:
@@ -121,7 +128,7 @@ def _symbol(reader: _Reader, table: int) -> int:
 
 @inline
 def _peek(reader: _Reader) -> int:
-    """The next 16 bits."""
+    """The next 16 bits, highest first, without passing them."""
     position = reader.position[0]
     byte, stream = np.uint64(position >> 3), reader.stream
     word = as_int(stream[byte]) << 16 | as_int(stream[byte + np.uint64(1)]) << 8
