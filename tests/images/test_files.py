@@ -61,9 +61,11 @@ def test_content_decides_the_format(tmp_path):
         open_image(tmp_path / "absent.png")
 
 
-@pytest.mark.parametrize("data", [b"", b"BMI,weight,height\n1,2,3\n", b"P1 was here", b"{}"])
+@pytest.mark.parametrize(
+    "data", [b"", bytes(999), b"<html><svg>", b"BMI,weight,height\n1,2,3\n", b"P1 was here", b"{}"]
+)
 def test_other_content_is_not_an_image(data):
-    with pytest.raises(NotAnImageError):
+    with pytest.raises(NotAnImageError, match="not an image"):
         open_image(data)
 
 
