@@ -205,7 +205,7 @@ PASSED = {
 
 @pytest.mark.parametrize("kind", REFUSED)
 def test_what_cannot_be_stripped_is_an_error(kind):
-    with pytest.raises(imgcomp.OutputError, match=r"cannot remove the metadata of notes\.txt: it"):
+    with pytest.raises(imgcomp.OutputError, match="cannot remove this file's metadata: it"):
         strip_file(REFUSED[kind], "notes.txt")
 
 

@@ -41,9 +41,9 @@ def strip_stream(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
             foreign.check_head(head[: foreign.HEAD_BYTES], name)
             yield from signatures.scanned(chunks)
     except UnstrippableError as reason:
-        raise _refusal(name, str(reason)) from None
+        raise _refusal(str(reason)) from None
     except ImageError as error:
-        raise _refusal(name, "it is damaged, and may hold private metadata anywhere") from error
+        raise _refusal("it is damaged, and may hold private metadata anywhere") from error
 
 
 def _strip_image(data: bytes, format: str, name: str) -> bytes:
@@ -59,5 +59,5 @@ def _strip_image(data: bytes, format: str, name: str) -> bytes:
     return bare
 
 
-def _refusal(name: str, reason: str) -> OutputError:
-    return OutputError(f"`strip=True` cannot remove the metadata of {name}: {reason}")
+def _refusal(reason: str) -> OutputError:
+    return OutputError(f"`strip=True` cannot remove this file's metadata: {reason}")
