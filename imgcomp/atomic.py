@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from imgcomp.errors import OutputError
+from imgcomp.permissions import OWNER, Destination, destination_of, mode_replacing
 
 _PARTIAL_NAME = re.compile(r"(\.imgcomp-[0-9a-f]{8})-[0-9a-f]{12}\.partial")
+PARTIAL_NAME_BYTES = len(".imgcomp-01234567-0123456789ab.partial")
 _open_partials: set[Path] = set()
 _naming_lock = threading.RLock()  # a signal's handler may abandon outputs while its thread holds it
 
@@ -29,13 +31,30 @@ def atomic_output(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def partial_output(path: Path) -> Iterator[BinaryIO]:
-    """A file beside `path`, which stays, to be published or discarded, if the block succeeds."""
+def partial_output(
+    path: Path,
+    mode: int | None = None,
+    destination: Destination | None = None,
+    *,
+    under_umask: bool = True,
+) -> Iterator[BinaryIO]:
+    """A file beside `path`, which stays, to be published or discarded, if the block succeeds.
+
+    It is never more open than `mode`, nor than the file that it is to replace. With no `mode` it
+    takes that file's. `destination` saves looking at the folder again.
+    """
     partial = path.parent / f"{_partial_prefix(path)}-{secrets.token_hex(6)}.partial"
     with _writing(path):
+        widest = mode_replacing(path, (destination or destination_of(path.parent)).group)
+        if mode is None:
+            mode, under_umask = (0o666, True) if widest is None else (widest, False)
+        final = mode if widest is None else mode & (widest | OWNER)
         with _naming_lock:
-            file = partial.open("x+b")
+            file = open(partial, "x+b", opener=lambda name, flags: os.open(name, flags, final))  # noqa: SIM115
             _open_partials.add(partial)
+        if not under_umask:
+            with suppress(OSError):  # some file systems have no permissions
+                partial.chmod(final)
         try:
             with file:
                 yield file

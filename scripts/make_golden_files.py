@@ -5,12 +5,8 @@ made once and then kept.
 """
 
 import argparse
-import contextlib
 import hashlib
 import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -32,12 +28,13 @@ from imgcomp.coders.mixture.header import (
 from imgcomp.coders.mixture.schedule import stripes_of
 from imgcomp.coders.mixture.weights import Mixture
 from imgcomp.formats.builtin import builtin_model
-from imgcomp.formats.container import Section, write_container
+from imgcomp.formats.container import Section, read_container, write_container
 from imgcomp.formats.fields import BitWriter, join_parts, varint
 from imgcomp.formats.layout import Layout, write_layout
-from imgcomp.formats.model import Model
-from imgcomp.formats.pack.names import pack_names
-from imgcomp.formats.pack.reader import PackReader
+from imgcomp.formats.model import Model, load_model
+from imgcomp.formats.pack.details import Details, Traits
+from imgcomp.formats.pack.framing import Catalogue
+from imgcomp.formats.pack.records import Kind, Record, file_record, image_record
 from imgcomp.formats.pack.writer import PackWriter
 from imgcomp.primitives.picture import new_picture
 from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
@@ -207,26 +204,28 @@ def freeze(name: str, data: bytes, model: str | None) -> dict[str, Any]:
 
 
 def make_pack(path: Path) -> None:
-    """A record of every kind. No one command makes them all, so two packs are joined."""
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        Path("in/empty").mkdir(parents=True)
-        Image.fromarray(crop("astronaut", 27, 43)).save("in/colour.png")
-        Image.fromarray(crop("camera", 28, 28)).save("in/grey é.png")
-        Image.fromarray(crop("coffee", 200, 200)).save("in/stored.jpg", quality=3)
-        np.save("in/deep.npy", deep(crop("camera", 9, 14), 9))
-        Path("in/bad.png").touch()
-        Path("in/labels.txt").write_text("cat\n" * 50)
-        Path("in/short.txt").write_text("dog")
-        for words in (
-            ["in", "-o", "a.imgp", "-m", str(GOLDEN / "basis_5.imgm"), "-q", "60"],
-            ["in/colour.png", "-o", "b.imgp", "--method", "pca", "--block-size", "4"],
-        ):
-            subprocess.run([sys.executable, "-m", "imgcomp", "encode", *words], check=False)
-        first, second = PackReader("a.imgp"), PackReader("b.imgp")
-    catalogue = first.catalogue._replace(packed_names=pack_names([*first.names, "own/model.png"]))
+    """Of frozen containers, with every bit of a record's form that they can show.
+
+    `collection.imgp` is of version 1, which only release 0.1.0 writes.
+    """
+    manifest = json.loads(MANIFEST.read_text())
+    names = ["basis_odd_block", "codebook_colour", "bounded_colour", "embedded_model"]
+    used = [load_model(GOLDEN / f"{manifest[name]['model']}.imgm") for name in names[:2]]
+    records = {"empty": Record(Kind.FOLDER), "labels.txt": file_record(b"cat\n" * 50)}
+    for error, name in enumerate(names):
+        sections = read_container((GOLDEN / f"{name}.imgc").read_bytes())
+        fingerprint = {Section.FINGERPRINT: b"source" + varint(1000) * (error % 2)}
+        records[f"images/{name}"] = image_record({**sections, **fingerprint}, used[0].id)
+    stored = {Section.STORED: b"dog", Section.SOURCE: b""}
+    records["images/stored"] = image_record(stored)
+    traits = Traits(b"a recipe", 0o640, (0o755, 0o700))
+    details = [Details(), Details(Traits(mode=0o600, folder_modes=(0o755,)), -1)]
+    details += [Details(traits, 1_800_000_000_123_456_789 - 7 * step) for step in range(5)]
+    models = {model.id: model.to_bytes() for model in used}
+    catalogue, count = Catalogue.of(used[0].id, zip(records, details, strict=True), models)
     with path.open("xb") as file:
-        writer = PackWriter(file.write, catalogue, len(first.names) + 1)
-        for record in [*map(first.record, range(len(first.names))), second.record(0)]:
+        writer = PackWriter(file.write, catalogue, count)
+        for record in records.values():
             writer.add(record)
         writer.finish()
 
@@ -246,7 +245,7 @@ def main() -> None:
         manifest[name] = freeze(name, *known[name]())
         MANIFEST.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
         print(f"made {name}")
-    if not (pack := GOLDEN / "collection.imgp").exists():
+    if not (pack := GOLDEN / "collection_2.imgp").exists():
         make_pack(pack)
 
 

@@ -66,7 +66,7 @@ class ModelFinder:
             return self._given
         if item.member is None:
             return self._load(self.path_of(model_id, item))
-        if (model := item.member.reader.model) is None or model.id != model_id:
+        if (model := item.member.reader.model_named(model_id)) is None or model.id != model_id:
             raise MissingModelError(f"its model {model_id} is not in the pack; give it as `model`")
         return self._by_id.setdefault(model_id, model)
 

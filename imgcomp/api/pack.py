@@ -14,14 +14,12 @@ from imgcomp.api.container import Container, Decoding
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
 from imgcomp.formats.model import Model, check_model
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import KIND_MASK, SOURCE_HASH_BYTES, Kind, Record, image_sections
+from imgcomp.formats.pack.records import KIND_MASK, Kind, Record, image_sections, plain_parts
 from imgcomp.images import is_image_name
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.shortcuts import Shortcuts
 from imgcomp.threads import thread_count
-
-_CODED = Kind.CODED.value  # an enum's members are slow to look up
 
 
 class Pack:
@@ -54,15 +52,14 @@ class Pack:
 
     def __getitem__(self, key: SupportsIndex | str) -> np.ndarray:
         number = self._number(key)
-        if self._reader.heads[number] & KIND_MASK != _CODED:
-            container, how = self._image(number, self._reader.record(number))
-            return container.array(how)
-        data = (body := self._reader.body(number))[SOURCE_HASH_BYTES:]
-        if (pixels := self._shortcuts.decode(data)) is not None:
+        data = plain_parts(self._reader.heads[number], body := self._reader.body(number))
+        if data is not None and (pixels := self._shortcuts.decode(data)) is not None:
             return pixels
-        container, how = self._image(number, Record(Kind.CODED, body))
+        container, how = self._image(number, self._reader.record(number, body))
+        pixels = None
         if (
-            (layout := container.layout)
+            data is not None
+            and (layout := container.layout)
             and (model := container.model(how.model))
             and model.is_lossy
         ):
@@ -92,9 +89,7 @@ class Pack:
     @cached_property
     def model(self) -> Model | None:
         """None stands for the built-in one."""
-        if self._given is not None and self._given.id == self._reader.catalogue.model_id:
-            return self._given
-        return self._reader.model
+        return self._model_named(self._reader.catalogue.model_id)
 
     def read_bytes(self, name: str) -> bytes:
         """A file that the pack holds byte for byte: a carried one, or an image such as a JPEG."""
@@ -131,9 +126,14 @@ class Pack:
         if not record.kind.is_image:
             name = self._reader.names[number]
             raise ImageError(f"{name} is not one of the pack's images; read_bytes returns it")
-        container = Container(image_sections(record, self._reader.catalogue.model_id))
-        model = self.model if container.needs_model else None
+        container = Container(image_sections(record))
+        model = self._model_named(container.model_id or "") if container.needs_model else None
         return container, Decoding(model, self._threads, self._max_pixels)
+
+    def _model_named(self, model_id: str) -> Model | None:
+        if self._given is not None and self._given.id == model_id:
+            return self._given
+        return self._reader.model_named(model_id)
 
     def _number(self, key: Any) -> int:
         try:

@@ -4,15 +4,32 @@
 # ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH120
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache
+from itertools import chain
 
+from imgcomp.atomic import PARTIAL_NAME_BYTES
 from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OptionError
-from imgcomp.formats.names import PACK_SUFFIX, PARTIAL_SUFFIX, is_pack_name, pack_in
-from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
+from imgcomp.formats.names import (
+    CONTAINER_SUFFIX,
+    MAX_NAME_BYTES,
+    PACK_SUFFIX,
+    PARTIAL_SUFFIX,
+    add_folders_above,
+    base_name,
+    is_pack_name,
+    is_safe_name,
+    pack_in,
+    refuse_unsupported_output,
+)
+from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind, identity
 from imgcomp.inputs.walk import Packs, Selection, find_inputs
+
+_MAX_PATH_BYTES = 4095
 
 
 def choose_place(selection: Selection, output: str | None, *, may_pack: bool = False) -> Place:
@@ -20,6 +37,7 @@ def choose_place(selection: Selection, output: str | None, *, may_pack: bool = F
         return Place.STREAM if selection.is_standard_input else Place.BESIDE
     if not output:
         raise OptionError("-o needs a name")
+    refuse_unsupported_output(output, selection.arguments[0] if selection.is_one_file else "")
     if is_pack_name(output):
         if not may_pack:
             raise OptionError(f"only encode writes packs ({PACK_SUFFIX}); give -o another name")
@@ -74,13 +92,15 @@ def each_task(
             task = _member_task(item, output, place)
         elif place is Place.BESIDE or (item.folder and real(item.folder) == real(output)):
             folder, name = os.path.split(item.path)
-            task = Task(item, rename(item.path), Place.BESIDE, item.folder or folder)
+            path = rename(item.path) if item.is_file else item.path
+            task = Task(item, path, Place.BESIDE, item.folder or folder)
             key = f"{real(folder)}/{name}"
         else:
-            task = Task(item, os.path.join(output, rename(item.name)), place, output)
+            name = rename(item.name) if item.is_file else item.name
+            task = Task(item, os.path.join(output, name), place, output)
         if key not in seen:
             seen.add(key)
-            yield task
+            yield checked(task, place, real)
 
 
 def _member_task(item: Input, output: str, place: Place) -> Task:
@@ -92,28 +112,78 @@ def _member_task(item: Input, output: str, place: Place) -> Task:
     return Task(item, os.path.join(output, item.name), Place.FOLDER, output)
 
 
+def checked(task: Task, place: Place, real: Callable[[str], str] = os.path.realpath) -> Task:
+    """Every planned path passes here. A bad one becomes its own task's error."""
+    item = task.input
+    if item.kind in (Kind.FILE, Kind.EMPTY_FOLDER) and (fault := _path_fault(task, place, real)):
+        item.kind, item.reason = Kind.UNREADABLE, fault
+    return task
+
+
+def _path_fault(task: Task, place: Place, real: Callable[[str], str]) -> str | None:
+    item, is_packed = task.input, place is Place.PACK
+    if item.name and (is_packed or item.member is not None) and not is_safe_name(item.name):
+        return "its name would lead out of the output folder, on this system or on another"
+    if item.member is not None and not is_packed:
+        root = task.output_folder
+        if place is Place.BESIDE and not is_safe_name(base_name(root)):
+            return "the pack's name gives no folder to decode to; rename the pack, or give -o"
+        folder = task.output if item.kind is Kind.EMPTY_FOLDER else os.path.dirname(task.output)
+        if os.path.isdir(root) and not f"{real(folder)}/".startswith(os.path.join(real(root), "")):
+            return f"a link in {root} leads its path out of that folder"
+    if len(task.output) > MAX_NAME_BYTES // 4:  # a character takes at most four bytes
+        if max(map(_length, task.output.split("/"))) > MAX_NAME_BYTES:
+            return f"a part of its name is longer than the {MAX_NAME_BYTES} bytes allowed"
+        name = _length(base_name(task.output))
+        room = max(name + len(CONTAINER_SUFFIX), PARTIAL_NAME_BYTES) - name
+        if _length(task.output) + room > _MAX_PATH_BYTES:
+            return f"its output's path would be longer than the {_MAX_PATH_BYTES:,} bytes allowed"
+    return None
+
+
+def _length(name: str) -> int:
+    """As the file system counts: Linux's count bytes, and the others characters."""
+    return len(os.fsencode(name) if sys.platform == "linux" else name)
+
+
 def _identities(*paths: str) -> set[int]:
     return {identity(os.stat(path)) for path in paths if os.path.exists(path)}
 
 
 def find_rivals(tasks: TaskRun) -> list[Task]:
-    """The tasks whose outputs are equal, or would be if one gained a suffix."""
-    counts = Counter(task.output for task in tasks if task.input.is_file)
-    contested = {output for output, count in counts.items() if count > 1}
-    for output in counts:
+    """The tasks whose outputs are equal, or would be if one gained a suffix.
+
+    A folder of the output that is such a rival comes as a task of its own, after the files.
+    """
+    counts: Counter[str] = Counter()
+    folders: set[str] = set()
+    for task in tasks:
+        if task.input.is_file:
+            counts[task.output] += 1
+            add_folders_above(task.output, folders)
+        elif task.input.kind is Kind.EMPTY_FOLDER:
+            add_folders_above(task.output + "/", folders)
+    contested = {output for output, count in counts.items() if count > 1 or output in folders}
+    for output in chain(counts, folders):
         if (stem := output.rpartition(".")[0]) in counts:
             contested |= {stem, output}
     if not contested:
         return []
-    return [task for task in tasks if task.input.is_file and task.output in contested]
+    rivals = [task for task in tasks if task.input.is_file and task.output in contested]
+    return rivals + [
+        replace(rivals[0], input=Input(folder, "", kind=Kind.EMPTY_FOLDER), output=folder)
+        for folder in sorted(contested & folders)
+    ]
 
 
 def refuse_collisions(rivals: Iterable[Task], final_output: Callable[[Task], str]) -> None:
     owners: dict[str, Task] = {}
     for task in rivals:
-        output = final_output(task)
+        is_folder = not task.input.is_file
+        output = task.output if is_folder and task.place is not Place.PACK else final_output(task)
         if (first := owners.setdefault(output, task)) is not task:
+            other = "a folder" if is_folder else task.input.path
             raise OptionError(
-                f"{first.input.path} and {task.input.path} would both be written to {output}; "
+                f"{first.input.path} and {other} would both be written to {output}; "
                 "leave one out with --exclude, or give them separate outputs"
             )

@@ -86,6 +86,9 @@ def encode(
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     force: shared.Force = False,
     resume: shared.Resume = False,
+    append: Annotated[
+        bool, _output("--append", help="Add to the pack that -o names, and keep what it holds.")
+    ] = False,
     embed_model: Annotated[
         bool, _output("--embed-model", help="Put a copy of the lossy model in each file.")
     ] = False,
@@ -137,7 +140,7 @@ def encode(
     check_device(recipe.options.device)
     if not dry_run:
         shared.check_output(selection, output, as_json)
-    run = EncodeRun(selection, output, recipe)
+    run = EncodeRun(selection, output, recipe, append=append)
     display = Display(as_json=as_json, quiet=quiet)
     if dry_run:
         estimate(run, threads, resume, display)
@@ -147,7 +150,8 @@ def encode(
     totals = display.totals
     output_bytes, model_bytes = totals.bytes, sum(totals.kept_models.values())
     if run.packer is not None:
-        output_bytes = run.packer.size - model_bytes
+        model_bytes = run.packer.model_bytes
+        output_bytes = run.packer.size - run.packer.earlier_bytes - model_bytes
     show_table(display)
     display.tell(f"{display.tally('encoded')}, in {time_text(display.seconds)}")
     if totals.source_bytes:

@@ -21,10 +21,12 @@ def repair(
     from imgcomp.batch.outputs.writer import Writer
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import load_model
-    from imgcomp.formats.names import PACK_SUFFIX, is_pack_name
+    from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, refuse_unsupported_output
     from imgcomp.formats.pack.reader import PackReader
     from imgcomp.inputs.item import Input, identity
+    from imgcomp.permissions import access_of
 
+    refuse_unsupported_output(output)
     if not is_pack_name(output):
         raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")
     model = None if model_path is None else load_model(model_path)
@@ -32,7 +34,7 @@ def repair(
     display = Display(as_json=as_json, quiet=quiet)
     for fault in reader.faults:
         display.tell(f"{pack}: {fault}")
-    item = Input(pack, "", mode=reader.status.st_mode & 0o666)
+    item = Input(pack, "", access=access_of(pack), mtime_ns=reader.status.st_mtime_ns)
     rules = Writer(force, protected={identity(reader.status)})
     results = repair_pack(reader, item, output, model, rules)
     display.follow("Copying", reader.header.records, results)

@@ -44,10 +44,11 @@ def train(
 
     from imgcomp.api.sources import find_images
     from imgcomp.batch.jobs.training import read_pages
-    from imgcomp.batch.outputs.writer import Writer
+    from imgcomp.batch.outputs.writer import writer_sparing
     from imgcomp.batch.report import Report, Status
     from imgcomp.cli.display import Display
     from imgcomp.formats.model import Model
+    from imgcomp.formats.names import refuse_unsupported_output
     from imgcomp.inputs.item import STANDARD_STREAM
     from imgcomp.training import train_model
     from imgcomp.training.sample import worth_reading
@@ -56,9 +57,10 @@ def train(
         shared.check_standard_output(as_json)
     elif not output or output.endswith("/"):
         raise OptionError("-o needs the name of a file, such as model.imgm")
+    refuse_unsupported_output(output)
     found = find_images(selection)
     files = worth_reading(found, [item.size for item in found], options.seed)
-    writer = Writer(force, protected={item.identity for item in found})
+    writer = writer_sparing(found, [], force)
     display = Display(as_json=as_json, quiet=quiet)
     images = source_bytes = done = 0
 

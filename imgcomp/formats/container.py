@@ -66,6 +66,10 @@ def read_container(data: Buffer) -> dict[Section, memoryview]:
             sections[_KNOWN[tag]] = content
         elif not tag & _SKIPPABLE:
             raise NewerFormatError(f"the file needs section type {tag}; upgrade imgcomp")
+    check_sections(sections)
+    return sections
+
+
+def check_sections(sections: Sections) -> None:
     if (Section.PIXELS in sections or Section.SEGMENTS in sections) == (Section.STORED in sections):
         raise DamagedFileError("the file is damaged: it must hold either pixels or a stored file")
-    return sections

@@ -1,8 +1,12 @@
 """What the name of a file says about it."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+
+from imgcomp.atomic import is_partial_name
+from imgcomp.errors import OptionError
 
 CONTAINER_SUFFIX = ".imgc"
 MODEL_SUFFIX = ".imgm"
@@ -11,6 +15,13 @@ PARTIAL_SUFFIX = ".partial"
 DECODED_SUFFIXES = (".png", ".tif", ".npy")  # what decoding adds to a name such as `a.jpg`
 MAX_NAME_BYTES = 255
 _INTO_PACK = re.compile(r"(.*?\.imgp)/.", re.IGNORECASE | re.DOTALL)
+_URL = re.compile(r"[a-z][a-z0-9+.-]+(::[a-z0-9+.:-]+)?://", re.IGNORECASE)
+_ARCHIVE = re.compile(
+    r"\.(zip|tar|t[gbx]z|tbz2|tzst|tar\.(gz|bz2|xz|zst|lz4|lzma))\Z", re.IGNORECASE
+)
+# From a root or a drive; an empty part or `.`; `..` between slashes of either kind; a NUL.
+_LEADS_OUT = re.compile(r"\A(\\|[A-Za-z]:[\\/])|(\A|/)\.?(/|\Z)|(\A|[\\/])\.\.([\\/]|\Z)|\0")
+_MISREAD_ON_WINDOWS = re.compile(r":|(\A|[\\/])[. ]+([\\/]|\Z)")  # drives, streams, padded dots
 _KEPT_MODEL = re.compile(r"[0-9a-f]{8}\.imgm")
 
 
@@ -48,7 +59,37 @@ def pack_in(path: str) -> str | None:
 
 def is_reserved_name(path: str) -> bool:
     """Whether decoding would take a file of this name for imgcomp's own, and not bring it back."""
-    return is_container_name(path) or is_kept_model_name(path) or is_pack_name(path)
+    is_output = is_container_name(path) or is_kept_model_name(path) or is_pack_name(path)
+    return is_output or is_partial_name(base_name(path))  # or for what a killed run left
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether it stays below the folder that it is joined to, on any system."""
+    return not (_LEADS_OUT.search(name) or (os.name == "nt" and _MISREAD_ON_WINDOWS.search(name)))
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """The nearest first."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def add_folders_above(path: str, folders: set[str]) -> None:
+    for folder in folders_above(path):
+        if folder in folders:
+            return
+        folders.add(folder)
+
+
+def refuse_unsupported_output(output: str | None, source: str = "") -> None:
+    """An archive's name passes only for a copy of the one file `source`, which is one too."""
+    if output and _URL.match(output):
+        raise OptionError(f"{output} is a URL; write to a local path, and then upload that")
+    if output and _ARCHIVE.search(output) and not _ARCHIVE.search(without_container_suffix(source)):
+        raise OptionError(
+            f"{output} names an archive, which imgcomp does not write; name a folder (ending in /)"
+            f" or, for encode, a pack ({PACK_SUFFIX})"
+        )
 
 
 def matches(path: str, name: str, globs: Iterable[str]) -> bool:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.names import matches
+from imgcomp.permissions import NEW_FILE, Access
 
 if TYPE_CHECKING:
     from imgcomp.formats.pack.reader import PackReader
@@ -55,8 +56,9 @@ class Input:
     size: int = 0
     identity: int = 0
     data: bytes | None = None  # the contents of a pipe, which can be read only once
-    mode: int | None = None
-    mtime_ns: int | None = None
+    access: Access = NEW_FILE
+    folders: tuple[Access, ...] = ()  # of those that `name` passes through, from the root down
+    mtime_ns: int | None = None  # None if it is no file or folder on disk or in a pack
     member: Member | None = None
 
     @property

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from imgcomp.errors import DamagedFileError, Error
 from imgcomp.formats.container import Section
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.pack import records
-from imgcomp.formats.pack.names import is_safe_name
+from imgcomp.formats.pack.details import Traits, pack_mode
 from imgcomp.formats.pack.reader import LOST, PackReader
 from imgcomp.inputs.item import Input, Kind, Member, identity, shared_reader, stamp_of
+from imgcomp.permissions import NEW_FOLDER, Access, Gate, gates_above
 
 
 def members_of(pack: Input, prefix: str) -> Iterator[Input]:
@@ -28,10 +30,12 @@ def members_of(pack: Input, prefix: str) -> Iterator[Input]:
     except DamagedFileError as error:
         yield replace(pack, kind=Kind.UNREADABLE, reason=f"{error}, so its files go by number")
         names = reader.numbered_names()
+    members = _Members(reader)
     for number, name in enumerate(names):
-        item = _member(reader, number, f"{pack.path}/{name}", prefix + name, pack.path)
-        if not is_safe_name(name):
-            item.kind, item.reason = Kind.UNREADABLE, "its name leads out of the pack"
+        item = members.item(
+            number, f"{pack.path}/{name}", prefix + name, pack.path, name.count("/") + 1
+        )
+        item.folders = (*pack.folders, *item.folders) if prefix else item.folders
         yield item
 
 
@@ -44,27 +48,53 @@ def named_member(named: Input, pack: str) -> Input:
         return replace(named, kind=Kind.UNREADABLE, reason=str(error))
     if number is None or (reader.offsets[number] and reader.kind(number) <= records.Kind.FOLDER):
         return replace(named, kind=Kind.UNREADABLE, reason="the pack holds no such file")
-    return _member(reader, number, named.path, named.name, None)
-
-
-def reader_of(member: Member) -> PackReader:
-    return member.reader
+    return _Members(reader).item(number, named.path, named.name, None, named.name.count("/"))
 
 
 def sections_of(member: Member) -> dict[Section, Buffer]:
-    reader = reader_of(member)
-    return records.image_sections(reader.record(member.number), reader.catalogue.model_id)
+    return records.image_sections(member.reader.record(member.number))
 
 
-def _member(reader: PackReader, number: int, path: str, name: str, folder: str | None) -> Input:
-    kind, status = reader.kind(number), reader.status
-    item = Input(path, name, folder, size=records.framed_size(reader.heads[number]))
-    item.identity, item.mode = identity(status), status.st_mode & 0o666
-    item.member = Member(reader.path, stamp_of(status), number, kind.is_image)
-    if not reader.offsets[number]:
-        item.kind, item.reason = Kind.UNREADABLE, LOST
-    elif kind is records.Kind.ABSENT:
-        item.kind, item.reason = Kind.SKIPPED, "the pack has only its name: it failed, or was lost"
-    elif kind is records.Kind.FOLDER:
-        item.kind = Kind.EMPTY_FOLDER
-    return item
+class _Members:
+    def __init__(self, reader: PackReader) -> None:
+        self._reader, status = reader, reader.status
+        self._pack = Access.of(status, gates_above(reader.path))
+        self._permissions = cache(self._permissions_of)
+        gates = self._pack.gates
+        if pack_mode(reader.details.traits) & ~status.st_mode & 0o044:
+            # The pack is more private than its files explain, so it counts as a closed folder.
+            gates |= {Gate(status.st_ino, status.st_mode >> 2 & 0o111, status.st_gid)}
+        self._new_folder = NEW_FOLDER._replace(gates=gates)
+
+    def item(self, number: int, path: str, name: str, folder: str | None, depth: int) -> Input:
+        """It gets the permissions of the `depth` folders above it."""
+        reader = self._reader
+        kind, status, (traits, mtime_ns) = (
+            reader.kind(number),
+            reader.status,
+            reader.details[number],
+        )
+        item = Input(path, name, folder, size=records.framed_size(reader.heads[number]))
+        item.identity = identity(status)
+        item.access, item.folders = self._permissions(traits, depth)
+        item.mtime_ns = status.st_mtime_ns if traits.mode is None else mtime_ns
+        item.member = Member(reader.path, stamp_of(status), number, kind.is_image)
+        if not reader.offsets[number]:
+            item.kind, item.reason = Kind.UNREADABLE, LOST
+        elif kind is records.Kind.ABSENT:
+            item.kind = Kind.SKIPPED
+            item.reason = "the pack has only its name: it failed, or was lost"
+        elif kind is records.Kind.FOLDER:
+            item.kind = Kind.EMPTY_FOLDER
+        if traits.mode is None and kind is records.Kind.FOLDER:
+            item.access = self._new_folder
+        return item
+
+    def _permissions_of(self, traits: Traits, depth: int) -> tuple[Access, tuple[Access, ...]]:
+        """Those of a file, and of the folders above it."""
+        group, gates, folders = self._pack.group, self._new_folder.gates, [self._new_folder] * depth
+        for mode in traits.folder_modes:
+            folders.append(Access(mode, group, gates))
+            gates = folders[-1].gates_inside()
+        mode = self._pack.mode & 0o666 if traits.mode is None else traits.mode
+        return Access(mode, group, gates), tuple(folders[len(folders) - depth :])

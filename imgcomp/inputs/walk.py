@@ -7,16 +7,19 @@ import codecs
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import chain, filterfalse
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
-from imgcomp.atomic import is_partial_name
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, pack_in
 from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind, identity
+from imgcomp.permissions import NEW_FILE, Access, Gate, gates_above
 
 
 class Packs(Enum):
@@ -80,8 +83,9 @@ def find_inputs(
     here = os.path.join(os.getcwd(), "")
     named = [(path, _argument_name(path, here, selection)) for path in selection.arguments]
     listed = ((path, _path_from(here, path)) for path in selection.listed or ())
+    surroundings = lru_cache(_surroundings)
     for path, name in chain(named, listed):
-        for item in _expand(Input(path, name), selection.exclude, avoided):
+        for item in _expand(Input(path, name), selection.exclude, avoided, surroundings):
             is_pack = item.is_file and item.member is None and is_pack_name(item.path)
             if is_pack and (packs is Packs.ALL or (packs is Packs.NAMED and not item.name)):
                 yield from _unpack(item, selection.exclude)
@@ -119,40 +123,88 @@ def _path_from(here: str, path: str) -> str:
     return os.path.splitdrive(whole.removeprefix(here))[1].replace(os.sep, "/").strip("/")
 
 
-def _expand(named: Input, exclude: Sequence[str], avoided: set[str]) -> Iterator[Input]:
-    # Each level has the real paths of the folders above it, by which a loop shows.
-    levels: list[tuple[Iterator[Input], tuple[str, ...]]] = [(iter([named]), ())]
+class _Level(NamedTuple):
+    """A folder that the walk is in."""
+
+    items: Iterator[Input]
+    real: str = ""  # its real path, with a slash at the end, by which a loop shows
+    folders: tuple[Access, ...] = ()  # its own permissions, after those of the folders above
+    gates: frozenset[Gate] = frozenset()
+
+
+def _expand(
+    named: Input,
+    exclude: Sequence[str],
+    avoided: set[str],
+    surroundings: Callable[[str, int], _Level],
+) -> Iterator[Input]:
+    around = surroundings(os.path.dirname(named.path.rstrip("/")), named.name.count("/"))
+    levels = [around._replace(items=iter([named]))]
     while levels:
-        items, above = levels[-1]
-        if (item := next(items, None)) is None:
+        level, is_named = levels[-1], len(levels) == 1
+        if (item := next(level.items, None)) is None:
             levels.pop()
             continue
         if exclude and item.name and item.matches(exclude):
             continue
         try:
-            if not above and (pack := _pack_around(item.path)):
+            if is_named and (pack := _pack_around(item.path)):
                 from imgcomp.inputs.members import named_member
 
                 yield named_member(item, pack)
                 continue
-            status = os.stat(item.path)
+            status = os.lstat(item.path)
+            is_elsewhere = stat.S_ISLNK(status.st_mode) or (
+                is_named and stat.S_ISDIR(status.st_mode)
+            )
+            if is_elsewhere:
+                status = os.stat(item.path)
+            item.folders = level.folders
+            item.access = _access(status, gates_above(item.path) if is_elsewhere else level.gates)
+            item.mtime_ns = status.st_mtime_ns
             if not stat.S_ISDIR(status.st_mode):
                 yield _as_file(item, status)
                 continue
-            real = os.path.join(os.path.realpath(item.path), "")
-            if above and os.path.dirname(real) in avoided:
+            real = level.real + os.path.basename(item.path)
+            real = os.path.join(os.path.realpath(item.path) if is_elsewhere else real, "")
+            if not is_named and os.path.dirname(real) in avoided:
                 continue
-            if any(folder.startswith(real) for folder in above):
+            if any(above.real.startswith(real) for above in levels):
                 item.kind, item.reason = Kind.SKIPPED, "a link back to a folder that holds it"
                 yield item
-            elif names := sorted(filterfalse(is_partial_name, os.listdir(item.path))):
-                levels.append((_children(item, names, named.path), (*above, real)))
+            elif names := sorted(os.listdir(item.path)):
+                children = _children(item, names, named.path)
+                gates = item.access.gates_inside(status.st_ino)
+                levels.append(_Level(children, real, (*level.folders, item.access), gates))
             else:
                 item.kind = Kind.EMPTY_FOLDER
                 yield item
         except OSError as error:
             item.kind, item.reason = Kind.UNREADABLE, f"cannot read it: {error.strerror}"
             yield item
+
+
+def _surroundings(folder: str, depth: int) -> _Level:
+    """For a named input in `folder`, whose name passes through the last `depth` folders."""
+    path, folders = os.path.abspath(folder), []
+    with suppress(OSError, ValueError):
+        for _ in range(depth):
+            folders.append(_access(os.stat(path), gates_above(path)))
+            path = os.path.dirname(path)
+        status = os.stat(folder or ".")
+        gates = _access(status, gates_above(folder)).gates_inside(status.st_ino)
+        return _Level(iter(()), "", tuple(reversed(folders)), gates)
+    return _Level(iter(()))  # the input itself will be found unreadable
+
+
+def _access(status: os.stat_result, gates: frozenset[Gate]) -> Access:
+    return _shared(Access.of(status, gates))
+
+
+@lru_cache
+def _shared(access: Access) -> Access:
+    """Equal ones become one object, which a run of tasks then pickles only once."""
+    return access
 
 
 def _children(parent: Input, names: list[str], folder: str) -> Iterator[Input]:
@@ -163,12 +215,10 @@ def _children(parent: Input, names: list[str], folder: str) -> Iterator[Input]:
 
 def _as_file(item: Input, status: os.stat_result) -> Input:
     item.size, item.identity = status.st_size, identity(status)
-    if stat.S_ISREG(status.st_mode):
-        item.mode, item.mtime_ns = status.st_mode & 0o777, status.st_mtime_ns
-    elif stat.S_ISFIFO(status.st_mode) and item.folder is None:
-        item.data = item.read()
+    if stat.S_ISFIFO(status.st_mode) and item.folder is None:
+        item.data, item.access, item.mtime_ns = item.read(), NEW_FILE, None
         item.size = len(item.data)
-    else:
+    elif not stat.S_ISREG(status.st_mode):
         item.kind = Kind.UNREADABLE if item.folder is None else Kind.SKIPPED
         item.reason = "not a regular file"
     return item

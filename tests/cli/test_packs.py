@@ -17,6 +17,7 @@ from imgcomp.batch.outputs import packing
 from imgcomp.formats.pack.reader import PackReader
 
 ENCODE = "encode in -o set.imgp -m m.imgm"
+DETAILS_BYTES = 150  # the modes and times of the folder's 13 entries, at most
 COMMAND = [sys.executable, "-m", "imgcomp", *ENCODE.split()]
 
 
@@ -57,7 +58,10 @@ def test_a_pack_decodes_to_what_a_folder_does_and_is_no_larger(run, folder, tree
     run("decode loose -o back")
     assert tree("set") == tree("back") and Path("set/empty").is_dir()
     names = zlib.compress(b"\n".join(map(os.fsencode, tree("in"))))
-    assert Path("set.imgp").stat().st_size <= sum(map(len, tree("loose").values())) + len(names)
+    assert (
+        Path("set.imgp").stat().st_size
+        <= sum(map(len, tree("loose").values())) + len(names) + DETAILS_BYTES
+    )
     assert "original" in run("decode set.imgp --force", status=1).err
 
 
@@ -167,7 +171,7 @@ def test_a_ruined_model_can_be_given_again(run, folder, models):
     assert "model" in run("decode set.imgp -o a", status=1).err
     run("decode set.imgp -o b -m m.imgm")
     run("repair set.imgp -o new.imgp", status=1)
-    flip("set.imgp", 14)  # the model's id
+    flip("set.imgp", 10)  # the model's id
     models[1].save("wrong.imgm")
     assert "not the pack's" in run("repair set.imgp -o new.imgp -m wrong.imgm", status=1).err
     run("repair set.imgp -o new.imgp -m m.imgm")

@@ -12,6 +12,7 @@ from reference import container, pack
 
 import imgcomp
 from imgcomp.formats import builtin
+from imgcomp.formats.pack.reader import PackReader
 from imgcomp.images import Description
 from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
 from imgcomp.training.mixture.weight_scales import to_floats
@@ -107,6 +108,21 @@ def test_the_package_and_the_documents_agree_on_the_golden_pack():
     assert opened.read_bytes("stored.jpg") == plain.pop("stored.jpg")
     assert plain == {"empty": None, "labels.txt": b"cat\n" * 50, "short.txt": b"dog"}
     assert all(opened.read_bytes(name) == plain[name] for name in opened.other_names)
+
+
+def test_the_package_and_the_documents_agree_on_the_golden_pack_of_version_2():
+    path, details = golden.FOLDER / "collection_2.imgp", {}
+    opened = imgcomp.open_pack(path)
+    plain = pack.decode(path.read_bytes(), [], met := set(), details)
+    assert met >= {f"form bit {bit}" for bit in range(7)}
+    assert opened.read_bytes("images/stored") == plain["images/stored"] == b"dog"
+    for name in opened.names[:-1]:
+        expected = golden.MANIFEST[name.removeprefix("images/")]["pixels"]
+        assert golden.described(opened[name]) == golden.described(plain[name]) == expected
+    assert details["empty"] is None and details["labels.txt"] == (0o600, [0o755], -1)
+    last = (0o640, [0o755, 0o700], 1_800_000_000_123_456_761)
+    traits, time = PackReader(path).details[6]
+    assert details["images/stored"] == (traits.mode, list(traits.folder_modes), time) == last
 
 
 def test_a_processor_without_extensions_decodes_the_same_pixels(cache):

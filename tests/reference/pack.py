@@ -1,17 +1,21 @@
 """format-pack.md: a pack, read once from the front and once through its index."""
 
 import zlib
+from itertools import accumulate
 
 from . import container
 from .notation import Reader
 
-SIGNATURE = b"\x8dIMGP\x01"
+MAGIC = b"\x8dIMGP"
+TAGS = {3: 0x41, 8: 4, 6: 3, 4: 2, 2: 1}  # by their bits in a record's form
 
 
-def decode(data, models, met):
-    """By name: the pixels, the bytes of a file, or None for a folder."""
+def decode(data, models, met, details=None):
+    """By name: the pixels, the bytes of a file, or None for a folder. Also fills `details`."""
     reader = Reader(data)
-    assert reader.take(6) == SIGNATURE
+    signature = reader.take(6)
+    version = signature[5]
+    assert signature[:5] == MAGIC and version in (1, 2)
     count, length = reader.varint(), reader.varint()
     checked = reader.take(length + 4)
     assert zlib.crc32(checked[:-4]) == int.from_bytes(checked[-4:], "little")
@@ -20,9 +24,18 @@ def decode(data, models, met):
         parity[place % width] ^= byte
     assert reader.take(width) == parity
     catalogue = Reader(checked[:-4])
-    _recipe, model_id = catalogue.take(4), catalogue.take(4)
-    names, model_file = catalogue.parts(2)
-    models = [*models, container.read_model(model_file)] if model_file else models
+    if version == 1:
+        _recipe, model_id = catalogue.take(4), catalogue.take(4)
+        names, model_file = catalogue.parts(2)
+        models = [*models, container.read_model(model_file)] if model_file else models
+    else:
+        model_id, (names, packed, rest) = catalogue.take(4), catalogue.parts(3)
+        while rest:
+            named, rest = Reader(rest).parts(2)
+            models = [*models, container.read_model(named[4:])]
+        if details is not None:
+            keys = zlib.decompress(names).decode().split("\0")[:-1]
+            details.update(zip(keys, read_details(packed, count), strict=True))
 
     rest, files, heads = reader.rest(), {}, []
     for number, name in enumerate(zlib.decompress(names).split(b"\0")[:-1]):
@@ -32,17 +45,51 @@ def decode(data, models, met):
         rest = reader.rest()
         assert zlib.crc32(data[offset : len(data) - len(rest) - 4], offset) ^ number == check
         met.add(f"kind {head & 7}")
-        if head & 7:
+        if head & 7 == 7 and version == 2:
+            files[name.decode()] = read_image(body, model_id, models, met)
+        elif head & 7:
             files[name.decode()] = read_body(head & 7, body, model_id, models, met)
 
     assert int.from_bytes(rest[-8:-4], "little") == len(rest) - 8
-    checksum = zlib.crc32(SIGNATURE + rest[:-4], len(data) - len(rest))
+    checksum = zlib.crc32(signature + rest[:-4], len(data) - len(rest))
     assert checksum == int.from_bytes(rest[-4:], "little")
     index = Reader(rest[:-8])
     assert (index.varint(), index.varint()) == (count, length)
-    planes = zlib.decompress(index.rest(), -15).ljust(8 * count, b"\0")
-    assert heads == [int.from_bytes(planes[number::count], "little") for number in range(count)]
+    assert heads == from_planes(zlib.decompress(index.rest(), -15), count)
     return files
+
+
+def from_planes(planes, count):
+    planes = planes.ljust(8 * count, b"\0")
+    return [int.from_bytes(planes[number::count], "little") for number in range(count)]
+
+
+def read_details(packed, count):
+    """For each record: its mode, its folders' modes and its time; or None."""
+    reader, table = Reader(zlib.decompress(packed)), []
+    for _ in range(reader.varint()):
+        _recipe, modes = reader.take(8), reader.varint()
+        table.append([int.from_bytes(reader.take(2), "little") for _ in range(modes)])
+    steps = [-(z + 1) // 2 if z % 2 else z // 2 for z in from_planes(reader.rest(), 3 * count)]
+    columns = [accumulate(steps[count * column :][:count]) for column in range(3)]
+    for entry, seconds, nanoseconds in zip(*columns, strict=True):
+        mode, *folders = table[entry]
+        yield None if mode == 0xFFFF else (mode, folders, seconds * 10**9 + nanoseconds)
+
+
+def read_image(body, model_id, models, met):
+    reader = Reader(body)
+    form = reader.varint()
+    met.update(f"form bit {bit}" for bit in range(9) if form >> bit & 1)
+    reader.take(3 if form & 32 else 0)
+    if form & 2:
+        reader.varint()
+    tags = [tag for bit, tag in TAGS.items() if form >> bit & 1]
+    sections = dict(zip(tags, reader.parts(len(tags)), strict=True))
+    if 3 in sections:
+        return sections[3]
+    models = [container.read_model(sections[2])] if 2 in sections else models
+    return container.read_pixels(sections[1], models, met, None if form & 1 else model_id)
 
 
 def read_body(kind, body, model_id, models, met):

@@ -13,7 +13,7 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, OptionError, OutputError
-from imgcomp.formats.names import is_container_name, is_kept_model_name, without_container_suffix
+from imgcomp.formats.names import is_container_name, is_reserved_name, without_container_suffix
 from imgcomp.images import format_of_extension
 from imgcomp.images.conversion import is_more_than_samples
 from imgcomp.inputs.item import Input
@@ -63,7 +63,7 @@ def plan_decoding(selection: Selection, output: str | None, extension: str | Non
         if not task.input.is_file
         or task.input.member is not None
         or _is_container(task.input)
-        or (task.carries and not is_kept_model_name(task.input.path))
+        or (task.carries and not is_reserved_name(task.input.path))
     )
     refuse_collisions(find_rivals(tasks), final_output)
     return tasks

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Generator
+from contextlib import suppress
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
-from imgcomp.errors import DamagedFileError, DamagedModelError, WrongModelError
+from imgcomp.errors import DamagedFileError, DamagedModelError, Error, WrongModelError
 from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.model import Model
 from imgcomp.formats.pack.framing import Catalogue
@@ -21,7 +22,7 @@ def repair_pack(
     reader: PackReader, pack: Input, output: str, model: Model | None, rules: Writer
 ) -> Generator[Report | None, None, None]:
     """A result for each record. A damaged one is left out, and `encode --resume` can add it."""
-    catalogue = _sound_catalogue(reader, model)
+    catalogue = reader.catalogue = _sound_catalogue(reader, model)
     try:
         names = reader.names
     except DamagedFileError as error:
@@ -32,7 +33,7 @@ def repair_pack(
         for number, name in enumerate(names):
             report, head = Report(f"{pack.path}/{name}"), reader.heads[number]
             try:
-                writer.add_chunks(head, reader.body_chunks(number))
+                writer.copy(reader, number)
                 report.output, report.bytes = f"{output}/{name}", framed_size(head)
             except DamagedFileError as error:
                 file.truncate(file.seek(writer.size))
@@ -45,23 +46,34 @@ def repair_pack(
 
 
 def _sound_catalogue(reader: PackReader, given: Model | None) -> Catalogue:
-    catalogue = reader.catalogue
-    if not reader.knows_model_id and not is_builtin(catalogue.model_id):
+    model_id, models = reader.catalogue.model_id, dict(reader.catalogue.models)
+    if not reader.knows_model_id and not is_builtin(model_id):
         if given is None:
             raise DamagedModelError("the pack's model is damaged; give another copy with -m")
-        catalogue = catalogue._replace(model_id=_checked_id(reader, given))
-    elif given is not None and given.id != catalogue.model_id:
-        raise WrongModelError(f"the pack needs the model {catalogue.model_id}, not {given.id}")
-    model = None if is_builtin(catalogue.model_id) else given or reader.model
-    return catalogue._replace(model_file=b"" if model is None else model.to_bytes())
+        model_id = _checked_id(reader, given)
+        # What is left of it may lie under any id.
+        models = {name: file for name, file in models.items() if _is_intact(reader, name)}
+    elif given is not None and given.id not in (model_id, *models):
+        raise WrongModelError(f"the pack needs the model {model_id}, not {given.id}")
+    if given is not None and not is_builtin(given.id):
+        models[given.id] = given.to_bytes()
+    for name in models.keys() - {given and given.id}:
+        reader.model_named(name)  # raises if it is damaged
+    return Catalogue(model_id, reader.catalogue.packed_names, reader.details.to_bytes(), models)
+
+
+def _is_intact(reader: PackReader, model_id: str) -> bool:
+    with suppress(Error):
+        return reader.model_named(model_id) is not None
+    return False
 
 
 def _checked_id(reader: PackReader, given: Model) -> str:
     """The pack's own id may be damaged too, so see whether the model decodes one of its images."""
     for number in range(reader.header.records):
-        if reader.kind(number) is Kind.CODED and reader.is_intact(number):
+        if reader.kind(number).is_image and reader.is_intact(number):
             container = Container(image_sections(reader.record(number), given.id))
-            if container.model_id is not None:
+            if container.needs_model and container.model_id == given.id:
                 try:
                     container.array(Decoding(given))
                 except DamagedFileError as error:

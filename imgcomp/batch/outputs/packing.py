@@ -3,125 +3,257 @@
 import filecmp
 import hashlib
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
-from imgcomp.api.container import Container
 from imgcomp.api.recipe import Recipe
-from imgcomp.atomic import publish_partial
+from imgcomp.atomic import discard_partial, partial_output, publish_partial, remove_partials
+from imgcomp.batch.outputs.earlier_pack import (
+    Earlier,
+    has_record,
+    held_names,
+    interleaved,
+    joined,
+    refuse_losses,
+)
 from imgcomp.batch.outputs.partial_pack import PartialPack
-from imgcomp.batch.outputs.writer import Writer, make_folder, same_bytes
+from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.batch.workers.job import failure
-from imgcomp.errors import Error, ImageError, OutputError
-from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
-from imgcomp.formats.fingerprint import Fingerprint
+from imgcomp.errors import DamagedFileError, Error, ImageError, OutputError
+from imgcomp.formats.builtin import DEFAULT_ID
 from imgcomp.formats.names import PARTIAL_SUFFIX
-from imgcomp.formats.pack.framing import RECIPE_BYTES, Catalogue
-from imgcomp.formats.pack.names import pack_names
+from imgcomp.formats.pack.details import Details, Traits, pack_mode, recipe_id
+from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, Record, framed_size, head_of, image_sections
-from imgcomp.formats.pack.writer import PackWriter
+from imgcomp.formats.pack.records import Kind, Record, framed_size, head_of
+from imgcomp.formats.pack.writer import PackWriter, gather_models, open_for_growth
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.item import Kind as InputKind
+from imgcomp.permissions import EVERYONE, OWNER, Access, make_folder, mode_replacing
 
-_OWNER = 0o600
 _OTHER_WORK = "is from another source, model or options"
-
-
-class _Earlier(NamedTuple):
-    """A record that an earlier run made."""
-
-    reader: PackReader
-    number: int
+Results = Generator[Report | None, None, None]
 
 
 class Packer:
-    """Run the jobs on `tasks`, and pass their results through `gather`."""
+    """Run the jobs on `tasks`, and pass their results through `gather`.
 
-    def __init__(self, path: str, tasks: Tasks, recipe: Recipe, rules: Writer) -> None:
-        self.size = 0
-        self._path, self._rules = path, rules
-        self._count, mode = 0, 0o666
-        for task in filter(_has_record, tasks):
-            self._count += 1
-            if task.input.mode is not None:
-                mode &= task.input.mode | _OWNER  # the pack is as private as its most private file
-        self._catalogue = _catalogue(tasks, recipe)
+    After that, `size` is the pack's bytes. Among them, `model_bytes` are those of its models, and
+    `earlier_bytes` those of the records that it kept though no task named them.
+    """
+
+    def __init__(
+        self, path: str, tasks: Tasks, recipe: Recipe, rules: Writer, *, append: bool = False
+    ) -> None:
+        self.size = self.model_bytes = self.earlier_bytes = 0
+        self._path, self._rules, self._append = path, rules, append
+        summary = recipe.summary + repr(recipe.lossless_for).encode()
+        self._recipe = recipe_id(summary, DEFAULT_ID if recipe.model is None else recipe.model.id)
+        self._traits_of = lru_cache(self._new_traits)
+        self._corrections: dict[int, Details] = {}  # by record, where the catalogue proved wrong
         partial = Path(path + PARTIAL_SUFFIX)
         is_new = not os.path.lexists(partial)
         if not (is_new or rules.resume or rules.force):
             raise OutputError(f"{partial} exists; --resume continues it, and --force starts again")
-        make_folder(partial.parent)
+        self._destination = make_folder(str(partial.parent))
+        all_traits, packs = set(), {}
+        for item in (task.input for task in tasks if has_record(task)):
+            all_traits.add(self._details_of(item).traits)
+            if item.member is not None:
+                packs[item.member.pack] = item.member
+        self._recipes = {traits.recipe for traits in all_traits}
+        widest = mode_replacing(path, self._destination.group) or EVERYONE
+        self._mode = pack_mode(all_traits) & (widest | OWNER)
         with self._writing():  # first, since its lock keeps other runs from changing the pack
-            self._partial = PartialPack(partial, mode, resume=rules.resume)
+            self._partial = PartialPack(partial, self._mode, resume=rules.resume)
         try:
-            self._finished = self._finished_pack(tasks) if rules.can_resume(path) else None
-            if self._finished is None:
-                rules.check(path)
-            readers = [self._finished, self._partial.earlier]
-            self._readers = [
-                reader for reader in readers if reader and self._is_same_recipe(reader)
-            ]
-            if self._partial.earlier not in (None, *self._readers) and not rules.force:
-                raise OutputError(f"{partial} {_OTHER_WORK}; --force starts again")
+            self._finished = self._finished_pack(tasks)
+            self._unfinished = self._unfinished_pack()
+            self._vanishing = self._replaced_names()
+            self.tasks = joined(self._finished, tasks) if self._finished and append else tasks
+            sources = [member.reader for member in packs.values()]
+            model_id, models = gather_models(self._finished, recipe.model, sources)
+            self._catalogue, self._count = Catalogue.of(model_id, self._entries(), models)
         except Error:
             if is_new:
                 partial.unlink()
             self._partial.close()
             raise
-        self.tasks = Tasks(map(self._with_packed_source, tasks)) if self._readers else tasks
+        if self._finished or self._unfinished:
+            self.tasks = Tasks(map(self._with_packed_source, self.tasks))
 
-    def gather(
-        self, results: Generator[Report | None, None, None]
-    ) -> Generator[Report | None, None, None]:
+    def gather(self, results: Results) -> Results:
         """An error in writing ends the run, and leaves the partial file to be continued."""
         with closing(results), closing(self._partial):
             with self._writing():
                 writer = PackWriter(self._partial.write, self._catalogue, self._count)
-            for task, report in zip(self.tasks, results, strict=True):
-                if _has_record(task):
+            for entry in self._in_order():
+                if isinstance(entry, int):
+                    self._keep(writer, entry)
+                    continue
+                report = next(results)
+                if has_record(entry):
                     with self._writing():
-                        report = self._add(writer, task, report)
+                        report = self._add(writer, entry, report)
+                    if writer.heads[-1]:
+                        self._vanishing.discard(entry.output)
                 yield report
             with self._writing():
                 writer.finish()
                 self._partial.finish()
-                self._publish()
-            self.size = writer.size
+                self._publish(writer.unused_models)
+        for name in sorted(self._vanishing):
+            reason = "dropped from the pack, which --force replaced"
+            yield Report(f"{self._path}/{name}", Status.SKIPPED, reason, is_warning=True)
+
+    def _finished_pack(self, tasks: Tasks) -> PackReader | None:
+        """The pack that is there, if the new one is to build on it."""
+        path, force = self._path, self._rules.force
+        if self._append and os.path.isfile(path):  # noqa: PTH113
+            return open_for_growth(path)
+        if self._rules.can_resume(path):
+            try:
+                reader = open_for_growth(path)
+            except Error:
+                if not force:
+                    raise
+            else:
+                if not force:
+                    refuse_losses(path, reader, tasks)
+                if self._shares_recipe(reader):
+                    return reader
+        self._rules.check(path)
+        return None
+
+    def _unfinished_pack(self) -> PackReader | None:
+        reader = self._partial.earlier
+        with suppress(Error):
+            if reader is None or (self._shares_recipe(reader) and reader.names is not None):
+                return reader
+            if self._finished and reader.names == self._finished.names:
+                return None  # an append with no new name: all of it is in the finished pack
+        if self._rules.force:
+            return None
+        raise OutputError(f"{self._partial.path} {_OTHER_WORK}; --force starts again")
+
+    def _shares_recipe(self, reader: PackReader) -> bool:
+        recipes = {traits.recipe for traits in reader.details.traits}
+        return not recipes or not self._recipes.isdisjoint(recipes)
+
+    def _replaced_names(self) -> set[str]:
+        if self._rules.force and not self._append:
+            with suppress(Error, OSError):
+                return held_names(self._finished or PackReader(self._path))
+        return set()
+
+    def _in_order(self) -> Iterable[Task | int]:
+        """A number stands for one of the finished pack's records, which stays as it is."""
+        if self._finished and self._append:
+            return interleaved(self._finished, self.tasks)
+        return self.tasks
+
+    def _entries(self) -> Iterator[tuple[str, Details]]:
+        for entry in self._in_order():
+            if isinstance(entry, int):
+                assert self._finished is not None
+                yield self._finished.names[entry], self._finished.details[entry]
+            elif has_record(entry):
+                yield entry.output, self._expected_details(entry)
+
+    def _expected_details(self, task: Task) -> Details:
+        """Most likely a record that is there will stay, and with it its recipe."""
+        details, finished = self._details_of(task.input), self._finished
+        if finished and not self._rules.force:
+            number = finished.number_of(task.output)
+            if number is not None and finished.kind(number) > Kind.FOLDER:
+                return details.with_recipe_of(finished.details[number])
+        return details
+
+    def _details_of(self, item: Input) -> Details:
+        member = item.member
+        before = b"" if member is None else member.reader.details[member.number].traits.recipe
+        traits = self._traits_of(item.access, item.folders, before)
+        if item.mtime_ns is None:
+            return Details(traits._replace(mode=None))
+        return Details(traits, item.mtime_ns)
+
+    def _new_traits(self, access: Access, folders: tuple[Access, ...], before: bytes) -> Traits:
+        """The modes that copies would get beside the pack. `before` made a member of another."""
+        place, folder_modes = self._destination, []
+        for folder in folders:
+            folder_modes.append(mode := folder.mode_in(place))
+            place = place._replace(gates=Access(mode, place.group, place.gates).gates_inside())
+        recipe = self._recipe
+        if before:
+            recipe = hashlib.sha256(recipe + before).digest()[: len(recipe)]
+        return Traits(recipe, access.mode_in(place), tuple(folder_modes))
+
+    def _earlier(self, task: Task) -> Earlier | None:
+        finished = Earlier.find(self._finished, task.output)
+        if finished and not self._rules.force:
+            return finished
+        unfinished = Earlier.find(self._unfinished, task.output)
+        return unfinished if unfinished and self._is_same_recipe(unfinished, task) else finished
+
+    def _is_same_recipe(self, earlier: Earlier, task: Task) -> bool:
+        return earlier.details.traits.recipe == self._details_of(task.input).traits.recipe
+
+    def _with_packed_source(self, task: Task) -> Task:
+        earlier = self._earlier(task) if has_record(task) else None
+        takes_any_recipe = self._append and not self._rules.force
+        if earlier and (takes_any_recipe or self._is_same_recipe(earlier, task)):
+            task.packed_source = earlier.source_hash
+        return task
+
+    def _keep(self, writer: PackWriter, number: int) -> None:
+        assert self._finished is not None
+        try:
+            with self._writing():
+                writer.copy(self._finished, number)
+            self.earlier_bytes += framed_size(writer.heads[-1])
+        except DamagedFileError as error:
+            name = f"{self._path}/{self._finished.names[number]}"
+            raise OutputError(f"{name}: {error}; run `imgcomp repair` on it first") from error
 
     def _add(self, writer: PackWriter, task: Task, report: Report | None) -> Report | None:
-        earlier = self._earlier(task.output) if self._readers else None
-        if earlier and earlier.reader is self._finished and not self._rules.force:
-            if report and report.status is Status.COPIED and _holds(earlier, task.input):
-                report.status = Status.SKIPPED
-            elif report is None or report.status not in (Status.SKIPPED, Status.ERROR):
-                reason = f"its copy in {self._path} {_OTHER_WORK}; --force replaces it"
-                report = Report(task.input.path, Status.ERROR, reason)
-        if report is None:
-            is_folder = task.input.kind is InputKind.EMPTY_FOLDER
-            writer.add(Record(Kind.FOLDER if is_folder else Kind.ABSENT))
-            return None
-        is_kept = earlier is not None and earlier.reader is self._finished
-        if earlier and (
-            report.status is Status.SKIPPED or (is_kept and report.status is Status.ERROR)
-        ):
-            reader, number = earlier
-            writer.add_chunks(reader.heads[number], reader.body_chunks(number))
-            if report.status is Status.SKIPPED and reader.kind(number).is_image:
-                report = _skipped(earlier, report)
-        elif report.record is not None:
+        earlier = self._earlier(task) if self._finished or self._unfinished else None
+        is_held = earlier is not None and earlier.reader is self._finished
+        if earlier and is_held and not self._rules.force:
+            report = self._without_replacing(earlier, task, report)
+        details = self._details_of(task.input)
+        if earlier and report and report.status is Status.SKIPPED:
+            writer.copy(*earlier)
+            report, details = earlier.skipped(report), details.with_recipe_of(earlier.details)
+        elif earlier and report and report.status is Status.ERROR and is_held:
+            writer.copy(*earlier)
+            report.record, details = None, earlier.details
+        elif report and report.record is not None:
             writer.add(report.record)
-        elif report.status is Status.COPIED:
+            report.bytes = framed_size(writer.heads[-1])
+        elif report and report.status is Status.COPIED:
             report = self._add_large_file(writer, task.input, report)
         else:
-            writer.add(Record(Kind.ABSENT))
-        if report.status is not Status.ERROR:
+            is_folder = task.input.kind is InputKind.EMPTY_FOLDER
+            writer.add(Record(Kind.FOLDER if is_folder else Kind.ABSENT))
+        if self._finished and details != self._expected_details(task):
+            self._corrections[len(writer.heads) - 1] = details
+        if report and (report.status is not Status.ERROR or report.record is not None):
             report.output, report.record = f"{self._path}/{task.output}", None
         return report
+
+    def _without_replacing(self, earlier: Earlier, task: Task, report: Report | None) -> Report:
+        if report and report.status in (Status.SKIPPED, Status.ERROR):
+            return report
+        if report and earlier.holds(task, report):
+            report.status = Status.SKIPPED
+            return report
+        state = "is from another source" if self._append else _OTHER_WORK
+        reason = f"its copy in {self._path} {state}; --force replaces it"
+        return Report(task.input.path, Status.ERROR, reason)
 
     def _add_large_file(self, writer: PackWriter, item: Input, report: Report) -> Report:
         size = report.source_bytes or 0
@@ -133,52 +265,35 @@ class Packer:
             return failure(item, error)
         return report
 
-    def _finished_pack(self, tasks: Tasks) -> PackReader | None:
-        """The pack that is there, if a new one would hold all that it does."""
-        try:
-            reader = PackReader(self._path)
-        except Error:
-            return None
-        if not self._is_same_recipe(reader):
-            return None
-        if self._rules.force:
-            return reader
-        if not all(reader.offsets):  # a closer search may yet find them
-            raise OutputError(f"{self._path} has lost files; run `imgcomp repair` on it first")
-        held = {name for number, name in enumerate(reader.names) if reader.heads[number]}
-        held.difference_update(task.output for task in tasks if _has_record(task))
-        return None if held else reader
-
-    def _is_same_recipe(self, reader: PackReader) -> bool:
-        with suppress(Error):
-            # The recipe does not name a built-in model, and a later release may have another.
-            return reader.catalogue[:2] == self._catalogue[:2] and reader.names is not None
-        return False
-
-    def _with_packed_source(self, task: Task) -> Task:
-        earlier = self._earlier(task.output)
-        if earlier and earlier.reader.kind(earlier.number).is_image:
-            body = next(earlier.reader.body_chunks(earlier.number), b"")
-            task.packed_source = Fingerprint.from_bytes(body).source
-        return task
-
-    def _earlier(self, name: str) -> _Earlier | None:
-        for reader in self._readers:
-            number = reader.number_of(name)
-            if (
-                number is not None
-                and reader.kind(number) > Kind.FOLDER
-                and reader.is_intact(number)
-            ):
-                return _Earlier(reader, number)
-        return None
-
-    def _publish(self) -> None:
-        partial, path = self._partial.path, Path(self._path)
-        if self._finished is not None and filecmp.cmp(partial, path, shallow=False):
-            partial.unlink()
+    def _publish(self, unused_models: set[str]) -> None:
+        whole, path = self._partial.path, Path(self._path)
+        if unused_models or self._corrections:
+            whole = self._rewritten(unused_models)
+        self.size = whole.stat().st_size
+        self.model_bytes = sum(map(len, self._catalogue.models.values()))
+        if self._finished is None or not filecmp.cmp(whole, path, shallow=False):
+            publish_partial(whole, path, replace=self._rules.force or self._finished is not None)
         else:
-            publish_partial(partial, path, replace=self._rules.force or self._finished is not None)
+            discard_partial(whole)
+        if whole != self._partial.path:
+            self._partial.path.unlink()
+
+    def _rewritten(self, unused_models: set[str]) -> Path:
+        """The catalogue comes first, so putting it right takes a copy of the whole pack."""
+        path, draft = Path(self._path), PackReader(self._partial.path)
+        details = (self._corrections.get(n) or draft.details[n] for n in range(self._count))
+        kept = self._catalogue.without(unused_models)
+        entries = zip(draft.names, details, strict=True)
+        self._catalogue, _ = Catalogue.of(kept.model_id, entries, kept.models)
+        remove_partials(path.parent, [path])
+        with closing(draft), partial_output(path, self._mode, self._destination) as file:
+            writer = PackWriter(file.write, self._catalogue, self._count)
+            for number in range(self._count):
+                writer.copy(draft, number)
+            writer.finish()
+            file.flush()
+            os.fsync(file.fileno())
+        return Path(file.name)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -188,38 +303,6 @@ class Packer:
             raise OutputError(
                 f"cannot write {self._path}: {error.strerror or error}; --resume continues it"
             ) from error
-
-
-def _has_record(task: Task) -> bool:
-    return task.input.kind in (InputKind.FILE, InputKind.EMPTY_FOLDER) and task.output != ""
-
-
-def _catalogue(tasks: Tasks, recipe: Recipe) -> Catalogue:
-    model = recipe.model
-    summary = recipe.summary + repr(recipe.lossless_for).encode()
-    return Catalogue(
-        hashlib.sha256(summary).digest()[:RECIPE_BYTES],
-        DEFAULT_ID if model is None else model.id,
-        pack_names(task.output for task in tasks if _has_record(task)),
-        b"" if model is None or is_builtin(model.id) else model.to_bytes(),
-    )
-
-
-def _skipped(earlier: _Earlier, report: Report) -> Report:
-    reader, number = earlier
-    sections = image_sections(reader.record(number), reader.catalogue.model_id)
-    found = Report.of(
-        report.input, Container(sections, framed_size(reader.heads[number])), report.input
-    )
-    found.status, found.reason = Status.SKIPPED, report.reason
-    found.source_bytes = report.source_bytes
-    return found
-
-
-def _holds(earlier: _Earlier, item: Input) -> bool:
-    with suppress(Error, OSError):
-        return same_bytes(earlier.reader.file_chunks(earlier.number), item.chunks())
-    return False
 
 
 def _exact_chunks(item: Input, size: int) -> Iterator[bytes]:

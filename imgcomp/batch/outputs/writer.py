@@ -5,6 +5,7 @@ import shutil
 import stat
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +20,9 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OutputError
 from imgcomp.formats.fingerprint import digest_of
+from imgcomp.formats.names import is_model_name
 from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
+from imgcomp.permissions import NEW_FILE, Access, Destination, access_of, make_folder, narrowest
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Writer:
     # Identities of the inputs, and of the outputs so far: a file system may take two names as one.
     protected: set[int] = field(default_factory=set)
     advice: str = "--force replaces it"
+    sources: Access = NEW_FILE  # bounds the outputs that are no copy of one input
+    _folders: dict[str, Destination] = field(default_factory=dict)
 
     def can_resume(self, output: str) -> bool:
         return self.resume and output != STANDARD_STREAM and Path(output).is_file()
@@ -73,13 +78,21 @@ class Writer:
                 yield file
             return
         self.check(output)
-        make_folder((path := Path(output)).parent)
-        with partial_output(path) as file:
+        like = like or Input("", "", access=self.sources)
+        destination = self.make_folder_for(output, like)
+        mode = like.access.mode_in(destination) | stat.S_IRUSR | stat.S_IWUSR
+        is_new = like.mtime_ns is None
+        with partial_output(Path(output), mode, destination, under_umask=is_new) as file:
             yield file
             file.flush()
-            if like is not None:
-                _copy_status(like, file.name)
+            if like.mtime_ns is not None:
+                with suppress(OSError, OverflowError):  # not every file system holds every time
+                    os.utime(file.name, ns=(time.time_ns(), like.mtime_ns))
         report.staged = file.name
+
+    def make_folder_for(self, output: str, like: Input) -> Destination:
+        """The folders that are missing take the modes of those above `like`."""
+        return make_folder(os.path.dirname(output), like.folders, self._folders)  # noqa: PTH120
 
     def publish(self, report: Report) -> None:
         if report.staged is None or report.output is None:
@@ -107,6 +120,21 @@ def prepare_writer(
     return Writer(force, resume, protected)
 
 
+def writer_sparing(inputs: Sequence[Input], others: Iterable[str | None], force: bool) -> Writer:
+    """For a model, a table or a picture made from `inputs`, and no more open than any of them.
+
+    `others` are the paths of further files that were read, such as models.
+    """
+    read = [path for path in others if path and Path(path).is_file()]
+    protected = {
+        *(identity(Path(path).stat()) for path in read),
+        *(item.identity for item in inputs),
+    }
+    sources = [item.access for item in inputs if item.is_file and item.mtime_ns is not None]
+    sources += map(access_of, filter(is_model_name, read))
+    return Writer(force, protected=protected, sources=narrowest(sources))
+
+
 def copy_file(task: Task, writer: Writer, reason: str | None = None) -> Report:
     """Carry a file along byte for byte."""
     report = copy_report(task, reason)
@@ -132,13 +160,6 @@ def same_bytes(first: Iterable[bytes], second: Iterable[bytes]) -> bool:
     return digest_of(first) == digest_of(second)
 
 
-def make_folder(folder: str | Path) -> None:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"cannot make the folder {folder}: {error.strerror}") from error
-
-
 @contextmanager
 def scratch_file() -> Iterator[BinaryIO]:
     try:
@@ -159,15 +180,6 @@ def _standard_output() -> Iterator[BinaryIO]:
             sys.stdout.buffer.flush()
         except OSError as error:
             raise OutputError(f"cannot write to standard output: {error.strerror}") from error
-
-
-def _copy_status(source: Input, target: str) -> None:
-    with suppress(OSError):  # some file systems hold neither
-        if source.mode is not None:
-            Path(target).chmod(source.mode | stat.S_IRUSR | stat.S_IWUSR)
-        if source.data is None:
-            status = Path(source.member.pack if source.member else source.path).stat()
-            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def remove_leftovers(tasks: Iterable[Task], suffixes: Sequence[str]) -> None:

@@ -23,10 +23,15 @@ if TYPE_CHECKING:
 class EncodeRun:
     """Making one only plans: `results` does the work."""
 
-    def __init__(self, selection: Selection, output: str | None, recipe: Recipe) -> None:
+    def __init__(
+        self, selection: Selection, output: str | None, recipe: Recipe, *, append: bool = False
+    ) -> None:
         self.output, self.place = output, choose_place(selection, output, may_pack=True)
         if self.place is Place.PACK and recipe.options.embed_model:
             raise OptionError("--embed-model does not apply to a pack, which holds its model once")
+        if append and self.place is not Place.PACK:
+            raise OptionError("--append adds to a pack, so -o must end in .imgp")
+        self._append = append
         self.recipe = recipe.embedding() if self.place is Place.STREAM else recipe
         self.tasks = plan_encoding(selection, output, recipe)
         self.packer: Packer | None = None
@@ -47,7 +52,9 @@ class EncodeRun:
         if self.place is Place.PACK:
             from imgcomp.batch.outputs.packing import Packer
 
-            self.packer = packer = Packer(str(self.output), tasks, recipe, writer)
+            self.packer = packer = Packer(
+                str(self.output), tasks, recipe, writer, append=self._append
+            )
             settings = replace(settings, writer=replace(writer, protected=set()))
             yield from packer.gather(
                 run_tasks(

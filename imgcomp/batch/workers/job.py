@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from imgcomp.batch.outputs.writer import make_folder
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error
 from imgcomp.inputs.item import Input, Kind
+from imgcomp.permissions import make_folder
 
 Settings = TypeVar("Settings")
 Job = Callable[[Task, Settings, Reserve], Report | None]  # None: the file is not for this command
@@ -24,7 +24,7 @@ def run_task(job: Job[Settings], task: Task, settings: Settings, reserve: Reserv
         if task.input.is_file:
             return job(task, settings, reserve)
         if task.input.kind is Kind.EMPTY_FOLDER and task.place is Place.FOLDER:
-            make_folder(f"{task.output_folder}/{task.input.name}")
+            make_folder(task.output, (*task.input.folders, task.input.access))
         return report_of_non_file(task.input)
     except Exception as error:
         return failure(task.input, error)

@@ -1,25 +1,29 @@
 """What comes before a pack's records, and after them."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from imgcomp.errors import DamagedFileError
+from imgcomp.formats.builtin import DEFAULT_ID
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts, varint
 from imgcomp.formats.model import ID_BYTES
+from imgcomp.formats.pack.deflate import RAW, from_byte_planes, inflated, to_byte_planes
+from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable
+from imgcomp.formats.pack.names import pack_names
 from imgcomp.formats.pack.parity import CHECKSUM_BYTES, guarded
-from imgcomp.formats.pack.records import inflated
 
 MAGIC = b"\x8dIMGP"
-VERSION = 1
-SIGNATURE = MAGIC + bytes([VERSION])
-RECIPE_BYTES = 4
+VERSIONS = (1, 2)
+SIGNATURE = MAGIC + bytes(VERSIONS[-1:])
 MOST_RECORDS = 1 << 28
 LONGEST_HEADER = len(SIGNATURE) + 2 * 9
 TAIL_BYTES = 8
 _PARITY_WIDTHS = (8, 1 << 16)
+_MOST_NAMES_A_BYTE = 4  # names differ, so each takes a code of deflate's: two bits at least
 
 
 class Header(NamedTuple):
@@ -32,6 +36,10 @@ class Header(NamedTuple):
         if header.records > MOST_RECORDS:
             raise DamagedFileError("the pack is damaged: it claims too many files")
         return header
+
+    @property
+    def can_name_records(self) -> bool:
+        return self.records <= _MOST_NAMES_A_BYTE * self.catalogue_bytes
 
     @property
     def fields(self) -> bytes:
@@ -52,37 +60,72 @@ class Header(NamedTuple):
 
 
 class Catalogue(NamedTuple):
-    recipe: bytes  # a hash of the model and the options
-    model_id: str
+    model_id: str  # the one that records need not name
     packed_names: Buffer
-    model_file: Buffer  # empty for a built-in model
+    packed_details: Buffer  # empty in version 1
+    models: Mapping[str, Buffer]  # the files, by id
+    recipe: bytes = b""  # of every record, in version 1
 
     @classmethod
-    def read(cls, block: bytes) -> Self:
+    def of(
+        cls, model_id: str, entries: Iterable[tuple[str, Details]], models: Mapping[str, Buffer]
+    ) -> tuple[Self, int]:
+        """From each record's name and details. Also returns their number."""
+        table = DetailsTable()
+
+        def names() -> Iterator[str]:
+            for name, details in entries:
+                table.append(details)
+                yield name
+
+        return cls(model_id, pack_names(names()), table.to_bytes(), models), len(table)
+
+    @classmethod
+    def read(cls, block: bytes, version: int) -> Self:
         reader = ByteReader(block)
-        return cls(bytes(reader.take(RECIPE_BYTES)), reader.take(ID_BYTES).hex(), *reader.parts(2))
+        if version == 1:
+            recipe = bytes(reader.take(RECIPE_BYTES))
+            model_id, (names, file) = recipe[-ID_BYTES:].hex(), reader.parts(2)
+            return cls(model_id, names, b"", {model_id: file} if file else {}, recipe)
+        model_id, (names, details, rest) = reader.take(ID_BYTES).hex(), reader.parts(3)
+        models = {}
+        with suppress(DamagedFileError):  # a ruined model must not cost the names
+            while rest:
+                file, rest = ByteReader(rest).parts(2)
+                models[file[:ID_BYTES].hex()] = file[ID_BYTES:]
+        return cls(model_id, names, details, models)
+
+    def without(self, model_ids: Set[str]) -> Self:
+        models = {name: file for name, file in self.models.items() if name not in model_ids}
+        model_id = DEFAULT_ID if self.model_id in model_ids else self.model_id
+        return self._replace(model_id=model_id, models=models)
 
     def front(self, records: int) -> bytes:
         """All that comes before the first record."""
-        parts = join_parts([self.packed_names, self.model_file])
-        block = self.recipe + bytes.fromhex(self.model_id) + parts
+        models = [bytes.fromhex(name) + file for name, file in sorted(self.models.items())]
+        parts = join_parts([self.packed_names, self.packed_details, *models, b""])
+        block = bytes.fromhex(self.model_id) + parts
         header = Header(records, len(block))
         return SIGNATURE + header.fields + guarded(block, header.parity_width)
 
 
+def signature(version: int) -> bytes:
+    return MAGIC + bytes([version])
+
+
 def index_bytes(header: Header, heads: Sequence[int], offset: int) -> bytes:
-    planes = np.asarray(heads, "<u8").reshape(-1, 1).view(np.uint8).T
-    index = header.fields + zlib.compress(planes.tobytes().rstrip(b"\0"), 9, wbits=-15)
+    index = header.fields + zlib.compress(to_byte_planes(heads), 9, wbits=RAW)
     index += len(index).to_bytes(4, "little")
     return index + zlib.crc32(SIGNATURE + index, offset).to_bytes(4, "little")
 
 
-def read_index(data: bytes, offset: int) -> tuple[Header, np.ndarray]:
-    """The header's copy and each record's head. `data` runs from `offset` to the end."""
-    if zlib.crc32(SIGNATURE + data[:-4], offset) != int.from_bytes(data[-4:], "little"):
+def read_index(data: bytes, offset: int) -> tuple[int, Header, np.ndarray]:
+    """The version, the header's copy and each record's head. `data` is all from `offset` on."""
+    versions = {zlib.crc32(signature(known) + data[:-4], offset): known for known in VERSIONS}
+    if (version := versions.get(int.from_bytes(data[-4:], "little"))) is None:
         raise DamagedFileError("the pack is damaged: its index does not match its checksum")
     header = Header.read(reader := ByteReader(data[:-TAIL_BYTES]))
     if header.records > offset:
         raise DamagedFileError("the pack is damaged: its index claims too many files")
-    planes = inflated(reader.rest(), 8 * header.records).ljust(8 * header.records, b"\0")
-    return header, np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view("<u8").ravel()
+    planes = inflated(reader.rest(), 8 * header.records)
+    return version, header, from_byte_planes(planes, header.records)

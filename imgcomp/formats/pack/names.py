@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer
-from imgcomp.formats.pack.records import inflated
+from imgcomp.formats.pack.deflate import inflated
 
-_LONGEST_NAME = 4096
+LONGEST_NAME = 4096
 _MOST_BYTES = 1 << 32
 _TEXT = ("utf-8", "surrogateescape")  # a name that is not UTF-8 keeps its bytes
 
@@ -21,12 +21,7 @@ def pack_names(names: Iterable[str]) -> bytes:
 
 
 def unpack_names(packed: Buffer, count: int) -> list[str]:
-    data = inflated(packed, min(count * (_LONGEST_NAME + 1), _MOST_BYTES), zlib.MAX_WBITS)
+    data = inflated(packed, min(count * (LONGEST_NAME + 1), _MOST_BYTES), zlib.MAX_WBITS)
     if data.count(b"\0") != count or data.rpartition(b"\0")[2]:
         raise DamagedFileError("the pack is damaged: it has the wrong number of names")
     return data.decode(*_TEXT).split("\0")[:-1]
-
-
-def is_safe_name(name: str) -> bool:
-    """Whether it stays below the folder that it is joined to."""
-    return {"", ".", ".."}.isdisjoint(name.split("/"))

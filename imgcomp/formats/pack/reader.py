@@ -7,14 +7,17 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import count
+from itertools import count, repeat
 
 import numpy as np
 
 from imgcomp.errors import DamagedFileError, DamagedModelError, Error, NewerFormatError
+from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.pack import framing
+from imgcomp.formats.pack.deflate import inflated
+from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable, Traits
 from imgcomp.formats.pack.framing import Catalogue, Header
 from imgcomp.formats.pack.names import unpack_names
 from imgcomp.formats.pack.parity import unguarded
@@ -23,10 +26,11 @@ from imgcomp.formats.pack.records import (
     KIND_BITS,
     KIND_MASK,
     MOST_DEFLATED,
+    SOURCE_HASH_BYTES,
     Kind,
     Record,
     framed,
-    inflated,
+    image_record,
 )
 from imgcomp.formats.pack.scan import CHUNK_BYTES, Scanner
 
@@ -49,10 +53,11 @@ class PackReader:
         self._close = weakref.finalize(self, os.close, self.descriptor)
         self.status = os.fstat(self.descriptor)
         self.faults: list[str] = []
+        self._models: dict[str, Model] = {}
         start = self._read(framing.LONGEST_HEADER, 0)
         try:
             self._read_index()
-            if not start.startswith(framing.SIGNATURE + self.header.fields):
+            if not start.startswith(framing.signature(self.version) + self.header.fields):
                 self.faults.append("its header is damaged, but has a copy")
         except DamagedFileError:
             self._rebuild_index(start, is_patient)
@@ -66,16 +71,28 @@ class PackReader:
             raise DamagedFileError("the pack is damaged: its names are lost") from error
 
     @cached_property
+    def details(self) -> DetailsTable:
+        """Where the pack holds none, or they are lost, each file takes the pack's mode and time."""
+        with suppress(DamagedFileError):
+            return DetailsTable.read(self.catalogue.packed_details, self.header.records)
+        traits = Traits(self.catalogue.recipe.ljust(RECIPE_BYTES, b"\0"))
+        return DetailsTable(repeat(Details(traits), self.header.records))
+
+    @property
     def model(self) -> Model | None:
-        """None if the pack holds none."""
-        if not self.catalogue.model_file:
-            return None
-        try:
-            return read_model(self.catalogue.model_file)
-        except DamagedModelError as error:
-            raise DamagedModelError(
-                f"the pack's copy of the model {self.catalogue.model_id} is damaged; give another"
-            ) from error
+        """The one that most images name, if the pack holds it."""
+        return self.model_named(self.catalogue.model_id)
+
+    def model_named(self, model_id: str) -> Model | None:
+        """None if the pack does not hold it."""
+        if model_id not in self._models and model_id in self.catalogue.models:
+            try:
+                self._models[model_id] = read_model(self.catalogue.models[model_id])
+            except DamagedModelError as error:
+                raise DamagedModelError(
+                    f"the pack's copy of the model {model_id} is damaged; give another"
+                ) from error
+        return self._models.get(model_id)
 
     def close(self) -> None:
         self.descriptor = -1  # or a later read could reach whichever file takes its number
@@ -97,8 +114,13 @@ class PackReader:
     def kind(self, number: int) -> Kind:
         return _KINDS[self.heads[number] & KIND_MASK]
 
-    def record(self, number: int) -> Record:
-        return Record(self.kind(number), self.body(number))
+    def record(self, number: int, body: bytes | None = None) -> Record:
+        """`body` saves reading it again."""
+        kind, body = self.kind(number), body or self.body(number)
+        if self.version == 1 and kind is Kind.IMAGE:  # the hash, and then a whole container
+            sections = read_container(body[SOURCE_HASH_BYTES:])
+            return image_record({**sections, Section.FINGERPRINT: body[:SOURCE_HASH_BYTES]})
+        return Record(kind, body, self.catalogue.model_id if kind.is_image else None)
 
     def body(self, number: int) -> bytes:
         head, offset = self.heads[number], self.offsets[number]
@@ -153,7 +175,8 @@ class PackReader:
         length = int.from_bytes(tail[:4], "little") + framing.TAIL_BYTES
         if length > min(size, _MOST_READ):
             raise DamagedFileError("the pack has no index")
-        self.header, heads = framing.read_index(self._read(length, size - length), size - length)
+        index = self._read(length, size - length)
+        self.version, self.header, heads = framing.read_index(index, size - length)
         head_bytes = np.searchsorted(1 << 7 * np.arange(1, 9, dtype=np.uint64), heads, "right") + 1
         sizes = (heads >> KIND_BITS).astype(np.int64) + head_bytes + CHECK_BYTES
         first = self.header.first_record
@@ -165,12 +188,14 @@ class PackReader:
         reader = ByteReader(start)
         if not start.startswith(framing.MAGIC):
             raise DamagedFileError("not an imgcomp pack")
-        if (version := reader.take(len(framing.SIGNATURE))[-1]) != framing.VERSION:
-            raise NewerFormatError(f"the pack has format version {version}; upgrade imgcomp")
+        self.version = reader.take(len(framing.SIGNATURE))[-1]
+        if self.version not in framing.VERSIONS:
+            raise NewerFormatError(f"the pack has format version {self.version}; upgrade imgcomp")
         self.header = header = Header.read(reader)
-        # Deflate shrinks names, of two bytes at least, by no more than this.
-        if header.first_record > self.status.st_size or header.records > 516 * header.first_record:
+        if header.first_record > self.status.st_size:
             raise DamagedFileError("the pack is damaged or cut short before its first file")
+        if not header.can_name_records:
+            raise DamagedFileError("the pack is damaged: it claims too many files")
         self.heads = np.zeros(header.records, np.uint64).data
         self.offsets = np.zeros(header.records, np.int64).data
         scanner = Scanner(self._read, self.status.st_size, header.records, is_patient)
@@ -185,12 +210,20 @@ class PackReader:
         if damage is not False:
             outcome = "and were restored" if damage else "beyond repair"
             self.faults.append(f"its names or its model are damaged, {outcome}")
-        self.catalogue = Catalogue(b"", "00000000", b"", b"")
+        self.catalogue = Catalogue("00000000", b"", b"", {})
         with suppress(DamagedFileError):  # each part has a check of its own
-            self.catalogue = Catalogue.read(block)
+            self.catalogue = Catalogue.read(block, self.version)
         self.knows_model_id = damage is not None
         if damage is None:
+            self._recover_model_ids()
+
+    def _recover_model_ids(self) -> None:
+        """An intact model file tells its own id, whatever became of the one before it."""
+        main_id, models = self.catalogue.model_id, dict(self.catalogue.models)
+        for stated, file in self.catalogue.models.items():
             with suppress(Error):
-                if self.model is not None:
-                    self.catalogue = self.catalogue._replace(model_id=self.model.id)
-                    self.knows_model_id = True
+                true_id = read_model(file).id
+                models[true_id] = models.pop(stated)
+                if main_id in (stated, true_id):
+                    main_id, self.knows_model_id = true_id, True
+        self.catalogue = self.catalogue._replace(model_id=main_id, models=models)

@@ -5,15 +5,18 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from imgcomp.errors import DamagedFileError
-from imgcomp.formats.container import Section, Sections, read_container
+from imgcomp.errors import NewerFormatError
+from imgcomp.formats.container import Section, Sections, check_sections
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts, varint
-from imgcomp.formats.layout import with_model_id, without_model_id
+from imgcomp.formats.layout import read_layout, with_model_id, without_model_id
+from imgcomp.formats.pack.deflate import RAW
+from imgcomp.formats.segments import take_head
 
 KIND_BITS = 3
 KIND_MASK = (1 << KIND_BITS) - 1
 CHECK_BYTES = 4
-SOURCE_HASH_BYTES = 3  # the first half of a fingerprint; the pack holds the recipe once
+SOURCE_HASH_BYTES = 3  # the first half of a fingerprint; the catalogue holds the recipe
+_FINGERPRINT_BYTES = 6  # before the measured error
 MOST_DEFLATED = 1 << 26  # a larger file is carried as it is
 
 
@@ -22,10 +25,10 @@ class Kind(IntEnum):
     FOLDER = 1
     FILE = 2
     DEFLATED = 3
-    STORED = 4
+    STORED = 4  # this and the next two are version 1's images, whose sections are fixed
     CODED = 5
     EMBEDDING = 6
-    CONTAINER = 7  # for sections that no other kind has room for
+    IMAGE = 7
 
     @property
     def is_image(self) -> bool:
@@ -35,17 +38,26 @@ class Kind(IntEnum):
 class Record(NamedTuple):
     kind: Kind
     body: bytes = b""
+    model_id: str | None = None  # an image's pixel section may leave this id out
 
     @property
     def head(self) -> int:
         return head_of(self.kind, len(self.body))
 
 
-_SECTIONS = {
-    Kind.STORED: (Section.STORED,),
-    Kind.CODED: (Section.SOURCE, Section.PIXELS),
-    Kind.EMBEDDING: (Section.SOURCE, Section.MODEL, Section.PIXELS),
+# An image's body starts with its form: two flags, and a bit for each section that follows.
+_KEEPS_MODEL_ID = 1
+_HAS_ERROR = 2
+_BITS = {tag: 1 << 2 * (tag & 63) + (tag >> 6) for tag in sorted(Section, reverse=True)}
+_HAS_HASH = _BITS.pop(Section.FINGERPRINT)
+_KNOWN_BITS = _KEEPS_MODEL_ID + _HAS_ERROR + _HAS_HASH + sum(_BITS.values())
+_PLAIN_FORM = _HAS_HASH | _BITS[Section.SOURCE] | _BITS[Section.PIXELS]
+_FIXED_FORMS = {
+    Kind.STORED: _HAS_HASH | _BITS[Section.STORED],
+    Kind.CODED: _PLAIN_FORM,
+    Kind.EMBEDDING: _PLAIN_FORM | _BITS[Section.MODEL] | _KEEPS_MODEL_ID,
 }
+_CODED, _IMAGE = Kind.CODED.value, Kind.IMAGE.value  # an enum's members are slow to look up
 
 
 def head_of(kind: Kind, body_bytes: int) -> int:
@@ -66,41 +78,69 @@ def framed(head: int, body: Iterable[bytes], number: int, offset: int) -> Iterat
     yield (checksum ^ number).to_bytes(CHECK_BYTES, "little")
 
 
-def image_record(sections: Sections) -> Record:
-    """From the sections of a container that the command line made."""
-    parts = dict(sections)
-    if Section.STORED in parts:
-        kind = Kind.STORED
-    elif Section.MODEL in parts:
-        kind = Kind.EMBEDDING
-    else:
-        kind, parts[Section.PIXELS] = Kind.CODED, without_model_id(parts[Section.PIXELS])
-    source_hash = bytes(parts[Section.FINGERPRINT][:SOURCE_HASH_BYTES])
-    return Record(kind, source_hash + join_parts([parts[tag] for tag in _SECTIONS[kind]]))
+def image_record(sections: Sections, pack_model_id: str | None = None) -> Record:
+    """From any container. The pixel section loses its model's id, unless the pack's is another."""
+    parts = {tag: sections[tag] for tag in _BITS if tag in sections}
+    form, fingerprint = sum(map(_BITS.__getitem__, parts)), b""
+    if whole := bytes(sections.get(Section.FINGERPRINT, b"")):
+        fingerprint = whole[:SOURCE_HASH_BYTES].ljust(SOURCE_HASH_BYTES, b"\0")
+        form |= _HAS_HASH
+        if error := whole[_FINGERPRINT_BYTES:]:
+            fingerprint += varint(ByteReader(error).varint())
+            form |= _HAS_ERROR
+    named = read_layout(ByteReader(parts[Section.PIXELS]))[1] if Section.PIXELS in parts else None
+    if named and pack_model_id in (None, named):
+        parts[Section.PIXELS] = without_model_id(parts[Section.PIXELS])
+    elif named:
+        form |= _KEEPS_MODEL_ID
+    body = varint(form) + fingerprint + join_parts([*parts.values()])
+    return Record(Kind.IMAGE, body, named and (pack_model_id or named))
 
 
-def image_sections(record: Record, model_id: str) -> dict[Section, Buffer]:
-    if record.kind is Kind.CONTAINER:
-        return dict(read_container(record.body[SOURCE_HASH_BYTES:]))
-    reader, tags = ByteReader(record.body), _SECTIONS[record.kind]
-    sections: dict[Section, Buffer] = {Section.FINGERPRINT: reader.take(SOURCE_HASH_BYTES)}
-    sections.update(zip(tags, reader.parts(len(tags)), strict=True))
-    if record.kind is Kind.CODED:
+def image_sections(record: Record, model_id: str | None = None) -> dict[Section, Buffer]:
+    """`model_id` stands in for the record's. The fingerprint has zeros in place of its recipe."""
+    reader = ByteReader(record.body)
+    form = _FIXED_FORMS.get(record.kind) or reader.varint()
+    if form & ~_KNOWN_BITS:
+        raise NewerFormatError("the file holds an unknown type of section; upgrade imgcomp")
+    sections: dict[Section, Buffer] = {}
+    if form & _HAS_HASH:
+        fingerprint = bytes(reader.take(SOURCE_HASH_BYTES)).ljust(_FINGERPRINT_BYTES, b"\0")
+        error = varint(reader.varint()) if form & _HAS_ERROR else b""
+        sections[Section.FINGERPRINT] = fingerprint + error
+    tags = [tag for tag, bit in _BITS.items() if form & bit]
+    sections.update(zip(tags, reader.parts(len(tags)), strict=False))
+    check_sections(sections)
+    model_id = model_id or record.model_id
+    if model_id and Section.PIXELS in sections and not form & _KEEPS_MODEL_ID:
         sections[Section.PIXELS] = with_model_id(sections[Section.PIXELS], model_id)
     return sections
 
 
+def plain_parts(head: int, body: bytes) -> bytes | None:
+    """The source and pixel parts of an image that has no others, and no model but the pack's."""
+    kind = head & KIND_MASK
+    if kind != _IMAGE or not body or body[0] & ~_HAS_ERROR != _PLAIN_FORM:
+        return body[SOURCE_HASH_BYTES:] if kind == _CODED else None
+    start = 1 + SOURCE_HASH_BYTES
+    if body[0] & _HAS_ERROR:
+        for byte in body[start : start + 9]:
+            start += 1
+            if byte < 128:
+                break
+    return body[start:]
+
+
+def needed_model(sections: Sections) -> str | None:
+    """The id of the model that decoding must find outside the sections."""
+    if Section.MODEL in sections:
+        return None
+    if (pixels := sections.get(Section.PIXELS)) and (named := read_layout(ByteReader(pixels))[1]):
+        return named
+    segments = sections.get(Section.SEGMENTS)
+    return None if segments is None else take_head(ByteReader(segments)).model_id
+
+
 def file_record(data: bytes) -> Record:
-    packed = zlib.compress(data, wbits=-15)
+    packed = zlib.compress(data, wbits=RAW) if len(data) <= MOST_DEFLATED else data
     return Record(Kind.DEFLATED, packed) if len(packed) < len(data) else Record(Kind.FILE, data)
-
-
-def inflated(body: Buffer, most: int, wbits: int = -15) -> bytes:
-    inflater = zlib.decompressobj(wbits)
-    try:
-        data = inflater.decompress(body, most + 1)
-    except zlib.error as error:
-        raise DamagedFileError("the pack is damaged: a part does not unpack") from error
-    if not inflater.eof or len(data) > most:
-        raise DamagedFileError("the pack is damaged: a part is cut short or too large")
-    return data

@@ -1,0 +1,142 @@
+"""`--append`, `--force` and merging."""
+
+import os
+import shutil
+from pathlib import Path
+
+import golden
+import numpy as np
+import pytest
+
+import imgcomp
+from imgcomp.formats.pack.reader import PackReader
+
+
+@pytest.fixture
+def first(run, photo, model):
+    """A pack whose sources are gone. Returns its images."""
+    for index in range(3):
+        photo(f"old/{index}.png", index)
+    Path("old/notes.txt").write_text("first")
+    os.utime("old/1.png", (0, 1000))
+    run("encode old -o set.imgp -m m.imgm")
+    Path("old").rename("away")
+    photo("new/3.png", 3)
+    return images("set.imgp")
+
+
+def images(path):
+    pack = imgcomp.open_pack(path)
+    return {name: pack[name].tobytes() for name in pack.names}
+
+
+def statuses(outcome):
+    return {Path(name).name: report["status"] for name, report in outcome.reports.items()}
+
+
+@pytest.mark.parametrize("options", ["--lossless", "-q 30", "-m other.imgm"])
+def test_append_takes_any_options_and_needs_no_earlier_source(run, first, models, options):
+    models[1].save("other.imgm")
+    run(f"encode new -o set.imgp --append {options}")
+    run(f"encode new -o alone.imgp {options}")
+    assert [*images("set.imgp").items()] == [*(first | images("alone.imgp")).items()]
+    run("decode set.imgp -o out")
+    assert (
+        Path("out/notes.txt").read_text() == "first" and Path("out/1.png").stat().st_mtime == 1000
+    )
+
+
+def test_append_skips_the_same_source_and_replaces_another_only_by_force(run, first, photo):
+    before = Path("set.imgp").read_bytes()
+    Path("away/0.png").unlink()
+    assert {*statuses(run("encode away -o set.imgp --append --json")).values()} == {"skipped"}
+    pixels = photo("away/1.png", 9)
+    Path("away/notes.txt").write_text("second")
+    found = statuses(run("encode away -o set.imgp --append --json", status=1))
+    assert found == {"1.png": "error", "2.png": "skipped", "notes.txt": "error"}
+    assert Path("set.imgp").read_bytes() == before
+    run("encode away -o set.imgp --append --force --lossless")
+    pack = imgcomp.open_pack("set.imgp")
+    assert pack.names == [*first] and pack[0].tobytes() == first["0.png"]
+    assert np.array_equal(pack[1], pixels) and pack.read_bytes("notes.txt") == b"second"
+    assert {path.name for path in Path().iterdir()} == {"set.imgp", "m.imgm", "away", "new"}
+
+
+def test_resume_does_not_take_what_other_options_made(run, first):
+    run("encode new -o set.imgp --append --lossless")
+    shutil.copy2("new/3.png", "away")
+    found = statuses(run("encode away -o set.imgp --resume --lossless --json", status=1))
+    assert (found["0.png"], found["3.png"]) == ("error", "skipped")
+    run("encode away -o set.imgp --resume --lossless --force")
+    run("encode away -o whole.imgp --lossless")
+    assert Path("set.imgp").read_bytes() == Path("whole.imgp").read_bytes()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.6, 0.99])
+def test_an_append_can_be_resumed(run, first, photo, share):
+    photo("new/4.png", 4)
+    shutil.copy("set.imgp", "whole.imgp")
+    run("encode new -o whole.imgp --append --lossless")
+    whole = Path("whole.imgp").read_bytes()
+    Path("set.imgp.partial").write_bytes(whole[: int(len(whole) * share)])
+    found = statuses(run("encode new -o set.imgp --append --lossless --resume --json"))
+    assert Path("set.imgp").read_bytes() == whole
+    assert share < 0.9 or found["3.png"] == "skipped"
+
+
+def test_append_keeps_every_file_decodable(run, photo, tree):
+    photo("old/a.jpg", quality=100)
+    photo("old/b.jpg.png")
+    for name in ("old/folder/x", "old/file", "new/a.jpg.png/x", "new/folder", "new/file/x"):
+        Path(name).parent.mkdir(exist_ok=True, parents=True)
+        Path(name).touch()
+    photo("new/b.jpg", quality=100)
+    run("encode old -o set.imgp -q 20")
+    assert "3 failed" in run("encode new -o set.imgp -q 20 --append", status=1).err
+    run("decode set.imgp")
+    assert {*tree("set")} == {"a.jpg.png", "b.jpg.png", "b.jpg", "folder/x", "file"}
+
+
+def test_append_needs_a_sound_pack(run, first):
+    run("encode new -o folder --append", status=2)
+    run("encode new -o fresh.imgp --append")
+    data = bytearray(Path("set.imgp").read_bytes())
+    data[PackReader("set.imgp").offsets[1] + 40] ^= 1
+    for content, advice in ((data, "repair"), (b"text", "not an imgcomp pack")):
+        Path("set.imgp").write_bytes(content)
+        assert advice in run("encode new -o set.imgp --append --force", status=1).err
+        assert Path("set.imgp").read_bytes() == content
+
+
+def test_a_pack_of_version_1_grows_and_is_repaired(run, photo):
+    shutil.copy(golden.FOLDER / "collection.imgp", "set.imgp")
+    before = images("set.imgp")
+    run("repair set.imgp -o sound.imgp")
+    pixels = photo("new/3.png")
+    run("encode new -o set.imgp --append --lossless")
+    assert images("sound.imgp") == before
+    assert images("set.imgp") == before | {"3.png": pixels.tobytes()}
+
+
+def test_files_that_would_go_are_named_and_those_that_went_are_reported(run, first):
+    error = run("encode new -o set.imgp --resume", status=1).err
+    assert "0.png, 1.png, 2.png, notes.txt" in error and "--append" in error
+    assert "--force" not in error and images("set.imgp") == first
+    shutil.copy("away/0.png", "new")
+    error = run("encode new -o set.imgp --force --quiet").err
+    assert [line.split(": ")[1] for line in error.splitlines()] == [
+        f"set.imgp/{name}" for name in ("1.png", "2.png", "notes.txt")
+    ]
+
+
+def test_a_model_that_no_file_uses_is_not_shipped(run, first):
+    run("encode new -o exact.imgp -m m.imgm --lossless-for *")
+    assert not PackReader("exact.imgp").catalogue.models
+    run("verify exact.imgp --source new")
+    assert {path.name for path in Path().iterdir()} == {
+        "set.imgp",
+        "exact.imgp",
+        "m.imgm",
+        "away",
+        "new",
+    }
