@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 import imagecodecs
 
@@ -16,27 +17,26 @@ _METHODS = 4
 # Deflate has no frame and takes a dictionary, so it suits short blocks, such as headers.
 _DEFLATE_BYTES = 1 << 15
 _NO_ZLIB_FRAME = -15
+_DICTIONARY = Path(__file__).with_name("header_dictionary.bin").read_bytes()
 _TRIAL_LEVEL = 3
 _ZSTD_LEVELS = {1: 3, 2: 6, 3: 9, 4: 15, 5: 19}  # by effort
 _COMPRESSIBLE = 0.97  # a block of which the trial keeps more is not worth a slower level
 
 
-def pack_blocks(
-    pieces: Iterable[Buffer], dictionary: bytes, effort: int, threads: int
-) -> list[Buffer]:
+def pack_blocks(pieces: Iterable[Buffer], effort: int, threads: int) -> list[Buffer]:
     """The pieces end to end, compressed. What does not shrink is passed on without a copy."""
-    pack = partial(_pack, dictionary=dictionary, effort=effort)
+    pack = partial(_pack, effort=effort)
     *leading, (last_method, last) = map_lazily(pack, _blocks(pieces), threads)
     sized = [(varint(len(packed) * _METHODS + method), packed) for method, packed in leading]
     return [*(part for pair in sized for part in pair), varint(last_method), last]
 
 
-def unpack_blocks(data: Buffer, dictionary: bytes) -> Iterator[Buffer]:
+def unpack_blocks(data: Buffer) -> Iterator[Buffer]:
     reader, is_last = ByteReader(data), False
     while not is_last:
         size, method = divmod(reader.varint(), _METHODS)
         is_last = size == 0
-        yield _unpack(method, reader.rest() if is_last else reader.take(size), dictionary)
+        yield _unpack(method, reader.rest() if is_last else reader.take(size))
 
 
 class PieceReader(VarintReader):
@@ -87,9 +87,9 @@ def _blocks(pieces: Iterable[Buffer]) -> Iterator[Buffer]:
     yield b"".join(held)
 
 
-def _pack(block: Buffer, dictionary: bytes, effort: int) -> tuple[int, Buffer]:
+def _pack(block: Buffer, effort: int) -> tuple[int, Buffer]:
     if len(block) <= _DEFLATE_BYTES:
-        deflater = zlib.compressobj(9, wbits=_NO_ZLIB_FRAME, zdict=dictionary)
+        deflater = zlib.compressobj(9, wbits=_NO_ZLIB_FRAME, zdict=_DICTIONARY)
         method, packed = _DEFLATE, deflater.compress(block) + deflater.flush()
     else:
         method, packed = _ZSTD, zstd(block)
@@ -98,12 +98,12 @@ def _pack(block: Buffer, dictionary: bytes, effort: int) -> tuple[int, Buffer]:
     return (method, packed) if len(packed) < len(block) else (_RAW, block)
 
 
-def _unpack(method: int, packed: Buffer, dictionary: bytes) -> Buffer:
+def _unpack(method: int, packed: Buffer) -> Buffer:
     if method > _ZSTD:
         raise NewerFormatError("the file uses an unknown compression; upgrade imgcomp")
     try:
         if method == _DEFLATE:
-            return zlib.decompressobj(_NO_ZLIB_FRAME, dictionary).decompress(packed, BLOCK_BYTES)
+            return zlib.decompressobj(_NO_ZLIB_FRAME, _DICTIONARY).decompress(packed, BLOCK_BYTES)
         if method == _ZSTD:
             return bytes(imagecodecs.zstd_decode(packed, out=BLOCK_BYTES))  # type: ignore[arg-type]
     except (zlib.error, imagecodecs.ZstdError) as error:

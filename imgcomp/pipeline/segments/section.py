@@ -39,7 +39,7 @@ def encode_segments(
             if len(piece):
                 yield from (varint(2 * len(piece)), piece)
 
-    blocks = pack_blocks(script(), b"", effort, threads)
+    blocks = pack_blocks(script(), effort, threads)
     head = Head(len(data), zlib.crc32(data), None, bool(places), False)
     return Segmented(b"".join([head.to_bytes(), *blocks]), None)
 
@@ -55,7 +55,7 @@ def decode_segments(
     """The file, piece by piece. Its checksum is checked after the last piece, so read them all."""
     reader, pages = ByteReader(section), iter(pages)
     head = take_head(reader)
-    script = PieceReader(unpack_blocks(reader.rest(), b""))
+    script = PieceReader(unpack_blocks(reader.rest()))
 
     def segments() -> Iterator[Buffer]:
         while not script.is_at_end():

@@ -9,7 +9,8 @@ import numpy as np
 
 from imgcomp.coders.jpeg.bitstream.huffman import AC_SLOT, LENGTHS, STANDARD_TABLES
 
-MAX_SCANS = 256
+_MAX_SCANS = 256
+_MAX_PARTS = 4096  # segments and Huffman tables
 # A stream starts at its first table or frame header. So the metadata before that, and with it any
 # thumbnail, is no part of it.
 _STREAM_START = re.compile(
@@ -93,7 +94,7 @@ class HeaderParser:
         self._tables = {slot: Table(slot, content) for slot, content in STANDARD_TABLES.items()}
         self._steps: dict[int, np.ndarray] = {}
         self._shifts: list[bytearray] = []  # for each coefficient, the low bits still to come
-        self._interval = self._scans = self._position = 0
+        self._interval = self._scans = self._parts = self._position = 0
         self.quantisation: dict[int, np.ndarray] = {}  # by component, as at its first scan
 
     def next_scan(self, position: int) -> tuple[Scan, int]:
@@ -106,6 +107,7 @@ class HeaderParser:
             position = start + int.from_bytes(data[start - 2 : start]) - 2
             if marker in (_START, _END) or not start <= position <= len(data):
                 break
+            self._count_part()
             content = bytes(data[start:position]) if marker < 0xE0 else b""
             if marker == _SCAN:
                 return self._scan(content, [*lead, bytes(data[copied:position])]), position
@@ -129,9 +131,15 @@ class HeaderParser:
     def _fault(self, reason: str) -> UnusableJpegError:
         return UnusableJpegError(reason, self._position)
 
+    def _count_part(self) -> None:
+        self._parts += 1
+        if self._parts > _MAX_PARTS:
+            raise self._fault(f"it has more than {_MAX_PARTS} segments and tables")
+
     def _define_tables(self, content: bytes) -> list[Table]:
         tables, start = [], 0
         while start < len(content):
+            self._count_part()
             name, start = content[start], start + 1
             is_rebuilt = self._is_outline and name >= _REBUILT
             size = 0 if is_rebuilt else LENGTHS + sum(content[start : start + LENGTHS])
@@ -170,8 +178,8 @@ class HeaderParser:
     def _scan(self, content: bytes, lead: list[bytes | list[Table]]) -> Scan:
         if not self._shifts or len(content) < 6 or len(content) != 4 + 2 * content[0]:
             raise self._fault("a scan's header is invalid")
-        if self._scans == MAX_SCANS:
-            raise self._fault(f"it has more than {MAX_SCANS} scans")
+        if self._scans == _MAX_SCANS:
+            raise self._fault(f"it has more than {_MAX_SCANS} scans")
         members = self._members(content)
         first, last, bits = content[-3:] if self.frame.is_progressive else (0, 63, 0)
         before, shift = divmod(bits, 16)

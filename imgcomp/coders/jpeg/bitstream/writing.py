@@ -92,7 +92,9 @@ def make_tokens(walk: Walk, start: int, stop: int, run_end: np.ndarray, array: n
 
 @inline
 def _put(tokens: _Tokens, symbol: int, bits: int, count: int) -> None:
-    tokens.array[np.uint64(tokens.length[0])] = symbol << _SYMBOL_SHIFT | count << _TOKEN_BITS | bits
+    tokens.array[np.uint64(tokens.length[0])] = (
+        symbol << _SYMBOL_SHIFT | count << _TOKEN_BITS | bits
+    )
     tokens.length[0] += 1
 
 
