@@ -83,12 +83,13 @@ class Dialect(NamedTuple):
 
 
 class DirectoryReader:
-    """Leaves out fields that it cannot read, and notes that in `is_whole`."""
+    """Leaves out fields that it cannot read, and notes that in `is_whole` and `lost_tags`."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.size = file.seek(0, io.SEEK_END)
         self.spans: list[tuple[int, int]] = []  # the start and the end of each part that was read
+        self.lost_tags: set[int] = set()
         self.is_whole, self._bytes_read = True, 0
         start = self._take(0, 4)
         self.dialect = Dialect("<" if start[:2] == b"II" else ">", b"+" in start[2:])
@@ -119,6 +120,7 @@ class DirectoryReader:
                     directory[code] = field
             except (LookupError, ImageError):
                 self.is_whole = False
+                self.lost_tags.add(code)
         return directory, offset.unpack(link.ljust(offset.size, b"\0"))[0]
 
     def _take(self, position: int, count: int) -> bytes:

@@ -14,14 +14,13 @@ from imgcomp.images.description import HEADER, Description, Record
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.pillow_bridge import frames_in_mode, to_image, to_page
 from imgcomp.images.samples import without_sample_records
-from imgcomp.images.source import Codes, SourceImage, damaged, trailing_data
+from imgcomp.images.source import Codes, SourceImage, damaged, is_mostly_blank, trailing_data
 
 _EXTENSION, _IMAGE, _TRAILER = b"!", b",", b";"
 _CONTROL, _PROFILE = b"!\xf9\x04", b"!\xff\x0bICCRGBG1"
 _NOTE = b"gfXt"  # a private chunk for a comment or another extension block, whole
 _SCREEN_BYTES, _DESCRIPTOR_BYTES = 13, 10
 _HAS_TABLE, _INTERLACED = 0x80, 0x40
-_SMALL_CANVAS, _MOST_BLANK = 1 << 25, 16  # pixels; and times the pixels that are drawn
 _GREYS = bytes(level for level in range(256) for _ in range(3))
 
 
@@ -50,9 +49,8 @@ def read(file: BinaryIO) -> SourceImage:
     height = max(height, *(frame.top + frame.height for frame in frames))
     description = Description("gif", tuple(_records(blocks)))
     is_animation, has_alpha = len(frames) > 1, bool(description.first(b"tRNS"))
-    # A few bytes can claim a canvas of gigabytes.
     drawn = max(frame.width * frame.height for frame in frames)
-    if is_too_blank := width * height > max(_SMALL_CANVAS, _MOST_BLANK * drawn):
+    if is_too_blank := is_mostly_blank(width * height, drawn):
         obstacle = "its canvas is far larger than its picture"
 
     def decode() -> Iterable[np.ndarray]:

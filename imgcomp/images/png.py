@@ -49,11 +49,13 @@ def read(file: BinaryIO) -> SourceImage:
     chunks, obstacle = read_chunks(memoryview(file.read()))
     if not (pieces := [content for name, content in chunks if name == b"IDAT"]):
         raise damaged("png", "its image data is missing")
-    if is_apple := chunks[0][0] == b"CgBI":
-        chunks, obstacle = chunks[1:], "it is in Apple's CgBI variant of PNG"
     if chunks[0][0] != b"IHDR":
-        raise damaged("png", "it does not start with a header")
-    width, height, depth, colour_type, *_ = header = Header.from_bytes(chunks[0][1])
+        obstacle = "it does not start with its header"
+    if is_apple := chunks[0][0] == b"CgBI":
+        obstacle = "it is in Apple's CgBI variant of PNG"
+    if not (headers := [content for name, content in chunks if name == b"IHDR"]):
+        raise damaged("png", "its header is missing")
+    width, height, depth, colour_type, *_ = header = Header.from_bytes(headers[0])
     if depth not in _DEPTHS.get(colour_type, ()):
         raise damaged("png", f"there is no colour type {colour_type} of depth {depth}")
     palette = next((content for name, content in chunks if name == b"PLTE"), b"")
@@ -150,16 +152,17 @@ def read_chunks(data: memoryview) -> tuple[list[Chunk], str | None]:
         name, start = bytes(data[position + 4 : position + 8]), position + 8
         end = start + int.from_bytes(data[position : position + 4])
         content, position = data[start:end], end + 4
-        if not name.isalpha() or position > len(data):
+        is_intact = data[end:position] == zlib.crc32(content, zlib.crc32(name)).to_bytes(4)
+        if position > len(data) or not (is_intact or name.isalpha()):
             if name in _PIXEL_CHUNKS:  # decoding shows whether more than checksums were lost
                 chunks.append((name, content))
             return chunks, "its end chunk is missing"
-        if zlib.crc32(content, zlib.crc32(name)) == int.from_bytes(data[end:position]):
+        if is_intact and name.isalpha():
             chunks.append((name, content))
         elif name in _PIXEL_CHUNKS:
             raise damaged("png", f"the checksum of its {name.decode()} chunk does not match")
         else:
-            flaw = f"the checksum of its {name.decode()} chunk does not match"
+            flaw = "one of its chunks has a wrong checksum or name"
     return chunks, flaw or trailing_data(data[position:])
 
 

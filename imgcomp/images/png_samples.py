@@ -65,20 +65,28 @@ def chunk(name: bytes, content: Buffer) -> bytes:
 
 def decode_samples(header: Header, pieces: list[memoryview], is_apple: bool = False) -> np.ndarray:
     """(H, W, C), from the contents of the IDAT chunks. Apple's have no zlib header."""
-    has_palette = header.colour_type == PALETTE
-    if is_apple or max(header.width, header.height) > _LIBPNG_LONGEST_SIDE:
+    is_for_libpng = not is_apple and max(header.width, header.height) <= _LIBPNG_LONGEST_SIDE
+    page = _decode_with_libpng(header, pieces) if is_for_libpng else None
+    if page is None:
         page = _decode_with_pillow(header, b"".join(pieces), -15 if is_apple else 15)
-    else:
-        # Told that a palette image is grey, libpng returns the indices, stretched to 8 bits.
-        told = header._replace(colour_type=GREY) if has_palette else header
-        chunks = (chunk(b"IDAT", piece) for piece in pieces)
-        page = imagecodecs.png_decode(b"".join([SIGNATURE, told.to_chunk(), *chunks, END]))
-        if header.depth < 8:
-            page //= 255 // (2**header.depth - 1)
     page = page.reshape(header.height, header.width, -1)
     if header.depth < 8:
-        page *= stretch(header.depth, has_palette)
+        page *= stretch(header.depth, header.colour_type == PALETTE)
     return _from_apple(page) if is_apple and page.shape[2] >= 3 else page
+
+
+def _decode_with_libpng(header: Header, pieces: list[memoryview]) -> np.ndarray | None:
+    """None if the stream ends early, which may be for want of its checksum alone."""
+    # Told that a palette image is grey, libpng returns the indices, stretched to 8 bits.
+    told = header._replace(colour_type=GREY) if header.colour_type == PALETTE else header
+    chunks = (chunk(b"IDAT", piece) for piece in pieces)
+    try:
+        page = imagecodecs.png_decode(b"".join([SIGNATURE, told.to_chunk(), *chunks, END]))
+    except imagecodecs.PngError as error:
+        if "Not enough image data" in str(error):
+            return None
+        raise
+    return page // (255 // (2**header.depth - 1)) if header.depth < 8 else page
 
 
 def _decode_with_pillow(header: Header, stream: bytes, window_bits: int) -> np.ndarray:

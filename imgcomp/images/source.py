@@ -20,6 +20,7 @@ from imgcomp.images.samples import expand, expanded_form
 
 ANIMATED = "it is animated"
 RAGGED = "its pages differ in size or type"
+_SMALL_CANVAS, _MOST_BLANK = 1 << 25, 16  # pixels; and times the pixels that are drawn
 
 Decoder = Callable[[], Iterable[np.ndarray]]
 
@@ -202,6 +203,11 @@ def trailing_data(rest: Buffer) -> str | None:
     if bytes(rest).strip(b"\0\xff\r\n\t "):
         return f"{len(rest):,} bytes of other data follow the image"
     return None
+
+
+def is_mostly_blank(canvas_pixels: int, largest_frame_pixels: int) -> bool:
+    """A few bytes can claim a canvas of gigabytes. Such a file is stored, but gives no pages."""
+    return canvas_pixels > max(_SMALL_CANVAS, _MOST_BLANK * largest_frame_pixels)
 
 
 def page_shape(height: int, width: int, channels: int) -> tuple[int, ...]:

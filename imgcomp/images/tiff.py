@@ -1,11 +1,13 @@
 """TIFF. tifffile decodes the samples; each page's other tags are carried as they are."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
+from imgcomp.errors import ImageError
 from imgcomp.images.description import (
     BIG_TIFF,
     CMYK,
@@ -29,12 +31,18 @@ from imgcomp.images.tiff_meaning import (
     nodata_values,
 )
 from imgcomp.images.tiff_pages import Pages
-from imgcomp.images.tiff_survey import check_segments, jpeg_complaint, obstacle_to_rebuilding
-from imgcomp.images.tiff_writer import PHOTOMETRIC_TAG, write
+from imgcomp.images.tiff_survey import (
+    check_last_link,
+    check_segments,
+    jpeg_complaint,
+    obstacle_to_rebuilding,
+)
+from imgcomp.images.tiff_writer import PHOTOMETRIC_TAG, WIDTH_TAG, write
 
 __all__ = ["read", "write"]
 
 _YCBCR_TAGS = (529, 532)
+_NEEDED_TO_DECODE = {256, 257, 258, 259, 262, 273, 277, 279, 317, 320, 324, 325, 339, 347}
 
 
 def read(file: BinaryIO) -> SourceImage:
@@ -42,10 +50,9 @@ def read(file: BinaryIO) -> SourceImage:
     directories = _directories(reader)
     pages = Pages(file, len(directories))
     check_segments(pages)
+    check_last_link(pages, reader)
     if not pages.full:
-        if not reader.is_whole or not pages.every:
-            raise damaged("tiff", "its tags describe no image")
-        return SourceImage.without_pixels("tiff", "its tags describe no image")
+        raise damaged("tiff", "its tags describe no image")
     first, forms = pages.full[0], pages.forms()
     nodata = nodata_values(pages.full)
     return SourceImage(
@@ -59,16 +66,25 @@ def read(file: BinaryIO) -> SourceImage:
         declared_channels=channels_of(first),
         forms=forms,
         pages_at_once=max(page.imagedepth for page in pages.full),
+        decode_parts=pages.decode_parts,
         examine=lambda description: jpeg_complaint(pages) or _maker_note(description),
     )
 
 
 def _directories(reader: DirectoryReader) -> list[Directory]:
+    """As many as can be read. `reader.following` is then 0, unless the last link leads astray."""
     found: dict[int, Directory] = {}
-    while (position := reader.following) and position not in found:
-        found[position] = reader.next_directory()
+    with suppress(ImageError):
+        while (position := reader.following) and position not in found:
+            directory = reader.next_directory()
+            if found and WIDTH_TAG not in directory:  # whatever this is, it is no page
+                reader.following = position
+                break
+            found[position] = directory
     if not found:
-        raise damaged("tiff", "it has no pages")
+        raise damaged("tiff", "its first page is missing")
+    if lost := reader.lost_tags & _NEEDED_TO_DECODE:  # tifffile would assume their defaults
+        raise damaged("tiff", f"its tag {min(lost)} is cut short or unreadable")
     return list(found.values())
 
 

@@ -10,13 +10,15 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR, TiffPage
 
 from imgcomp.images.source import PageForm, damaged
 from imgcomp.images.tiff_meaning import as_read
 
 _METAMORPH_PLANES = 33629
 _MOST_SUB_IMAGES = 64  # of one directory; a pyramid has a dozen
+_MOST_PLANES = 1 << 16  # in a file of fewer bytes
+_SHORT_STRIP_ROWS = 1024
 _RAW_SENSOR = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
@@ -31,6 +33,7 @@ class Pages:
         for index in range(directory_count):
             page = self._tiff.pages[index].aspage()
             self.every += [page, *self._sub_images(page)]
+        self.mended = [page for page in self.every if self._mend_last_length(page)]
         pictures = [page for page in self.every if page.size and page.shape and not page.is_mask]
         largest = max(map(_area, pictures), default=0)
         # Slide scanners do not always mark their levels, labels and overviews.
@@ -41,6 +44,8 @@ class Pages:
             if _area(page) == largest or not (page.is_reduced or page.is_subifd or is_slide)
         ]
         self._counts = [self._plane_count(page) for page in self.full]
+        if sum(self._counts) > max(self.size, _MOST_PLANES):
+            raise damaged("tiff", "it claims more pages than it can hold")
 
     def forms(self) -> list[PageForm]:
         forms = []
@@ -59,6 +64,14 @@ class Pages:
                     raise
                 return  # the fault may well be the decoder's
 
+    def decode_parts(self) -> Iterator[np.ndarray]:
+        """Tile by tile where possible: a slide is huge, and a sparse file may be nearly blank."""
+        for page, count in zip(self.full, self._counts, strict=True):
+            if is_ordinary(page) and page.is_tiled and not _is_subsampled_without_jpeg(page):
+                yield from (tile for tile, _, _ in page.segments(maxworkers=1) if tile is not None)
+            elif is_ordinary(page):
+                yield from self._planes(page, count)
+
     def _planes(self, page: TiffPage, count: int) -> Iterator[np.ndarray]:
         if _is_subsampled_without_jpeg(page):  # which only libtiff decodes
             self.file.seek(0)
@@ -72,7 +85,35 @@ class Pages:
                 )
                 yield from _interleaved(page, stored.reshape(page.shaped))
         else:
-            yield from _interleaved(page, page.asarray(squeeze=False, maxworkers=1))
+            yield from _interleaved(page, self._samples(page))
+
+    def _samples(self, page: TiffPage) -> np.ndarray:
+        try:
+            return page.asarray(squeeze=False, maxworkers=1)
+        except RuntimeError:  # as a decompressor raises it
+            rows = page.tags.valueof("RowsPerStrip")
+            if page.is_tiled or rows not in range(1, 2 * page.imagelength + _SHORT_STRIP_ROWS):
+                raise
+        # Some writers fill the last strip up with rows, for which tifffile leaves no room.
+        self._tiff.filehandle.seek(page.offset)
+        padded = TiffPage(self._tiff, page.index)
+        padded.rowsperstrip, padded.imagelength = rows, -(-page.imagelength // rows) * rows
+        padded.shaped = (*page.shaped[:2], padded.imagelength, *page.shaped[3:])
+        padded.shape = padded.shaped
+        return padded.asarray(squeeze=False, maxworkers=1)[:, :, : page.imagelength]
+
+    def _mend_last_length(self, page: TiffPage) -> bool:
+        """Where a writer gave none, or one past the file's end: it runs up to what must follow."""
+        if not page.dataoffsets or not page.databytecounts:
+            return False
+        start, count = page.dataoffsets[-1], page.databytecounts[-1]
+        is_given = count and ("StripByteCounts" in page.tags or "TileByteCounts" in page.tags)
+        is_missing = not is_given and len(page.dataoffsets) == 1 and 0 < start < self.size
+        if not is_missing and not (start < page.offset and start + count > self.size):
+            return False
+        end = page.offset if start < page.offset else self.size
+        page.databytecounts = (*page.databytecounts[:-1], end - start)
+        return True
 
     def _sub_images(self, page: TiffPage) -> list[TiffPage]:
         """Cameras put a thumbnail first, and the picture itself below it."""
@@ -86,8 +127,6 @@ class Pages:
     def _plane_count(self, page: TiffPage) -> int:
         """More than one in a volume, and where planes follow the first with no directory."""
         if page.imagedepth > 1 or not page.is_final:
-            if page.imagedepth > self.size * 1024:
-                raise damaged("tiff", "it claims more planes than it can hold")
             return page.imagedepth
         declared = 1
         with suppress(ValueError, LookupError, TypeError):
@@ -112,6 +151,7 @@ def is_ordinary(page: TiffPage) -> bool:
         and page.compression in tifffile.TIFF.DECOMPRESSORS
         and page.compression != COMPRESSION.OJPEG
         and page.predictor in tifffile.TIFF.UNPREDICTORS
+        and (page.predictor == PREDICTOR.NONE or page.bitspersample in (8, 16, 32, 64))
         and not is_compressed_raw
     )
 

@@ -3,6 +3,7 @@
 import heapq
 import math
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
@@ -15,9 +16,9 @@ from imgcomp.images.jpeg_stream import check_stream
 from imgcomp.images.source import damaged, trailing_data
 from imgcomp.images.tiff_meaning import LAB, PLAIN
 from imgcomp.images.tiff_pages import Pages, is_ordinary
-from imgcomp.images.tiff_writer import COLOUR_MAP_TAG
+from imgcomp.images.tiff_writer import COLOUR_MAP_TAG, HEIGHT_TAG, WIDTH_TAG
 
-_WIDTH, _HEIGHT, _SUB_DIRECTORIES = 256, 257, 330
+_FIRST_TAG, _SUB_DIRECTORIES = 254, 330
 # Tags that point elsewhere in the file or mark a format that does: old JPEG, fax profiles,
 # Olympus, MetaMorph, FluoView, Zeiss, NIH, DNG and Hamamatsu.
 _POINTER_TAGS = {513, 400, 33560, 33628, 33629, 33630, 33631, 34361, 34362, 34412, 43314, 50706}
@@ -47,6 +48,23 @@ def check_segments(pages: Pages) -> None:
                 raise damaged("tiff")
 
 
+def check_last_link(pages: Pages, reader: DirectoryReader) -> None:
+    """Raise if the last page links to one that was cut off. Writers also leave junk there."""
+    link, counter = reader.following, reader.dialect.entry_count
+    if not link or link in {page.offset for page in pages.every}:
+        return
+    if link + counter.size + 2 <= pages.size:
+        pages.file.seek(link + counter.size)
+        (first_tag,) = struct.unpack(reader.dialect.order + "H", pages.file.read(2))
+        is_junk = first_tag not in range(_FIRST_TAG, WIDTH_TAG + 1)
+    else:  # a file that was cut ends within a page, or not far short of the next
+        segments = [span for page in pages.every for span in _spans(page)]
+        end = max(end for _, end in reader.spans + segments)
+        is_junk = link > 4 * pages.size and 0 <= pages.size - end < 16
+    if not is_junk:
+        raise damaged("tiff")
+
+
 def obstacle_to_rebuilding(
     pages: Pages, reader: DirectoryReader, directories: list[Directory]
 ) -> str | None:
@@ -65,8 +83,8 @@ def obstacle_to_rebuilding(
     if len(pages.forms()) > len(directories):
         return "it is a stack with one directory for all its pages"
     segments = [span for page in pages.full for span in _spans(page)]
-    if any(end > pages.size for _, end in segments):
-        return "it overstates the length of a strip or tile"
+    if pages.mended or any(end > pages.size for _, end in segments):
+        return "it misstates the length of a strip or tile"
     return _undescribed_data(pages, reader.spans + segments, directories)
 
 
@@ -120,7 +138,9 @@ def _superseded_directory(pages: Pages, position: int, current: Directory) -> li
     reader.following = position
     with suppress(ImageError):
         old = reader.next_directory()
-        if reader.is_whole and all(old.get(code) == current[code] for code in (_WIDTH, _HEIGHT)):
+        if reader.is_whole and all(
+            old.get(code) == current[code] for code in (WIDTH_TAG, HEIGHT_TAG)
+        ):
             return reader.spans
     return []
 

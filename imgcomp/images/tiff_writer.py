@@ -13,8 +13,8 @@ from imgcomp.images.directory import LONG, LONG8, SHORT, Dialect, Directory, par
 from imgcomp.images.metadata import STORAGE_TAGS, Metadata, pixel_aspect
 from imgcomp.images.samples import pack_rows
 
-PHOTOMETRIC_TAG, COLOUR_MAP_TAG = 262, 320
-_WIDTH, _HEIGHT, _BITS, _COMPRESSION, _OFFSETS, _CHANNELS = 256, 257, 258, 259, 273, 277
+WIDTH_TAG, HEIGHT_TAG, PHOTOMETRIC_TAG, COLOUR_MAP_TAG = 256, 257, 262, 320
+_BITS, _COMPRESSION, _OFFSETS, _CHANNELS = 258, 259, 273, 277
 _ROWS, _BYTE_COUNTS, _PLANAR, _PREDICTOR, _EXTRA_SAMPLES, _SIGNED = 278, 279, 284, 317, 338, 339
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
 _DEFLATE, _UNASSOCIATED_ALPHA = 8, 2
@@ -74,8 +74,8 @@ def _new_tags(layout: Layout, description: Description) -> tuple[Dialect, Direct
 
 def _storage_tags(layout: Layout, depth: int, rows: int, dialect: Dialect) -> Directory:
     tags: Directory = {
-        _WIDTH: dialect.field(LONG, layout.width),
-        _HEIGHT: dialect.field(LONG, layout.height),
+        WIDTH_TAG: dialect.field(LONG, layout.width),
+        HEIGHT_TAG: dialect.field(LONG, layout.height),
         _BITS: dialect.field(SHORT, *[depth] * layout.channels),
         _COMPRESSION: dialect.field(SHORT, _DEFLATE),
         _CHANNELS: dialect.field(SHORT, layout.channels),

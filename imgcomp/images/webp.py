@@ -1,6 +1,7 @@
 """WebP. It is always written losslessly."""
 
 import io
+import math
 import struct
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
@@ -13,7 +14,7 @@ from imgcomp.formats.layout import Layout
 from imgcomp.images.description import Description
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.pillow_bridge import frames_in_mode, save, to_image
-from imgcomp.images.source import SourceImage, damaged, stack_shape, trailing_data
+from imgcomp.images.source import SourceImage, damaged, is_mostly_blank, stack_shape, trailing_data
 
 _KNOWN = {b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ICCP", b"EXIF", b"XMP "}
 _HAS_ALPHA = 0x10
@@ -27,7 +28,7 @@ def read(file: BinaryIO) -> SourceImage:
     chunks = dict(listed)
     height, width, has_alpha = _canvas(chunks)
     icc, exif, xmp = (bytes(chunks.get(name, b"")) for name in (b"ICCP", b"EXIF", b"XMP "))
-    frames = sum(name == b"ANMF" for name, _ in listed)
+    frames = [content for name, content in listed if name == b"ANMF"]
     obstacle = trailing_data(data[declared_end:])
     if chunks.keys() - _KNOWN or len(chunks) < len(listed):
         obstacle = "it has unknown or repeated chunks"
@@ -36,20 +37,32 @@ def read(file: BinaryIO) -> SourceImage:
         if frames and data[end : end + 4] not in (b"EXIF", b"XMP "):  # which follow all frames
             raise damaged("webp")
         obstacle = "its length is not the one that its header gives"
-        data = b"RIFF" + (end - 8).to_bytes(4, "little") + data[8:end].ljust(end - 8, b"\0")
+        data = _file_of(data[_FIRST_CHUNK:end].ljust(end - _FIRST_CHUNK, b"\0"))
 
     def decode() -> Iterable[np.ndarray]:
-        if frames:
-            return frames_in_mode(WebPImageFile(io.BytesIO(data)), "RGBA" if has_alpha else "RGB")
-        return [imagecodecs.webp_decode(data, index=0, hasalpha=has_alpha)]
+        if not frames:
+            return [imagecodecs.webp_decode(data, index=0, hasalpha=has_alpha)]
+        if is_mostly_blank(height * width, max(math.prod(_size(frame[6:])) for frame in frames)):
+            return []
+        return frames_in_mode(WebPImageFile(io.BytesIO(data)), "RGBA" if has_alpha else "RGB")
+
+    def decode_frames_alone() -> Iterator[np.ndarray]:
+        for frame in frames:  # its place, its size, its duration and flags, then its chunks
+            if any(
+                side > limit for side, limit in zip(_size(frame[6:]), (height, width), strict=True)
+            ):
+                raise damaged("webp", "a frame is larger than the picture")
+            header = struct.pack("<4sII", b"VP8X", 10, _HAS_ALPHA) + frame[6:12]
+            yield imagecodecs.webp_decode(_file_of(header + frame[16:]), index=0)
 
     return SourceImage(
-        stack_shape(frames or 1, height, width, 3 + has_alpha),
+        stack_shape(len(frames) or 1, height, width, 3 + has_alpha),
         np.dtype(np.uint8),
         Description("webp", tuple(Metadata(icc, exif, xmp).to_records()), b"VP8L" in chunks),
         decode,
         unkeepable=obstacle,
-        is_animation=frames > 0,
+        is_animation=bool(frames),
+        decode_parts=decode_frames_alone if frames else None,
     )
 
 
@@ -84,5 +97,14 @@ def _canvas(chunks: dict[bytes, memoryview]) -> tuple[int, int, bool]:
     if b"VP8X" not in chunks or b"ANMF" not in chunks:
         raise damaged("webp", "its image data is missing or cut short")
     header = chunks[b"VP8X"]
-    width, height = (int.from_bytes(header[at : at + 3], "little") + 1 for at in (4, 7))
-    return height, width, bool(header[0] & _HAS_ALPHA)
+    return *_size(header[4:]), bool(header[0] & _HAS_ALPHA)
+
+
+def _size(fields: memoryview) -> tuple[int, int]:
+    """The height and the width of a canvas or a frame."""
+    width, height = (int.from_bytes(fields[at : at + 3], "little") + 1 for at in (0, 3))
+    return height, width
+
+
+def _file_of(chunks: bytes) -> bytes:
+    return b"RIFF" + (4 + len(chunks)).to_bytes(4, "little") + b"WEBP" + chunks

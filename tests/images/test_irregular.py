@@ -62,7 +62,11 @@ def assert_stored_as(data, pixels):
 
 
 DEFLATED = tiff_file(PIXELS, compression="zlib")
+FAX = pillow_file(PIXELS > 99, "TIFF", compression="group4")
 FLAWED = {
+    "chunk with a digit": (PNG, PNG[:33] + chunk(b"ab1c") + PNG[33:]),
+    "text before the header": (PNG, PNG[:8] + chunk(b"tEXt", b"a\0b") + PNG[8:]),
+    "cut in the stream's checksum": (PNG, PNG[:-18]),
     "text checksum": (PNG, PNG[:33] + chunk(b"tEXt", b"a\0b")[:-4] + b"oops" + PNG[33:]),
     "end checksum": (PNG, PNG[:-4] + b"oops"),
     "no end chunk": (PNG, PNG[:-12]),
@@ -85,6 +89,10 @@ FLAWED = {
     "text past the end": (DEFLATED, with_tag(DEFLATED, 305, 70_000)),
     "pages in a loop": (TIFF, patched(TIFF, link_position(TIFF), "<I", 8)),
     "empty directory": (TIFF, patched(TIFF, link_position(TIFF), "<I", len(TIFF)) + bytes(6)),
+    "link to nowhere": (TIFF, patched(TIFF, link_position(TIFF), "<I", 0xDEADBEEF)),
+    "link into the samples": (TIFF, patched(TIFF, link_position(TIFF), "<I", 200)),
+    "strip without a length": (DEFLATED, with_tag(DEFLATED, 279, 0)),
+    "fax strip too long": (FAX, with_tag(FAX, 279, 70_000)),
     "padded TIFF": (DEFLATED, DEFLATED + b"\1\2"),
     "sample over the maximum": (b"P5 2 1 255\n\1\xf0", b"P5 2 1 100\n\1\xf0"),
     "spare plain samples": (b"P2 2 1 9 1 2", b"P2 2 1 9 1 2 3"),
@@ -113,6 +121,8 @@ DAMAGED = {
     "cut in a deflated strip": STRIPS[:-99],
     "strips lost": STRIPS[:-2000],
     "page lost": TWO_PAGES[: len(TWO_PAGES) // 2],
+    "cut in a tile": tiff_file(noise(64, 64), compression="lzw", tile=(16, 16))[:-99],
+    "depths lost": with_tag(tiff_file(noise(8, 8, 3)), 258, 70_000),
     "bit fields cut short": bmp_file(16, 3, (0xF00, 0xF0, 0xF), b"\1\2"),
 }
 
@@ -142,11 +152,19 @@ def test_kinds_that_cannot_be_decoded_have_no_pages(kind):
         read_array(UNDECODABLE[kind])
 
 
-@pytest.mark.parametrize("frames", [1, 50])
-def test_a_huge_blank_canvas_costs_no_memory(frames):
-    dot = pillow_file(noise(1, 1), "GIF")
+def blank_canvas(format, frames):
+    if format == "WEBP":
+        dots = [Image.new("RGB", (1, 1), (shade, 0, 0)) for shade in range(frames)]
+        data = pillow_file(dots[0], format, save_all=True, append_images=dots[1:], lossless=True)
+        return data[:24] + (16_000).to_bytes(3, "little") * 2 + data[30:]
+    dot = pillow_file(noise(1, 1), format)
     start = dot.index(b",\0\0\0\0")
-    data = patched(dot[:start] + dot[start:-1] * frames + b";", 6, "<2H", 31_000, 31_000)
+    return patched(dot[:start] + dot[start:-1] * frames + b";", 6, "<2H", 31_000, 31_000)
+
+
+@pytest.mark.parametrize(("format", "frames"), [("GIF", 1), ("GIF", 50), ("WEBP", 50)])
+def test_a_huge_blank_canvas_costs_no_memory(format, frames):
+    data = blank_canvas(format, frames)
     tracemalloc.start()
     image = open_image(data)
     image.check_pixels()
@@ -239,6 +257,14 @@ def test_what_pillow_leaves_between_pages_is_no_block(options):
     page = palette_image(16)
     data = pillow_file(page, "TIFF", save_all=True, append_images=[page], dpi=(9, 9), **options)
     assert_survives(data, np.stack([page, page])[..., None])
+
+
+@pytest.mark.parametrize("rows", [8, 16])
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw", "packbits", "zstd"])
+def test_a_last_strip_that_is_filled_up(compression, rows):
+    pixels = noise(16, 24, 3)
+    data = tiff_file(pixels, compression=compression, rowsperstrip=rows, metadata=None)
+    assert_survives(with_tag(data, 257, 13), pixels[:13])
 
 
 def test_a_directory_that_was_written_anew_leaves_no_block():
