@@ -16,7 +16,7 @@ def written_again(data, threads=1):
     start, stream, end = taken_apart(data, threads)
     again = from_outline(stream.outline(), end - start, 1 << 24)
     again.coefficients = stream.coefficients
-    return data[:start] + b"".join(again.write(end - start, threads)) + data[end:]
+    return data[:start] + b"".join(again.write(threads)) + data[end:]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -8,7 +8,6 @@ from imgcomp.coders.jpeg.bitstream import reading, stuffing, writing
 from imgcomp.coders.jpeg.bitstream.headers import Frame, Scan, UnusableJpegError
 from imgcomp.coders.jpeg.bitstream.huffman import SLOTS, TABLE_BYTES
 from imgcomp.coders.jpeg.bitstream.walk import Walk
-from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.threads import map_lazily, map_threads, spans
 
@@ -119,22 +118,16 @@ def scan_tokens(walk: Walk, threads: int) -> Iterator[np.ndarray]:
     return map_lazily(tokens_of, pieces, 1 if walk.first else threads)
 
 
-def write_scan(scan: Scan, walk: Walk, tokens: Iterable[np.ndarray], max_bytes: int) -> Buffer:
-    room = min(max_bytes, _MOST_BYTES_PER_BLOCK * len(walk.quirks))
-    plain = np.empty(room + writing.WRITE_AHEAD, np.uint8)
-    ends, state, tables = (
-        np.empty(len(walk.padding), np.int64),
-        np.zeros(3, np.int64),
-        _tables(scan),
-    )
-    fits = all(
-        writing.pack_tokens(some, tables, walk.padding, state, plain, ends) for some in tokens
-    )
-    if not fits or (size := stuffing.stuffed_size(plain[: ends[-1]], walk.fill_bytes)) > max_bytes:
-        raise DamagedFileError("the file is damaged: a JPEG scan is longer than the whole")
-    data = np.empty(size + stuffing.OVERRUN, np.uint8)
-    stuffing.stuff(plain, ends, walk.fill_bytes, data)
-    return data[:size].data
+def write_scan(scan: Scan, walk: Walk, tokens: Iterable[np.ndarray]) -> Iterator[Buffer]:
+    tables, state, interval = _tables(scan), np.zeros(2, np.int64), 0
+    ends = np.empty(min(len(walk.padding), _BLOCKS_WRITTEN_AT_ONCE), np.int64)
+    for some in tokens:
+        plain = np.empty(some.nbytes + writing.WRITE_AHEAD, np.uint8)  # no code outgrows its token
+        size, ended = writing.pack_tokens(some, tables, walk.padding[interval:], state, plain, ends)
+        data = np.empty(2 * size + stuffing.LONGEST_RESTART * ended + stuffing.OVERRUN, np.uint8)
+        size = stuffing.stuff(plain[:size], ends[:ended], interval, walk.fill_bytes, data)
+        interval += ended
+        yield data[:size].tobytes()
 
 
 def _tables(scan: Scan) -> np.ndarray:

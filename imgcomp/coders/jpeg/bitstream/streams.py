@@ -7,6 +7,7 @@ Huffman tables that can be rebuilt.
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -52,19 +53,22 @@ class Stream:
     def outline(self) -> bytes:
         return b"".join(part for scan, odd in self.scans for part in (scan.lead_bytes(), odd))
 
-    def write(self, max_bytes: int, threads: int) -> Iterator[Buffer]:
+    def write(self, threads: int) -> Iterator[Buffer]:
         """The stream's bytes, in pieces. This fills in the tables that are to be rebuilt."""
         held = self._rebuild_tables(threads)
-        # The scans of a progressive stream go side by side, as most cannot be split.
-        outer, inner = (threads, 1) if self.frame.is_progressive else (1, threads)
+        # Most scans of a progressive stream cannot be split, so they go side by side.
+        side_by_side = self.frame.is_progressive and threads > 1 and not held
 
-        def write(index: int) -> tuple[Buffer, Buffer]:
+        def pieces_of(index: int) -> Iterator[Buffer]:
             scan = self.scans[index][0]
-            walk, tokens = held[index] if held else self._tokens(index, inner)
-            return scan.lead_bytes(), scans.write_scan(scan, walk, tokens, max_bytes)
+            walk, tokens = (
+                held[index] if held else self._tokens(index, 1 if side_by_side else threads)
+            )
+            yield scan.lead_bytes()
+            yield from scans.write_scan(scan, walk, tokens)
 
-        for pieces in map_lazily(write, range(len(self.scans)), 1 if held else outer):
-            yield from pieces
+        by_scan = map(pieces_of, range(len(self.scans)))
+        return chain.from_iterable(map_lazily(list, by_scan, threads) if side_by_side else by_scan)
 
     def _tokens(self, index: int, threads: int) -> tuple[Walk, Iterable[np.ndarray]]:
         scan, irregularities = self.scans[index]

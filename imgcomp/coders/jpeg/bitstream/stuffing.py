@@ -7,6 +7,7 @@ from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import load, mask_less, splat, store
 
 OVERRUN = 32  # bytes that a target must have to spare, as copies go a vector at a time
+LONGEST_RESTART = 257  # bytes, with its fill bytes
 _FIRST_RESTART = 0xD0
 
 
@@ -27,7 +28,7 @@ def unstuff(data: np.ndarray, plain: np.ndarray, ends: np.ndarray, fill_bytes: n
             plain[target] = 0xFF
             source, target = source + 2, target + 1
         ends[interval], marker = target, source
-        while marker < min(len(data), source + 256) and data[marker] == 0xFF:
+        while marker < min(len(data), source + LONGEST_RESTART - 1) and data[marker] == 0xFF:
             marker += 1
         is_restart = source < marker < len(data) and data[marker] == _FIRST_RESTART + (interval & 7)
         if not is_restart or interval + 1 == len(ends):
@@ -37,26 +38,34 @@ def unstuff(data: np.ndarray, plain: np.ndarray, ends: np.ndarray, fill_bytes: n
 
 
 @kernel
-def stuff(plain: np.ndarray, ends: np.ndarray, fill_bytes: np.ndarray, data: np.ndarray) -> None:
-    """Undo `unstuff`. `data` has the length that `stuffed_size` gives, plus OVERRUN."""
+def stuff(
+    plain: np.ndarray, ends: np.ndarray, interval: int, fill_bytes: np.ndarray, data: np.ndarray
+) -> int:
+    """Undo `unstuff` for a piece of a scan that starts in `interval`, and return its size.
+
+    `ends` are those of the intervals that end in the piece.
+    """
     source = target = 0
-    for interval in range(len(ends)):
-        while source < ends[interval]:
-            copied = _copy_to_ff(plain, source, ends[interval], data, target)
+    for index in range(len(ends) + 1):
+        end = ends[index] if index < len(ends) else len(plain)
+        while source < end:
+            copied = _copy_to_ff(plain, source, end, data, target)
             source, target = source + copied, target + copied
-            if source < ends[interval]:
+            if source < end:
                 data[target], data[target + 1] = 0xFF, 0
                 source, target = source + 1, target + 2
-        if interval + 1 < len(ends):
-            for _ in range(fill_bytes[interval] + 1):
+        if index < len(ends) and interval + index + 1 < len(fill_bytes):
+            for _ in range(fill_bytes[interval + index] + 1):
                 data[target] = 0xFF
                 target += 1
-            data[target] = _FIRST_RESTART + (interval & 7)
+            data[target] = _FIRST_RESTART + (interval + index & 7)
             target += 1
+    return target
 
 
 @kernel
 def stuffed_size(plain: np.ndarray, fill_bytes: np.ndarray) -> int:
+    """Of a whole scan."""
     size = len(plain)
     for index in range(len(plain)):
         size += plain[index] == 0xFF

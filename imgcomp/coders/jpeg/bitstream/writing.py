@@ -225,14 +225,15 @@ def pack_tokens(
     state: np.ndarray,
     plain: np.ndarray,
     ends: np.ndarray,
-) -> bool:
-    """Append the tokens' codes to `plain`, noting where intervals end. Returns whether they fit.
+) -> tuple[int, int]:
+    """Write the tokens' codes to `plain`, and note in `ends` where intervals end.
 
-    `state` starts as three zeros: the latest bits, how many there are in all, and the interval.
+    Returns how many whole bytes and ends that makes. `padding` starts at the tokens' first
+    interval. `state` carries the bits of an unfinished byte, and their count, to the next call.
     """
     codes, lengths = scratch(_SYMBOLS, np.uint16), scratch(_SYMBOLS, np.uint8)
     _look_up_codes(tables, codes, lengths)
-    word, position, interval = state[0], state[1], state[2]
+    word, position, interval = state[0], state[1], 0
     for index in range(len(tokens)):
         token = as_int(tokens[index])
         symbol, count = np.uint64(token >> _SYMBOL_SHIFT), token >> _TOKEN_BITS & 15
@@ -240,15 +241,13 @@ def pack_tokens(
         if symbol == _END_OF_INTERVAL:
             bits, count = padding_bits(as_int(padding[interval]), position)
             ends[interval], interval = position + count >> 3, interval + 1
-        if (position >> 3) + WRITE_AHEAD > len(plain):
-            return False
         # Storing the open byte again with all that follows it saves a branch on the count of bits.
         word = word << count | bits
         aligned = word << (-(position & 7) - count & 63)
         store(plain, position >> 3, reversed_bytes(reinterpret(splat(aligned, 1), np.uint8)))
         position += count
-    state[0], state[1], state[2] = word, position, interval
-    return True
+    state[0], state[1] = word, position & 7
+    return position >> 3, interval
 
 
 @inline
