@@ -1,7 +1,7 @@
 """All that is needed, beside the pixels, to write a source file again: the SOURCE section."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
@@ -52,6 +52,12 @@ class Description:
         longest_frame = _NAME_BYTES + len(varint(MAX_BYTES))
         size = sum(longest_frame + len(content) for _, content in self.records)
         return size > MAX_BYTES or len(self.records) > MAX_RECORDS
+
+    def comparable_to(self, kept: "Description") -> "Description":
+        """Less what the release that wrote `kept` did not record: in 0.1.0, a JPEG's depth."""
+        if self.format != "jpeg" or kept.depth:
+            return self
+        return replace(self, records=tuple(record for record in self.records if record[0] != DEPTH))
 
     def to_bytes(self) -> bytes:
         head = FORMATS.index(self.format) | (0 if self.lossless_format else _LOSSY)

@@ -14,11 +14,11 @@ from imgcomp.channels import Channels
 from imgcomp.errors import ImageError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import CMYK, INK, JPEG_SEGMENT, Description, Record, depth_records
-from imgcomp.images.directory import DirectoryReader, has_maker_note
 from imgcomp.images.jpeg_stream import END_MARKER, Segment, check_stream, read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, METRES_PER_UNIT, Metadata
 from imgcomp.images.pillow_bridge import save
 from imgcomp.images.source import SourceImage, page_shape, trailing_data
+from imgcomp.images.tiff_directory import DirectoryReader, has_maker_note
 
 _APP0, _APP1, _APP2, _COMMENT = 0xE0, 0xE1, 0xE2, 0xFE
 _APP11, _APP13, _APP14 = 0xEB, 0xED, 0xEE

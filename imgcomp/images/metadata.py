@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from imgcomp.images.description import MAX_BYTES, TIFF_TAGS, Description, Record
-from imgcomp.images.directory import (
+from imgcomp.images.tiff_directory import (
     ASCII,
     BYTE,
     EXIF,

@@ -13,7 +13,7 @@ from numpy.lib import format as npy_format
 from imgcomp.errors import ImageError
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.segments import Place, are_valid, fit_page
-from imgcomp.images import pnm
+from imgcomp.images.pnm import read_header
 from imgcomp.images.source import SourceImage, reading
 
 Guess = list[list[Place]]  # for each page
@@ -178,7 +178,7 @@ def _pnm_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
     if (magic := bytes(data[:2])) < b"P4":  # the samples are text
         return
     is_bilevel = magic == b"P4"
-    _, start = pnm.read_header(data, 2 if is_bilevel else 3)
+    _, start = read_header(data, 2 if is_bilevel else 3)
     depth = 1 if is_bilevel else 8 * image.dtype.itemsize
     place = _rows(start, image, depth, -(-image.width * image.channel_count * depth // 8))
     yield [[place._replace(is_big_endian=depth > 8, is_inverted=is_bilevel)]]

@@ -19,10 +19,16 @@ from imgcomp.images.description import (
     Record,
     depth_records,
 )
-from imgcomp.images.directory import SHORT, Directory, DirectoryReader, has_maker_note, parse_exif
 from imgcomp.images.metadata import STORAGE_TAGS
 from imgcomp.images.samples import palette_record
 from imgcomp.images.source import SourceImage, damaged, shape_of_pages
+from imgcomp.images.tiff_directory import (
+    SHORT,
+    Directory,
+    DirectoryReader,
+    has_maker_note,
+    parse_exif,
+)
 from imgcomp.images.tiff_meaning import (
     PLAIN,
     channels_of,

@@ -11,9 +11,9 @@ from typing import BinaryIO
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
 from imgcomp.errors import ImageError
-from imgcomp.images.directory import Directory, DirectoryReader, Field
 from imgcomp.images.jpeg_stream import check_stream
 from imgcomp.images.source import damaged, trailing_data
+from imgcomp.images.tiff_directory import Directory, DirectoryReader, Field
 from imgcomp.images.tiff_meaning import LAB, PLAIN
 from imgcomp.images.tiff_pages import Pages, is_ordinary
 from imgcomp.images.tiff_writer import COLOUR_MAP_TAG, HEIGHT_TAG, WIDTH_TAG

@@ -9,9 +9,9 @@ import numpy as np
 
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import BIG_TIFF, CMYK, INK, TIFF_TAGS, Description
-from imgcomp.images.directory import LONG, LONG8, SHORT, Dialect, Directory, parse_exif
 from imgcomp.images.metadata import STORAGE_TAGS, Metadata, pixel_aspect
 from imgcomp.images.samples import pack_rows
+from imgcomp.images.tiff_directory import LONG, LONG8, SHORT, Dialect, Directory, parse_exif
 
 WIDTH_TAG, HEIGHT_TAG, PHOTOMETRIC_TAG, COLOUR_MAP_TAG = 256, 257, 262, 320
 _BITS, _COMPRESSION, _OFFSETS, _CHANNELS = 258, 259, 273, 277

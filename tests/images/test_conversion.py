@@ -10,9 +10,9 @@ import tifffile
 from images.image_files import chunk, noise, pillow, pillow_file, png_file, rewritten, tiff_file
 from PIL import Image, ImageCms
 
-from imgcomp.images import open_image, read_array
-from imgcomp.images.directory import EXIF, Dialect, Field, parse_exif
+from imgcomp.images import Description, open_image, read_array
 from imgcomp.images.metadata import Metadata
+from imgcomp.images.tiff_directory import EXIF, Dialect, Field, parse_exif
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
 
@@ -127,3 +127,10 @@ def test_exifs_utf8_text_goes_along_to_tiff():
     for file in copy, rewritten(copy):
         tags = parse_exif(file)[1]
         assert tags[315] == tags[EXIF][42032] == text
+
+
+def test_a_deep_jpeg_matches_its_description_by_the_first_release():
+    data = imagecodecs.jpeg8_encode(noise(8, 8, dtype=np.uint16, top=4095), bitspersample=12)
+    now, then = open_image(bytes(data)).description, Description("jpeg", lossless_format=False)
+    assert now.depth == 12
+    assert (now.comparable_to(then), now.comparable_to(now)) == (then, now)

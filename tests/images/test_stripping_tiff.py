@@ -9,8 +9,8 @@ from PIL import Image
 
 import imgcomp
 from imgcomp.images import open_image
-from imgcomp.images.directory import SHORT, Dialect
 from imgcomp.images.stripping import holds_essentials, strip_file, stripped
+from imgcomp.images.tiff_directory import SHORT, Dialect
 
 STACK = noise(2, 3, 2, 16, 20, dtype=np.uint16)
 PRIVATE = {"software": "secret program", "datetime": "2020:01:02 03:04:05"}

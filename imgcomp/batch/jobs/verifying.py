@@ -156,8 +156,9 @@ def _as_encoded(
     for view in whole, whole.expanded():  # release 0.1.0 expanded palettes under a size target
         if kept is None or view.layout != container.layout:
             continue
-        if not whole.unkeepable and kept == view.description:
+        source = view.description.comparable_to(kept)
+        if not whole.unkeepable and kept == source:
             return view
-        if stripped and not stripped.unkeepable and holds_essentials(kept, view.description):
+        if stripped and not stripped.unkeepable and holds_essentials(kept, source):
             return view
     return None

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from imgcomp.images.description import HEADER, TIFF_TAGS, Description, Record
-from imgcomp.images.directory import ORIENTATION, parse_exif
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.stripping import tags
 from imgcomp.images.stripping.bmp import without_gap
 from imgcomp.images.stripping.texts import kept_xmp
+from imgcomp.images.tiff_directory import ORIENTATION, parse_exif
 
 _COLOUR_CHUNKS = {b"PLTE", b"tRNS", b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"sBIT"}
 _COLOUR_CHUNKS |= {b"mDCV", b"cLLI"}

@@ -5,10 +5,10 @@ import struct
 from collections.abc import Callable
 from itertools import islice
 
-from imgcomp.images import directory as tags
-from imgcomp.images.directory import Dialect, Directory, Field
+import imgcomp.images.tiff_directory as tags
 from imgcomp.images.metadata import SAMPLE_TAGS, STORAGE_TAGS, Metadata
 from imgcomp.images.stripping.texts import kept_description, kept_gdal_metadata, kept_xmp
+from imgcomp.images.tiff_directory import Dialect, Directory, Field
 
 _DESCRIPTION, _XMP, _GDAL_METADATA, _IMAGEJ_SIZES, _IMAGEJ_BLOCKS = 270, 700, 42112, 50838, 50839
 _COLOUR_SPACE, _INTEROPERABILITY_INDEX = 40961, 1  # by which cameras mark Adobe RGB

@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 import tifffile
 
-from imgcomp.images.directory import (
+from imgcomp.images.source import damaged
+from imgcomp.images.stripping import jpeg, signatures
+from imgcomp.images.stripping.refusal import UnstrippableError
+from imgcomp.images.stripping.tags import kept_field
+from imgcomp.images.tiff_directory import (
     EXIF,
     INTEROPERABILITY,
     ITEM_BYTES,
@@ -17,10 +21,6 @@ from imgcomp.images.directory import (
     DirectoryReader,
     Field,
 )
-from imgcomp.images.source import damaged
-from imgcomp.images.stripping import jpeg, signatures
-from imgcomp.images.stripping.refusal import UnstrippableError
-from imgcomp.images.stripping.tags import kept_field
 
 _COMPRESSION, _PHOTOMETRIC, _SUB_DIRECTORIES, _JPEG_TABLES = 259, 262, 330, 347
 _SEGMENT_TAGS = ((273, 279), (324, 325))  # the offsets and sizes of strips, and of tiles
