@@ -27,9 +27,9 @@ from PIL import Image, ImageCms
 
 from imgcomp.api.forms import Recipe
 from imgcomp.api.model_files import ModelFinder
-from imgcomp.batch.jobs.decoding import DecodeSettings, decode_file, plan_decoding
-from imgcomp.batch.jobs.encoding import EncodeSettings, encode_file, plan_encoding
-from imgcomp.batch.jobs.verifying import VerifySettings, verify_file
+from imgcomp.batch.jobs.decoding import DecodeSettings, decode_task, plan_decoding
+from imgcomp.batch.jobs.encoding import EncodeSettings, encode_task, plan_encoding
+from imgcomp.batch.jobs.verifying import VerifySettings, verify_task
 from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Status
 from imgcomp.batch.workers.job import run_task
@@ -78,7 +78,7 @@ def containers():
             Path(folder, name).write_bytes(data)
         settings = EncodeSettings(Recipe(EncodeOptions()))
         tasks = plan_encoding(Selection([folder]), None)
-        outputs = [Path(run(encode_file, task, settings).output) for task in tasks]
+        outputs = [Path(run(encode_task, task, settings).output) for task in tasks]
         return [read_container(path.read_bytes()) for path in outputs]
 
 
@@ -115,10 +115,10 @@ def try_container(data, extension):
         path, output = Path(folder, "a.imgc"), Path(folder, "out")
         path.write_bytes(data)
         [task] = plan_decoding(Selection([str(path)]), f"{output}/", extension)
-        finder = ModelFinder(None)
-        verified = run(verify_file, task, VerifySettings(finder, max_pixels=MAX_PIXELS))
+        finder = ModelFinder()
+        verified = run(verify_task, task, VerifySettings(finder, max_pixels=MAX_PIXELS))
         settings = DecodeSettings(finder, extension=extension, max_pixels=MAX_PIXELS)
-        decoded = run(decode_file, task, settings)
+        decoded = run(decode_task, task, settings)
         written = set(Path(folder).rglob("*")) - {path, output}
     is_decoded = decoded.status is not Status.ERROR
     assert written == ({output / Path(decoded.output).name} if is_decoded else set())
