@@ -20,9 +20,9 @@ _naming_lock = threading.RLock()  # a signal's handler may abandon outputs while
 
 
 @contextmanager
-def atomic_output(path: Path) -> Iterator[BinaryIO]:
+def atomic_output(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     """Write under a temporary name beside `path`, and rename once the block has succeeded."""
-    with partial_output(path) as file:
+    with partial_output(path, mode) as file:
         yield file
     try:
         publish_partial(Path(file.name), path, replace=True)

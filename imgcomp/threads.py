@@ -17,7 +17,7 @@ _MOST_THREADS = 4096
 
 def thread_count(threads: int | None) -> int:
     """`threads`, or for None the cores that this process may use, within its container's quota."""
-    check_whole("jobs", threads, 1, _MOST_THREADS)
+    check_whole("threads", threads, 1, _MOST_THREADS)
     if threads is not None:
         return int(threads)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -176,7 +176,7 @@ def recipes() -> dict[str, Callable[[], Made]]:
             ],
         ),
         "mixture_split_planes": partial(
-            layered, tall[:, :7], [Layer(2300, (0,), tilt=1), Layer(2000, (1, 2), 1, 5)]
+            layered, tall[:, :7], [Layer(2300, (0,), weighting=1), Layer(2000, (1, 2), 1, 5)]
         ),
         "builtin": partial(encoded, crop("astronaut", 43, 51)),
         "bounded_colour": partial(encoded, colour[:20, :24], lossless=True),
@@ -191,6 +191,10 @@ def recipes() -> dict[str, Callable[[], Made]]:
         "bounded_webp": partial(encoded, graphic[:, :, :3], lossless=True),
         "bounded_webp_grey": partial(encoded, graphic[:, :, 0], lossless=True),
         "bounded_webp_four": partial(encoded, graphic, lossless=True, alpha=False),
+        "masked_bounded": partial(encoded, crop("camera", 30, 40), max_error=3, nodata=29),
+        "masked_lossy": partial(
+            encoded, np.triu(np.where(grey < 128, 1, grey)), quality=40, nodata=0
+        ),
         "stored": partial(stored, "chelsea"),
     }
 

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 from imgcomp.api.container import Container
+from imgcomp.atomic import atomic_output
+from imgcomp.permissions import NEW_FILE, Access, destination_of
 from imgcomp.errors import (
     DamagedModelError,
     Error,
@@ -31,10 +33,13 @@ class ModelKeeper:
         self._force = force
         self._kept: set[Path] = set()
 
-    def keep(self, model: Model, folder: str) -> None:
+    def keep(self, model: Model, folder: str, access: Access = NEW_FILE) -> None:
+        """`access` is that of the file which the model came from."""
         path = Path(folder, model.id + MODEL_SUFFIX)
         if path not in self._kept and not self._is_at(path):
-            model.save(path)  # threads that race here write the same bytes, so either may win
+            # Threads that race here write the same bytes, so either may win.
+            with atomic_output(path, access.mode_in(destination_of(folder)) | 0o600) as file:
+                file.write(model.to_bytes())
         self._kept.add(path)
 
     def _is_at(self, path: Path) -> bool:

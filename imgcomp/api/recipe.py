@@ -26,6 +26,8 @@ from imgcomp.options import (
 if TYPE_CHECKING:
     from imgcomp.pipeline.distortion import Distortion
 
+_FRACTIONS = ("quality", "psnr", "bpp", "ratio")  # 70 and 70.0 are the same work
+
 
 def asks_for_loss(options: EncodeOptions, *, has_lossy_model: bool) -> bool:
     """Coding is exact unless this holds. A model that is still to be learned counts as one."""
@@ -104,6 +106,7 @@ class Recipe:
     def summary(self) -> bytes:
         """Only what was given, so that a release with more options can resume this one's work."""
         values = asdict(self.options) | (asdict(self.training) if self.training else {})
+        values |= {name: float(values[name]) for name in _FRACTIONS if values[name] is not None}
         values |= {"model": self.model and self.model.id, "device": None}
         values |= {"strip": self.strip, "identical": self.identical}
         given = [pair for pair in values.items() if pair[1] is not None and pair[1] is not False]

@@ -58,6 +58,10 @@ class Document:
         self.description = self.source.description
         self._next_index, self._stream = 0, self.source.pages()
 
+    @property
+    def is_ragged(self) -> bool:
+        return self.source is not None and self.source.is_ragged
+
     def form(self, index: int) -> PageForm:
         if self.source is not None:
             return self.source.page_form(index)

@@ -133,11 +133,12 @@ class ImgcompPlugin(PluginV3):
 
     def _as_seen(self, page: np.ndarray) -> np.ndarray:
         """As imageio gives other formats: a palette looked up, and one bit as bool."""
-        description = self._open().description
+        description = (document := self._open()).description
         if palette_of(description, page.shape[2]) is not None:
             return expand(page, description)
         page = page.astype(bool) if description.depth == 1 else page
-        return page[..., 0] if self._open().axes == 2 else page
+        is_grey = page.shape[2] == 1 and (document.axes == 2 or document.is_ragged)
+        return page[..., 0] if is_grey else page
 
     def _has_signature(self) -> bool:
         """Looks only where that costs nothing, since imageio asks this of every unknown source."""

@@ -25,7 +25,7 @@ from images.image_files import (
 )
 from PIL import Image, ImageCms
 
-from imgcomp.api.forms import Recipe
+from imgcomp.api.recipe import Recipe
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.batch.jobs.decoding import DecodeSettings, decode_task, plan_decoding
 from imgcomp.batch.jobs.encoding import EncodeSettings, encode_task, plan_encoding
@@ -76,9 +76,11 @@ def containers():
     with tempfile.TemporaryDirectory() as folder:
         for name, data in sources().items():
             Path(folder, name).write_bytes(data)
-        settings = EncodeSettings(Recipe(EncodeOptions()))
-        tasks = plan_encoding(Selection([folder]), None)
-        outputs = [Path(run(encode_task, task, settings).output) for task in tasks]
+        outputs = []
+        for name, options in {"exact": {}, "lossy": {"quality": 70, "nodata": 0}}.items():
+            settings = EncodeSettings(recipe := Recipe.of(None, options))
+            tasks = plan_encoding(Selection([folder], None, ["*.imgc"]), f"{folder}/{name}", recipe)
+            outputs += [Path(run(encode_task, task, settings).output) for task in tasks]
         return [read_container(path.read_bytes()) for path in outputs]
 
 

@@ -19,6 +19,7 @@ def test_report_is_true_of_the_decoded_file(run, photo, model):
         "output": "a.png.imgc",
         "model": model.id,
         "status": "ok",
+        "fidelity": "lossy",
         "reason": None,
         "width": 128,
         "height": 96,
@@ -62,7 +63,8 @@ def test_a_bad_file_gets_one_line_and_costs_no_other(run, photo, tree, model):
         "in/gone.png",
         "in/text.jpg",
     ]
-    assert tree("out").keys() == {"good.png.imgc", f"{model.id}.imgm"}
+    assert tree("out").keys() == {"good.png.imgc", f"{model.id}.imgm", "cut.png", "text.jpg"}
+    assert tree("out")["cut.png"] == Path("in/cut.png").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -80,7 +82,8 @@ def test_a_bad_file_gets_one_line_and_costs_no_other(run, photo, tree, model):
         "a.png a.png -o m.imgm",
         "a.png -0",
         "a.png -j 0",
-        "a.png --bpp 1 --lossless-for *.png",
+        "a.png --identical -q 70",
+        "a.png --identical --strip",
     ],
 )
 def test_usage_errors_write_nothing(run, photo, tree, words):
@@ -152,26 +155,30 @@ def test_masks_palettes_deep_and_matching_images_stay_exact(run, photo):
         assert np.array_equal(Image.open(name), Image.open(name.replace("in/", "back/")))
 
 
-def test_a_size_target_codes_the_colours_of_a_palette(run, photo):
+def test_a_palette_that_misses_a_size_target_is_an_error(run, photo):
     Image.fromarray(photo("a.png")).quantize(256).save("a.png")
-    assert run("encode a.png -m m.imgm --bpp 2 --json").reports["a.png"]["psnr"] > 28
-    run("verify a.png.imgc --source a.png")
+    assert "palette" in run("encode a.png -m m.imgm --bpp 2", status=1).err
+    assert run("encode a.png --bpp 8 --json").reports["a.png"]["max_error"] == 0
 
 
-def test_a_small_jpeg_is_stored_unless_a_size_is_the_target(run, photo):
+def test_a_model_that_no_file_uses_is_not_kept(run, photo, tree):
+    Image.fromarray(photo("in/a.png")).quantize(8).save("in/a.png")
+    assert "of model" not in run("encode in -o out -m m.imgm").err
+    assert tree("out").keys() == {"a.png.imgc"}
+
+
+def test_a_small_jpeg_stays_exact_unless_a_size_is_the_target(run, photo):
     photo("a.jpg", quality=20, optimize=True)
-    assert run("encode a.jpg -m m.imgm -q 90 --json").reports["a.jpg"]["status"] == "stored"
+    assert run("encode a.jpg -m m.imgm -q 90 --json").reports["a.jpg"]["fidelity"] == "bytes"
     run("decode a.jpg.imgc -o back/")
     assert Path("back/a.jpg").read_bytes() == Path("a.jpg").read_bytes()
-    assert run("encode a.jpg -m m.imgm --bpp 3 --json -f").reports["a.jpg"]["status"] == "ok"
+    assert run("encode a.jpg -m m.imgm --bpp 3 --json -f").reports["a.jpg"]["psnr"] > 25
 
 
-def test_storing_may_not_defeat_a_size_target_or_strip(run, photo):
+def test_storing_may_not_defeat_a_size_target(run, photo):
     np.save("float.npy", np.ones((8, 8), np.float32))
     assert run("encode float.npy --json").reports["float.npy"]["status"] == "stored"
     assert "size target" in run("encode float.npy -f --ratio 10", status=1).err
-    photo("a.jpg", quality=20, optimize=True, comment=b"secret")
-    assert "--strip" in run("encode a.jpg -m m.imgm -q 90 --strip", status=1).err
 
 
 def test_strip_drops_metadata(run, photo):

@@ -66,10 +66,9 @@ def test_macos_attribute_files_are_carried(run, photo):
     run("verify out --source in")
 
 
-def test_a_faint_page_keeps_its_detail_unless_a_target_is_given(run, astronaut):
-    bright = astronaut[40:136, 160:288, 1]
-    tifffile.imwrite("a.tif", np.stack([bright, bright // 16]))
-    assert run("encode a.tif --json").reports["a.tif"]["max_error"] == 0
+def test_a_faint_picture_keeps_its_detail_unless_a_target_is_given(run, astronaut, model):
+    tifffile.imwrite("a.tif", astronaut[40:136, 160:288] // 9)
+    assert run("encode a.tif -m m.imgm --json").reports["a.tif"]["max_error"] == 0
     assert run("encode a.tif -q 70 -f --json").reports["a.tif"]["max_error"] > 0
 
 
@@ -85,10 +84,10 @@ def test_libraries_print_nothing():
 def test_the_built_in_model_never_travels(run, photo, tree, flags):
     photo("a.png")
     builtin_model().save("m.imgm")
-    plain = run("encode a.png -o -").out
-    assert "of model" not in run(f"encode a.png -o out/ {flags}").err
+    plain = run("encode a.png -o - -q 70").out
+    assert "of model" not in run(f"encode a.png -o out/ -q 70 {flags}").err
     assert [len(data) for data in tree("out").values()] == [len(plain)]
-    assert len(run(f"encode a.png -o - {flags}").out) == len(plain)
+    assert len(run(f"encode a.png -o - -q 70 {flags}").out) == len(plain)
     assert b"(built-in)" in run("info out").out
 
 

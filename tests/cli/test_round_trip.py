@@ -68,7 +68,7 @@ def test_an_output_folder_inside_the_input_is_not_read(run, photo, tree, model):
     for _ in range(2):
         run("encode in -o in/out -m m.imgm --resume")
     assert tree("in").keys() == {"a.png", "out/a.png.imgc", f"out/{model.id}.imgm"}
-    run("verify in/out --source in")
+    assert "would go with in" in run("verify in/out --source in", status=1).err
 
 
 @pytest.mark.parametrize("output", ["", "-o in"])

@@ -9,6 +9,7 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import tifffile
+import tifffile
 from PIL import Image, ImageCms, ImageOps, ImageSequence
 
 import imgcomp
@@ -95,12 +96,41 @@ def test_palettes_and_keys_stay_exact(photo, mode, key):
             assert iio.improps("b.imgc").shape == (64, 80, 4)
 
 
-def test_a_mask_is_exact_unless_loss_is_asked_for(pixels):
-    mask = pixels[::16, ::16, 0].repeat(19, 0).repeat(19, 1)
-    iio.imwrite("a.imgc", mask)
-    Image.fromarray(mask).save("b.imgc", quality=10)
+def test_saving_is_exact_unless_loss_is_asked_for(photo, pixels):
+    photo.save("a.imgc", effort=1)
+    iio.imwrite("b.imgc", pixels)
+    photo.save("c.imgc", tune="psnr")
+    assert same(iio.imread("a.imgc"), pixels) and same(iio.imread("b.imgc"), pixels)
+    assert not same(iio.imread("c.imgc"), pixels)
+
+
+@pytest.mark.parametrize("options", [{"quality": 10}, {"bpp": 3}, {"method": "pca"}], ids=str)
+def test_labels_stay_exact_even_with_loss(pixels, options):
+    mask = pixels[::16, ::16, 0].repeat(16, 0).repeat(16, 1)[: len(pixels), : pixels.shape[1]]
+    Image.fromarray(mask).save("a.imgc", **options)
     assert same(iio.imread("a.imgc"), mask)
-    assert not same(iio.imread("b.imgc"), mask)
+    iio.imwrite("b.imgc", [pixels[..., 1], mask], quality=10)
+    tones, labels = iio.imread("b.imgc")[..., 0]
+    assert same(labels, mask) and not same(tones, pixels[..., 1])
+
+
+def test_options_of_other_formats_are_ignored(photo, pixels):
+    photo.save("a.imgc", optimize=True, progressive=True, compress_level=9, method=6)
+    assert same(iio.imread("a.imgc"), pixels)
+
+
+def test_every_page_of_a_stored_file_is_reached(pixels):
+    pages = [pixels[..., 0], pixels[:20, :30], pixels[:9, :7, 1].astype(np.uint16)]
+    with tifffile.TiffWriter("a.tif") as file:
+        for page in pages:
+            file.write(page)
+    Path("a.imgc").write_bytes(imgcomp.encode_file("a.tif"))
+    image = Image.open("a.imgc")
+    for index, page in enumerate(pages):
+        image.seek(index)
+        assert same(image, page) and same(iio.imread("a.imgc", index=index), page)
+    with pytest.raises(imgcomp.ImageError, match="index"):
+        iio.imread("a.imgc")
 
 
 def test_metadata_is_kept_or_stripped(photo):
@@ -208,8 +238,8 @@ def test_a_failed_save_loses_nothing_it_need_not(photo, pixels, trained):
         Image.open("a.imgc").save("a.imgc", bpp=0.001)
     with pytest.raises(imgcomp.ImageError):
         iio.imwrite("a.imgc", pixels / 255)
-    with pytest.raises(imgcomp.OptionError, match="qualty"):
-        photo.save("b.imgc", qualty=3, model=trained("pca"))
+    with pytest.raises(imgcomp.OptionError, match="quality"):
+        photo.save("b.imgc", quality=300, model=trained("pca"))
     with pytest.raises(imgcomp.ImageError, match="16 bits"):
         Image.new("I", (4, 4), 70000).save("b.imgc")
     with pytest.raises(OSError, match="mode F"):

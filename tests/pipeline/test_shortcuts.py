@@ -17,17 +17,17 @@ def test_both_decoders_agree(seed, sample, monkeypatch):
     options = {"quality": int(random.integers(101)), "effort": int(random.integers(1, 4))}
     data = imgcomp.encode(pixels, **options)
     learned, known = imgcomp.decode(data), imgcomp.decode(data)
-    monkeypatch.setattr(pages, "is_small", lambda layout: False)
+    monkeypatch.setattr(shortcuts, "_is_small", lambda layout: False)
     expected = imgcomp.decode(data)
     assert np.array_equal(learned, expected) and np.array_equal(known, expected)
     assert learned.shape == pixels.shape and learned.flags.writeable
 
 
 def test_a_known_header_is_used_and_excuses_nothing(sample, monkeypatch):
-    data = imgcomp.encode(sample("camera")[100:128, 200:228])
+    data = imgcomp.encode(sample("camera")[100:128, 200:228], quality=70)
     expected = imgcomp.decode(data)
     monkeypatch.setattr(shortcuts, "small_page_decoder", None)
-    assert builtin_model().shortcuts and np.array_equal(imgcomp.decode(data), expected)
+    assert np.array_equal(imgcomp.decode(data), expected)
     with pytest.raises(imgcomp.LimitError):
         imgcomp.decode(data, max_pixels=100)
     longer = bytes(read_container(data)[Section.PIXELS]) + b"more"

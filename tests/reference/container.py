@@ -99,20 +99,33 @@ def read_page(data, shape, dtype, model, met):
 
 def read_group(data, shape, dtype, model, met):
     reader = Reader(data)
-    mode = ["bounded", "lossy", "patched"][reader.u(2)]
+    mode = ["bounded", "lossy", "patched", "masked"][reader.u(2)]
     met.add(mode)
     if mode == "bounded":
         bound = reader.u(reader.u(5))
         return bounded.decode(reader.rest(), shape, dtype, bound, met)
     if mode == "lossy":
         return read_lossy(reader, shape, dtype, model, met)
+    assert reader.u(6) == 0
     listing, group = reader.parts(2)
     samples = read_group(group, shape, dtype, model, met)
+    if mode == "masked":
+        return masked(Reader(listing), samples, dtype, met)
     patches, position = Reader(listing), -1
     for _ in range(patches.varint()):
         position += patches.varint() + 1
         samples.flat[position] = patches.varint() + np.iinfo(dtype).min
     return samples
+
+
+def masked(reader, samples, dtype, met):
+    limits = np.iinfo(dtype)
+    value = reader.varint() + limits.min
+    mask = bounded.decode(reader.rest(), samples.shape, np.dtype("uint8"), 0, met)
+    goes_down = (mask == 2) & (value > limits.min) | (value == limits.max)
+    moved = np.where(samples == value, np.where(goes_down, value - 1, value + 1), samples)
+    met |= {f"mask of {state}" for state in np.unique(mask[samples == value])}
+    return np.where(mask == 1, value, moved)
 
 
 def read_lossy(reader, shape, dtype, model, met):

@@ -33,6 +33,7 @@ from imgcomp.formats.names import CONTAINER_SUFFIX, MAX_NAME_BYTES, base_name, i
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
 from imgcomp.images import ForeignFormatError, open_image
 from imgcomp.images.stripping import strip_file, strip_stream
+from imgcomp.permissions import NEW_FILE, Access, access_of
 from imgcomp.inputs.walk import Selection
 
 _ALREADY_ENCODED = "already encoded"
@@ -44,6 +45,7 @@ class EncodeSettings:
     recipe: Recipe
     writer: Writer = field(default_factory=Writer)
     keeper: ModelKeeper = field(default_factory=ModelKeeper)
+    model_access: Access = NEW_FILE
     dry_run: bool = False
 
 
@@ -241,4 +243,6 @@ def _keep_model(
         if model is not None and container.needs_model and model.id == container.model_id:
             report.kept_model = f"{task.output_folder}/{model.id}", model.file_size
             if task.place is not Place.PACK and not settings.dry_run:
-                settings.keeper.keep(model, task.output_folder)
+                pack = None if model is settings.recipe.model else task.input.member
+                access = access_of(pack.pack) if pack else settings.model_access
+                settings.keeper.keep(model, task.output_folder or ".", access)

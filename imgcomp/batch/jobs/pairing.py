@@ -41,7 +41,9 @@ def plan_verification(selection: Selection, source: str | None) -> TaskRun:
     tasks = list(found)
     originals = find_inputs(Selection([source], None, selection.exclude), selection.arguments)
     unheld = list(_pair(tasks, originals, source, is_in_place(selection.arguments, source)))
-    return [*tasks, *unheld, *(task for path in archives for task in _refused(path, selection))]
+    reported = {task.input.path for task in tasks if not task.input.is_file}
+    refused = (task for archive in archives for task in _refused(archive, selection))
+    return [*tasks, *unheld, *(task for task in refused if task.input.path not in reported)]
 
 
 def is_in_place(arguments: Sequence[str], source: str) -> bool:

@@ -14,6 +14,7 @@ from imgcomp.batch.tasks import Place
 from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import CONTAINER_SUFFIX
+from imgcomp.permissions import NEW_FILE, access_of
 from imgcomp.inputs.walk import Selection
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ class EncodeRun:
     ) -> Generator[Report | None, None, None]:
         tasks, recipe, suffixes = self.tasks, self.recipe, [CONTAINER_SUFFIX]
         writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
-        settings = EncodeSettings(recipe, writer, ModelKeeper(force))
+        access = NEW_FILE if model_path is None else access_of(model_path)
+        settings = EncodeSettings(recipe, writer, ModelKeeper(force), access)
         uses_gpu = recipe.options.device == "cuda"
         if self.place is Place.PACK:
             from imgcomp.batch.outputs.packing import Packer
