@@ -5,7 +5,6 @@ from pathlib import Path
 
 from imgcomp.api.container import Container
 from imgcomp.atomic import atomic_output
-from imgcomp.permissions import NEW_FILE, Access, destination_of
 from imgcomp.errors import (
     DamagedModelError,
     Error,
@@ -16,6 +15,7 @@ from imgcomp.errors import (
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import MODEL_SUFFIX, is_kept_model_name
 from imgcomp.inputs.item import Input
+from imgcomp.permissions import NEW_FILE, Access, destination_of
 
 
 def load_kept_model(path: Path) -> Model:

@@ -25,8 +25,8 @@ from images.image_files import (
 )
 from PIL import Image, ImageCms
 
-from imgcomp.api.recipe import Recipe
 from imgcomp.api.model_files import ModelFinder
+from imgcomp.api.recipe import Recipe
 from imgcomp.batch.jobs.decoding import DecodeSettings, decode_task, plan_decoding
 from imgcomp.batch.jobs.encoding import EncodeSettings, encode_task, plan_encoding
 from imgcomp.batch.jobs.verifying import VerifySettings, verify_task
@@ -37,7 +37,6 @@ from imgcomp.formats.container import Section, read_container, write_container
 from imgcomp.images import Description
 from imgcomp.images.description import FORMATS
 from imgcomp.inputs.walk import Selection
-from imgcomp.options import EncodeOptions
 
 MAX_PIXELS = 10**5
 EXTENSIONS = [None] * 6 + [".png", ".jpg", ".tif", ".webp", ".avif", ".bmp", ".gif", ".pnm", ".npy"]

@@ -9,7 +9,6 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import tifffile
-import tifffile
 from PIL import Image, ImageCms, ImageOps, ImageSequence
 
 import imgcomp

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import imgcomp
-from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.container import Section, read_container, write_container
-from imgcomp.pipeline import pages, shortcuts
+from imgcomp.pipeline import shortcuts
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -33,8 +33,8 @@ from imgcomp.formats.names import CONTAINER_SUFFIX, MAX_NAME_BYTES, base_name, i
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
 from imgcomp.images import ForeignFormatError, open_image
 from imgcomp.images.stripping import strip_file, strip_stream
-from imgcomp.permissions import NEW_FILE, Access, access_of
 from imgcomp.inputs.walk import Selection
+from imgcomp.permissions import NEW_FILE, Access, access_of
 
 _ALREADY_ENCODED = "already encoded"
 _ALREADY_LOSSY = "it is lossy already, so it was copied; --force codes it with loss again"

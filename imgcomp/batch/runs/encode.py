@@ -14,8 +14,8 @@ from imgcomp.batch.tasks import Place
 from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import CONTAINER_SUFFIX
-from imgcomp.permissions import NEW_FILE, access_of
 from imgcomp.inputs.walk import Selection
+from imgcomp.permissions import NEW_FILE, access_of
 
 if TYPE_CHECKING:
     from imgcomp.batch.outputs.packing import Packer
