@@ -16,7 +16,13 @@ def repair(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Copy all that is intact in a pack to a new one, with a new index."""
+    """Copy all that is intact in a damaged pack to a new one.
+
+    \b
+    Examples:
+      imgcomp repair photos.imgp -o sound.imgp
+      imgcomp repair photos.imgp -o sound.imgp -m photos.imgm   # if its model is damaged
+    """
     from imgcomp.batch.jobs.repairing import repair_pack
     from imgcomp.batch.outputs.writer import Writer
     from imgcomp.cli.display import Display

@@ -217,3 +217,11 @@ def test_dates_and_permissions_come_back(run, photo):
     run("decode out -o back")
     status = Path("back/a.png").stat()
     assert (status.st_mode & 0o777, status.st_mtime) == (0o600, 10**9)
+
+
+@pytest.mark.parametrize(("output", "holder"), [("out", "out/*.imgm"), ("out.imgp", "out.imgp")])
+def test_a_private_model_stays_private(run, photo, output, holder):
+    photo("in/a.png")
+    Path("m.imgm").chmod(0o600)
+    run("encode in -m m.imgm -o", output)
+    assert [path.stat().st_mode & 0o077 for path in Path().glob(holder)] == [0]

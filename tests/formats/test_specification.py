@@ -42,7 +42,7 @@ COVERS = {
     "codebook_uint16": {"codebook", "uint16"},
     "embedded_model": {"embedded model", "block size 6"},
     "masked_bounded": {"masked", "bound 3", "mask of 0", "mask of 2"},
-    "masked_lossy": {"masked", "mixture", "mask of 0"},
+    "masked_lossy": {"masked", "mixture"},
     "mixture_alpha": {"mixture", "4 channels", "bound 0"},
     "mixture_bands": {"mixture", "uint16", "5 groups"},
     "mixture_colour": {"own matrix", "follower with follower_arrays", "restored"},

@@ -67,6 +67,8 @@ class Packer:
                 packs[item.member.pack] = item.member
         self._recipes = {traits.recipe for traits in all_traits}
         widest = mode_replacing(path, self._destination.group) or EVERYONE
+        if recipe.model is not None:
+            widest &= rules.sources.mode_in(self._destination)
         self._mode = pack_mode(all_traits) & (widest | OWNER)
         with self._writing():  # first, since its lock keeps other runs from changing the pack
             self._partial = PartialPack(partial, self._mode, resume=rules.resume)

@@ -55,7 +55,11 @@ class EncodeRun:
             from imgcomp.batch.outputs.packing import Packer
 
             self.packer = packer = Packer(
-                str(self.output), tasks, recipe, writer, append=self._append
+                str(self.output),
+                tasks,
+                recipe,
+                replace(writer, sources=access),
+                append=self._append,
             )
             settings = replace(settings, writer=replace(writer, protected=set()))
             yield from packer.gather(
