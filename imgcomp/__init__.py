@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from imgcomp.api.arrays import decode, encode
     from imgcomp.api.files import decode_file, encode_file
     from imgcomp.api.pack import Pack, open_pack
+    from imgcomp.api.pack_writing import NewPack, create_pack
     from imgcomp.api.training import train
     from imgcomp.formats.model import Model, load_model
 
@@ -38,6 +39,7 @@ __all__ = [
     "MissingExtraError",
     "MissingModelError",
     "Model",
+    "NewPack",
     "NewerFormatError",
     "NotInPackError",
     "OptionError",
@@ -45,6 +47,7 @@ __all__ = [
     "Pack",
     "TargetError",
     "WrongModelError",
+    "create_pack",
     "decode",
     "decode_file",
     "encode",
@@ -63,6 +66,8 @@ _HOMES = {
     "train": "imgcomp.api.training",
     "Pack": "imgcomp.api.pack",
     "open_pack": "imgcomp.api.pack",
+    "NewPack": "imgcomp.api.pack_writing",
+    "create_pack": "imgcomp.api.pack_writing",
     "Model": "imgcomp.formats.model",
     "load_model": "imgcomp.formats.model",
 }

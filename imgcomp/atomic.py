@@ -20,12 +20,14 @@ _naming_lock = threading.RLock()  # a signal's handler may abandon outputs while
 
 
 @contextmanager
-def atomic_output(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
+def atomic_output(
+    path: Path, mode: int | None = None, *, replace: bool = True
+) -> Iterator[BinaryIO]:
     """Write under a temporary name beside `path`, and rename once the block has succeeded."""
     with partial_output(path, mode) as file:
         yield file
     try:
-        publish_partial(Path(file.name), path, replace=True)
+        publish_partial(Path(file.name), path, replace=replace)
     finally:
         discard_partial(Path(file.name))
 

@@ -1,15 +1,12 @@
 """How an analysis runs its jobs, and where it may write."""
 
-from collections.abc import Callable, Generator, Iterable
-from pathlib import Path
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
-from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.job import Job, Settings
 from imgcomp.batch.workers.runner import run_tasks
-from imgcomp.inputs.item import Input, identity
 
 OnReport = Callable[[Report | None], None]
 # Takes a stage's name, its number of tasks and their reports; shows each, and passes it on.
@@ -52,9 +49,3 @@ class Runner(NamedTuple):
             [(task, report) for task, report in pairs if report.status is Status.OK],
             [report for _, report in pairs if report.status is not Status.OK],
         )
-
-
-def writer_sparing(inputs: Iterable[Input], others: Iterable[str | None], force: bool) -> Writer:
-    """`others` are the paths of further files that were read, such as models."""
-    read = [identity(Path(path).stat()) for path in others if path and Path(path).is_file()]
-    return Writer(force, protected={*read, *(item.identity for item in inputs)})

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from imgcomp.api.container import Container, Decoding
 from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings, bytes_form
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.recipe import Recipe
-from imgcomp.errors import DamagedFileError, ImageError, OptionError
+from imgcomp.errors import DamagedFileError, Error, ImageError, OptionError
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model, check_model
 from imgcomp.images import ForeignFormatError, format_of_extension, open_image
@@ -84,6 +84,13 @@ def decode_file(
 
 def fingerprint_of(item: Input, recipe: Recipe, is_listed: bool) -> Fingerprint:
     return Fingerprint.of(item.chunks(), recipe.summary + bytes([is_listed]))
+
+
+def is_unmarked_image(item: Input, recipe: Recipe) -> bool:
+    """An image without an image's extension, but no TIFF: camera raw files and slides are TIFFs."""
+    with suppress(Error), open_image(item.source, max_pixels=recipe.max_pixels) as image:
+        return image.unkeepable is None and image.description.format != "tiff"
+    return False
 
 
 def needs_sidecar_kept(item: Input, recipe: Recipe) -> bool:

@@ -4,32 +4,27 @@
 # ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH120
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import chain
 
-from imgcomp.atomic import PARTIAL_NAME_BYTES
 from imgcomp.batch.tasks import Place, Task, TaskRun
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import (
-    CONTAINER_SUFFIX,
-    MAX_NAME_BYTES,
     PACK_SUFFIX,
     PARTIAL_SUFFIX,
     add_folders_above,
     base_name,
     is_pack_name,
     is_safe_name,
+    length_fault,
     pack_in,
     refuse_unsupported_output,
 )
 from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind, identity
 from imgcomp.inputs.walk import Packs, Selection, find_inputs
-
-_MAX_PATH_BYTES = 4095
 
 
 def choose_place(selection: Selection, output: str | None, *, may_pack: bool = False) -> Place:
@@ -131,19 +126,7 @@ def _path_fault(task: Task, place: Place, real: Callable[[str], str]) -> str | N
         folder = task.output if item.kind is Kind.EMPTY_FOLDER else os.path.dirname(task.output)
         if os.path.isdir(root) and not f"{real(folder)}/".startswith(os.path.join(real(root), "")):
             return f"a link in {root} leads its path out of that folder"
-    if len(task.output) > MAX_NAME_BYTES // 4:  # a character takes at most four bytes
-        if max(map(_length, task.output.split("/"))) > MAX_NAME_BYTES:
-            return f"a part of its name is longer than the {MAX_NAME_BYTES} bytes allowed"
-        name = _length(base_name(task.output))
-        room = max(name + len(CONTAINER_SUFFIX), PARTIAL_NAME_BYTES) - name
-        if _length(task.output) + room > _MAX_PATH_BYTES:
-            return f"its output's path would be longer than the {_MAX_PATH_BYTES:,} bytes allowed"
-    return None
-
-
-def _length(name: str) -> int:
-    """As the file system counts: Linux's count bytes, and the others characters."""
-    return len(os.fsencode(name) if sys.platform == "linux" else name)
+    return length_fault(task.output)
 
 
 def _identities(*paths: str) -> set[int]:

@@ -8,6 +8,7 @@ from typer import Option
 
 from imgcomp.cli.parameters import check_standard_output
 from imgcomp.errors import OptionError
+from imgcomp.formats.names import refuse_unsupported_output
 from imgcomp.inputs.item import STANDARD_STREAM
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def picture_format(output: str, as_json: bool) -> str:
     if output == STANDARD_STREAM:
         check_standard_output(as_json)
         return "png"
+    refuse_unsupported_output(output)
     if not output.lower().endswith((".png", ".svg", ".pdf")):
         raise OptionError("-o needs the name of a .png, .svg or .pdf file")
     return output[-3:].lower()

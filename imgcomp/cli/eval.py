@@ -8,6 +8,7 @@ from typer import Option
 from imgcomp.cli import parameters as shared
 from imgcomp.devices import check_device
 from imgcomp.errors import Error, OptionError
+from imgcomp.formats.names import refuse_unsupported_output
 from imgcomp.options import DEFAULT_MAX_PIXELS, encode_options
 from imgcomp.threads import thread_count
 
@@ -137,8 +138,9 @@ def eval(
     from imgcomp.analysis.evaluation.measurement import EvalSettings
     from imgcomp.analysis.evaluation.tables import terminal_text
     from imgcomp.analysis.named import lossy_model
-    from imgcomp.analysis.running import Runner, writer_sparing
+    from imgcomp.analysis.running import Runner
     from imgcomp.api.sources import find_images
+    from imgcomp.batch.outputs.writer import writer_sparing
     from imgcomp.cli.display import Display
 
     if html_path is not None:
@@ -153,6 +155,7 @@ def eval(
     found = find_images(selection)
     writer = writer_sparing(found, [*models, files_from], force)
     for path in outputs:
+        refuse_unsupported_output(path)
         writer.check(path)
 
     collections = collect((item for item in found if item.is_file), sample, sample_seed)

@@ -72,7 +72,7 @@ def inspect(
     from imgcomp.analysis.inspection.portrait import portrait_of
     from imgcomp.analysis.inspection.sheet import draw_model
     from imgcomp.analysis.named import find_named, lossy_model, open_named
-    from imgcomp.analysis.running import writer_sparing
+    from imgcomp.batch.outputs.writer import writer_sparing
     from imgcomp.batch.report import Report
     from imgcomp.cli.display import Display
 

@@ -62,8 +62,9 @@ def map(
 
     from imgcomp.analysis.mapping.survey import MapOptions, map_images
     from imgcomp.analysis.named import lossy_model
-    from imgcomp.analysis.running import Runner, writer_sparing
+    from imgcomp.analysis.running import Runner
     from imgcomp.api.sources import find_images
+    from imgcomp.batch.outputs.writer import writer_sparing
     from imgcomp.cli.display import Display
 
     model = None if model_path is None else lossy_model(model_path)

@@ -66,8 +66,9 @@ def outliers(
 
     from imgcomp.analysis.named import lossy_model
     from imgcomp.analysis.outliers.scores import plan_scoring, rank_images
-    from imgcomp.analysis.running import Runner, writer_sparing
+    from imgcomp.analysis.running import Runner
     from imgcomp.api.sources import find_images
+    from imgcomp.batch.outputs.writer import writer_sparing
     from imgcomp.cli.display import Display
 
     if heat_maps is not None:  # so that a missing extra costs no work
@@ -79,7 +80,7 @@ def outliers(
     ranking = rank_images(tasks, model, max_pixels, runner)
     listed = ranking.scored[: ranking.outliers if flagged else None][:top]
     if heat_maps is not None:
-        writer = writer_sparing((task.input for task in tasks), [model_path, files_from], force)
+        writer = writer_sparing([task.input for task in tasks], [model_path, files_from], force)
         draw_heat_maps(listed, HeatSettings(model, writer, max_pixels), runner)
 
     reports = [report for _, report in listed]

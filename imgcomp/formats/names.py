@@ -2,10 +2,11 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from imgcomp.atomic import is_partial_name
+from imgcomp.atomic import PARTIAL_NAME_BYTES, is_partial_name
 from imgcomp.errors import OptionError
 
 CONTAINER_SUFFIX = ".imgc"
@@ -14,6 +15,7 @@ PACK_SUFFIX = ".imgp"
 PARTIAL_SUFFIX = ".partial"
 DECODED_SUFFIXES = (".png", ".tif", ".npy")  # what decoding adds to a name such as `a.jpg`
 MAX_NAME_BYTES = 255
+_MAX_PATH_BYTES = 4095
 _INTO_PACK = re.compile(r"(.*?\.imgp)/.", re.IGNORECASE | re.DOTALL)
 _URL = re.compile(r"[a-z][a-z0-9+.-]+(::[a-z0-9+.:-]+)?://", re.IGNORECASE)
 _ARCHIVE = re.compile(
@@ -66,6 +68,22 @@ def is_reserved_name(path: str) -> bool:
 def is_safe_name(name: str) -> bool:
     """Whether it stays below the folder that it is joined to, on any system."""
     return not (_LEADS_OUT.search(name) or (os.name == "nt" and _MISREAD_ON_WINDOWS.search(name)))
+
+
+def length_fault(path: str) -> str | None:
+    """Why a file system would refuse this output, or the partial file that comes before it."""
+    if len(path) <= MAX_NAME_BYTES // 4:  # a character takes at most four bytes
+        return None
+    # Linux counts bytes, and the other systems count characters.
+    parts = [
+        len(os.fsencode(part) if sys.platform == "linux" else part) for part in path.split("/")
+    ]
+    if max(parts) > MAX_NAME_BYTES:
+        return f"a part of its name is longer than the {MAX_NAME_BYTES} bytes allowed"
+    parts[-1] = max(parts[-1] + len(CONTAINER_SUFFIX), PARTIAL_NAME_BYTES)
+    if sum(parts) + path.count("/") > _MAX_PATH_BYTES:
+        return f"its output's path would be longer than the {_MAX_PATH_BYTES:,} bytes allowed"
+    return None
 
 
 def folders_above(path: str) -> Iterator[str]:

@@ -140,3 +140,26 @@ def test_a_model_that_no_file_uses_is_not_shipped(run, first):
         "away",
         "new",
     }
+
+
+def test_merged_packs_keep_their_images_times_and_only_the_models_in_use(run, first, models):
+    models[1].save("other.imgm")
+    run("encode new -o second.imgp -m other.imgm")
+    run("encode set.imgp second.imgp -o both.imgp")
+    assert images("both.imgp") == first | images("second.imgp")
+    assert PackReader("both.imgp").catalogue.models.keys() == {model.id for model in models}
+    run("decode both.imgp")
+    assert Path("both/1.png").stat().st_mtime == 1000
+    run("encode both.imgp -o less.imgp --exclude 3.png")
+    assert images("less.imgp") == first
+    assert PackReader("less.imgp").catalogue.models.keys() == {models[0].id}
+    assert list(PackReader("less.imgp").heads) == list(PackReader("set.imgp").heads)
+    found = statuses(run("encode away -o less.imgp --resume --json", status=1))
+    assert "skipped" not in found.values()  # they are lossy, though an exact run copied them
+
+
+def test_a_damaged_image_is_an_error_and_is_carried(run):
+    Path("in").mkdir()
+    Path("in/cut.png").write_bytes(data := b"\x89PNG\r\n\x1a\n")
+    run("encode in -o set.imgp", status=1)
+    assert imgcomp.open_pack("set.imgp").read_bytes("cut.png") == data

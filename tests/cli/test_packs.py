@@ -117,7 +117,7 @@ def test_a_pack_inside_its_own_input(run, folder):
     for _ in range(2):
         run("encode in -o in/set.imgp -m m.imgm --force")
     assert "set.imgp" not in imgcomp.open_pack("in/set.imgp").other_names
-    run("verify in/set.imgp --source in")
+    run("verify in/set.imgp")
 
 
 def test_a_pack_is_as_private_as_its_sources(run, folder):

@@ -111,7 +111,7 @@ def test_a_very_deep_tree(run, middle):
         "encode in -o",
         "decode in -o",
         "train in -o",
-        "restore in -o",
+        "restore in -m m.imgm -o",
         "repair in -o",
         "map in -o",
         "outliers in --heat-maps",

@@ -53,7 +53,7 @@ def test_files_and_folders_keep_their_modes_and_times(run, photo, model, middle,
 
 
 @ROUTES
-@pytest.mark.parametrize("words", ["home/in", "home/in/sub/a.png home/in/b.txt", "links"])
+@pytest.mark.parametrize("words", ["home/in", "home/in/sub/a.png", "links"])
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_closed_folder_above_the_source_counts(run, photo, middle, words, exists):
     photo("home/in/sub/a.png")
@@ -65,9 +65,10 @@ def test_a_closed_folder_above_the_source_counts(run, photo, middle, words, exis
     if exists:
         for name in ("mid/sub", "out/sub"):
             Path(name).mkdir(parents=True)
-    run(f"encode {words.removesuffix(' home/in/b.txt')} -o {middle}{'/' * (middle == 'mid')}")
+    run(f"encode {words} -o {middle}{'/' * (middle == 'mid')}")
     run(f"decode {middle} -o out")
-    files = [path for path in (Path(middle), *Path().glob("[mo][iu][dt]/**/*")) if path.is_file()]
+    found = [Path(middle), *Path("mid").rglob("*"), *Path("out").rglob("*")]
+    files = [path for path in found if path.is_file()]
     assert len(files) >= 2 and all(map(is_shut, files))
 
 
@@ -98,7 +99,7 @@ def test_a_pack_that_was_closed_by_hand_decodes_to_a_closed_folder(run, photo):
         "map in -m m.imgm -o out.png",
         "inspect m.imgm --image in/0.png -o out.png",
         "outliers in -m m.imgm --heat-maps out",
-        "restore in -m m.imgm --sigma 5 -o out",
+        "restore in -m m.imgm -o out",
         "eval in -m m.imgm --csv out.csv",
     ],
 )
@@ -109,6 +110,14 @@ def test_what_is_made_from_private_images_is_private(run, photo, model, words):
     run(words)
     files = [path for path in (*Path().glob("out*"), *Path().glob("out/*")) if path.is_file()]
     assert files and all(map(is_shut, files))
+
+
+def test_a_private_model_stays_private_where_it_is_shipped(run, photo, model):
+    photo("in/a.png")
+    Path("m.imgm").chmod(0o600)
+    run("encode in -o mid -m m.imgm")
+    run("encode in -o set.imgp -m m.imgm")
+    assert mode(f"mid/{model.id}.imgm") == mode("set.imgp") == 0o600
 
 
 def test_group_bits_do_not_pass_to_another_group():

@@ -8,12 +8,13 @@ import numpy as np
 from imgcomp.analysis.running import Runner
 from imgcomp.analysis.viewing import layout_of, page_bytes, some_pages
 from imgcomp.api.sources import open_input
-from imgcomp.batch.plan import find_rivals, refuse_collisions
+from imgcomp.batch.plan import checked, find_rivals, refuse_collisions
 from imgcomp.batch.report import Report
-from imgcomp.batch.tasks import Task
+from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import OptionError
 from imgcomp.formats.model import Model
+from imgcomp.formats.names import refuse_unsupported_output
 from imgcomp.inputs.item import STANDARD_STREAM, Input
 from imgcomp.training.fit import measure_fit, pictures_of, scattered, tiles_of
 from imgcomp.training.threshold import FEWEST_EXAMPLES, Norm, fit_norm, read_norm, reference_for
@@ -46,7 +47,9 @@ def plan_scoring(found: list[Input], folder: str | None) -> list[Task]:
         return [Task(item) for item in found]
     if folder in ("", STANDARD_STREAM) or Path(folder).is_file():
         raise OptionError("--heat-maps needs a folder")
-    tasks = [Task(item, str(Path(folder, item.name + _HEAT_SUFFIX))) for item in found]
+    refuse_unsupported_output(folder)
+    paths = ((item, str(Path(folder, item.name + _HEAT_SUFFIX))) for item in found)
+    tasks = [checked(Task(*pair, output_folder=folder), Place.FOLDER) for pair in paths]
     refuse_collisions(find_rivals(tasks), lambda task: task.output)
     return tasks
 

@@ -13,6 +13,7 @@ from imgcomp.api.files import (
     encode_image,
     encode_other,
     fingerprint_of,
+    is_unmarked_image,
     needs_sidecar_kept,
     surroundings_of,
 )
@@ -31,7 +32,7 @@ from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import CONTAINER_SUFFIX, MAX_NAME_BYTES, base_name, is_reserved_name
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
-from imgcomp.images import ForeignFormatError, open_image
+from imgcomp.images import ForeignFormatError
 from imgcomp.images.stripping import strip_file, strip_stream
 from imgcomp.inputs.walk import Selection
 from imgcomp.permissions import NEW_FILE, Access, access_of
@@ -89,7 +90,7 @@ def encode_task(task: Task, settings: EncodeSettings, reserve: Reserve) -> Repor
     if not has_room and not (is_image(item) and settings.recipe.options.targets_size):
         return _carry(task, settings, f"its name is too long to take {CONTAINER_SUFFIX}")
     if not is_image(item):
-        if item.member is None and _is_unmarked_image(task, settings.recipe):
+        if item.member is None and is_unmarked_image(item, settings.recipe):
             with suppress(ImageError):  # only its first bytes were an image's
                 return _encode(task, settings, reserve)
         return _carry(task, settings) if task.carries else None
@@ -103,13 +104,6 @@ def encode_task(task: Task, settings: EncodeSettings, reserve: Reserve) -> Repor
         if not task.carries:
             raise
         return _carry_damaged(task, settings, error)
-
-
-def _is_unmarked_image(task: Task, recipe: Recipe) -> bool:
-    """An image without an image's extension, but no TIFF: camera raw files and slides are TIFFs."""
-    with suppress(Error), open_image(task.input.source, max_pixels=recipe.max_pixels) as image:
-        return image.unkeepable is None and image.description.format != "tiff"
-    return False
 
 
 def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> Report:

@@ -33,7 +33,15 @@ from imgcomp.formats.pack.records import Kind, Record, framed_size, head_of
 from imgcomp.formats.pack.writer import PackWriter, gather_models, open_for_growth
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.item import Kind as InputKind
-from imgcomp.permissions import EVERYONE, OWNER, Access, make_folder, mode_replacing
+from imgcomp.permissions import (
+    EVERYONE,
+    OWNER,
+    Access,
+    access_of,
+    make_folder,
+    mode_replacing,
+    narrowest,
+)
 
 _OTHER_WORK = "is from another source, model or options"
 Results = Generator[Report | None, None, None]
@@ -67,8 +75,10 @@ class Packer:
                 packs[item.member.pack] = item.member
         self._recipes = {traits.recipe for traits in all_traits}
         widest = mode_replacing(path, self._destination.group) or EVERYONE
-        if recipe.model is not None:
-            widest &= rules.sources.mode_in(self._destination)
+        sources = [member.reader for member in packs.values()]
+        model_files = [access_of(reader.path) for reader in sources if reader.catalogue.models]
+        model_files += [rules.sources] if recipe.model else []
+        widest &= narrowest(model_files).mode_in(self._destination)
         self._mode = pack_mode(all_traits) & (widest | OWNER)
         with self._writing():  # first, since its lock keeps other runs from changing the pack
             self._partial = PartialPack(partial, self._mode, resume=rules.resume)
@@ -77,7 +87,6 @@ class Packer:
             self._unfinished = self._unfinished_pack()
             self._vanishing = self._replaced_names()
             self.tasks = joined(self._finished, tasks) if self._finished and append else tasks
-            sources = [member.reader for member in packs.values()]
             model_id, models = gather_models(self._finished, recipe.model, sources)
             self._catalogue, self._count = Catalogue.of(model_id, self._entries(), models)
         except Error:
