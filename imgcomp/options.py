@@ -49,9 +49,12 @@ class TrainOptions:
     learning_rate: float | None = None
     seed: int = 0
     device: str = AUTO
+    lossless: bool = False  # a model for exact coding, to which `method` does not apply
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, METHODS)
+        if self.lossless and self.method != DEFAULT_METHOD:
+            raise OptionError("`method` picks a lossy model, so it does not apply with `lossless`")
         _check_applies(self, self.method)
         check_whole("block_size", self.block_size, 4, 32)
         area = (self.block_size or DEFAULT_BLOCK_SIZE) ** 2

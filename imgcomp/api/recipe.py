@@ -105,7 +105,7 @@ class Recipe:
     @cached_property
     def summary(self) -> bytes:
         """Only what was given, so that a release with more options can resume this one's work."""
-        values = asdict(self.options) | (asdict(self.training) if self.training else {})
+        values = (asdict(self.training) if self.training else {}) | asdict(self.options)
         values |= {name: float(values[name]) for name in _FRACTIONS if values[name] is not None}
         values |= {"model": self.model and self.model.id, "device": None}
         values |= {"strip": self.strip, "identical": self.identical}

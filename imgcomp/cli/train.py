@@ -1,11 +1,13 @@
 """`imgcomp train`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from typing import Annotated
 
 from typer import Option
 
 from imgcomp.cli import parameters as shared
+from imgcomp.cli.help import LEARNING
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, train_options
@@ -14,10 +16,20 @@ from imgcomp.wording import counted, size_text, time_text
 
 
 def train(
-    output: Annotated[str, Option("-o", "--output", metavar="MODEL.imgm", help="The new model.")],
+    output: Annotated[
+        str, Option("-o", "--output", metavar="MODEL.imgm", help="Where to write the model.")
+    ],
     inputs: shared.Inputs = None,
+    lossless: Annotated[
+        bool, Option("--lossless", help="Learn to keep JPEG files exactly. Default: a lossy model.")
+    ] = False,
     method: Annotated[
-        str, Option(help=f"{shared.METHOD_NAMES}.", autocompletion=shared.complete_method)
+        str,
+        Option(
+            help=f"How a lossy model is learned: {shared.METHOD_NAMES}.",
+            autocompletion=shared.complete_method,
+            rich_help_panel=LEARNING,
+        ),
     ] = DEFAULT_METHOD,
     components: shared.Components = None,
     codebook_size: shared.CodebookSize = None,
@@ -36,65 +48,55 @@ def train(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Learn a model from images."""
+    """Learn a model from your images, with which `encode -m` makes smaller files of their kind.
+
+    \b
+    Examples:
+      imgcomp train scans -o scans.imgm                 # for coding with loss
+      imgcomp train camera -o camera.imgm --lossless    # for keeping JPEG files exactly
+    """
     options = train_options(shared.option_values(locals()))
     check_device(options.device)
     threads = thread_count(jobs)
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.api.sources import find_images
-    from imgcomp.batch.jobs.training import read_pages
-    from imgcomp.batch.outputs.writer import writer_sparing
-    from imgcomp.batch.report import Report, Status
+    from imgcomp.batch.report import Report
+    from imgcomp.batch.runs.train import TrainRun
     from imgcomp.cli.display import Display
-    from imgcomp.formats.model import Model
     from imgcomp.formats.names import refuse_unsupported_output
     from imgcomp.inputs.item import STANDARD_STREAM
-    from imgcomp.training import train_model
-    from imgcomp.training.sample import worth_reading
 
     if output == STANDARD_STREAM:
         shared.check_standard_output(as_json)
     elif not output or output.endswith("/"):
         raise OptionError("-o needs the name of a file, such as model.imgm")
     refuse_unsupported_output(output)
-    found = find_images(selection)
-    files = worth_reading(found, [item.size for item in found], options.seed)
-    writer = writer_sparing(found, [], force)
-    display = Display(as_json=as_json, quiet=quiet)
-    images = source_bytes = done = 0
+    run = TrainRun(selection, options, max_pixels)
+    display, done = Display(as_json=as_json, quiet=quiet), count(1)
 
-    def after_file(report: Report | None) -> None:
-        nonlocal images, source_bytes, done
-        if report is not None and report.status is Status.OK:
-            images, source_bytes = images + 1, source_bytes + (report.source_bytes or 0)
-        else:
-            display.add(report)
-        display.reach(done := done + 1)
-        if done == len(files):
+    def on_file(report: Report | None) -> None:
+        display.add(report)
+        display.advance()
+        if next(done) == len(run.sample):
             display.begin("Learning", 1)
 
-    def learn() -> Model:
-        with writer.open(output) as file:  # first, so that a bad output costs no training time
-            pages = read_pages(files, max_pixels, after_file)
-            model = train_model(pages, options, threads=threads, progress=display.reach)
-            file.write(model.to_bytes())
-        return model
-
-    display.begin("Reading", len(files))
+    display.begin("Reading", len(run.sample))
     with display:  # on another thread, since Ctrl-C cannot reach one that runs a kernel
-        model = ThreadPoolExecutor(1).submit(learn).result()
-    size = len(model.to_bytes())
+        work = ThreadPoolExecutor(1).submit(
+            run.train, output, threads, force, on_file, display.reach
+        )
+        model = work.result()
+    size = model.file_size
     report = Report(" ".join(inputs or [files_from or ""]), output=output, model=model.id)
-    report.bytes, report.source_bytes = size, source_bytes
-    report.details = {"method": model.method, "images": images, "notes": model.notes}
+    report.bytes, report.source_bytes = size, run.source_bytes
+    report.details = {"method": model.method, "images": run.images, "notes": model.notes}
     display.add(report)
     display.tell(
-        f"Learned {model.method} model {model.id} from {counted(images, 'image')} in "
+        f"Learned {model.method} model {model.id} from {counted(run.images, 'image')} in "
         f"{time_text(display.seconds)}: {output}, {size_text(size)}"
     )
-    if len(files) < len(found):
-        display.tell(f"They are a random sample of the {len(found):,} files.")
+    if len(run.sample) < len(run.found):
+        display.tell(f"They are a random sample of the {len(run.found):,} files.")
     for sentence in model.notes.get("summary", ()):
         display.tell(sentence)
     display.finish()
