@@ -1,27 +1,53 @@
+"""Imports point down the table of packages in docs/architecture.md, and never in a circle."""
+
 import ast
 import re
+import subprocess
+import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-ROWS = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)
+PACKAGES = (ROOT / "docs/architecture.md").read_text("utf-8").split("\n## ")[1]
+ROWS = re.findall(r"^\| (`.*?) \|", PACKAGES, re.M)
 LEVELS = {name: level for level, row in enumerate(ROWS) for name in re.findall(r"\w+", row)}
-ENTRY_POINTS = ("__init__", "__main__")
-PARTS = sorted({path.stem for path in (ROOT / "imgcomp").iterdir()} - {"models", "__pycache__"})
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "imgcomp").rglob("*.py")
+}
+ENTRY_POINTS = ("imgcomp", "imgcomp.__main__")
 
 
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = ((prefix + alias.name).split(".") for alias in node.names)
-            yield from (name[1] for name in names if name[0] == "imgcomp" and name[1:])
+def imports_of(module):
+    """Also those inside functions, and those for type checking."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            package = getattr(node, "module", alias.name)
+            name = f"{package}.{alias.name}" if f"{package}.{alias.name}" in MODULES else package
+            if name in MODULES and name not in ENTRY_POINTS:
+                yield name
 
 
-@pytest.mark.parametrize("part", [part for part in PARTS if part not in ENTRY_POINTS])
-def test_imports_point_down_the_table_of_packages(part):
-    package = ROOT / "imgcomp" / part
-    for path in package.rglob("*.py") if package.is_dir() else [package.with_suffix(".py")]:
-        others = set(imported_parts(path)) - {part, "__version__"}
-        assert {other for other in others if LEVELS[other] <= LEVELS[part]} == set(), path
+GRAPH = {module: set(imports_of(module)) for module in MODULES.keys() - ENTRY_POINTS}
+
+
+def test_imports_point_down_the_table_of_packages():
+    pairs = {(one.split(".")[1], other.split(".")[1]) for one in GRAPH for other in GRAPH[one]}
+    assert {
+        pair for pair in pairs if pair[0] != pair[1] and LEVELS[pair[0]] >= LEVELS[pair[1]]
+    } == set()
+    assert LEVELS.keys() == {module.split(".")[1] for module in GRAPH}
+
+
+def test_no_imports_go_in_a_circle():
+    assert len(list(TopologicalSorter(GRAPH).static_order())) == len(GRAPH)
+
+
+@pytest.mark.parametrize(("words", "library"), [("encode --help", "numpy"), ("info", "numba")])
+def test_quick_commands_leave_slow_libraries_alone(words, library):
+    arguments = [*words.split(), str(ROOT / "tests/golden")]
+    command = [sys.executable, "-X", "importtime", "-m", "imgcomp", *arguments]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "typer" in imported and library not in imported
