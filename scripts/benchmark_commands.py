@@ -19,6 +19,7 @@ from benchmark_inputs import SAMPLES, Inputs, png_files
 from imgcomp.options import METHODS
 
 HERE = Path(__file__).parent
+LOSSY = ("-q", 70)
 BRIEF_SECONDS = 3  # a quicker command is run three times, and the best counts
 
 
@@ -85,12 +86,12 @@ def trained(folder: Path, method: str, work: Path, *flags: str) -> tuple[Path, C
 
 def start_up(inputs: Inputs) -> None:
     photo, coded = png_files(inputs.photos)[0], inputs.work / "one.imgc"
-    words = "-m", "imgcomp", "encode", photo, "-o", coded, "--quiet"
+    words = "-m", "imgcomp", "encode", photo, *LOSSY, "-o", coded, "--quiet"
     row("the very first encode", measure(*words, NUMBA_CACHE_DIR=str(inputs.work / "cache")))
-    writing("encode", photo, to=coded)
+    writing("encode", photo, *LOSSY, to=coded)
     row("--help", command("--help"))
     row("info", command("info", coded))
-    row("encode, one photograph", writing("encode", photo, to=coded))
+    row("encode, one photograph", writing("encode", photo, *LOSSY, to=coded))
     row("decode, one photograph", writing("decode", coded, to=inputs.work / "one.png"))
 
 
@@ -121,7 +122,7 @@ def coding(inputs: Inputs) -> None:
                     flags = ["-m", model := str(trained(source, method, inputs.work)[0])]
                 pack = inputs.work / "set.imgp"
                 costs = [
-                    writing("encode", path, *flags, "-q", 70, to=pack),
+                    writing("encode", path, *flags, *LOSSY, to=pack),
                     writing("decode", pack, to=inputs.work / "decoded"),
                     command("verify", pack, "--quiet"),
                 ]
@@ -133,15 +134,15 @@ def coding(inputs: Inputs) -> None:
 
 def scaling(inputs: Inputs) -> None:
     pack, decoded = inputs.work / "set.imgp", inputs.work / "decoded"
-    writing("encode", inputs.photos, to=pack)  # compiles
+    writing("encode", inputs.photos, *LOSSY, to=pack)  # compiles
     writing("decode", pack, to=decoded)
     for name, path in (
         ("250 photographs", inputs.many_photos(250)),
         ("100,000 thumbnails", inputs.many_thumbnails(100_000)),
         ("100 megapixels", inputs.mosaic(100)),
     ):
-        for verb, words, output in (("encode", path, pack), ("decode", pack, decoded)):
-            one, two = (writing(verb, words, "-j", jobs, to=output).seconds for jobs in (1, 2))
+        for verb, words, output in (("encode", [path, *LOSSY], pack), ("decode", [pack], decoded)):
+            one, two = (writing(verb, *words, "-j", jobs, to=output).seconds for jobs in (1, 2))
             row(f"{verb}, {name}", f"{one:.1f} s", f"{two:.1f} s on two cores", f"{one / two:.2f}×")
             if verb == "encode" and "photographs" in name:
                 found, _ = calls("coding", path, "built-in", 1)
@@ -154,7 +155,7 @@ def scaling(inputs: Inputs) -> None:
         ("thumbnails", inputs.many_thumbnails(10_000), inputs.many_thumbnails(100_000)),
         ("pixels", inputs.mosaic(10), inputs.mosaic(100)),
     ):
-        less, more = (writing("encode", path, to=pack).seconds for path in (small, large))
+        less, more = (writing("encode", path, *LOSSY, to=pack).seconds for path in (small, large))
         row(f"encode, ten times the {name}", f"{more / less:.1f}× the time")
 
 
@@ -162,7 +163,7 @@ def packs(inputs: Inputs) -> None:
     folder, pack = inputs.thumbnails / "test", inputs.work / "set.imgp"
     own = trained(inputs.thumbnails / "train", "mixture", inputs.work)[0]
     for name, flags in (("its own model", ["-m", own]), ("the built-in model", [])):
-        writing("encode", folder, *flags, to=pack)
+        writing("encode", folder, *flags, *LOSSY, to=pack)
         rates, _ = calls("reads", pack, folder)
         ratio = f"{rates['pack'] / rates['pillow']:.2f}× Pillow's {rates['pillow']:,.0f}"
         row(f"random reads, {name}", f"{rates['pack']:,.0f} a second", ratio)
@@ -170,7 +171,7 @@ def packs(inputs: Inputs) -> None:
 
 def million(inputs: Inputs) -> None:
     pack = inputs.work / "set.imgp"
-    row("encode", writing("encode", inputs.many_thumbnails(1_000_000), to=pack))
+    row("encode", writing("encode", inputs.many_thumbnails(1_000_000), *LOSSY, to=pack))
     row("info", command("info", pack))
 
 

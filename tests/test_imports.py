@@ -50,4 +50,4 @@ def test_quick_commands_leave_slow_libraries_alone(words, library):
     arguments = [*words.split(), str(ROOT / "tests/golden")]
     command = [sys.executable, "-X", "importtime", "-m", "imgcomp", *arguments]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "typer" in imported and library not in imported
+    assert "typer" in imported.split() and library not in imported.split()
