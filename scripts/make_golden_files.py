@@ -249,6 +249,9 @@ def main() -> None:
         manifest[name] = freeze(name, *known[name]())
         MANIFEST.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
         print(f"made {name}")
+    if not (named := GOLDEN / "named_builtin.imgm").exists():
+        builtin = builtin_model()
+        Model(builtin.method, builtin.kind, builtin.arrays, {"gain": 0.0}).save(named)
     if not (pack := GOLDEN / "collection_2.imgp").exists():
         make_pack(pack)
 

@@ -2,7 +2,7 @@
 """Train the built-in model on a folder of photographs, and save it under its id.
 
 To make it the default, put the file in imgcomp/models/ and set DEFAULT_ID in
-imgcomp/codec/builtin.py. Keep the models of earlier releases there: files name them.
+imgcomp/formats/builtin.py. Keep the models of earlier releases there: files name them.
 """
 
 import argparse

@@ -24,7 +24,8 @@ from imgcomp.errors import (
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
 
 MAGIC = b"\x8dIMGM"
-VERSION = 1
+BUILTIN_FOLDER = Path(__file__).parents[1] / "models"
+_WITH_ARRAYS, _NAMING_A_BUILTIN = 1, 2  # the file's versions
 ID_BYTES = 4
 MAX_BYTES = 1 << 28  # unpacked; bounds what a crafted model can make us allocate
 _ARRAY_TYPES = {"uint8": "<u1", "int8": "<i1", "uint16": "<u2", "int16": "<i2", "int32": "<i4"}
@@ -89,7 +90,10 @@ class Model:
             raise DamagedModelError(f"the model is damaged: {name} is missing or invalid")
 
     def to_bytes(self) -> bytes:
-        return _file_bytes(self._packed_contents, self.notes)
+        """The model file. That of a built-in model has only its id and the notes."""
+        if builtin_path(self.id).is_file():
+            return _file_bytes(_NAMING_A_BUILTIN, self.notes, bytes.fromhex(self.id))
+        return _file_bytes(_WITH_ARRAYS, self.notes, self._packed_contents)
 
     @cached_property
     def file_size(self) -> int:
@@ -97,7 +101,7 @@ class Model:
 
     def to_embedded_bytes(self) -> bytes:
         """The model file without its notes."""
-        return _file_bytes(self._packed_contents, {})
+        return _file_bytes(_WITH_ARRAYS, {}, self._packed_contents)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with atomic_output(Path(path)) as file:
@@ -126,6 +130,10 @@ def check_model(model: object) -> None:
         )
 
 
+def builtin_path(model_id: str) -> Path:
+    return BUILTIN_FOLDER / f"{model_id}.imgm"
+
+
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` or `imgcomp train` wrote."""
     try:
@@ -149,9 +157,11 @@ def read_model(data: Buffer) -> Model:
         raise DamagedModelError("the model is damaged or cut short: its checksum does not match")
     try:
         reader = ByteReader(view[len(MAGIC) : -4])
-        if (version := reader.byte()) != VERSION:
+        if (version := reader.byte()) not in (_WITH_ARRAYS, _NAMING_A_BUILTIN):
             raise NewerFormatError(f"the model has format version {version}; upgrade imgcomp")
         notes, packed = reader.parts(2)
+        if version == _NAMING_A_BUILTIN:
+            return _named_builtin(packed, json.loads(bytes(notes)))
         head, values = ByteReader(zlib.decompressobj().decompress(packed, MAX_BYTES)).parts(2)
         index = json.loads(bytes(head))
         if set(index) > {"arrays", "kind", "method"}:
@@ -163,8 +173,20 @@ def read_model(data: Buffer) -> Model:
         raise DamagedModelError("the model is damaged: its contents are malformed") from error
 
 
-def _file_bytes(packed_contents: bytes, notes: Mapping[str, Any]) -> bytes:
-    body = MAGIC + bytes([VERSION]) + join_parts([_canonical_json(notes), packed_contents])
+def _named_builtin(model_id: memoryview, notes: Mapping[str, Any]) -> Model:
+    if len(model_id) != ID_BYTES:
+        raise ValueError(model_id)
+    if not (path := builtin_path(model_id.hex())).is_file():
+        raise NewerFormatError(
+            f"the model stands for a built-in one, {path.stem}, that this release lacks; "
+            "upgrade imgcomp"
+        )
+    builtin = load_model(path)
+    return Model(builtin.method, builtin.kind, builtin.arrays, notes)
+
+
+def _file_bytes(version: int, notes: Mapping[str, Any], contents: bytes) -> bytes:
+    body = MAGIC + bytes([version]) + join_parts([_canonical_json(notes), contents])
     return body + zlib.crc32(body).to_bytes(4, "little")
 
 

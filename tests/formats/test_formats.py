@@ -72,6 +72,20 @@ def test_a_damaged_model_is_refused(small_model):
             read_model(broken)
 
 
+@pytest.mark.parametrize(
+    ("named", "error"),
+    [
+        (b"\0\1\2\3", imgcomp.NewerFormatError),
+        (b"", imgcomp.DamagedModelError),
+        (bytes.fromhex("94ab130800"), imgcomp.DamagedModelError),
+    ],
+)
+def test_a_model_file_that_names_no_known_built_in_model_is_refused(named, error):
+    body = b"\x8dIMGM\2\2{}" + named
+    with pytest.raises(error):
+        read_model(body + zlib.crc32(body).to_bytes(4, "little"))
+
+
 def test_a_missing_model_file_says_so(tmp_path):
     with pytest.raises(imgcomp.MissingModelError, match="No such file"):
         imgcomp.load_model(tmp_path / "none.imgm")

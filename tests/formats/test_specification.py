@@ -12,6 +12,7 @@ from reference import container, pack
 
 import imgcomp
 from imgcomp.formats import builtin
+from imgcomp.formats.model import BUILTIN_FOLDER
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.images import Description
 from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
@@ -76,8 +77,17 @@ print(json.dumps({name: golden.described(golden.decoded(name)) for name in golde
 
 @pytest.fixture(scope="module")
 def models():
-    paths = [*golden.FOLDER.glob("*.imgm"), *builtin.FOLDER.glob("*.imgm")]
-    return [container.read_model(path.read_bytes()) for path in paths]
+    built_in = [container.read_model(path.read_bytes()) for path in BUILTIN_FOLDER.glob("*.imgm")]
+    paths = golden.FOLDER.glob("*.imgm")
+    return built_in + [container.read_model(path.read_bytes(), built_in) for path in paths]
+
+
+def test_a_model_file_that_names_a_built_in_model_stands_for_it(models):
+    path = golden.FOLDER / "named_builtin.imgm"
+    model, plain = imgcomp.load_model(path), container.read_model(path.read_bytes(), models)
+    assert (model.id, model.notes, model.to_bytes()) == ("94ab1308", {"gain": 0}, path.read_bytes())
+    data = golden.contents("builtin")
+    assert np.array_equal(container.decode(data, [plain], set()), imgcomp.decode(data, model))
 
 
 def test_every_golden_file_is_listed():

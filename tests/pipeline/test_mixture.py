@@ -9,10 +9,11 @@ from imgcomp.coders.mixture.encoder.picture_encoder import EFFORTS
 from imgcomp.coders.mixture.encoder.stripe_encoder import Choices
 from imgcomp.coders.mixture.header import Layer, Setting, read_layers
 from imgcomp.coders.mixture.stripe_decoder import decode_stripe
-from imgcomp.formats.builtin import DEFAULT_ID, FOLDER, builtin_model
+from imgcomp.formats.builtin import DEFAULT_ID, builtin_model
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import BitReader, ByteReader
 from imgcomp.formats.layout import read_layout
+from imgcomp.formats.model import BUILTIN_FOLDER
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.primitives.colour import read_colour_map
 from imgcomp.primitives.picture import new_picture
@@ -35,7 +36,7 @@ def sky():
 
 
 def test_built_in_models_are_small_and_named_by_their_ids():
-    for path in FOLDER.glob("*.imgm"):
+    for path in BUILTIN_FOLDER.glob("*.imgm"):
         assert imgcomp.load_model(path).id == path.stem and path.stat().st_size < 4_000_000
     assert builtin_model().id == DEFAULT_ID
 

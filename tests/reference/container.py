@@ -21,14 +21,17 @@ class Model(NamedTuple):
     arrays: dict
 
 
-def opened(data, magic):
+def opened(data, magic, version=1):
     assert zlib.crc32(data[:-4]) == int.from_bytes(data[-4:], "little")
     reader = Reader(data[:-4])
-    assert reader.take(len(magic) + 1) == magic + b"\x01"
+    assert reader.take(len(magic) + 1) == magic + bytes([version])
     return reader
 
 
-def read_model(data):
+def read_model(data, built_in=()):
+    if data[5] == 2:
+        _notes, model_id = opened(data, b"\x8dIMGM", 2).parts(2)
+        return {model.id: model for model in built_in}[model_id]
     _notes, compressed = opened(data, b"\x8dIMGM").parts(2)
     contents = zlib.decompress(compressed)
     text, values = Reader(contents).parts(2)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -79,7 +81,7 @@ def test_training_gains_on_a_collection_and_says_how_much(random, psnr, sample):
     sizes = [sum(len(imgcomp.encode(p, m, psnr=40)) for p in pictures[400:]) for m in (model, None)]
     assert sizes[0] < 0.6 * sizes[1]
     assert model.notes["gain"] > 0.3 and "repaid after about" in model.notes["summary"][1]
-    assert len(model.to_bytes()) < len(builtin_model().to_bytes()) / 8
+    assert len(model.to_bytes()) < len(builtin_model().to_embedded_bytes()) / 8
     colour = sample("coffee")[:99, :99]
     assert psnr(colour, imgcomp.decode(imgcomp.encode(colour, model), model)) > 36
 
@@ -90,9 +92,15 @@ def test_training_is_repeatable_on_any_threads(random):
     assert first.id == again.id != builtin_model().id
 
 
-def test_training_that_does_not_help_returns_the_built_in_model(sample):
+def test_training_that_does_not_help_returns_the_built_in_model(sample, tmp_path):
     model = imgcomp.train([sample("coffee")[:96, :96], sample("chelsea")[:96, :96]], epochs=2)
     assert model.id == builtin_model().id and "built-in" in model.notes["summary"][0]
+    model.save(path := tmp_path / "model.imgm")
+    assert path.stat().st_size < 4000
+    pixels, loaded = sample("coffee")[:50, :50], imgcomp.load_model(path)
+    for copy in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert (copy.id, copy.notes) == (model.id, model.notes)
+        assert imgcomp.encode(pixels, copy) == imgcomp.encode(pixels, quality=70)
 
 
 def test_training_from_scratch_makes_a_codec_that_beats_one_basis(sample, trained):
