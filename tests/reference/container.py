@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import block, bounded, mixture
+from . import block, bounded, mixture, segments
 from .notation import Reader, rounded
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
-PIXELS, MODEL, STORED = 1, 2, 3
+PIXELS, MODEL, STORED, SEGMENTS = 1, 2, 3, 4
 
 
 class Model(NamedTuple):
@@ -54,7 +54,7 @@ def read_sections(data):
 
 
 def decode(data, models, met):
-    """The pixels, or the bytes of a stored file. `models` are the models at hand."""
+    """The pixels, or the file if it holds its bytes. `models` are the models at hand."""
     sections = read_sections(data)
     if STORED in sections:
         met.add("stored")
@@ -62,7 +62,11 @@ def decode(data, models, met):
     if MODEL in sections:
         met.add("embedded model")
         models = [read_model(sections[MODEL])]
-    return read_pixels(sections[PIXELS], models, met)
+    pixels = read_pixels(sections[PIXELS], models, met) if PIXELS in sections else None
+    if SEGMENTS not in sections:
+        return pixels
+    pages = [] if pixels is None else pixels if pixels.ndim == 4 else [np.atleast_3d(pixels)]
+    return segments.decode(sections[SEGMENTS], pages, None, met)
 
 
 def read_pixels(data, models, met, packs_model=None):
