@@ -51,7 +51,10 @@ def eval(
         int | None, Option(help="Compare sizes when no sample may be off by more than this.")
     ] = None,
     lossless: Annotated[
-        bool, Option("--lossless", help="Compare the sizes of exact coding.")
+        bool,
+        Option(
+            "--lossless", help="Compare the sizes of exact coding; of JPEG files, byte for byte."
+        ),
     ] = False,
     fixed_rate: Annotated[
         bool, Option("--fixed-rate", help="Spend the same bits on every block. Block methods only.")
@@ -133,7 +136,7 @@ def eval(
     selection = shared.select(inputs, files_from, null, exclude)
 
     from imgcomp.analysis.evaluation.collection import collect
-    from imgcomp.analysis.evaluation.comparison import evaluate, with_crops
+    from imgcomp.analysis.evaluation.comparison import evaluate, with_crops, with_repackers
     from imgcomp.analysis.evaluation.json_and_csv import csv_text, json_lines
     from imgcomp.analysis.evaluation.measurement import EvalSettings
     from imgcomp.analysis.evaluation.tables import terminal_text
@@ -142,15 +145,19 @@ def eval(
     from imgcomp.api.sources import find_images
     from imgcomp.batch.outputs.writer import writer_sparing
     from imgcomp.cli.display import Display
+    from imgcomp.formats.model import load_model
 
     if html_path is not None:
         from imgcomp.analysis.evaluation.html_page import html_page
 
+    load = load_model if options.error_bound == 0 else lossy_model
     models = {
-        path: lossy_model(None if path == BUILT_IN else path) for path in model_paths or [BUILT_IN]
+        path: lossy_model(None) if path == BUILT_IN else load(path)
+        for path in model_paths or [BUILT_IN]
     }
     for model in models.values():
-        options.check_method(model.method)
+        if options.error_bound is None:
+            options.check_method(model.method)
     check_device(options.device)
     found = find_images(selection)
     writer = writer_sparing(found, [*models, files_from], force)
@@ -162,6 +169,7 @@ def eval(
     settings = EvalSettings(
         tuple(models.values()), peers, options, bool(peers), window, max_pixels=max_pixels
     )
+    settings = with_repackers(settings, collections)
     if html_path is not None:
         settings = with_crops(settings, collections)
     display = Display(as_json=False, quiet=quiet)

@@ -55,7 +55,9 @@ def test_a_target_out_of_reach_leaves_the_cell_empty(run, photo, trained):
     assert (missed["status"], missed["bytes"]) == ("skipped", None)
     assert "at best" in missed["reason"]
     assert found["set/flat.png", "few.imgm"]["max_error"] == 0
-    assert "set (2 images)" in run("eval set -m few.imgm").out.decode().splitlines()
+    assert re.search(
+        r"set \(2 images\) +[\d.]+ bpp, [\d.]+ kB\n", run("eval set -m few.imgm").out.decode()
+    )
 
 
 @pytest.mark.parametrize(
@@ -160,3 +162,15 @@ def test_html_names_the_missing_extra(run, photo, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "imgcomp.analysis.evaluation.html_page", raising=False)
     assert 'pip install "imgcomp[plot]"' in run("eval a.png --html a.html", status=1).err
+
+
+def test_exact_jpeg_files_are_compared_as_a_user_would_get_them(run, photo):
+    photo("in/a.jpg", quality=90)
+    size = Path("in/a.jpg").stat().st_size
+    lines = run("eval in --lossless --json").out.splitlines()
+    records = {record["name"]: record for record in map(json.loads, lines)}
+    assert records["built-in"]["bytes"] == len(imgcomp.encode_file("in/a.jpg"))
+    assert 0.5 * size < records["jxl"]["bytes"] < size == records["jxl"]["source_bytes"]
+    table = run("eval in --lossless --against webp").out.decode()
+    assert f"{8 * size / (96 * 128):.3f} bpp" in table and "source" in table
+    assert "cannot give back" in table

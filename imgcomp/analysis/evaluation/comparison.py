@@ -7,11 +7,25 @@ from pathlib import Path
 from imgcomp.analysis.evaluation.collection import Collection
 from imgcomp.analysis.evaluation.findings import Findings
 from imgcomp.analysis.evaluation.measurement import EvalSettings, evaluate_file
+from imgcomp.analysis.evaluation.repacking import installed_repackers
 from imgcomp.analysis.running import Runner
 from imgcomp.batch.tasks import Task
+from imgcomp.images.names import extension_of, format_of_extension
 from imgcomp.inputs.item import Input
 
 _PICTURED_IMAGES = 6
+
+
+def with_repackers(settings: EvalSettings, collections: list[Collection]) -> EvalSettings:
+    """Settings that compare exact coding of JPEG files with the peers that can do that too."""
+    formats = {
+        format_of_extension(extension_of(item.path))
+        for group in collections
+        for item in group.chosen
+    }
+    if settings.options.error_bound != 0 or "jpeg" not in formats:
+        return settings
+    return replace(settings, peers=tuple(dict.fromkeys([*settings.peers, *installed_repackers()])))
 
 
 def with_crops(settings: EvalSettings, collections: list[Collection]) -> EvalSettings:

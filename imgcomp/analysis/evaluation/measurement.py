@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -19,12 +20,14 @@ from imgcomp.analysis.evaluation.contenders import (
 from imgcomp.analysis.evaluation.crops import Detail
 from imgcomp.analysis.evaluation.curves import Comparison, Point, Window, compare_curves
 from imgcomp.analysis.evaluation.peers import PEERS
+from imgcomp.analysis.evaluation.repacking import Repacker, own_repacker, peer_repacker
 from imgcomp.analysis.viewing import layout_of
-from imgcomp.api.sources import open_input
+from imgcomp.api.sources import open_input, unpacked
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import ImageError, TargetError
+from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.options import DEFAULT_MAX_PIXELS, EncodeOptions
@@ -59,6 +62,7 @@ class Result:
 class Measurement(NamedTuple):
     layout: Layout  # of the pages that were coded
     source_pages: int
+    source_bytes: int
     results: list[Result]  # the models', then the peers'
     detail: Detail | None
     crop: np.ndarray | None
@@ -66,7 +70,9 @@ class Measurement(NamedTuple):
 
 def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Report:
     """The report's one detail is the `measurement`."""
-    with open_input(task.input, settings.max_pixels) as source:
+    item = unpacked(task.input, settings.max_pixels)
+    with open_input(item, settings.max_pixels) as source:
+        is_repacked = source.description.format == "jpeg" and settings.options.error_bound == 0
         image = source.uniform().expanded()
         layout = layout_of(image)
         stride = math.ceil(layout.pixels * layout.channels / _STACK_SAMPLES)
@@ -79,19 +85,43 @@ def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Repor
             subject = Subject(pages, layout, image.channels, settings.options.peak)
             is_pictured = Path(task.input.path).absolute() in settings.pictured
             detail = Detail.of(pages[0], image) if is_pictured else None
-            results = _results(subject, settings, detail)
+            results = _results(subject, settings, detail, item.read() if is_repacked else None)
     crop = detail.crop(pages[0]) if detail else None
-    measurement = Measurement(layout, image.page_count, results, detail, crop)
+    measurement = Measurement(layout, image.page_count, item.size, results, detail, crop)
     return Report(task.input.path, details={"measurement": measurement})
 
 
-def _results(subject: Subject, settings: EvalSettings, detail: Detail | None) -> list[Result]:
-    measure = partial(_result, subject, settings.with_curves, detail)
+def _results(
+    subject: Subject, settings: EvalSettings, detail: Detail | None, jpeg: bytes | None
+) -> list[Result]:
+    """`jpeg` is the source, if it is to be kept byte for byte."""
     options = settings.options
-    models = [measure(partial(ModelContender, m, options), options) for m in settings.models]
+
+    def measure(enter: Callable[[Subject], Contender], repacker: Callable[[], Repacker]) -> Result:
+        result = Result()
+        if settings.with_curves:
+            with suppress(TargetError):  # the target is out of reach too, and will say why
+                result.curve = list(_curve(enter(subject), enter(subject.corner(_WARM_UP_SIDE))))
+        try:
+            if jpeg is None:
+                result.point, pages = enter(subject).at_target(options)
+            else:
+                result.point, pages = repacker().measure(jpeg), subject.pages
+            result.crop = detail.crop(pages[0]) if detail else None
+        except TargetError as error:
+            result.reason = str(error)
+        return result
+
+    models = [
+        measure(
+            partial(ModelContender, model if model.is_lossy else builtin_model(), options),
+            partial(own_repacker, model, options, settings.max_pixels),
+        )
+        for model in settings.models
+    ]
     if options.quality is not None and (first := models[0].point):  # no peer knows this scale
         options = EncodeOptions(psnr=first.psnr, lossless=first.psnr is None)
-    peers = [measure(partial(PeerContender, PEERS[name]), options) for name in settings.peers]
+    peers = [measure(partial(_peer, name), partial(peer_repacker, name)) for name in settings.peers]
     is_deep = subject.layout.dtype != np.uint8
     window = settings.window or ((0, math.inf) if is_deep else USUAL_WINDOW)
     for model in models:
@@ -101,23 +131,10 @@ def _results(subject: Subject, settings: EvalSettings, detail: Detail | None) ->
     return models + peers
 
 
-def _result(
-    subject: Subject,
-    with_curve: bool,
-    detail: Detail | None,
-    enter: Callable[[Subject], Contender],
-    options: EncodeOptions,
-) -> Result:
-    result = Result()
-    try:
-        contender = enter(subject)
-        if with_curve:
-            result.curve = list(_curve(contender, enter(subject.corner(_WARM_UP_SIDE))))
-        result.point, pages = contender.at_target(options)
-        result.crop = detail.crop(pages[0]) if detail else None
-    except TargetError as error:
-        result.reason = str(error)
-    return result
+def _peer(name: str, subject: Subject) -> Contender:
+    if name not in PEERS:
+        raise TargetError("it takes only JPEG files")
+    return PeerContender(PEERS[name], subject)
 
 
 def _curve(contender: Contender, small: Contender) -> Iterator[Point]:

@@ -11,6 +11,7 @@ from imgcomp.analysis.evaluation.collection import Cell, cell_of
 from imgcomp.analysis.evaluation.curves import mean_comparison
 from imgcomp.analysis.evaluation.findings import Findings, title_of
 from imgcomp.analysis.evaluation.measurement import Measurement
+from imgcomp.analysis.evaluation.peers import PEERS
 from imgcomp.wording import counted, printable, size_text
 
 _LISTED_GAPS = 12
@@ -26,7 +27,9 @@ class Table(NamedTuple):
 
 
 def tables(findings: Findings) -> list[Table]:
-    peers = [_against(findings)] if findings.settings.peers else []
+    peers = (
+        [_against(findings)] if findings.settings.peers and findings.settings.with_curves else []
+    )
     return [_matrix(findings), *peers, _models(findings)]
 
 
@@ -70,7 +73,7 @@ def _matrix(findings: Findings) -> Table:
     rows, gaps, best = [], [], set()
     for row, (label, images) in enumerate(subjects):
         cells = [cell_of(images, codec) for codec in range(len(findings.names))]
-        rows.append([label, *map(cell_text, cells)])
+        rows.append([label, *map(cell_text, cells), _source_text(images)])
         for name, cell in zip(findings.names, cells, strict=True):
             if cell.missed:
                 share = f"out of reach on {cell.missed:,}; the first: " * (len(images) > 1)
@@ -89,7 +92,13 @@ def _matrix(findings: Findings) -> Table:
     if findings.unmeasured:
         notes.append(f"Left out, unread: {counted(len(findings.unmeasured), 'file')}.")
     title = f"Whole files {_target_text(findings)}{', at a fixed rate' * options.fixed_rate}"
-    return Table(title, ["images", *findings.names], rows, notes, best=frozenset(best))
+    return Table(title, ["images", *findings.names, "source"], rows, notes, best=frozenset(best))
+
+
+def _source_text(images: list[Measurement]) -> str:
+    size = sum(image.source_bytes for image in images)
+    pixels = sum(image.layout.height * image.layout.width * image.source_pages for image in images)
+    return f"{8 * size / pixels:.3f} bpp, {size_text(size)}"
 
 
 def _target_text(findings: Findings) -> str:
@@ -110,7 +119,7 @@ def _against(findings: Findings) -> Table:
     rows = []
     for title, images in findings.titled():
         for codec, name in enumerate(findings.model_names):
-            for peer in findings.settings.peers:
+            for peer in (peer for peer in findings.settings.peers if peer in PEERS):
                 results = (image.results[codec].against.get(peer) for image in images)
                 found = [comparison for comparison in results if comparison]
                 figures = [""] * 4
