@@ -15,7 +15,9 @@ import imgcomp
 from imgcomp import learn
 from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.cuda import batching
-from imgcomp.coders.block.cuda.transform import GpuMapping
+from imgcomp.coders.block.cuda.codeword_search import GpuSearch
+from imgcomp.coders.block.cuda.projection import GpuMapping
+from imgcomp.coders.block.encoder.codeword_search import CodewordSearch
 from imgcomp.coders.block.transform import Mapping
 from imgcomp.errors import DeviceError
 from imgcomp.jit.cuda import runtime
@@ -220,7 +222,8 @@ def test_codebook_search(random, largest, price):
     blocks = np.zeros((count, padded_width(side**2)), np.int16)
     blocks[:, : side**2] = random.integers(-32768, 32768, (count, side**2))
     blocks >>= random.integers(6, size=(count, 1), dtype=np.int16)
-    expected, found = (Codebook(model, side, gpu).search(blocks, price) for gpu in (False, True))
+    codebook = Codebook(model, side)
+    expected, found = (on(codebook).search(blocks, price) for on in (CodewordSearch, GpuSearch))
     assert all(map(np.array_equal, found, expected))
 
 

@@ -3,7 +3,8 @@ import pytest
 
 import imgcomp
 from imgcomp.coders.block.codebook import Codebook
-from imgcomp.coders.block.compander import bits_by_log_variance, fit_quantiser
+from imgcomp.coders.block.encoder.bit_allocation import bits_by_log_variance, fit_quantiser
+from imgcomp.coders.block.encoder.codeword_search import CodewordSearch
 from imgcomp.options import BLOCK_METHODS
 
 
@@ -57,14 +58,14 @@ def test_the_codebook_search_matches_numpy(trained, random):
     model = trained("kmeans")
     codebook, words = Codebook(model, 8), model.arrays["codewords"].astype(int)
     blocks = random.integers(-900, 900, (40, 64), dtype=np.int16)
-    indices, errors = codebook.search(blocks, 0.0)
+    indices, errors = CodewordSearch(codebook).search(blocks, 0.0)
     left = (blocks + 4) >> 3
     for stage, own in enumerate(words):
         distances = ((left[:, None] - own) ** 2).sum(axis=2)
         assert np.all(errors[:, stage + 1] <= distances.min(axis=1) + 1)
         left = left - own[indices[:, stage]]
         assert np.array_equal(errors[:, stage + 1], (left**2).sum(axis=1))
-    rebuilt = codebook.rebuild(indices, np.full(40, len(words), np.int32))
+    rebuilt = codebook.reconstruct(indices, np.full(40, len(words), np.int32))
     assert np.array_equal(rebuilt >> 3, ((blocks + 4) >> 3) - left)
 
 

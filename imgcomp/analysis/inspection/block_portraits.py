@@ -16,7 +16,9 @@ from imgcomp.analysis.inspection.portrait import (
     Rebuild,
 )
 from imgcomp.coders.block.codebook import Codebook, codeword_scale_bits
-from imgcomp.coders.block.compander import read_quantiser
+from imgcomp.coders.block.encoder.codeword_search import CodewordSearch
+from imgcomp.coders.block.encoder.projection import Projection
+from imgcomp.coders.block.quantiser import read_quantiser
 from imgcomp.coders.block.transform import Transform
 from imgcomp.formats.fields import BitReader
 from imgcomp.formats.model import Model
@@ -37,6 +39,7 @@ class _TransformPortrait(Portrait):
     def __init__(self, model: Model) -> None:
         size = int(model.arrays["block_size"])
         self._transform = Transform(model, size)
+        self._projection = Projection(model, self._transform)
         super().__init__(model, size, self._transform.components)
 
     def mean_image(self, page: np.ndarray) -> np.ndarray | None:
@@ -56,11 +59,11 @@ class _TransformPortrait(Portrait):
         """A basis takes whole blocks, as in the textbook. A network is given each block's mean."""
         transform = self._transform
         blocks, means = cut_blocks(plane, self.block_size, remove_means=not transform.whole_block)
-        analysis, synthesis = transform.whole_block or (transform.analysis, transform.synthesis)
+        synthesis = transform.whole_block or transform.synthesis
         offset = np.zeros(blocks.shape[1], np.int16)
         if centre is not None:
             offset[: len(centre)] = centre.clip(-PLANE_RANGE, PLANE_RANGE)
-        coefficients = analysis.apply(blocks - offset)
+        coefficients = self._projection.coefficients(blocks - offset, bool(transform.whole_block))
         order = np.arange(coefficients.shape[1])
         return lambda count: (synthesis.apply(coefficients * (order < count)) + offset, means)
 
@@ -126,9 +129,12 @@ class CodebookPortrait(Portrait):
 
     def _rebuild(self, plane: np.ndarray) -> Rebuild:
         blocks, means = cut_blocks(plane, self.block_size)
-        codebook, indices = self._codebook, self._codebook.search(blocks, 0.0).indices
+        codebook, indices = (
+            self._codebook,
+            CodewordSearch(self._codebook).search(blocks, 0.0).indices,
+        )
         return lambda count: (
-            codebook.rebuild(indices, np.full(len(means), count, np.int32)),
+            codebook.reconstruct(indices, np.full(len(means), count, np.int32)),
             means,
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from imgcomp.analysis.drawing import ACCENT, INK, Axes, label
-from imgcomp.coders.block.compander import bits_by_log_variance
+from imgcomp.coders.block.encoder.bit_allocation import bits_by_log_variance
 from imgcomp.formats.model import Model
 
 Panel = Callable[[Axes], object]

@@ -1,4 +1,4 @@
-"""How the block methods pick a table for each value.
+"""The block methods' context model: how a probability table is picked for each value.
 
 A weighted sum of features (the component's own spread over the step, and what the neighbouring
 blocks hold) gives the magnitude to expect. Its logarithm, in quarter octaves, picks the table.
@@ -16,14 +16,18 @@ from imgcomp.primitives.rans import Stream
 from imgcomp.primitives.tokens import TOKENS, Tables, code_integer, expand_tables
 
 FEATURES = 10
-WEIGHT_BITS = 12
-TABLES_PER_FAMILY = 56
+WEIGHT_BITS = 12  # fraction bits of the weights, and so of an expected magnitude
+TABLES_PER_FAMILY = 56  # four to the octave, for magnitudes up to 512
 FAMILIES = 4
 COUNT, MEAN, LEVEL, LAST_LEVEL = range(FAMILIES)
+CONSTANT_FEATURE = 16  # its weight is the bias; it is about as large as the other features
+LARGEST_FEATURE = 1023  # keeps the weighted sums within an int32
 HINTS = 16  # leading levels that help to predict a block's mean
 MEAN_TAPS = 4
 TRACE_COLUMNS = 3 + FEATURES  # slot, table, magnitude, features
-_SMALLEST_EXPECTED = 1 << (WEIGHT_BITS - 5)
+_SMALLEST_EXPECTED = 1 << (WEIGHT_BITS - 5)  # 1/32, added so that 0 has a logarithm
+
+Around = tuple[int, int, int, int]  # the numbers of four blocks, as `neighbours` gives them
 
 
 class Contexts(NamedTuple):
@@ -43,8 +47,8 @@ class Grid(NamedTuple):
     levels: np.ndarray  # (blocks + 1, padded components) int16
     counts: np.ndarray  # (blocks + 1,) int32: levels up to the last non-zero one, or stages
     energies: np.ndarray  # (blocks + 1,) int32: the sum of the levels' magnitudes
-    means: np.ndarray  # (blocks + 1,) int32
-    mean_levels: np.ndarray  # (blocks + 1,) int32
+    means: np.ndarray  # (blocks + 1,) int32, in plane units
+    mean_levels: np.ndarray  # (blocks + 1,) int32: what was coded of each mean
 
 
 class Trace(NamedTuple):
@@ -86,7 +90,7 @@ def expected_magnitudes() -> np.ndarray:
 
 
 @inline
-def neighbours(grid: Grid, row: int, column: int) -> tuple[int, int, int, int]:
+def neighbours(grid: Grid, row: int, column: int) -> Around:
     """The blocks above, to the left, above left and above right, or the nearest that exist."""
     block, columns = row * grid.columns + column, grid.columns
     if row == 0:
@@ -99,12 +103,19 @@ def neighbours(grid: Grid, row: int, column: int) -> tuple[int, int, int, int]:
 
 @inline
 def fineness(step: int) -> int:
-    """The feature that, times a weight, is a component's spread in steps."""
-    return min((1 << 17) // step, 1023)
+    """The reciprocal of the step: the feature that, times a weight, is a component's spread in
+    steps.
+    """
+    return min((1 << 17) // step, LARGEST_FEATURE)
 
 
 @inline
 def table_for(family: int, expected: int) -> int:
+    """The row of `Contexts.tables` for an expected magnitude, given with WEIGHT_BITS fraction bits.
+
+    Its leading one gives the octave, and the next two bits the quarter: `shifted >> octave` is 4 to
+    7, since 61 is 64 bits less those three.
+    """
     shifted = np.uint64(max(expected, 0) + _SMALLEST_EXPECTED)
     octave = 61 - as_int(leading_zeros(shifted))
     index = 4 * (octave - (WEIGHT_BITS - 7)) + as_int(shifted >> np.uint64(octave)) - 4
@@ -135,12 +146,13 @@ def record(
 
 @inline
 def count_features(
-    grid: Grid, luma: Grid, around: tuple[int, int, int, int], block: int, step: int
+    grid: Grid, luma: Grid, around: Around, block: int, step: int
 ) -> tuple[int, ...]:
+    """What the count of a block depends on, in the order of its weights."""
     top, left, top_left, top_right = around
     counts = grid.counts
     return (
-        16,
+        CONSTANT_FEATURE,
         fineness(step),
         as_int(counts[top]),
         as_int(counts[left]),
@@ -156,4 +168,5 @@ def count_features(
 def code_count(
     stream: Stream, contexts: Contexts, table: int, limit: int, count: int | None
 ) -> int:
+    """Write a count, or read it if it is None. A damaged stream's is held to `limit`."""
     return min(code_integer(stream, contexts.tables.bounds, table, False, count), limit)

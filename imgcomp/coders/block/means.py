@@ -3,9 +3,12 @@
 import numpy as np
 
 from imgcomp.coders.block.contexts import (
+    CONSTANT_FEATURE,
     HINTS,
+    LARGEST_FEATURE,
     MEAN,
     MEAN_TAPS,
+    Around,
     Contexts,
     Grid,
     Trace,
@@ -20,7 +23,7 @@ from imgcomp.primitives.rans import Stream, copy_cursor
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
 from imgcomp.primitives.tokens import MAX_MAGNITUDE, code_integer
 
-TAP_BITS = 10
+TAP_BITS = 10  # fraction bits of `mean_taps` and `mean_hints`
 _ROUNDING = 104  # of 256: under a half, since smaller levels cost less
 
 
@@ -37,11 +40,12 @@ def code_means(
 ) -> None:
     """Fill `grid.means`, writing those nearest to `source`, or reading if it is None.
 
-    A mean's step is the components' step over the block's side, as in an orthonormal basis.
+    Both are (blocks,) int32 in plane units, and `step` is in 16ths of those. A mean's step is the
+    components' step over the block's side `size`, as in an orthonormal basis.
     """
     local = copy_cursor(stream, scratch(2, np.int64))
     mean_step = max((step << STEP_FRACTION_BITS) // size, 1)  # in 256ths of a plane unit
-    per_step = (1 << 32) // mean_step
+    per_step = (1 << 32) // mean_step  # steps to a plane unit, with 24 fraction bits
     means, levels = grid.means, grid.mean_levels
     for row in range((len(means) - 1) // grid.columns):
         for column in range(grid.columns):
@@ -52,11 +56,11 @@ def code_means(
             change = abs(means[top] - means[top_left]) + abs(means[left] - means[top_left])
             change += abs(means[top] - means[top_right])
             features = (
-                16,
+                CONSTANT_FEATURE,
                 fineness(step),
                 abs(levels[top]) + abs(levels[left]),
                 abs(levels[top_left]) + abs(levels[top_right]),
-                min(change * per_step >> 22, 1023),
+                min(change * per_step >> 22, LARGEST_FEATURE),  # in quarter steps
                 np.int64(grid.counts[block]),
                 np.int64(grid.energies[block]),
                 grid.energies[top] + grid.energies[left],
@@ -77,9 +81,11 @@ def code_means(
 
 
 @inline
-def _predict(
-    contexts: Contexts, grid: Grid, around: tuple[int, int, int, int], block: int, mean_step: int
-) -> int:
+def _predict(contexts: Contexts, grid: Grid, around: Around, block: int, mean_step: int) -> int:
+    """A block's mean in plane units. `mean_step` is in 256ths of those.
+
+    The low levels of the block and its neighbours say how the image slopes between their centres.
+    """
     hints = contexts.mean_hints
     slopes = pair_products(load(grid.levels, block, HINTS), load(hints, 0, HINTS))
     if around[0] != around[1]:  # the hints were fitted with both neighbours present

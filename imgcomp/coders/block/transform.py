@@ -1,18 +1,16 @@
-"""Bases and networks: blocks to coefficients, and back."""
+"""Bases and networks: coefficients to blocks."""
 
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.block.contexts import Contexts, Grid, Trace
-from imgcomp.coders.block.levels import code_levels, dequantise
-from imgcomp.coders.block.offsets import Leak, leak_of
+from imgcomp.coders.block.coefficients import dequantise, read_levels
+from imgcomp.coders.block.contexts import Contexts, Grid
 from imgcomp.formats.model import Model
 from imgcomp.primitives.fixed_point import MAX_SHIFT, WIDTH, DenseLayer, apply_layer, packed
 from imgcomp.primitives.rans import Stream
 
-BASIS_BITS = 12
+BASIS_BITS = 12  # fraction bits of a basis vector's entries
 _MOST_HIDDEN_UNITS = 1024
 
 
@@ -36,76 +34,38 @@ class Mapping(NamedTuple):
 
 
 class Transform:
-    """Codes what is left of blocks after their means, through a basis or a network."""
+    """Decodes what is left of blocks after their means, through a basis or a network."""
 
-    def __init__(self, model: Model, size: int, on_gpu: bool = False) -> None:
-        self.scale_bits = scale_bits(size)
-        # Analysis and synthesis for blocks that keep their mean, which only a basis can take.
-        self.whole_block: tuple[Mapping, Mapping] | None = None
-        self.leak: Leak | None = None
+    def __init__(self, model: Model, size: int) -> None:
+        self.scale_bits, self.area = scale_bits(size), size * size
+        # The synthesis of blocks that have kept their mean, which only a basis can make.
+        self.whole_block: Mapping | None = None
         if model.kind == "basis":
-            basis = model.array("basis", np.int16, None, size * size)
+            basis = model.array("basis", np.int16, None, self.area)
             self.components = len(basis)
-            model.require(1 <= len(basis) <= size * size, "basis")
+            model.require(1 <= len(basis) <= self.area, "basis")
             order = model.array("scan_order", np.int16, len(basis))
             model.require(np.array_equal(np.sort(order), np.arange(len(basis))), "scan_order")
-            self.analysis, self.synthesis = self._basis_mappings(basis[order])
-            self.whole_block = self._basis_mappings(basis)
-            self.leak = leak_of(basis / (1 << BASIS_BITS))
+            self.synthesis, self.whole_block = (
+                Mapping(DenseLayer(packed(rows), BASIS_BITS - self.scale_bits), None)
+                for rows in (basis[order], basis)
+            )
         else:
-            self.components = model.number("latents", 1, size * size)
-            self.analysis = _read_network(model, "encoder", size * size, self.components)
-            self.synthesis = _read_network(model, "decoder", self.components, size * size)
-        self._on_gpu = on_gpu
-        self._gpu_mappings: dict[bool, Callable[[np.ndarray], np.ndarray]] = {}
-
-    @property
-    def symbols_per_block(self) -> int:
-        return 2 * self.components + 2
-
-    def coefficients(self, blocks: np.ndarray, whole: bool = False) -> np.ndarray:
-        """`whole` blocks have kept their mean."""
-        mapping = self.whole_block[0] if whole and self.whole_block else self.analysis
-        if not self._on_gpu:
-            return mapping.apply(blocks)
-        if whole not in self._gpu_mappings:
-            from imgcomp.coders.block.cuda.transform import GpuMapping
-
-            self._gpu_mappings[whole] = GpuMapping(mapping).apply
-        return self._gpu_mappings[whole](blocks)
-
-    def analyse(self, blocks: np.ndarray, step: int) -> tuple[np.ndarray]:
-        return (self.coefficients(blocks),)
-
-    def encode(
-        self,
-        stream: Stream,
-        contexts: Contexts,
-        step: int,
-        grids: tuple[Grid, Grid],
-        analysis: Sequence[np.ndarray],
-        trace: Trace | None,
-    ) -> None:
-        (source,) = analysis
-        code_levels(stream, contexts, step, self.scale_bits, self.components, *grids, source, trace)
+            self.components = model.number("latents", 1, self.area)
+            self.synthesis = read_half(model, "decoder", self.components, self.area)
 
     def decode(
         self, stream: Stream, contexts: Contexts, step: int, grids: tuple[Grid, Grid]
     ) -> np.ndarray:
-        code_levels(stream, contexts, step, self.scale_bits, self.components, *grids, None, None)
+        read_levels(stream, contexts, step, self.components, *grids)
         grid = grids[0]
         coefficients = np.empty_like(grid.levels[:-1])
         dequantise(grid, step, self.scale_bits, coefficients)
         return self.synthesis.apply(coefficients, grid.counts[:-1])
 
-    def _basis_mappings(self, basis: np.ndarray) -> tuple[Mapping, Mapping]:
-        return (
-            Mapping(DenseLayer(packed(basis.T), BASIS_BITS + self.scale_bits), None),
-            Mapping(DenseLayer(packed(basis), BASIS_BITS - self.scale_bits), None),
-        )
 
-
-def _read_network(model: Model, name: str, inputs: int, outputs: int) -> Mapping:
+def read_half(model: Model, name: str, inputs: int, outputs: int) -> Mapping:
+    """A network's `encoder` or `decoder`."""
     hidden = model.array(f"{name}_hidden", np.int16, inputs, None)
     units = hidden.shape[1]
     model.require(0 < units <= _MOST_HIDDEN_UNITS and units % WIDTH == 0, f"{name}_hidden")

@@ -39,7 +39,7 @@ _PRIOR_COUNT = 40
 _LARGEST_WEIGHT = (1 << 17) - 1  # keeps the coder's sums within an int32
 
 
-class Evidence(NamedTuple):
+class Observations(NamedTuple):
     """What encoding showed, for luma and for chroma."""
 
     traces: list[np.ndarray]
@@ -55,7 +55,7 @@ def fit_entropy_model(
     for done in range(_ROUNDS):
         coder = BlockCoder(Model(run.options.method, kind, learned | arrays))
         is_last = done == _ROUNDS - 1
-        encoded = map_threads(partial(_observe, coder), _deal(run, is_last), run.threads)
+        encoded = map_threads(partial(_observe, coder), _draw_steps(run, is_last), run.threads)
         traces, mean_rows = (
             [np.concatenate(parts) for parts in zip(*field, strict=True)]
             for field in zip(*encoded, strict=True)
@@ -63,7 +63,7 @@ def fit_entropy_model(
         counts = sum(_token_counts(trace, prior.size) for trace in traces)
         arrays["odds"] = table_from_counts(np.reshape(counts, prior.shape) + _PRIOR_COUNT * prior)
         if not is_last:  # the last tables must belong to the final weights
-            _refit(arrays, Evidence(traces, mean_rows))
+            _refit(arrays, Observations(traces, mean_rows))
         progress((done + 1) / _ROUNDS)
     return arrays
 
@@ -87,8 +87,8 @@ def _first_guess(components: int) -> dict[str, np.ndarray]:
     }
 
 
-def _deal(run: TrainingRun, is_last: bool) -> list[tuple[Picture, int]]:
-    """Pictures and the step code for each."""
+def _draw_steps(run: TrainingRun, is_last: bool) -> list[tuple[Picture, int]]:
+    """Pictures at random, and a step code for each."""
     order = np.tile(run.random.permutation(len(run.pictures)), _REPEATS)[:_MOST_TILES_PER_ROUND]
     samples = np.cumsum([run.pictures[index].pixels.size for index in order])
     order = order[samples <= _SAMPLES_PER_ROUND * (2 if is_last else 1)]
@@ -100,21 +100,22 @@ def _deal(run: TrainingRun, is_last: bool) -> list[tuple[Picture, int]]:
     ]
 
 
-def _observe(coder: BlockCoder, task: tuple[Picture, int]) -> Evidence:
-    planes = task[0].planes(slice(None), coder.size)
+def _observe(coder: BlockCoder, task: tuple[Picture, int]) -> Observations:
+    size = coder.decoder.size
+    planes = task[0].planes(slice(None), size)
     step = step_size(max(task[1], coder.finest_code))
-    room = np.prod(block_grid(planes, coder.size)) * (coder.details.components + 2)
+    room = np.prod(block_grid(planes, size)) * (coder.decoder.details.components + 2)
     luma, chroma = (
         Trace(np.zeros((room * count, TRACE_COLUMNS), np.int16), np.zeros(1, np.int64))
         for count in (1, len(planes) - 1)
     )
-    grids = coder.encode_planes(planes, step, (luma, chroma))[1]
-    mean_step = step / (coder.size << STEP_FRACTION_BITS)
+    grids = coder.on_cpu.encode_planes(planes, step, (luma, chroma))[1]
+    mean_step = step / (size << STEP_FRACTION_BITS)
     rows = [
-        _mean_rows(grid, coder.cut(plane, step)[1], mean_step)
+        _mean_rows(grid, coder.on_cpu.cut(plane, step)[1], mean_step)
         for grid, plane in zip(grids, planes, strict=True)
     ]
-    return Evidence(
+    return Observations(
         [trace.rows[: trace.length[0]].copy() for trace in (luma, chroma)],
         [rows[0], np.concatenate([rows[0][:0], *rows[1:]])],
     )
@@ -136,9 +137,9 @@ def _token_counts(trace: np.ndarray, size: int) -> np.ndarray:
     )
 
 
-def _refit(arrays: dict[str, np.ndarray], evidence: Evidence) -> None:
+def _refit(arrays: dict[str, np.ndarray], observations: Observations) -> None:
     """A model that has seen no colour codes chroma as it codes luma."""
-    for kind, (trace, mean_rows) in enumerate(zip(*evidence, strict=True)):
+    for kind, (trace, mean_rows) in enumerate(zip(*observations, strict=True)):
         if len(trace) == 0:
             for name in ("context_weights", "mean_taps", "mean_hints"):
                 arrays[name][kind] = arrays[name][0]

@@ -58,7 +58,7 @@ def learn_network(run: TrainingRun, progress: Progress) -> dict[str, np.ndarray]
 
 def read_network(model: Model) -> Autoencoder:
     """A network model in floats. It takes blocks without their mean, and noise, in plane units."""
-    size = BlockCoder(model).size  # which checks the shapes
+    size = BlockCoder(model).decoder.size  # which checks the shapes
     latents = model.number("latents", 1, size * size)
 
     def matrix(name: str, *shape: int | None) -> np.ndarray:

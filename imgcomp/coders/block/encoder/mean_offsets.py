@@ -39,7 +39,11 @@ def leak_of(basis: np.ndarray) -> Leak | None:
 
 @kernel
 def move_means(leak: Leak, step: int, blocks: np.ndarray, means: np.ndarray) -> None:
-    """Change `means`, and the `blocks` that lack them, wherever that repays its bits."""
+    """Change `means`, and the `blocks` that lack them, wherever that repays its bits.
+
+    `blocks` is (n, padded samples) int16 and `means` (n,) int32, in plane units; `step` is in 16ths
+    of those.
+    """
     area, unit = len(leak.weights), step / (1 << STEP_FRACTION_BITS)
     for block in range(len(blocks)):
         product = 0

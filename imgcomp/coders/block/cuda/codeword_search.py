@@ -1,11 +1,12 @@
-"""The twin of `Codebook.search`."""
+"""The twin of `CodewordSearch.search`."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.block.codebook import PATIENCE, Choices, Codebook
+from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.cuda.batching import Batcher
+from imgcomp.coders.block.encoder.codeword_search import PATIENCE, Choices, CodewordSearch
 from imgcomp.jit.cuda import matrix_tiles
 from imgcomp.jit.cuda.matrix_tiles import SIDE, THREADS, choose_run, nearest
 from imgcomp.jit.cuda.runtime import (
@@ -32,9 +33,10 @@ class Prices(NamedTuple):
     bit: float
 
 
-class GpuSearch:
+class GpuSearch(CodewordSearch):
     def __init__(self, codebook: Codebook) -> None:
-        self._codebook, self._batcher = codebook, Batcher(self._search)
+        super().__init__(codebook)
+        self._batcher = Batcher(self._search)
         with using_gpu():
             self._codewords = upload(codebook.stages.codewords)
 
@@ -42,8 +44,8 @@ class GpuSearch:
         return Choices(*self._batcher(blocks, price))
 
     def _search(self, blocks: np.ndarray, price: float) -> tuple[np.ndarray, np.ndarray]:
-        stages = self._codebook.stages
-        offsets, costs = upload(self._codebook.offsets(price)), upload(stages.costs * float(price))
+        stages = self.details.stages
+        offsets, costs = upload(self.offsets(price)), upload(self.tables.costs * float(price))
         indices = allocate((len(blocks), len(stages.codewords)), np.int16)
         errors = allocate((len(blocks), len(stages.codewords) + 1), np.int32)
         _search.launch(

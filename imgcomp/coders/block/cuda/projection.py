@@ -1,9 +1,11 @@
-"""The twin of `Mapping.apply`."""
+"""The twin of `Projection.coefficients`."""
 
 import numpy as np
 
 from imgcomp.coders.block.cuda.batching import Batcher
-from imgcomp.coders.block.transform import Mapping
+from imgcomp.coders.block.encoder.projection import Projection
+from imgcomp.coders.block.transform import Mapping, Transform
+from imgcomp.formats.model import Model
 from imgcomp.jit.cuda import matrix_tiles
 from imgcomp.jit.cuda.matrix_tiles import (
     COLUMNS,
@@ -16,6 +18,17 @@ from imgcomp.jit.cuda.matrix_tiles import (
 )
 from imgcomp.jit.cuda.runtime import DeviceArray, allocate, cuda, gpu_kernel, upload, using_gpu
 from imgcomp.primitives.fixed_point import WIDTH, DenseLayer, padded_width
+
+
+class GpuProjection(Projection):
+    def __init__(self, model: Model, transform: Transform) -> None:
+        super().__init__(model, transform)
+        self._uploaded: dict[bool, GpuMapping] = {}
+
+    def coefficients(self, blocks: np.ndarray, whole: bool = False) -> np.ndarray:
+        if whole not in self._uploaded:
+            self._uploaded[whole] = GpuMapping(self.whole_block if whole else self.mapping)
+        return self._uploaded[whole].apply(blocks)
 
 
 class GpuMapping:
@@ -49,10 +62,8 @@ def _unpacked(layer: DenseLayer) -> np.ndarray:
 def _layer(terms: list[tuple[DeviceArray, DeviceArray]], shift: int, floor: int) -> DeviceArray:
     """The sum of one or two products of inputs and weights."""
     shape = terms[0][0].shape[0], terms[0][1].shape[0]
-    outputs, grid = (
-        allocate(shape, np.int16),
-        (matrix_tiles.tile_count(shape[0]), matrix_tiles.tile_count(shape[1])),
-    )
+    outputs = allocate(shape, np.int16)
+    grid = matrix_tiles.tile_count(shape[0]), matrix_tiles.tile_count(shape[1])
     _apply_layer.launch(grid, *terms[0], *terms[-1], len(terms), int(shift), floor, outputs)
     return outputs
 
@@ -68,6 +79,11 @@ def _apply_layer(
     floor: int,
     outputs: DeviceArray,
 ) -> None:
+    """outputs = (inputs·weightsᵀ + more_inputs·more_weightsᵀ) / 2^shift, rounded, from `floor` up.
+
+    All are int16, with a row for each block or for each output. The second product counts if
+    `terms` is 2. A block of threads makes one SIDE × SIDE tile.
+    """
     rows = cuda.shared.array(SIDE, np.uint32)
     sums = cuda.local.array((ROWS, COLUMNS), np.int32)
     first_row, first_column = cuda.blockIdx.x * SIDE, cuda.blockIdx.y * SIDE

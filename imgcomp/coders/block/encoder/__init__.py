@@ -1,0 +1,1 @@
+"""What the block encoder chooses. No decoder depends on any of it."""
