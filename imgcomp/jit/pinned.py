@@ -71,4 +71,5 @@ def _write(typing: Any, address: Any, value: Any) -> Any:
 
 @kernel
 def _copy_to(address: int, value: Any) -> None:
+    """Store `value`, as a kernel sees it, in the _MOST_BYTES at `address`."""
     _write(address, value)

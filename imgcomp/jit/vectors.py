@@ -441,11 +441,13 @@ maximum = _lanewise(lambda builder, kind, a, b: builder.select(_less(builder, ki
 
 @inline
 def clamp(vector: Vector, low: float, high: float) -> Vector:
+    """Each lane held within `low` and `high`."""
     return minimum(maximum(vector, low), high)
 
 
 @inline
 def absolute(vector: Vector) -> Vector:
+    """The most negative integer stays as it is."""
     return maximum(vector, 0 - vector)
 
 

@@ -6,9 +6,9 @@ With `device="cuda"` the heavy steps run on the GPU.
 
 from imgcomp.learn.autoencoders import autoencoder
 from imgcomp.learn.backpropagation import Autoencoder
-from imgcomp.learn.covariance import pca
+from imgcomp.learn.eigenvectors import pca
 from imgcomp.learn.hebbian import gha
-from imgcomp.learn.kohonen import som
 from imgcomp.learn.lloyd import kmeans
+from imgcomp.learn.self_organising import som
 
 __all__ = ["Autoencoder", "autoencoder", "gha", "kmeans", "pca", "som"]

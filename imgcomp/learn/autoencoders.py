@@ -9,6 +9,7 @@ from imgcomp.learn.backpropagation import BATCH, Autoencoder, LinearTrainer, Tra
 from imgcomp.learn.contractive import ContractiveTrainer, mean_metric
 from imgcomp.learn.covariance import check_components, component_count, covariance, principal_axes
 from imgcomp.learn.denoising import DenoisingTrainer
+from imgcomp.learn.placement import placed
 from imgcomp.learn.points import (
     Progress,
     checked,
@@ -19,7 +20,6 @@ from imgcomp.learn.points import (
     step_count,
     watched_rows,
 )
-from imgcomp.learn.twins import placed
 from imgcomp.learn.variational import VariationalTrainer
 from imgcomp.options import AUTO, VARIANTS, check_positive
 from imgcomp.threads import thread_count

@@ -164,6 +164,11 @@ def _descend(
     batches: np.ndarray,
     rates: np.ndarray,
 ) -> None:
+    """One step of Adam for each row of (steps, batch) `batches`, at its rate in `rates`.
+
+    `batches` numbers rows of `points`, (n, padded d) float32; `inputs` is room for one batch of
+    them.
+    """
     for step in range(len(batches)):
         gather_rows(points, batches[step], inputs)
         error_gradients(encoder, decoder, inputs, inputs, None)
@@ -187,6 +192,7 @@ def error_gradients(
 
 @subroutine
 def forward(half: Pass, inputs: np.ndarray, noise: np.ndarray | None) -> None:
+    """Fill `half.hidden` and `half.outputs` from (batch, padded inputs) float32 `inputs`."""
     hidden = half.hidden
     multiply(inputs, half.weights.inner, hidden)
     if noise is not None:
@@ -202,6 +208,9 @@ def forward(half: Pass, inputs: np.ndarray, noise: np.ndarray | None) -> None:
 def decoder_gradients(
     decoder: Pass, latents: np.ndarray, targets: np.ndarray, latent_errors: np.ndarray
 ) -> None:
+    """Of half the summed squared error: by the decoder's weights, and by `latents` into
+    `latent_errors`.
+    """
     for row in range(len(targets)):
         for column in range(targets.shape[1]):
             decoder.output_errors[row, column] = decoder.outputs[row, column] - targets[row, column]
@@ -215,12 +224,14 @@ def decoder_gradients(
 
 @inline
 def errors_to_hidden(half: Pass) -> None:
+    """Carry `output_errors` back to the hidden units' outputs."""
     transpose(half.weights.outer, half.transposed.outer)
     multiply(half.output_errors, half.transposed.outer, half.hidden_errors)
 
 
 @subroutine
 def weight_gradients(half: Pass, inputs: np.ndarray) -> None:
+    """Carry `hidden_errors` back through the ReLU, in place, and fill `half.gradients`."""
     hidden, errors = half.hidden, half.hidden_errors
     for row in range(len(hidden)):
         for unit in range(hidden.shape[1]):

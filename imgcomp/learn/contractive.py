@@ -64,6 +64,7 @@ def _descend(
     batches: np.ndarray,
     rates: np.ndarray,
 ) -> None:
+    """As in `backpropagation`, with the penalty's gradient added before each step."""
     for step in range(len(batches)):
         gather_rows(points, batches[step], inputs)
         error_gradients(encoder, decoder, inputs, inputs, None)
@@ -105,6 +106,7 @@ def _add_penalty(half: Pass, penalty: Penalty) -> None:
 
 @inline
 def _scale_by(matrix: np.ndarray, factors: np.ndarray) -> None:
+    """In place, entry by entry."""
     for row in range(len(matrix)):
         for column in range(matrix.shape[1]):
             matrix[row, column] *= factors[row, column]

@@ -1,47 +1,23 @@
-"""Principal components as the eigenvectors of the covariance matrix."""
+"""The covariance matrix and its axes, from which several learners start."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from imgcomp.jit.decorators import kernel
 from imgcomp.jit.vectors import load, store
 from imgcomp.learn.points import (
     check_finite,
-    checked,
     normalise_rows,
     plain,
     rough_frame,
     row_spans,
 )
 from imgcomp.learn.products import LANES, multiply_rows, padded
-from imgcomp.learn.twins import placed, twinned
-from imgcomp.options import AUTO, check_whole
-from imgcomp.threads import map_threads, thread_count
+from imgcomp.learn.twins import twinned
+from imgcomp.options import check_whole
+from imgcomp.threads import map_threads
 
-_TILE_ROWS = 96
-_GROUPS = 8
-
-
-def pca(
-    x: ArrayLike,
-    components: float,
-    *,
-    remove_row_means: bool = False,
-    threads: int | None = None,
-    device: str = AUTO,
-) -> np.ndarray:
-    """The leading principal axes of the rows of `x`, as (components, d) unit vectors.
-
-    `components` below 1 asks for the fewest that keep that share of the variance.
-    `remove_row_means` acts as if each row's own mean had been subtracted, without a copy of `x`.
-    """
-    x = checked(x)
-    check_components("components", components, x.shape[1])
-    threads = thread_count(threads)
-    scatter = covariance(placed(x, device, threads), threads)
-    if remove_row_means:
-        scatter = scatter - scatter.mean(axis=0) - scatter.mean(axis=1)[:, None] + scatter.mean()
-    return principal_axes(scatter)[: component_count(components, scatter)]
+_TILE_ROWS = 96  # normalised at once, within the first-level cache
+_GROUPS = 8  # of rows, summed apart; fixed, so that any number of threads adds in one order
 
 
 def check_components(name: str, components: object, dimensions: int) -> None:
@@ -95,6 +71,12 @@ def moments(x: np.ndarray, origin: np.ndarray, scale: float, threads: int) -> np
 def _add_moments(
     x: np.ndarray, origin: np.ndarray, scale: float, tile: np.ndarray, sums: np.ndarray
 ) -> None:
+    """Add the products of the normalised rows of (n, d) `x` to `sums`, and their values to its last
+    row.
+
+    `sums` is (padded d + 1, padded d) float32, right up to the diagonal. `tile` is room for some
+    rows.
+    """
     for start in range(0, len(x), len(tile)):
         rows = tile[: len(x) - start]
         normalise_rows(x[start : start + len(tile)], origin, scale, rows)

@@ -43,6 +43,11 @@ class DenoisingTrainer(Trainer):
 
 @kernel
 def _descend(adam: Adam, encoder: Pass, decoder: Pass, draws: Draws, rates: np.ndarray) -> None:
+    """One step of Adam for each of `rates`.
+
+    `draws` are float32: damaged and clean rows, (steps, batch, padded d), and their noise, (steps,
+    batch, 1).
+    """
     damaged, clean, noise = draws
     for step in range(len(rates)):
         error_gradients(encoder, decoder, damaged[step], clean[step], noise[step])

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imgcomp.learn.nearest import assign, record_error
+from imgcomp.learn.placement import placed
 from imgcomp.learn.points import Progress, checked, dealer, generator, no_progress, normalised
 from imgcomp.learn.products import pad_columns, product
-from imgcomp.learn.twins import placed, twinned
+from imgcomp.learn.twins import twinned
 from imgcomp.options import AUTO, check_whole
 from imgcomp.threads import thread_count
 

@@ -21,7 +21,7 @@ from imgcomp.learn.products import LANES, multiply, pad_columns, padded
 from imgcomp.learn.twins import twinned
 from imgcomp.threads import map_threads, spans
 
-_TILE_ROWS = 24
+_TILE_ROWS = 24  # a multiple of the six rows that `multiply` takes at once
 _MOST_SPANS = 16
 _SMALLEST_SPAN = 2048
 
@@ -68,7 +68,11 @@ def _assign(
     scores: np.ndarray,
     result: Assignment,
 ) -> None:
-    """|x − c|² = |x|² + |c|² − 2x·c, with the products taken for a tile of points at once."""
+    """|x − c|² = |x|² + |c|² − 2x·c, with the products taken for a tile of points at once.
+
+    All are float32. `points` is (n, padded d), `directions` −2cᵀ as (padded d, padded centres), and
+    `norms` |c|², infinite in the padding. `scores` is room for one tile's products.
+    """
     for start in range(0, len(points), _TILE_ROWS):
         tile = points[start : start + _TILE_ROWS]
         multiply(tile, directions, scores)

@@ -79,6 +79,7 @@ def plain(x: np.ndarray) -> np.ndarray:
 
 @inline
 def normalise_rows(x: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray) -> None:
+    """out = (x − origin) / scale, for (n, d) `x`. The float32 `out` keeps its padding."""
     factor = 1 / scale
     for row in range(len(x)):
         for column in range(x.shape[1]):
@@ -87,6 +88,7 @@ def normalise_rows(x: np.ndarray, origin: np.ndarray, scale: float, out: np.ndar
 
 @kernel
 def _normalise(x: np.ndarray, origin: np.ndarray, scale: float, out: np.ndarray) -> None:
+    """`normalise_rows`, for Python to call."""
     normalise_rows(x, origin, scale, out)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from imgcomp.jit.decorators import inline, kernel, subroutine
 from imgcomp.jit.vectors import load, multiply_add, splat, store
 
-LANES = 16
+LANES = 16  # float32 values in the widest register
 
 
 def padded(length: int) -> int:
@@ -65,16 +65,19 @@ def multiply_rows(
 
 @subroutine
 def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """out = left @ right, in float32. `right` and `out` are C-ordered and padded."""
     multiply_rows(left, right, out, False)
 
 
 @subroutine
 def multiply_onto(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """Like `multiply`, but adds to `out`."""
     multiply_rows(left, right, out, True)
 
 
 @inline
 def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
+    """`out` may be larger than the result, and its padding is left alone."""
     for column in range(matrix.shape[1]):
         for row in range(matrix.shape[0]):
             out[column, row] = matrix[row, column]
@@ -82,6 +85,7 @@ def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
 
 @inline
 def gather_rows(points: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """out = points[rows], for float32 matrices with padded columns."""
     for place in range(len(rows)):
         for column in range(0, points.shape[1], LANES):
             store(out, (place, column), load(points, (rows[place], column), LANES))
@@ -89,6 +93,7 @@ def gather_rows(points: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """The kernel of `product`: (n, k) `left` times (k, padded m) `right`, in float32."""
     depth = 256  # keeps a strip of `right` in the first-level cache
     for start in range(0, len(right), depth):
         multiply_rows(left[:, start : start + depth], right[start : start + depth], out, start > 0)

@@ -4,11 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from imgcomp.devices import uses_gpu
-
 Step = TypeVar("Step", bound=Callable[..., Any])
+GPU_TWINS: dict[str, Callable[..., Any]] = {}  # by name; importing `learn.cuda` fills it
 
 
 class OnGpu:
@@ -20,15 +17,6 @@ class OnGpu:
         return self.shape[0]
 
 
-def placed(x: np.ndarray, device: str, threads: int) -> np.ndarray:
-    """`x`, or its stand-in on the GPU."""
-    if not uses_gpu(device):
-        return x
-    from imgcomp.learn.cuda.rows import GpuTable
-
-    return cast(np.ndarray, GpuTable(x, threads))
-
-
 def twinned(step: Step) -> Step:
     """Hand a call to the step's twin if its rows are on the GPU."""
 
@@ -37,9 +25,8 @@ def twinned(step: Step) -> Step:
         if not any(isinstance(argument, OnGpu) for argument in arguments):
             return step(*arguments)
         from imgcomp.jit.cuda.runtime import using_gpu
-        from imgcomp.learn import cuda
 
         with using_gpu():
-            return getattr(cuda, step.__name__)(*arguments)
+            return GPU_TWINS[step.__name__](*arguments)
 
     return cast(Step, dispatch)

@@ -95,6 +95,7 @@ def _descend(
     rates: np.ndarray,
     normal: np.ndarray,
 ) -> None:
+    """As in `backpropagation`. `normal` is ε, (steps, batch, padded latents) float32."""
     encoder, decoder, posterior = passes
     for step in range(len(batches)):
         gather_rows(points, batches[step], inputs)
@@ -109,6 +110,7 @@ def _descend(
 
 @subroutine
 def _sample(encoder: Pass, posterior: Posterior, normal: np.ndarray) -> None:
+    """Fill `posterior.latents` with z = μ + σ·ε, and keep a for the gradients."""
     sharpness, latents = posterior.sharpness, posterior.latents
     multiply(encoder.hidden, posterior.weights, sharpness)
     for row in range(len(normal)):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from imgcomp.coders.bounded import decode_bounded, encode_bounded
-from imgcomp.coders.bounded.tiles import Mode
+from imgcomp.coders.bounded.tile_modes import Mode
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import varint
 

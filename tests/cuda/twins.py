@@ -26,11 +26,11 @@ from imgcomp.learn.autoencoders import TRAINERS
 from imgcomp.learn.covariance import covariance
 from imgcomp.learn.cuda import backpropagation as gpu_backpropagation
 from imgcomp.learn.cuda import rows, sampling
-from imgcomp.learn.hebbian import apply_sanger, new_layer
 from imgcomp.learn.lloyd import draw_by_norm
 from imgcomp.learn.nearest import assign
+from imgcomp.learn.placement import placed
 from imgcomp.learn.points import column_means, dealer, normalised
-from imgcomp.learn.twins import placed
+from imgcomp.learn.sanger import apply_sanger, new_layer
 from imgcomp.primitives.fixed_point import DenseLayer, packed, padded_width
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # int32 sums wrap by design

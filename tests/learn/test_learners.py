@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from imgcomp import OptionError, learn
-from imgcomp.learn.hebbian import apply_sanger, new_layer
 from imgcomp.learn.kohonen import kohonen_pull
 from imgcomp.learn.lloyd import lloyd_step
 from imgcomp.learn.nearest import assign
 from imgcomp.learn.products import pad_columns, product
+from imgcomp.learn.sanger import apply_sanger, new_layer
 
 LEARNERS = {
     "pca": lambda x, **more: learn.pca(x, 2, **more),

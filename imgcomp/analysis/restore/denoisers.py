@@ -77,6 +77,10 @@ def _run_network(
     room: tuple[np.ndarray, ...],
     out: np.ndarray,
 ) -> None:
+    """Pass (n, padded samples) float32 `blocks` through both halves into `out`, _ROWS at a time.
+
+    `room` holds the encoder's hidden units, the latents and the decoder's hidden units.
+    """
     for start in range(0, len(blocks), _ROWS):
         rows = blocks[start : start + _ROWS]
         latents = room[1][: len(rows)]
@@ -86,6 +90,7 @@ def _run_network(
 
 @subroutine
 def _run_half(half: Half, x: np.ndarray, noise: float, hidden: np.ndarray, out: np.ndarray) -> None:
+    """`Half.apply`, for padded float32 matrices."""
     multiply(x, half.inner, hidden)
     for row in range(len(hidden)):
         for unit in range(hidden.shape[1]):

@@ -64,6 +64,10 @@ def _window(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @kernel
 def _cut(plane: np.ndarray, places: np.ndarray, offsets: np.ndarray, blocks: np.ndarray) -> None:
+    """Fill (n, padded samples) float32 `blocks` with windows of the flat `plane`, less their means.
+
+    `places` is (n, 2): where a window starts, and its row of `offsets`, (symmetries, samples).
+    """
     for block in range(len(places)):
         window, turned, total = plane[places[block, 0] :], offsets[places[block, 1]], np.float32(0)
         for sample in range(len(turned)):

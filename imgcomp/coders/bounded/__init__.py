@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from imgcomp.coders.bounded import graphics
-from imgcomp.coders.bounded.tiles import Mode, decode_tile, encode_tile
+from imgcomp.coders.bounded.tile_modes import Mode, decode_tile, encode_tile
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
 from imgcomp.threads import map_threads, spans

@@ -8,7 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.bounded.odds import (
+from imgcomp.coders.bounded.prediction import (
+    FRACTION_BITS,
+    Filters,
+    Observation,
+    at,
+    correction,
+    expected_size,
+    gather_features,
+    gather_taps,
+    initial_filters,
+    learn,
+    no_observation,
+)
+from imgcomp.coders.bounded.probabilities import (
     CERTAIN,
     classify_size,
     code_adaptive_flag,
@@ -18,19 +31,6 @@ from imgcomp.coders.bounded.odds import (
     initial_tables,
     learn_flag,
 )
-from imgcomp.coders.bounded.prediction import (
-    FRACTION_BITS,
-    Filters,
-    Lesson,
-    at,
-    blank_lesson,
-    correction,
-    expected_size,
-    gather_cues,
-    gather_taps,
-    initial_filters,
-    learn,
-)
 from imgcomp.formats.fields import Buffer
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import absolute, load, mask_less, splat, store, total
@@ -39,14 +39,14 @@ from imgcomp.primitives.rans import Stream, check_finished, code_bits, finish, r
 _ABOVE, _BELOW, _SIDE = 2, 1, 3  # the margins of a plane
 _INSIDE = np.s_[1:, _ABOVE:-_BELOW, _SIDE:-_SIDE]
 _MOST_SYMBOLS_PER_SAMPLE, _SYMBOLS_PER_PLANE = 7, 3
-_RUN = 16
-_PATTERNS = 256
+_RUN = 16  # samples, which one vector compares and stores
+_PATTERNS = 256  # of the eight bits that `_equalities` gives
 _RUN_FLAG = 2 * _PATTERNS
-_COPYING_PAYS = CERTAIN // 8 * 7
-_HABIT_MEMORY = 32
-_REPEAT_SHARE = 4
-_YOUTH = 1 << 14  # after this many predictions, tables and sizes learn from only one in four
-_FINE_SIZE_CLASSES = 16  # in which it matters how near a prediction is to a whole number
+_COPYING_PAYS = CERTAIN // 8 * 7  # copies are offered where they were right more often than this
+_COPY_RATE_MEMORY = 32  # short, since text and photographs may share a plane
+_REPEAT_SHARE = 4  # a row is repetitive if one sample in this many repeats its neighbours
+_WARM_UP = 1 << 14  # after this many predictions, tables and sizes learn from only one in four
+_SMALL_SIZE_CLASSES = 16  # in which it matters how near a prediction is to a whole number
 
 
 class Limits(NamedTuple):
@@ -56,11 +56,11 @@ class Limits(NamedTuple):
     bound: int
 
 
-class _Learned(NamedTuple):
+class _AdaptiveState(NamedTuple):
     filters: Filters
-    tables: np.ndarray
+    tables: np.ndarray  # int32 (size classes, variants, 40): probability tables of residuals
     flags: np.ndarray  # for each pattern its two copies, then the run
-    habits: np.ndarray  # for each pattern, how often a copy would have been right
+    copy_rates: np.ndarray  # for each pattern, how often a copy would have been right
 
 
 def encode_planes(samples: np.ndarray, limits: list[Limits]) -> bytes:
@@ -97,15 +97,15 @@ def _code_planes(
 ) -> None:
     errors, tables = np.zeros(planes.shape, np.int32), initial_tables().copy()
     for channel, (top, bound) in enumerate(limits):
-        habits = initial_flags(_PATTERNS, _COPYING_PAYS)
-        learned = _Learned(initial_filters(), tables, initial_flags(_RUN_FLAG + 1), habits)
-        _code_plane(stream, learned, planes, errors, channel, top, bound, related[channel])
+        copy_rates = initial_flags(_PATTERNS, _COPYING_PAYS)
+        state = _AdaptiveState(initial_filters(), tables, initial_flags(_RUN_FLAG + 1), copy_rates)
+        _code_plane(stream, state, planes, errors, channel, top, bound, related[channel])
 
 
 @kernel
 def _code_plane(
     stream: Stream,
-    learned: _Learned,
+    state: _AdaptiveState,
     planes: np.ndarray,
     errors: np.ndarray,
     channel: int,
@@ -113,16 +113,21 @@ def _code_plane(
     bound: int,
     related: int | None,
 ) -> None:
-    """Read a plane if `related` is None. Else write it, leaving what the reader will get."""
-    own, last, own_errors = planes[channel + 1], planes[channel], errors[channel + 1]
-    older = planes[channel - 1 if channel > 1 else channel]
-    under = planes[channel * code_bits(stream, 1 if channel else 0, related)]
+    """Read a plane if `related` is None. Else write it, leaving what the reader will get.
+
+    `planes` and `errors` are (channels + 1, H + 3, W + 6) int32, margins included; this channel is
+    row `channel + 1`. Samples run from 0 to `top`. Predictions, errors and expected sizes are in
+    16ths.
+    """
+    own, before, own_errors = planes[channel + 1], planes[channel], errors[channel + 1]
+    two_before = planes[channel - 1 if channel > 1 else channel]
+    base = planes[channel * code_bits(stream, 1 if channel else 0, related)]
     bottom, right = own.shape[0] - _BELOW, own.shape[1] - _SIDE
     # The first sample is exact, and so then is a flat plane.
     first = _code_exactly(stream, top, None if related is None else at(own, _ABOVE, _SIDE))
     own[:_ABOVE] = first
-    step, recent, predictions, lesson = 2 * bound + 1, 0, 0, blank_lesson()
-    per_step = (4 << 20) // step
+    step, recent, predictions, previous = 2 * bound + 1, 0, 0, no_observation()
+    per_step = (1 << 22) // step  # a reciprocal, which spares a division at each sample
 
     for y in range(_ABOVE, bottom):
         own[y, :_SIDE], own_errors[y, :_SIDE] = own[y - 1, _SIDE], own_errors[y - 1, _SIDE]
@@ -136,7 +141,7 @@ def _code_plane(
                 and _is_level(own, y - 1, x, west, 0)
                 and code_adaptive_flag(
                     stream,
-                    learned.flags,
+                    state.flags,
                     _RUN_FLAG,
                     None if related is None else _is_level(own, y, x, west, bound),
                 )
@@ -148,39 +153,41 @@ def _code_plane(
             original = None if related is None else at(own, y, x)
             value, miss, pattern, other, copying = -1, 0, 0, 0, False
             if repetitive:
-                pattern = _equalities(own, last, y, x)
+                pattern = _equalities(own, before, y, x)
                 other = north if north != west else at(own, y - 1, x + 1)
-                copying = at(learned.habits, pattern, 0) > _COPYING_PAYS
+                copying = at(state.copy_rates, pattern, 0) > _COPYING_PAYS
             if copying:
-                value = _code_copy(stream, learned.flags, 2 * pattern, west, bound, original)
+                value = _code_copy(stream, state.flags, 2 * pattern, west, bound, original)
                 if value < 0 and other != west:
-                    value = _code_copy(
-                        stream, learned.flags, 2 * pattern + 1, other, bound, original
-                    )
+                    value = _code_copy(stream, state.flags, 2 * pattern + 1, other, bound, original)
             if value < 0:
                 # Activity and learning both lag by a sample, so that the CPU need not await them.
-                octave = floor_log2((lesson.activity * per_step >> 22) + 1)
-                guess, taps = gather_taps(own, under, last, older, y, x)
-                fine = (guess << FRACTION_BITS) + correction(learned.filters, octave, taps)
-                fine = min(max(fine, 0), top << FRACTION_BITS)
+                octave = floor_log2((previous.activity * per_step >> 22) + 1)
+                guess, taps = gather_taps(own, base, before, two_before, y, x)
+                prediction = (guess << FRACTION_BITS) + correction(state.filters, octave, taps)
+                prediction = min(max(prediction, 0), top << FRACTION_BITS)
                 slopes = absolute(taps)
-                cues = gather_cues(errors, channel, y, x, slopes, lesson.activity, recent >> 4)
-                size = expected_size(learned.filters, cues)
-                thorough = predictions < _YOUTH or predictions & 3 == 0
-                learn(learned.filters, lesson, step, thorough)
+                features = gather_features(
+                    errors, channel, y, x, slopes, previous.activity, recent >> 4
+                )
+                size = expected_size(state.filters, features)
+                adapts_all = predictions < _WARM_UP or predictions & 3 == 0
+                learn(state.filters, previous, step, adapts_all)
                 size_class = classify_size(size * per_step >> 20)
-                table = learned.tables[
-                    np.uint64(size_class), _variant(size_class, copying, fine, bound)
+                table = state.tables[
+                    np.uint64(size_class), _variant(size_class, copying, prediction, bound)
                 ]
-                value = _code_error(stream, table, size_class, thorough, fine, top, bound, original)
-                error = (value << FRACTION_BITS) - fine
-                lesson = Lesson(octave, taps, total(slopes) + 0, cues, size, error)
+                value = _code_error(
+                    stream, table, size_class, adapts_all, prediction, top, bound, original
+                )
+                error = (value << FRACTION_BITS) - prediction
+                previous = Observation(octave, taps, total(slopes) + 0, features, size, error)
                 miss = abs(error)
-                recent += miss - (recent >> 4)
+                recent += miss - (recent >> 4)  # 16 times a running mean
                 predictions += 1
             if repetitive:
                 learn_flag(
-                    learned.habits, pattern, (value == west) | (value == other), _HABIT_MEMORY
+                    state.copy_rates, pattern, (value == west) | (value == other), _COPY_RATE_MEMORY
                 )
             own[np.uint64(y), np.uint64(x)], own_errors[np.uint64(y), np.uint64(x)] = value, miss
             x += 1
@@ -191,6 +198,7 @@ def _code_plane(
 
 @inline
 def _code_exactly(stream: Stream, top: int, value: int | None) -> int:
+    """A value up to `top` in raw bits; in two pieces, since one holds at most 15."""
     width = floor_log2(top | 1) + 1
     high = code_bits(stream, width - 1, None if value is None else value >> 1)
     return min(high << 1 | code_bits(stream, 1, None if value is None else value & 1), top)
@@ -210,12 +218,14 @@ def _is_repetitive(plane: np.ndarray, y: int) -> bool:
 
 @inline
 def _is_level(plane: np.ndarray, y: int, x: int, level: int, bound: int) -> bool:
+    """Whether the _RUN samples from [y, x] on are all within `bound` of `level`."""
     offsets = load(plane, (y, x), _RUN) - level
     return mask_less(absolute(offsets), bound + 1) == (1 << _RUN) - 1
 
 
 @inline
-def _equalities(own: np.ndarray, last: np.ndarray, y: int, x: int) -> int:
+def _equalities(own: np.ndarray, before: np.ndarray, y: int, x: int) -> int:
+    """A byte that says which neighbours are equal: the context for copying one of them."""
     west, north, corner = at(own, y, x - 1), at(own, y - 1, x), at(own, y - 1, x - 1)
     return (
         (west == north)
@@ -224,8 +234,8 @@ def _equalities(own: np.ndarray, last: np.ndarray, y: int, x: int) -> int:
         | (north == at(own, y - 1, x + 1)) << 3
         | (west == at(own, y, x - 2)) << 4
         | (north == at(own, y - 2, x)) << 5
-        | (at(last, y, x) == at(last, y, x - 1)) << 6
-        | (at(last, y, x) == at(last, y - 1, x)) << 7
+        | (at(before, y, x) == at(before, y, x - 1)) << 6
+        | (at(before, y, x) == at(before, y - 1, x)) << 7
     )
 
 
@@ -239,9 +249,16 @@ def _code_copy(
 
 
 @inline
-def _variant(size_class: int, copying: bool, fine: int, bound: int) -> np.uint64:
-    is_between = (fine - 4 & 15 <= 8) & (size_class < _FINE_SIZE_CLASSES) & (bound == 0)
-    return np.uint64(2 if copying else is_between + 0)
+def _variant(size_class: int, copying: bool, prediction: int, bound: int) -> np.uint64:
+    """Which of a size class's three tables to use.
+
+    2 follows a refused copy, which rules values out. 1 is for a prediction between two whole
+    numbers, which makes both likely; that shows only in exact coding with small errors. 0 is for
+    the rest.
+    """
+    is_between = prediction - 4 & 15 <= 8  # its fraction is from 4/16 to 12/16
+    matters = (size_class < _SMALL_SIZE_CLASSES) & (bound == 0)  # `&` makes no branch
+    return np.uint64(2 if copying else (is_between & matters) + 0)
 
 
 @inline
@@ -250,18 +267,18 @@ def _code_error(
     table: np.ndarray,
     size_class: int,
     learning: bool,
-    fine: int,
+    prediction: int,
     top: int,
     bound: int,
     original: int | None,
 ) -> int:
-    """Code the steps from the prediction `fine` to the original, and return where they lead.
+    """Code the steps from `prediction`, in 16ths, to the original, and return where they lead.
 
     Steps are numbered 0, 1, −1, 2, ..., the likelier side first, until one side leaves 0..top;
     the numbers after that all go to the other side.
     """
-    predicted = fine + 8 >> FRACTION_BITS
-    likelier = fine - (predicted << FRACTION_BITS) >> 63 | 1
+    predicted = prediction + 8 >> FRACTION_BITS
+    likelier = prediction - (predicted << FRACTION_BITS) >> 63 | 1  # the sign, with 0 as +1
     room = _steps(min(predicted, top - predicted), bound)
     if original is None:
         number = code_number(stream, table, size_class, learning, None)
@@ -279,6 +296,7 @@ def _code_error(
 
 @inline
 def _steps(distance: int, bound: int) -> int:
+    """A distance in quantiser steps of 2·bound + 1, rounded to the nearest."""
     if bound == 0:
         return distance
     return (distance + bound) // (2 * bound + 1)

@@ -36,6 +36,7 @@ def column_of(left_edge: int, place: int) -> int:
 
 @device_function
 def clear(sums: DeviceArray) -> None:
+    """Zero a thread's (ROWS, COLUMNS) share of a tile."""
     for row in range(ROWS):
         for column in range(COLUMNS):
             sums[row, column] = 0

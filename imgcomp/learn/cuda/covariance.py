@@ -98,6 +98,7 @@ def _gather(
     totals: DeviceArray,
     add: bool,
 ) -> None:
+    """Store or `add` this thread's share of a tile's sums into `totals`, a flat (d, d) matrix."""
     top, edge = matrix_tiles.corner()
     for across in range(COLUMNS):
         column = first_column + matrix_tiles.column_of(edge, across)

@@ -61,6 +61,12 @@ def _apply_kohonen(
     reaches: DeviceArray,
     rates: DeviceArray,
 ) -> None:
+    """For each row of `batches`: assign its points, blur the totals down and across, and move the
+    weights.
+
+    Totals are int64 in steps of 1/`unit`. `reaches` is (steps, gaps): the neighbourhood by distance
+    in cells.
+    """
     rows = cuda.shared.array(SIDE, np.uint32)
     grid, thread, batch = cuda.cg.this_grid(), cuda.threadIdx.x, batches.shape[1]
     for step in range(batches.shape[0]):
@@ -81,6 +87,9 @@ def _apply_kohonen(
 
 @device_function
 def _blur_down(lattice: Lattice, cell: int, reach: DeviceArray, factor: float) -> None:
+    """A cell's sums and count, blurred along its column. `factor` turns the sums back from fixed
+    point.
+    """
     down, across = cell // lattice.columns, cell % lattice.columns
     width = lattice.weights.shape[1]
     for column in range(cuda.threadIdx.x, width + 1, THREADS):

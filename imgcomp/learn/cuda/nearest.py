@@ -71,6 +71,11 @@ def _assign(
     labels: DeviceArray,
     errors: DeviceArray,
 ) -> None:
+    """Each point's nearest centre and squared distance, a block taking SIDE points.
+
+    `points` and `centres` are float32 with padded columns, and `offsets` the centres' half norms.
+    `totals` gathers each centre's points times `unit`, and their count, in int64.
+    """
     rows = cuda.shared.array(SIDE, np.uint32)
     first = cuda.blockIdx.x * SIDE
     count = min(SIDE, points.shape[0] - first)

@@ -160,6 +160,10 @@ def _run(
     sizes: DeviceArray,
     damping: float,
 ) -> None:
+    """Run the program and a step of Adam for each row of `batches`, at its size in `sizes`.
+
+    Every matrix lies in the flat float32 `arena`. `draws` is (steps, batch, values).
+    """
     fields = cuda.shared.array((_MOST_OPERATIONS, _FIELDS), np.int32)
     scalars = cuda.shared.array((_MOST_OPERATIONS, 2), np.float32)
     parts = cuda.shared.array(TEAM, np.float32)
@@ -187,6 +191,7 @@ def _run(
 
 @device_function
 def _copy(values: DeviceArray, arena: DeviceArray, first: int) -> None:
+    """One row into the arena, by the whole block."""
     for column in range(cuda.threadIdx.x, values.shape[0], TEAM):
         arena[first + column] = values[column]
 
@@ -201,6 +206,7 @@ def _at(fields: DeviceArray, matrix: int, row: int, column: int) -> np.uint32:
 def _operate(
     parts: DeviceArray, arena: DeviceArray, fields: DeviceArray, scalars: DeviceArray, row: int
 ) -> None:
+    """One row of one operation's result, by the whole block. `parts` is shared room for sums."""
     thread, width, depth = cuda.threadIdx.x, fields[_COLUMNS], fields[_DEPTH]
     bits, start = fields[_COLUMN_BITS], 0
     while start < width:
@@ -237,6 +243,9 @@ def _operate(
 
 @device_function
 def _adam_step(arena: DeviceArray, mirrors: DeviceArray, size: float, floor: float) -> None:
+    """The arena starts with weights, gradients, means and squares. `mirrors` says where each weight
+    is kept a second time.
+    """
     count, tiny = mirrors.shape[0], np.float32(TINY)
     for index in range(cuda.grid(1), count, cuda.gridsize(1)):
         weight, gradient = arena[index], arena[count + index]

@@ -179,6 +179,7 @@ def _normalise(
 
 @gpu_kernel(TEAM)
 def _sum_columns(matrix: DeviceArray, sums: DeviceArray) -> None:
+    """Row g of the float64 (groups, width) `sums` gets the sum of the rows g, g + groups, ..."""
     groups, width = sums.shape
     for place in range(cuda.grid(1), groups * width, cuda.gridsize(1)):
         group, column, total = place // width, place % width, 0.0

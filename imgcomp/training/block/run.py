@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgcomp.learn.nearest import Assignment, assign
+from imgcomp.learn.placement import placed
 from imgcomp.learn.points import normalised_values
-from imgcomp.learn.twins import OnGpu, placed
+from imgcomp.learn.twins import OnGpu
 from imgcomp.options import TrainOptions
 from imgcomp.primitives.blocks import cut_blocks
 from imgcomp.primitives.picture import Picture

@@ -15,8 +15,8 @@ from imgcomp.jit.cuda.runtime import (
 )
 from imgcomp.learn.cuda.rows import GpuPoints
 from imgcomp.learn.cuda.teams import multiply, team_sum
-from imgcomp.learn.hebbian import LONGEST_MOVE, VARIANCE_RATE, HebbianLayer
 from imgcomp.learn.products import pad_columns
+from imgcomp.learn.sanger import LONGEST_MOVE, VARIANCE_RATE, HebbianLayer
 
 
 def apply_sanger(
@@ -60,6 +60,7 @@ def _apply_sanger(
 
 @device_function
 def _update(parts: DeviceArray, layer: HebbianLayer, unit: int, rate: float) -> None:
+    """Sanger's rule for one output, by one block. The new weights go to `layer.transposed`."""
     thread, outputs = cuda.threadIdx.x, layer.outputs[:, unit]
     correlations, change = layer.correlations[unit], layer.change[unit]
     multiply(parts, outputs, layer.outputs, correlations, False)

@@ -22,39 +22,45 @@ from imgcomp.primitives.rans import (
 )
 
 CERTAIN = 1 << 30
-_SLOT_BITS = 30 - PRECISION
-_FLAG_MEMORY = 1024
+_SLOT_BITS = 30 - PRECISION  # kept below the coder's precision, so that slow rates still move
+_FLAG_MEMORY = 1024  # events; the slowest rate is one over this
 
 _SIZE_CLASSES = 80  # four to the octave
-_VARIANTS = 3
-_TOKENS = 32
-_ESCAPE = _TOKENS - 1
+_VARIANTS = 3  # tables for each size class; `planes._variant` picks one
+_TOKENS = 32  # as many as one vector holds
+_ESCAPE = _TOKENS - 1  # stands for itself and every larger number
 _SEEN = _TOKENS + 1  # a table holds the tokens' 33 bounds, then its count of events
-_TABLE_LENGTH = 40
-_TABLE_TRUST, _TABLE_MEMORY = 128, 2048
-_UNSHIFTED_OCTAVES = 5
+_TABLE_LENGTH = 40  # padded to whole 32-byte registers
+_PRIOR_EVENTS = 128  # that an initial table counts for
+_TABLE_MEMORY = 2048
+_UNSHIFTED_OCTAVES = 5  # each further octave of size moves one low bit out of the token
 
 
 @inline
 def floor_log2(value: int) -> int:
+    """Of a positive value."""
     return 63 - leading_zeros(np.int64(value))
 
 
-def initial_flags(count: int, chance: int = CERTAIN // 2) -> np.ndarray:
-    """Rows of the chance that a flag is true, and a count of events."""
-    return np.full((count, 2), (chance, 2), np.int32)
+def initial_flags(count: int, probability: int = CERTAIN // 2) -> np.ndarray:
+    """Rows of the probability that a flag is true, and a count of events."""
+    return np.full((count, 2), (probability, 2), np.int32)
 
 
 @inline
 def learn_flag(flags: np.ndarray, row: int, value: bool, memory: int) -> None:
+    """Move a row of (n, 2) int32 `flags` towards `value`, by about 1/events of the way."""
     index = np.uint64(row)
-    chance, seen = flags[index, 0], flags[index, 1]
-    flags[index, 0] = chance + (CERTAIN * value - chance >> floor_log2(seen))
+    probability, seen = flags[index, 0], flags[index, 1]
+    flags[index, 0] = probability + (CERTAIN * value - probability >> floor_log2(seen))
     flags[index, 1] = min(seen + 1, memory)
 
 
 @inline
 def code_adaptive_flag(stream: Stream, flags: np.ndarray, row: int, value: bool | None) -> bool:
+    """Write a flag, or read it if it is None, and learn from it. Each value keeps at least one
+    slot.
+    """
     true_slots = min(max(flags[np.uint64(row), 0] >> _SLOT_BITS, 1), TOTAL - 1)
     flag = code_flag(stream, TOTAL - true_slots, value)
     learn_flag(flags, row, flag, _FLAG_MEMORY)
@@ -74,13 +80,16 @@ def initial_tables() -> np.ndarray:
             share = (CERTAIN - (_TOKENS << _SLOT_BITS)) * (far - width**4) // (far + width**4)
             variants[:, token] = share + (token << _SLOT_BITS)
     tables[:, :, _TOKENS] = CERTAIN
-    tables[:, :, _SEEN] = _TABLE_TRUST
+    tables[:, :, _SEEN] = _PRIOR_EVENTS
     return tables
 
 
 @inline
 def classify_size(size: int) -> int:
-    """The class of an expected residual, given in 64ths of a quantiser step."""
+    """The class of an expected residual, given in 64ths of a quantiser step.
+
+    Adding 4 gives every size three leading bits: the first marks its octave, and two the quarter.
+    """
     octave = floor_log2(size + 4) - 2
     return min(4 * octave + (size + 4 >> octave & 3), _SIZE_CLASSES - 1)
 
@@ -104,6 +113,9 @@ def code_number(
 
 @inline
 def _code_token(stream: Stream, table: np.ndarray, value: int | None) -> int:
+    """Write a token, or read it if it is None. Reading compares all 32 bounds with the slot at
+    once.
+    """
     if value is None:
         reached = mask_less(load(table, 0, _TOKENS), peek(stream) + 1 << _SLOT_BITS)
         token = trailing_zeros(~reached) - 1
@@ -131,6 +143,7 @@ def _learn_token(table: np.ndarray, token: int) -> None:
 
 @inline
 def _code_excess(stream: Stream, excess: int | None) -> int:
+    """What an escape leaves over, in an Elias gamma code whose length takes four bits."""
     width = code_bits(stream, 4, None if excess is None else floor_log2(excess + 1))
     first = (1 << width) - 1
     return first + code_bits(stream, width, None if excess is None else excess - first)
