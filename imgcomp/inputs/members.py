@@ -12,7 +12,7 @@ from imgcomp.formats.pack import records
 from imgcomp.formats.pack.details import Traits, pack_mode
 from imgcomp.formats.pack.reader import LOST, PackReader
 from imgcomp.inputs.item import Input, Kind, Member, identity, shared_reader, stamp_of
-from imgcomp.permissions import NEW_FOLDER, Access, Gate, gates_above
+from imgcomp.permissions import NEW_FOLDER, Access, Gate, access_of
 
 
 def members_of(pack: Input, prefix: str) -> Iterator[Input]:
@@ -58,22 +58,18 @@ def sections_of(member: Member) -> dict[Section, Buffer]:
 class _Members:
     def __init__(self, reader: PackReader) -> None:
         self._reader, status = reader, reader.status
-        self._pack = Access.of(status, gates_above(reader.path))
+        self._pack = access_of(reader.path)  # its mode may have changed since it was opened
         self._permissions = cache(self._permissions_of)
         gates = self._pack.gates
-        if pack_mode(reader.details.traits) & ~status.st_mode & 0o044:
+        if pack_mode(reader.details.traits) & ~self._pack.mode & 0o044:
             # The pack is more private than its files explain, so it counts as a closed folder.
-            gates |= {Gate(status.st_ino, status.st_mode >> 2 & 0o111, status.st_gid)}
+            gates |= {Gate(status.st_ino, self._pack.mode >> 2 & 0o111, self._pack.group)}
         self._new_folder = NEW_FOLDER._replace(gates=gates)
 
     def item(self, number: int, path: str, name: str, folder: str | None, depth: int) -> Input:
         """It gets the permissions of the `depth` folders above it."""
-        reader = self._reader
-        kind, status, (traits, mtime_ns) = (
-            reader.kind(number),
-            reader.status,
-            reader.details[number],
-        )
+        reader, status = self._reader, self._reader.status
+        kind, (traits, mtime_ns) = reader.kind(number), reader.details[number]
         item = Input(path, name, folder, size=records.framed_size(reader.heads[number]))
         item.identity = identity(status)
         item.access, item.folders = self._permissions(traits, depth)
@@ -92,9 +88,13 @@ class _Members:
 
     def _permissions_of(self, traits: Traits, depth: int) -> tuple[Access, tuple[Access, ...]]:
         """Those of a file, and of the folders above it."""
-        group, gates, folders = self._pack.group, self._new_folder.gates, [self._new_folder] * depth
-        for mode in traits.folder_modes:
+        group, gates, modes = self._pack.group, self._new_folder.gates, traits.folder_modes
+        higher = max(len(modes) - depth, 0)
+        for mode in set(modes[:higher]):
+            gates = Access(mode, group, gates).gates_inside()
+        folders = [self._new_folder] * (depth - len(modes))
+        for mode in modes[higher:]:
             folders.append(Access(mode, group, gates))
             gates = folders[-1].gates_inside()
         mode = self._pack.mode & 0o666 if traits.mode is None else traits.mode
-        return Access(mode, group, gates), tuple(folders[len(folders) - depth :])
+        return Access(mode, group, gates), tuple(folders)

@@ -83,6 +83,7 @@ def test_a_closed_folder_that_both_share_changes_nothing(run, photo):
 def test_a_pack_that_was_closed_by_hand_decodes_to_a_closed_folder(run, photo):
     photo("in/a.png")
     run("encode in -o set.imgp")
+    run("verify set.imgp")
     Path("set.imgp").chmod(0o600)
     run("decode set.imgp")
     run("decode set.imgp/a.png -o one.png")
@@ -99,7 +100,7 @@ def test_a_pack_that_was_closed_by_hand_decodes_to_a_closed_folder(run, photo):
         "map in -m m.imgm -o out.png",
         "inspect m.imgm --image in/0.png -o out.png",
         "outliers in -m m.imgm --heat-maps out",
-        "restore in -m m.imgm -o out",
+        "restore in -m som.imgm -o out",
         "eval in -m m.imgm --csv out.csv",
     ],
 )
@@ -107,6 +108,8 @@ def test_what_is_made_from_private_images_is_private(run, photo, model, words):
     for index in range(4):
         photo(f"in/{index}.png", index)
     Path("in").chmod(0o700)
+    if "som" in words:
+        run("train in --method som --codebook-size 4 --epochs 1 -o som.imgm")
     run(words)
     files = [path for path in (*Path().glob("out*"), *Path().glob("out/*")) if path.is_file()]
     assert files and all(map(is_shut, files))

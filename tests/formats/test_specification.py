@@ -137,6 +137,14 @@ def test_the_package_and_the_documents_agree_on_the_golden_pack_of_version_2():
     assert details["images/stored"] == (traits.mode, list(traits.folder_modes), time) == last
 
 
+def test_the_documents_describe_a_record_of_segments(tmp_path):
+    file = b"P5 4 4 255 " + bytes(range(16)) + b"trailer" * 50
+    with imgcomp.create_pack(tmp_path / "a.imgp") as new:
+        new.add("a.pgm", file)
+    plain = pack.decode((tmp_path / "a.imgp").read_bytes(), [], met := set())
+    assert plain == {"a.pgm": file} and "form bit 8" in met
+
+
 def test_a_processor_without_extensions_decodes_the_same_pixels(cache):
     settings = {
         "NUMBA_CPU_NAME": "generic",

@@ -55,14 +55,17 @@ def read_sections(data):
 
 def decode(data, models, met):
     """The pixels, or the file if it holds its bytes. `models` are the models at hand."""
-    sections = read_sections(data)
+    return decode_sections(read_sections(data), models, met)
+
+
+def decode_sections(sections, models, met, packs_model=None):
     if STORED in sections:
         met.add("stored")
         return sections[STORED]
     if MODEL in sections:
         met.add("embedded model")
         models = [read_model(sections[MODEL])]
-    pixels = read_pixels(sections[PIXELS], models, met) if PIXELS in sections else None
+    pixels = read_pixels(sections[PIXELS], models, met, packs_model) if PIXELS in sections else None
     if SEGMENTS not in sections:
         return pixels
     pages = [] if pixels is None else pixels if pixels.ndim == 4 else [np.atleast_3d(pixels)]

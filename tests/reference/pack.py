@@ -7,7 +7,7 @@ from . import container
 from .notation import Reader
 
 MAGIC = b"\x8dIMGP"
-TAGS = {3: 0x41, 8: 4, 6: 3, 4: 2, 2: 1}  # by their bits in a record's form
+TAGS = {7: 0x43, 3: 0x41, 8: 4, 6: 3, 4: 2, 2: 1}  # by their bits in a record's form
 
 
 def decode(data, models, met, details=None):
@@ -86,10 +86,7 @@ def read_image(body, model_id, models, met):
         reader.varint()
     tags = [tag for bit, tag in TAGS.items() if form >> bit & 1]
     sections = dict(zip(tags, reader.parts(len(tags)), strict=True))
-    if 3 in sections:
-        return sections[3]
-    models = [container.read_model(sections[2])] if 2 in sections else models
-    return container.read_pixels(sections[1], models, met, None if form & 1 else model_id)
+    return container.decode_sections(sections, models, met, None if form & 1 else model_id)
 
 
 def read_body(kind, body, model_id, models, met):

@@ -113,6 +113,7 @@ class Packer:
                     if writer.heads[-1]:
                         self._vanishing.discard(entry.output)
                 yield report
+            next(results, None)  # so that the workers end as they do after any other run
             with self._writing():
                 writer.finish()
                 self._partial.finish()

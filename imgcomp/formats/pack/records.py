@@ -52,6 +52,7 @@ _BITS = {tag: 1 << 2 * (tag & 63) + (tag >> 6) for tag in sorted(Section, revers
 _HAS_HASH = _BITS.pop(Section.FINGERPRINT)
 _KNOWN_BITS = _KEEPS_MODEL_ID + _HAS_ERROR + _HAS_HASH + sum(_BITS.values())
 _PLAIN_FORM = _HAS_HASH | _BITS[Section.SOURCE] | _BITS[Section.PIXELS]
+_MEASURED_FORM = _PLAIN_FORM | _HAS_ERROR
 _FIXED_FORMS = {
     Kind.STORED: _HAS_HASH | _BITS[Section.STORED],
     Kind.CODED: _PLAIN_FORM,
@@ -119,16 +120,17 @@ def image_sections(record: Record, model_id: str | None = None) -> dict[Section,
 
 def plain_parts(head: int, body: bytes) -> bytes | None:
     """The source and pixel parts of an image that has no others, and no model but the pack's."""
-    kind = head & KIND_MASK
-    if kind != _IMAGE or not body or body[0] & ~_HAS_ERROR != _PLAIN_FORM:
-        return body[SOURCE_HASH_BYTES:] if kind == _CODED else None
-    start = 1 + SOURCE_HASH_BYTES
-    if body[0] & _HAS_ERROR:
-        for byte in body[start : start + 9]:
-            start += 1
-            if byte < 128:
-                break
-    return body[start:]
+    kind, last = head & KIND_MASK, SOURCE_HASH_BYTES  # the last byte before those parts
+    try:
+        if kind != _IMAGE:
+            return body[last:] if kind == _CODED else None
+        if body[0] != _MEASURED_FORM:
+            return body[last + 1 :] if body[0] == _PLAIN_FORM else None
+        while body[last := last + 1] > 127:
+            pass
+    except IndexError:
+        return None
+    return body[last + 1 :]
 
 
 def needed_model(sections: Sections) -> str | None:
