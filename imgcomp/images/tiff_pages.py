@@ -15,10 +15,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR, TiffPage
 from imgcomp.images.source import PageForm, damaged
 from imgcomp.images.tiff_meaning import as_read
 
-_METAMORPH_PLANES = 33629
+_EXIF_THUMBNAIL, _METAMORPH_PLANES, _HAMAMATSU = 513, 33629, 65420
 _MOST_SUB_IMAGES = 64  # of one directory; a pyramid has a dozen
 _MOST_PLANES = 1 << 16  # in a file of fewer bytes
-_SHORT_STRIP_ROWS = 1024
+_SHORT_STRIP_ROWS = 1024  # so many may fill up a strip, however short the page
 _RAW_SENSOR = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
@@ -35,14 +35,10 @@ class Pages:
             self.every += [page, *self._sub_images(page)]
         self.mended = [page for page in self.every if self._mend_last_length(page)]
         pictures = [page for page in self.every if page.size and page.shape and not page.is_mask]
-        largest = max(map(_area, pictures), default=0)
+        largest = max(pictures, key=_area, default=self.every[0])
         # Slide scanners do not always mark their levels, labels and overviews.
         is_slide = bool({"svs", "ndpi", "scn", "bif", "philips", "qpi"} & self.every[0].flags)
-        self.full = [
-            page
-            for page in pictures
-            if _area(page) == largest or not (page.is_reduced or page.is_subifd or is_slide)
-        ]
+        self.full = [page for page in pictures if not _is_reduced(page, largest, is_slide)]
         self._counts = [self._plane_count(page) for page in self.full]
         if sum(self._counts) > max(self.size, _MOST_PLANES):
             raise damaged("tiff", "it claims more pages than it can hold")
@@ -153,7 +149,16 @@ def is_ordinary(page: TiffPage) -> bool:
         and page.predictor in tifffile.TIFF.UNPREDICTORS
         and (page.predictor == PREDICTOR.NONE or page.bitspersample in (8, 16, 32, 64))
         and not is_compressed_raw
+        and _HAMAMATSU not in page.tags  # whose strips are too large for libjpeg
     )
+
+
+def _is_reduced(page: TiffPage, largest: TiffPage, is_slide: bool) -> bool:
+    """Whether it is a smaller copy: marked as one, or placed where only those are."""
+    cross = page.imagewidth * largest.imagelength - page.imagelength * largest.imagewidth
+    is_similar = abs(cross) <= largest.imagelength + largest.imagewidth  # but for rounding
+    is_copy = page.is_reduced or is_slide or (page.is_subifd and is_similar)
+    return _area(page) < _area(largest) and (is_copy or _EXIF_THUMBNAIL in page.tags)
 
 
 def _area(page: TiffPage) -> int:

@@ -54,9 +54,11 @@ def check_last_link(pages: Pages, reader: DirectoryReader) -> None:
     if not link or link in {page.offset for page in pages.every}:
         return
     if link + counter.size + 2 <= pages.size:
-        pages.file.seek(link + counter.size)
+        pages.file.seek(link)
+        (count,) = counter.unpack(pages.file.read(counter.size))
         (first_tag,) = struct.unpack(reader.dialect.order + "H", pages.file.read(2))
-        is_junk = first_tag not in range(_FIRST_TAG, WIDTH_TAG + 1)
+        is_whole = link + counter.size + count * reader.dialect.entry.size <= pages.size
+        is_junk = is_whole or first_tag not in range(_FIRST_TAG, WIDTH_TAG + 1)
     else:  # a file that was cut ends within a page, or not far short of the next
         segments = [span for page in pages.every for span in _spans(page)]
         end = max(end for _, end in reader.spans + segments)

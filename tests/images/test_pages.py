@@ -78,6 +78,11 @@ def test_the_picture_below_a_thumbnail_is_the_page():
     np.testing.assert_array_equal(read_array(data), noise(16, 16))
 
 
+@pytest.mark.parametrize(("shape", "pages"), [((8, 13), 1), ((13, 8), 2)])
+def test_an_unmarked_sub_image_is_a_level_only_if_it_has_the_same_shape(shape, pages):
+    assert open_image(tiff_of((noise(15, 25), {"subifds": 1}), noise(*shape))).page_count == pages
+
+
 def test_a_slides_unmarked_levels_are_not_pages():
     options = {"description": "Aperio Image Library", "metadata": None}
     data = tiff_of((noise(32, 32, 3), options), (noise(8, 8, 3), options))
