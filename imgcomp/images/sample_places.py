@@ -14,6 +14,7 @@ from imgcomp.errors import ImageError
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.segments import Place, are_valid, fit_page
 from imgcomp.images.pnm import read_header
+from imgcomp.images.tiff import full_pages
 from imgcomp.images.source import SourceImage, reading
 
 Guess = list[list[Place]]  # for each page
@@ -91,10 +92,8 @@ class _BufferFile(io.RawIOBase):
         return self._position
 
 
-def _tiff_pages(data: Buffer) -> Iterator[tifffile.TiffPage]:
-    file = _BufferFile(data)
-    with tifffile.TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False) as tiff:  # type: ignore[arg-type]
-        yield from (page.aspage() for page in tiff.pages)
+def _tiff_pages(data: Buffer) -> list[tifffile.TiffPage]:
+    return full_pages(_BufferFile(data))  # type: ignore[arg-type]
 
 
 def _tiff_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:

@@ -45,7 +45,7 @@ from imgcomp.images.tiff_survey import (
 )
 from imgcomp.images.tiff_writer import PHOTOMETRIC_TAG, WIDTH_TAG, write
 
-__all__ = ["read", "write"]
+__all__ = ["full_pages", "read", "write"]
 
 _YCBCR_TAGS = (529, 532)
 _NEEDED_TO_DECODE = {256, 257, 258, 259, 262, 273, 277, 279, 317, 320, 324, 325, 339, 347}
@@ -75,6 +75,11 @@ def read(file: BinaryIO) -> SourceImage:
         decode_parts=pages.decode_parts,
         examine=lambda description: jpeg_complaint(pages) or _maker_note(description),
     )
+
+
+def full_pages(file: BinaryIO) -> list[TiffPage]:
+    """The directories that hold pages. Left to itself, tifffile would follow any link."""
+    return Pages(file, len(_directories(DirectoryReader(file)))).full
 
 
 def _directories(reader: DirectoryReader) -> list[Directory]:

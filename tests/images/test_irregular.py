@@ -20,6 +20,7 @@ from images.image_files import (
 )
 from PIL import Image
 
+import imgcomp
 from imgcomp.errors import ImageError
 from imgcomp.images import ForeignFormatError, open_image, png_samples, read_array
 
@@ -105,6 +106,7 @@ def test_flaws_that_spare_the_samples(flaw):
     sound, flawed = FLAWED[flaw]
     assert open_image(sound).unkeepable is None
     assert_stored_as(flawed, read_array(sound))
+    assert imgcomp.decode_file(imgcomp.encode_file(flawed)) == flawed
 
 
 STRIPS = tiff_file(noise(64, 64), compression="zlib", rowsperstrip=8)
