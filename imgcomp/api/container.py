@@ -41,7 +41,7 @@ from imgcomp.images import (
     read_array,
     write_image,
 )
-from imgcomp.images.names import extension_of
+from imgcomp.images.extensions import extension_of
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 Watcher = Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]

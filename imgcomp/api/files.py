@@ -14,7 +14,7 @@ from imgcomp.errors import DamagedFileError, Error, ImageError, OptionError
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model, check_model
 from imgcomp.images import ForeignFormatError, format_of_extension, open_image
-from imgcomp.images.names import extension_of
+from imgcomp.images.extensions import extension_of
 from imgcomp.images.stripping import strip_file
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.sidecars import has_sidecar, nodata_values

@@ -41,7 +41,7 @@ from imgcomp.formats.pack.records import (
 )
 from imgcomp.formats.pack.writer import PackWriter, gather_models, open_for_growth
 from imgcomp.images import Description, ForeignFormatError, format_of_extension, is_image_name
-from imgcomp.images.names import extension_of
+from imgcomp.images.extensions import extension_of
 from imgcomp.images.stripping import strip_file
 from imgcomp.inputs.item import Input, stamp_of
 from imgcomp.options import DEFAULT_MAX_PIXELS

@@ -13,7 +13,7 @@ from imgcomp.devices import check_device
 from imgcomp.errors import ImageError
 from imgcomp.formats.model import Model
 from imgcomp.images import format_of_extension, open_image
-from imgcomp.images.names import extension_of
+from imgcomp.images.extensions import extension_of
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.inputs.walk import Selection
 from imgcomp.learn.points import Progress, no_progress

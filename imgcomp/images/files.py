@@ -17,7 +17,7 @@ import numpy as np
 from imgcomp.errors import Error, ImageError, LimitError, OutputError
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import FORMATS, Description
-from imgcomp.images.names import can_hold
+from imgcomp.images.extensions import can_hold
 from imgcomp.images.signatures import SIGNATURE_BYTES, foreign_format, format_of_content
 from imgcomp.images.source import ForeignFormatError, NotAnImageError, SourceImage, reading
 from imgcomp.images.stripping import stripped
@@ -75,7 +75,7 @@ def read_array(source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS) ->
         if image.is_ragged:
             raise ImageError(
                 f"its {image.page_count} pages differ in size or type, so they make no one array; "
-                "read each with imageio.v3.imread(file, index=page)"
+                "import imgcomp.pillow, and read each with imageio.v3.imread(file, index=page)"
             )
         file_bytes = source.stat().st_size if isinstance(source, Path) else len(source)
         pixels = image.page_count * image.height * image.width

@@ -14,8 +14,8 @@ from imgcomp.errors import ImageError
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.segments import Place, are_valid, fit_page
 from imgcomp.images.pnm import read_header
-from imgcomp.images.tiff import full_pages
 from imgcomp.images.source import SourceImage, reading
+from imgcomp.images.tiff import full_pages
 
 Guess = list[list[Place]]  # for each page
 _ORIGIN = (0, 0, 0)

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from imgcomp.errors import Error
 from imgcomp.formats.names import base_name, is_reserved_name
-from imgcomp.images.names import is_image_name
+from imgcomp.images.extensions import is_image_name
 from imgcomp.inputs.item import Input, Stamp, shared_reader
 
 _NODATA = re.compile(rb"<NoDataValue[^>]*>([^<]*)|<MDI key=.NODATA(?:_VALUES)?.>([^<]*)")

@@ -10,7 +10,7 @@ from imgcomp.analysis.evaluation.measurement import EvalSettings, evaluate_file
 from imgcomp.analysis.evaluation.repacking import installed_repackers
 from imgcomp.analysis.running import Runner
 from imgcomp.batch.tasks import Task
-from imgcomp.images.names import extension_of, format_of_extension
+from imgcomp.images.extensions import extension_of, format_of_extension
 from imgcomp.inputs.item import Input
 
 _PICTURED_IMAGES = 6

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from imgcomp.errors import ImageError, OutputError
-from imgcomp.images.names import is_image_name
+from imgcomp.images.extensions import is_image_name
 from imgcomp.images.signatures import format_of_content
 from imgcomp.images.source import reading, trailing_data
 from imgcomp.images.stripping import foreign, signatures
