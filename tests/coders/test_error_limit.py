@@ -1,4 +1,4 @@
-"""No mixture, however faulty, may leave a block far more wrong than its step allows."""
+"""No model, however faulty, may leave a block far more wrong than its step allows."""
 
 import numpy as np
 import pytest
@@ -47,7 +47,7 @@ def pictures(sample):
 def spoilt(model, name, part, factor):
     array = model.arrays[name].copy()
     array[part] = (array[part] * float(factor)).clip(-32767, 32767)
-    return imgcomp.Model("mixture", "mixture", {**model.arrays, name: array})
+    return imgcomp.Model(model.method, model.kind, {**model.arrays, name: array})
 
 
 def worst_block(pixels, data, model):
@@ -91,6 +91,26 @@ def test_targets_are_met_with_a_faulty_model(sound, pictures, psnr, fault, gain)
     data = imgcomp.encode(pixels, model, bpp=3)
     assert 8 * len(data) <= 3 * pixels[:, :, 0].size
     assert worst_block(pixels, data, model) < 25 * gain
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "factor"),
+    [
+        ("pca", "basis", 2),
+        ("pca", "basis", 0.5),
+        ("autoencoder", "decoder_output", -1),
+        ("kmeans", "codewords", 3),
+        ("kmeans", "codewords", 500),
+    ],
+)
+def test_a_faulty_block_model_makes_no_block_worse_than_flat(trained, sample, method, name, factor):
+    model = spoilt(trained(method), name, ..., factor)
+    pixels = sample("camera")[140:204, 240:304]
+    blocks = pixels.reshape(8, 8, 8, 8).astype(float)
+    decoded = imgcomp.decode(imgcomp.encode(pixels, model, quality=70), model)
+    errors = np.sqrt(np.square(decoded.reshape(blocks.shape) - blocks).mean(axis=(1, 3)))
+    assert np.all(errors < blocks.std(axis=(1, 3)) + step_at(70))
+    assert method == "kmeans" or errors.max() < step_at(70)
 
 
 def test_halving_a_smooth_picture_does_not_erase_a_small_detail():

@@ -1,6 +1,7 @@
 """The block methods' encoder, stripe by stripe."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from imgcomp.coders.block.encoder.bit_allocation import fixed_rate_encoder
 from imgcomp.coders.block.encoder.codeword_search import CodewordSearch
 from imgcomp.coders.block.encoder.mean_offsets import move_means
 from imgcomp.coders.block.encoder.projection import Projection
+from imgcomp.coders.block.encoder.soundness import is_sound
 from imgcomp.coders.block.means import code_means
 from imgcomp.coders.block.transform import Transform
 from imgcomp.coders.protocol import Coded, Encoder
@@ -29,6 +31,11 @@ class BlockEncoder:
     def __init__(self, model: Model, decoder: BlockDecoder, on_gpu: bool = False) -> None:
         self._decoder, self._size, self._on_gpu = decoder, decoder.size, on_gpu
         self.analyser = (_gpu_analyser if on_gpu else _analyser)(model, decoder.details)
+        self._model = model
+
+    @cached_property
+    def _is_sound(self) -> bool:
+        return is_sound(self._model, self._decoder.details)
 
     def prepare(self, picture: Picture, fixed_rate: bool, threads: int) -> Encoder:
         stripes = self._decoder.stripes(picture.pixels)
@@ -38,10 +45,10 @@ class BlockEncoder:
         def encode(code: int, header: BitWriter) -> Coded:
             header.put(fixed_rate, 1)
             if fixed_rate:
-                return fixed(code, header)
+                return fixed(code, header)._replace(is_sound=self._is_sound)
             header.put(code, STEP_CODE_BITS)
             parts = map_threads(lambda rows: encode_stripe(rows, code), stripes, threads)
-            return Coded(join_parts(parts))
+            return Coded(join_parts(parts), is_sound=self._is_sound)
 
         def encode_stripe(rows: slice, code: int) -> bytes:
             planes = picture.planes(rows, self._size)
