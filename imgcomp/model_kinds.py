@@ -58,6 +58,15 @@ KINDS = {
         "latents|(decoder_(hidden|output|gates)|prior)(_shift)?",
         "NetworkPortrait",
     ),
+    "exact": ModelKind(
+        methods=("jpeg",),
+        arrays="jpeg_(tables|stop_slots|(lead|follower)_(filters|trunk|mixers|mixer_numbers"
+        "|hint_weights|hint_biases|updates|outputs|stops|stop_biases))",
+        trainer="imgcomp.training.jpeg:train_jpeg_model",
+        coder="imgcomp.coders.jpeg.weights:read_network",
+        is_lossy=False,
+        adapts_builtin=True,
+    ),
 }
 
 

@@ -1,0 +1,133 @@
+"""rANS with three states that take turns, so that a symbol need not wait for the two before.
+
+As in `primitives.rans`, probabilities have 15 bits, words have 32, and an encoder lists its symbols
+for `finish` to code backwards. Here a symbol may bring up to 16 raw bits along, which spares a
+branch that no CPU could predict.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.formats.fields import Buffer
+from imgcomp.jit.decorators import as_int, inline, kernel
+from imgcomp.primitives.rans import PRECISION, TOTAL, unfinished
+
+_STATE_FLOOR = 1 << 31
+_STATES = 3
+CURSOR = 1 + _STATES
+
+
+class Stream(NamedTuple):
+    words: np.ndarray  # reading: uint32, then spare zeros. Writing: int64, as `put` lists them
+    cursor: (
+        np.ndarray
+    )  # int64: the position in `words`, then the states in the order of their turns
+
+
+def writing(capacity: int) -> Stream:
+    """A stream with room for `capacity` symbols. Kernels do not check it."""
+    return Stream(np.empty(_STATES + capacity, np.int64), np.full(CURSOR, _STATES, np.int64))
+
+
+def finish(stream: Stream) -> bytes:
+    """Code the listed symbols. This uses the stream up."""
+    listed = stream.words[: stream.cursor[0]]
+    words = listed.view(np.uint32)
+    return words[_code_backwards(listed, words) :].astype("<u4").tobytes()
+
+
+def reading(data: Buffer, spare: int) -> Stream:
+    """Kernels check no bounds here: they must `stop_at_end` at least once every `spare` symbols."""
+    if len(data) % 4 or len(data) < 8 * _STATES:
+        raise unfinished()
+    words = np.frombuffer(bytes(data) + bytes(4 * spare + 8), "<u4").astype(np.uint32)
+    return Stream(words, np.array([2 * _STATES, *np.frombuffer(data, "<i8", _STATES)], np.int64))
+
+
+def check_finished(stream: Stream, data: Buffer) -> None:
+    """An intact stream ends with every word used, and all states where writing began."""
+    if stream.cursor.tolist() != [len(data) // 4] + [_STATE_FLOOR] * _STATES:
+        raise unfinished()
+
+
+@kernel
+def _code_backwards(listed: np.ndarray, words: np.ndarray) -> int:
+    """`words` is the same memory, filled from its end. Returns where the coded words begin."""
+    state = second = third = _STATE_FLOOR
+    start = len(words)
+    for index in range(len(listed) - 1, _STATES - 1, -1):
+        state, second, third = third, state, second
+        entry = listed[np.uint64(index)]
+        size, low, count, raw = entry & 0xFFFF, entry >> 16 & 0xFFFF, entry >> 32 & 255, entry >> 40
+        is_full = as_int(state >> (63 - PRECISION - count) >= size)
+        words[np.uint64(start - 1)] = state & 0xFFFFFFFF
+        start -= is_full
+        state = state >> (32 * is_full) << count | raw
+        state += _quotient(state, size) * (TOTAL - size) + low
+    for last in (third, second, state):
+        start -= 2
+        words[start], words[start + 1] = last & 0xFFFFFFFF, last >> 32
+    return start
+
+
+@inline
+def _quotient(dividend: int, divisor: int) -> int:
+    """dividend // divisor, where that is below 2⁴⁸, in half the time of a 64-bit division."""
+    guess = as_int(dividend * ((1 - 2.0**-50) / divisor))  # right, or one too low
+    return guess + as_int(dividend - guess * divisor >= divisor)
+
+
+@inline
+def put(stream: Stream, low: int, size: int, count: int, raw: int) -> None:
+    """List a symbol that owns [low, low + size) of the TOTAL slots, with `count` raw bits."""
+    position = stream.cursor[0]
+    stream.words[np.uint64(position)] = raw << 40 | count << 32 | low << 16 | size
+    stream.cursor[0] = position + 1
+
+
+@inline
+def peek(stream: Stream) -> int:
+    """The slot of the next symbol. Find its owner, then `advance`."""
+    return stream.cursor[1] & (TOTAL - 1)
+
+
+@inline
+def advance(stream: Stream, low: int, size: int, count: int) -> int:
+    """Consume the symbol that owns [low, low + size), and return its `count` raw bits."""
+    position, state = stream.cursor[0], stream.cursor[1]
+    state = size * (state >> PRECISION) + (state & (TOTAL - 1)) - low
+    raw, state = state & ((1 << count) - 1), state >> count
+    is_low = (state - _STATE_FLOOR) >> 63  # all ones, or none
+    word = as_int(stream.words[np.uint64(position)])
+    stream.cursor[0] = position - is_low
+    stream.cursor[1], stream.cursor[2] = stream.cursor[2], stream.cursor[3]
+    stream.cursor[3] = state << (32 & is_low) | word & is_low
+    return raw
+
+
+@inline
+def stop_at_end(stream: Stream, spare: int) -> None:
+    """Keep a reader that has run past its data within the spare words."""
+    stream.cursor[0] = min(stream.cursor[0], len(stream.words) - spare - 1)
+
+
+@inline
+def code_flag(stream: Stream, false_slots: int, value: bool | None) -> bool:
+    """Write a flag that is false in `false_slots` of TOTAL, or read it if `value` is None."""
+    flag = peek(stream) >= false_slots if value is None else value
+    low = false_slots * flag
+    size = false_slots + (TOTAL - 2 * false_slots) * flag
+    if value is None:
+        advance(stream, low, size, 0)
+    else:
+        put(stream, low, size, 0, 0)
+    return flag
+
+
+@inline
+def copy_cursor(stream: Stream, cursor: np.ndarray) -> Stream:
+    """The stream with its cursor copied to `cursor`. On the stack, that can live in registers."""
+    for index in range(CURSOR):
+        cursor[index] = stream.cursor[index]
+    return Stream(stream.words, cursor)
