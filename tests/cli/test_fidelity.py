@@ -133,3 +133,13 @@ def test_help_ends_with_two_examples(run, command):
     lines = run(f"{command} --help").out.decode().rstrip().splitlines()
     examples = lines[[line.strip() for line in lines].index("Examples:") + 1 :]
     assert [line.split()[:2] for line in examples] == [["imgcomp", command]] * 2
+
+
+def test_a_folder_with_a_container_s_name_costs_no_file(run, folder, tree):
+    for name in ("a.png.imgc", "notes.txt.imgc"):
+        Path("in", name).mkdir()
+        Path("in", name, "inner.txt").write_text(name)
+    run("encode in -o out")
+    run("verify out --source in")
+    run("decode out -o back")
+    assert tree("back") == tree("in")

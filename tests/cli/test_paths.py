@@ -74,9 +74,7 @@ def test_a_file_and_a_folder_of_one_name_are_refused_before_any_work(run, photo)
     run("encode one -o mid")
     Path("mid/a.png").mkdir()
     assert "a folder" in run("decode mid -o out", status=2).err
-    Path("one/a.png.imgc").mkdir()
-    assert "a folder" in run("encode one -o other", status=2).err
-    assert not any(map(os.path.exists, ["set.imgp", "out", "other"]))
+    assert not any(map(os.path.exists, ["set.imgp", "out"]))
 
 
 @pytest.mark.parametrize("middle", ["mid", "mid.imgp"])

@@ -28,14 +28,21 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import DamagedFileError, Error, ImageError, NewerFormatError, OptionError
+from imgcomp.formats.container import Section
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
-from imgcomp.formats.names import CONTAINER_SUFFIX, MAX_NAME_BYTES, base_name, is_reserved_name
+from imgcomp.formats.names import (
+    CONTAINER_SUFFIX,
+    MAX_NAME_BYTES,
+    base_name,
+    is_container_name,
+    is_reserved_name,
+)
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
 from imgcomp.images import ForeignFormatError
 from imgcomp.images.stripping import strip_file, strip_stream
 from imgcomp.inputs.walk import Selection
-from imgcomp.permissions import NEW_FILE, Access, access_of
+from imgcomp.permissions import NEW_FILE, Access, access_of, narrowest
 
 _ALREADY_ENCODED = "already encoded"
 _ALREADY_LOSSY = "it is lossy already, so it was copied; --force codes it with loss again"
@@ -62,33 +69,45 @@ def plan_encoding(selection: Selection, output: str | None, recipe: Recipe) -> T
                 yield task
 
     rivals = find_rivals(tasks := Tasks(planned()))
-    refuse_collisions(
-        rivals,
-        lambda task: (
-            f"{output}/{task.output}"
-            if task.place is Place.PACK
-            else task.output_with(CONTAINER_SUFFIX)
-        ),
-    )
     taken: dict[str, tuple[str, ...]] = defaultdict(tuple)
-    for task in rivals:
-        stem, _, extension = task.output.rpartition(".")
-        taken[stem] += (f".{extension}",)
-    if rivals:
-        return Tasks(replace(task, taken_suffixes=taken.get(task.output, ())) for task in tasks)
-    return tasks
+    for rival in rivals:
+        stem, _, extension = rival.output.rpartition(".")
+        # A file that is named like a container gets a container itself, and so makes way.
+        if not (rival.input.is_file and is_container_name(rival.output)):
+            taken[stem] += (f".{extension}",)
+
+    def with_taken(task: Task) -> Task:
+        return replace(task, taken_suffixes=taken.get(task.output, ()))
+
+    def final_output(task: Task) -> str:
+        if task.place is Place.PACK:
+            return f"{output}/{task.output}"
+        return task.output if _lacks_container_name(task) else task.output_with(CONTAINER_SUFFIX)
+
+    refuse_collisions(map(with_taken, rivals), final_output)
+    return Tasks(map(with_taken, tasks)) if rivals else tasks
+
+
+def _lacks_container_name(task: Task) -> bool:
+    """Whether the file must be copied, since `NAME.imgc` is too long or is a folder's name."""
+    if task.place is Place.PACK or not task.carries or is_reserved_name(task.output):
+        return False
+    name = os.fsencode(base_name(task.output) + CONTAINER_SUFFIX)
+    return len(name) > MAX_NAME_BYTES or CONTAINER_SUFFIX in task.taken_suffixes
 
 
 def encode_task(task: Task, settings: EncodeSettings, reserve: Reserve) -> Report | None:
     item = task.input
-    name_bytes = len(os.fsencode(base_name(task.output) + CONTAINER_SUFFIX))
-    has_room = name_bytes <= MAX_NAME_BYTES or task.place is Place.PACK or not task.carries
     if item.member is not None and item.member.is_image:
         return _encode_member(task, settings, reserve)
     if item.folder is not None and is_reserved_name(item.path) and task.place is not Place.PACK:
         return _encode(task, settings, reserve, other_because=Reason.RESERVED_NAME)
-    if not has_room and not (is_image(item) and settings.recipe.options.targets_size):
-        return _carry(task, settings, f"its name is too long to take {CONTAINER_SUFFIX}")
+    if _lacks_container_name(task) and not (
+        is_image(item) and settings.recipe.options.targets_size
+    ):
+        return _carry(
+            task, settings, f"with {CONTAINER_SUFFIX}, its name is too long or is a folder's"
+        )
     if not is_image(item):
         if item.member is None and is_unmarked_image(item, settings.recipe):
             with suppress(ImageError):  # only its first bytes were an image's
@@ -211,7 +230,10 @@ def _written(task: Task, settings: EncodeSettings, encoded: Encoded, model: Mode
     if task.place is Place.PACK or settings.dry_run:
         _keep_model(task, settings, container, report, model)
         return report
-    with settings.writer.stage(report, task.input) as file:
+    like = task.input
+    if Section.MODEL in container.sections:
+        like = replace(like, access=narrowest([like.access, settings.model_access]))
+    with settings.writer.stage(report, like) as file:
         file.write(encoded.data)
         # Before the output has its name, so that no crash leaves it without its model.
         _keep_model(task, settings, container, report, model)
