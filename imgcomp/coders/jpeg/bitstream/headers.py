@@ -19,6 +19,7 @@ _STREAM_START = re.compile(
     re.DOTALL,
 )
 _MARKER = re.compile(rb"\xff[^\0\x01\xd0-\xd7\xff]")  # all but stuffing, restarts and fill bytes
+_METADATA = re.compile(rb"\xff[\xe0-\xef\xfe]")
 _MAX_GAP = 4096  # of other bytes before a marker
 _BASELINE, _EXTENDED, _PROGRESSIVE, _HUFFMAN = 0xC0, 0xC1, 0xC2, 0xC4
 _START, _END, _SCAN, _QUANTISATION, _INTERVAL = 0xD8, 0xD9, 0xDA, 0xDB, 0xDD
@@ -77,6 +78,14 @@ class Scan(NamedTuple):
 
     def lead_bytes(self) -> bytes:
         return b"".join(p if isinstance(p, bytes) else _huffman_segment(p) for p in self.lead)
+
+
+def metadata_end(data: memoryview) -> int:
+    """Where the segments of metadata at the start of a JPEG file end; 0 for any other file."""
+    position = 2 if data[:2] == bytes([0xFF, _START]) else 0
+    while position and _METADATA.match(data, position):
+        position += 2 + int.from_bytes(data[position + 2 : position + 4])
+    return position
 
 
 def find_stream(data: memoryview, position: int) -> int | None:

@@ -1,0 +1,109 @@
+"""Find the JPEG streams in a file, and code each that comes back the same and smaller."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from imgcomp.coders.jpeg.bitstream import (
+    UnusableJpegError,
+    find_stream,
+    from_outline,
+    metadata_end,
+    read_stream,
+)
+from imgcomp.coders.jpeg.coefficients import decode_coefficients, encode_coefficients
+from imgcomp.errors import DamagedFileError
+from imgcomp.formats.fields import Buffer
+from imgcomp.formats.model import Model
+from imgcomp.pipeline.segments.blocks import zstd
+
+MAX_OUTLINE_BYTES = 1 << 22
+_EFFORT_THAT_DECODES = 4  # from here on, the proof starts from the coded coefficients
+_QUICKEST_LEVEL = 1
+
+
+class CodedStream(NamedTuple):
+    outline: bytes
+    coefficients: bytes
+
+
+@dataclass
+class StreamEncoder:
+    model: Model | None
+    effort: int
+    threads: int
+    max_pixels: int
+    fallback_reason: str | None = None  # why the picture of a JPEG file is not coded
+
+    def split(self, data: Buffer) -> Iterator[Buffer | CodedStream]:
+        """`data` as runs of other bytes, some of them empty, and coded streams."""
+        view = memoryview(data).toreadonly()
+        # Metadata is searched apart, so that a damaged thumbnail cannot run on into the picture.
+        picture = metadata_end(view)
+        yield from self._split(view[:picture], is_picture=False)
+        yield from self._split(view[picture:], is_picture=picture > 0)
+
+    def _split(self, data: memoryview, is_picture: bool) -> Iterator[Buffer | CodedStream]:
+        copied = position = 0
+        while (start := find_stream(data, position)) is not None:
+            try:
+                coded, end = self._encode(data, start)
+            except UnusableJpegError as error:
+                if is_picture and position == 0:
+                    self.fallback_reason = str(error)
+                position = max(error.position, start + 1)
+                continue
+            # General compression wins on a tiny picture, and on one that repeats itself.
+            size = len(zstd(coded.outline, _QUICKEST_LEVEL)) + len(coded.coefficients)
+            if size < len(zstd(data[start:end], _QUICKEST_LEVEL)):
+                yield from (data[copied:start], coded)
+                copied = end
+            position = end
+        yield data[copied:]
+
+    def _encode(self, data: memoryview, start: int) -> tuple[CodedStream, int]:
+        stream, end = read_stream(data, start, self.max_pixels, self.threads)
+        outline = stream.outline()
+        if len(outline) > MAX_OUTLINE_BYTES:
+            raise UnusableJpegError("it is too irregular to describe", end)
+        coefficients = encode_coefficients(
+            stream.components(), self.model, self.effort, self.threads
+        )
+        try:
+            # As the decoder will see it, but in the same memory.
+            stream = replace(
+                from_outline(outline, end - start, self.max_pixels),
+                coefficients=stream.coefficients,
+            )
+            if self.effort >= _EFFORT_THAT_DECODES:
+                stream.coefficients.fill(0)
+                decode_coefficients(coefficients, stream.components(), self.model, self.threads)
+            is_proven = _make_up(stream.write(self.threads), data[start:end])
+        except DamagedFileError:
+            is_proven = False
+        if not is_proven:
+            raise UnusableJpegError(
+                "its codes are irregular, and would not come back the same", end
+            )
+        return CodedStream(outline, coefficients), end
+
+
+def decode_stream(
+    outline: bytes,
+    coefficients: Buffer,
+    model: Model | None,
+    threads: int,
+    max_bytes: int,
+    max_pixels: int,
+) -> Iterator[Buffer]:
+    stream = from_outline(outline, max_bytes, max_pixels)
+    decode_coefficients(coefficients, stream.components(), model, threads)
+    return stream.write(threads)
+
+
+def _make_up(pieces: Iterable[Buffer], whole: memoryview) -> bool:
+    for piece in pieces:
+        if bytes(whole[: len(piece)]) != piece:  # views would be compared byte by byte
+            return False
+        whole = whole[len(piece) :]
+    return not whole
