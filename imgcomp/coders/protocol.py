@@ -1,4 +1,4 @@
-"""What the codec asks of a lossy coder."""
+"""What the pipeline asks of a lossy coder."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol

@@ -6,9 +6,12 @@ import pytest
 import imgcomp
 from imgcomp.coders.mixture.coder import MixtureCoder
 from imgcomp.coders.mixture.encoder.class_search import LARGEST_ANALYSIS_WEIGHT
-from imgcomp.coders.mixture.encoder.error_limit import worst_block_error
+from imgcomp.coders.mixture.encoder.error_limit import set_switches, worst_block_error
+from imgcomp.coders.mixture.header import Layer, Setting
+from imgcomp.coders.mixture.stripe import start_stripe
+from imgcomp.coders.mixture.weights import Mixture
 from imgcomp.formats.builtin import builtin_model
-from imgcomp.primitives.steps import code_for_quality, step_size
+from imgcomp.primitives.steps import code_for_quality, step_code, step_size
 from imgcomp.training.mixture.classes import plain_classes, refit
 from imgcomp.training.mixture.recorded_blocks import Blocks
 from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
@@ -118,6 +121,17 @@ def test_halving_a_smooth_picture_does_not_erase_a_small_detail():
     pixels = (120 + 60 * np.sin(y / 9) * np.cos(x / 11)).round().astype(np.uint8)
     pixels[64:68, 64:68] = np.indices((4, 4)).sum(axis=0) % 2 * 60 + 100
     assert worst_block(pixels, imgcomp.encode(pixels, quality=70), None) < 1.5 * step_at(70)
+
+
+def test_restoration_that_helps_an_area_but_spoils_one_block_is_switched_off(sound):
+    setting = Setting(Layer(step_code(6), (0,)), [0], False)
+    stripe = start_stripe(None, Mixture(sound), setting, (16, 48))
+    stripe.samples[:] = 50
+    changes, switches = np.full_like(stripe.samples[0], -40), np.ones((1, 3), bool)
+    changes[48:56, 200:208] = 100
+    changes[:, 264:] = 0
+    set_switches(np.zeros((1, 128, 392), np.int16), 1.25, stripe, 0, changes, switches)
+    assert switches.tolist() == [[True, False, False]]
 
 
 def test_the_worst_block_is_what_numpy_finds(random):

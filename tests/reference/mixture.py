@@ -237,9 +237,9 @@ class Plane:
                 value[i] = np.sign(level) * max(2 * abs(level) - t % 2, 0)
                 t = self.model["transitions"][t, abs(level) % 2]
                 i += 1
-            impact = ((1 + min(abs(int(value[i - 1])), 1023)) ** 4).bit_length() - 1
-            state = sat(state + wrap(arrays["updates"][i - 1] * impact, 16))
-            bias = sat(bias + arrays["couplings"][k, i - 1] * impact)
+            log_magnitude = ((1 + min(abs(int(value[i - 1])), 1023)) ** 4).bit_length() - 1
+            state = sat(state + wrap(arrays["updates"][i - 1] * log_magnitude, 16))
+            bias = sat(bias + arrays["couplings"][k, i - 1] * log_magnitude)
         return value
 
     def change(self, whole, top):

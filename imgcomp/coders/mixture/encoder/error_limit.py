@@ -12,7 +12,7 @@ from imgcomp.coders.mixture.header import AREA
 from imgcomp.coders.mixture.stripe import MARGIN, Stripe, plane_of
 from imgcomp.coders.mixture.weights import SAMPLES, SIDE
 from imgcomp.jit.decorators import inline, kernel
-from imgcomp.jit.vectors import Vector, convert, load, splat, total
+from imgcomp.jit.vectors import Vector, convert, load, scratch, splat, store, total
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
 
 # A block's root mean square error, in steps. Sound coding leaves about a half in a busy block.
@@ -20,6 +20,7 @@ ERROR_LIMIT = 1.25
 PERCEPTUAL_ERROR_LIMIT = 2.0  # its later components have steps up to 1.8 times as large
 LAYERS_ALLOWANCE = 1.6  # times the limit, for a picture that is halved or corrected
 _ROUNDING = 8  # plane units that count towards a step: fixed point errs this much at any step
+_AREA_BLOCKS = AREA // SIDE
 _LEAST_GAIN = 0.03  # of the squared error; up to here, not restoring costs almost no bytes
 
 
@@ -27,8 +28,7 @@ _LEAST_GAIN = 0.03  # of the squared error; up to here, not restoring costs almo
 def block_error(errors: Vector, step: int) -> float:
     """The root mean square of a block's int16 `errors`, in units of its Q4 `step`."""
     floats = convert(errors, np.float32)
-    unit = step / (1 << STEP_FRACTION_BITS) + _ROUNDING
-    return np.sqrt(total(floats * floats) / SAMPLES) / unit
+    return _in_steps(floats * floats, step)
 
 
 @kernel
@@ -57,26 +57,32 @@ def set_switches(
     to plane `number`, with margins, and `switches` is (rows, columns) bool, one for each area.
     """
     plane, wanted = plane_of(stripe, number), source[number]
-    height, width = plane.rows * SIDE, plane.columns * SIDE
+    height, zeros = plane.rows * SIDE, splat(np.float32(0), SIDE)
+    squares = scratch((_AREA_BLOCKS, SIDE), np.float32)  # so far, of each block in a row of blocks
     for row in range(switches.shape[0]):
         for area in range(switches.shape[1]):
-            top, bottom = row * AREA, min((row + 1) * AREA, height)
-            left, right = area * AREA, min((area + 1) * AREA, width)
-            before = after = splat(np.float32(0), SIDE)
-            for y in range(top, bottom):
-                for x in range(left, right, SIDE):
+            first, end = area * _AREA_BLOCKS, min((area + 1) * _AREA_BLOCKS, plane.columns)
+            before, after, worst = zeros, zeros, 0.0
+            for y in range(row * AREA, min((row + 1) * AREA, height)):
+                for column in range(first, end):
+                    x = column * SIDE
                     place = MARGIN + y, MARGIN + x
                     error = load(plane.samples, place, SIDE) - load(wanted, (y, x), SIDE)
                     old = convert(error, np.float32)
                     new = old + convert(load(changes, place, SIDE), np.float32)
                     before, after = before + old * old, after + new * new
-            if total(after) >= (1 - _LEAST_GAIN) * total(before):
-                switches[row, area] = False
-                continue
-            for y in range(top, bottom, SIDE):
-                for x in range(left, right, SIDE):
-                    error = load_block(plane.samples, MARGIN + y, MARGIN + x)
-                    error += load_block(changes, MARGIN + y, MARGIN + x) - load_block(wanted, y, x)
-                    step = plane.steps[y // SIDE * plane.columns + x // SIDE]
-                    if block_error(error, step) > limit:
-                        switches[row, area] = False
+                    so_far = load(squares, column - first, SIDE) if y % SIDE else zeros
+                    store(squares, column - first, so_far + new * new)
+                if y % SIDE == SIDE - 1:
+                    for column in range(first, end):
+                        step = plane.steps[y // SIDE * plane.columns + column]
+                        worst = max(worst, _in_steps(load(squares, column - first, SIDE), step))
+            gains = total(after) < (1 - _LEAST_GAIN) * total(before)
+            switches[row, area] &= gains and worst <= limit
+
+
+@inline
+def _in_steps(squares: Vector, step: int) -> float:
+    """`block_error`, from float32 lanes that add up to the block's squared error."""
+    unit = np.float32(step / (1 << STEP_FRACTION_BITS) + _ROUNDING)
+    return np.sqrt(total(squares) * np.float32(1 / SAMPLES)) / unit
