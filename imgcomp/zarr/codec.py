@@ -22,7 +22,7 @@ from imgcomp.formats.layout import SAMPLE_TYPES
 from imgcomp.formats.model import Model, load_model, read_model
 from imgcomp.threads import map_threads, thread_count
 from imgcomp.zarr.chunks import PageCoder, channels_of, stack_shape
-from imgcomp.zarr.origin import DecodedChunk, Origin
+from imgcomp.zarr.origin import DecodedChunk, Edges, Origin
 
 _NAME = "imgcomp"
 _MEANINGS = ("channels_last", "colour", "alpha")
@@ -51,6 +51,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
     model: Model | None = field(compare=False, repr=False)
     threads: int = field(compare=False, repr=False)
     foreign_encoder: str = ""  # as JSON: options that we cannot follow, and reading does not need
+    edges: Edges | None = field(default=None, compare=False, repr=False)
     has_lost_track: bool = field(default=False, compare=False, repr=False)  # see zarr.origin
 
     def __init__(self, model: Model | str | os.PathLike[str] | None = None, **options: Any) -> None:
@@ -75,6 +76,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
             model_id=model and model.id,
             model=model,
             threads=threads,
+            edges=Edges(),
         )
 
     @classmethod
@@ -107,7 +109,8 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         """Zarr calls this when an array is made, even inside a shard, as it does not `validate`."""
         if (dtype := _sample_type(array_spec)) not in SAMPLE_TYPES:
             raise ImageError(f"imgcomp codes uint8, uint16 and int16, not {dtype}")
-        return copy.copy(self)  # what it learns of one array's filters is not true of another's
+        vars(own := copy.copy(self)).update(edges=Edges())
+        return own  # what it learns of one array is not true of another
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
         raise NotImplementedError("the size depends on the samples")
@@ -128,12 +131,14 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         old = written = None
         if isinstance(chunk, DecodedChunk) and chunk.written is not None:
             old, written = chunk.origin, chunk.written.reshape(shape)
+            vars(self).update(edges=None)  # this array's chunks can be followed
         may_be_rewritten = isinstance(chunk, DecodedChunk) or self.has_lost_track
 
         def encode(index: int) -> fields.Buffer:
             page = pages[index]
             if old is None or written is None:
-                return coder.rewrite(page) if may_be_rewritten else coder.encode(page)
+                is_old = may_be_rewritten or ((edges := self.edges) and edges.are_in(page))
+                return coder.rewrite(page) if is_old else coder.encode(page)
             if np.array_equal(page, old.pages[index]):
                 return old.parts[index]
             is_replaced = written[index][coder.used(old.pages[index])].all()
@@ -147,6 +152,9 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         parts = fields.ByteReader(chunk.to_bytes()).parts(shape[0])
         pages = np.full(shape, coder.fill, _sample_type(spec))
         map_threads(lambda at: coder.decode(parts[at], pages[at]), range(len(pages)), self.threads)
+        if (edges := self.edges) and coder.recipe.options.bound_for(pages.itemsize) is None:
+            for page in pages:
+                edges.remember(page)
         decoded = DecodedChunk.from_numpy_array(pages.reshape(spec.shape))
         decoded.origin = Origin(parts, pages, partial(vars(self).update, has_lost_track=True))
         return decoded

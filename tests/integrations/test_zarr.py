@@ -311,3 +311,15 @@ def test_a_later_configuration_is_refused(tmp_path):
 def test_what_the_first_release_wrote_reads_the_same(name):
     array = zarr.open_array(Path(__file__).parent / "golden.zarr" / name, mode="r")
     assert hashlib.sha256(array[:].tobytes()).hexdigest() == array.attrs["sha256"]
+
+
+@pytest.mark.filterwarnings("ignore:Combining a `sharding_indexed`")
+@pytest.mark.parametrize("axis", [0, 1])
+def test_error_does_not_add_up_in_a_shard_under_a_compressor(sample, psnr, axis):
+    data = sample("camera")[100:164, 200:264]
+    shards = zarr.codecs.ShardingCodec(chunk_shape=(32, 32), codecs=[ImgcompCodec(psnr=40)])
+    array = zarr.create_array({}, shape=data.shape, dtype="u1", chunks=(64, 64), serializer=shards)
+    for start in range(0, 64, 2):
+        window = (slice(None),) * axis + (slice(start, start + 2),)
+        array[window] = data[window]
+    assert psnr(data, array[:]) >= 40
