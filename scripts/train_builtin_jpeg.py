@@ -23,7 +23,7 @@ from imgcomp.training.jpeg.variations import varied_tiles
 RECIPES = {
     "small": (Shape(32, [0]), Shape(32, [0]), 100, 2e-3),
     "medium": (Shape(32, [0, 2, 4]), Shape(32, [0, 2]), 200, 2e-3),
-    "large": (Shape(96, range(7)), Shape(64, range(5)), 400, 1.5e-3),
+    "large": (Shape(96, range(8)), Shape(96, range(4)), 320, 1.3e-3),
 }
 REAL_SHARE = 0.14  # of the tiles, taken from the JPEG files as they are
 SHRUNK_SIDE = 700  # JPEG files also serve as photographs, at about this size

@@ -28,7 +28,7 @@ from imgcomp.jit.vectors import (
 from imgcomp.primitives.fixed_point import WIDTH, rounded_shift, strip_sums
 
 VALUE_BITS = 4  # dequantised coefficients and pixels are Q4
-_LARGEST_STEP = 255  # larger ones only make the contexts a little less apt
+LARGEST_STEP = 255  # larger ones only make the contexts a little less apt
 _SHRINKABLE = (1, 2, 4)
 _TYPICAL_OF = 6  # the first few steps give the typical one
 
@@ -56,10 +56,14 @@ _UNSCALED = np.ones(COEFFICIENTS, np.int16)
 _NOTHING = _source(np.zeros((1, 1, COEFFICIENTS), np.int16), _UNSCALED)
 
 
+def limited_steps(quantisation: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(quantisation, 1), LARGEST_STEP).astype(np.int64)
+
+
 def planes_of(components: Sequence[Component]) -> Iterator[Plane]:
     """One plane for each component that has blocks. A decoder fills each before the next."""
     sources = [
-        _source(coefficients, np.minimum(np.maximum(steps, 1), _LARGEST_STEP) << VALUE_BITS)
+        _source(coefficients, limited_steps(steps) << VALUE_BITS)
         for coefficients, steps, _ in components
     ]
     lead, shrinking = _NOTHING, 0

@@ -15,6 +15,7 @@ from imgcomp.primitives.rans import PRECISION, TOTAL, unfinished
 
 _STATE_FLOOR = 1 << 31
 _STATES = 3
+_SPARE_WORDS = 4096  # a reader checks no bounds, but must `stop_at_end` before it uses as many
 CURSOR = 1 + _STATES
 
 
@@ -37,11 +38,10 @@ def finish(stream: Stream) -> bytes:
     return words[_code_backwards(listed, words) :].astype("<u4").tobytes()
 
 
-def reading(data: Buffer, spare: int) -> Stream:
-    """Kernels check no bounds here: they must `stop_at_end` at least once every `spare` symbols."""
+def reading(data: Buffer) -> Stream:
     if len(data) % 4 or len(data) < 8 * _STATES:
         raise unfinished()
-    words = np.frombuffer(bytes(data) + bytes(4 * spare + 8), "<u4").astype(np.uint32)
+    words = np.frombuffer(bytes(data) + bytes(4 * _SPARE_WORDS), "<u4").astype(np.uint32)
     return Stream(words, np.array([2 * _STATES, *np.frombuffer(data, "<i8", _STATES)], np.int64))
 
 
@@ -107,9 +107,9 @@ def advance(stream: Stream, low: int, size: int, count: int) -> int:
 
 
 @inline
-def stop_at_end(stream: Stream, spare: int) -> None:
+def stop_at_end(stream: Stream) -> None:
     """Keep a reader that has run past its data within the spare words."""
-    stream.cursor[0] = min(stream.cursor[0], len(stream.words) - spare - 1)
+    stream.cursor[0] = min(stream.cursor[0], len(stream.words) - _SPARE_WORDS + 1)
 
 
 @inline
@@ -123,6 +123,15 @@ def code_flag(stream: Stream, false_slots: int, value: bool | None) -> bool:
     else:
         put(stream, low, size, 0, 0)
     return flag
+
+
+@inline
+def code_bits(stream: Stream, count: int, value: int | None) -> int:
+    """Write `value` as `count` raw bits, or read it if it is None."""
+    if value is None:
+        return advance(stream, 0, TOTAL, count)
+    put(stream, 0, TOTAL, count, value)
+    return value
 
 
 @inline

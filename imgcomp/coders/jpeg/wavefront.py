@@ -35,7 +35,6 @@ from imgcomp.primitives.rans import TOTAL
 
 _LAG = 2
 MOST_SYMBOLS = COEFFICIENTS + DIAGONALS  # of one block
-WAVE_SYMBOLS = LANES * MOST_SYMBOLS
 
 
 @kernel
@@ -68,7 +67,7 @@ def code_plane(
             lanes[turn].used = used_count(block)
         _code_wave(stream, weights, tables, plane, contexts, lanes[:count], turns[0], writing)
         if writing is None:
-            stop_at_end(stream, WAVE_SYMBOLS)
+            stop_at_end(stream)
             for turn in range(count):
                 block = load(lanes[turn].block, 0, COEFFICIENTS)
                 store(coefficients, (positions[turn, 0], positions[turn, 1]), block)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from imgcomp.coders.jpeg.bitstream import UnusableJpegError, find_stream, read_stream
 from imgcomp.coders.jpeg.components import Component
+from imgcomp.coders.jpeg.stripes import as_first_quantised
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import spans
 
@@ -20,7 +21,7 @@ def tiles_of(file: bytes, threads: int) -> Iterator[Tile]:
         except UnusableJpegError as error:
             position = max(error.position, start + 1)
         else:
-            yield from cut_tiles(stream.components())
+            yield from cut_tiles([as_first_quantised(part) for part in stream.components()])
 
 
 def cut_tiles(components: list[Component]) -> Iterator[Tile]:
