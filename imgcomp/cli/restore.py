@@ -72,34 +72,19 @@ def restore(
     shared.check_scheduler(scheduler, jobs, output, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.analysis.named import find_named, open_named
-    from imgcomp.analysis.restore.denoisers import new_denoiser
-    from imgcomp.analysis.restore.hole_mask import read_mask
-    from imgcomp.analysis.restore.restoring import RestoreSettings, plan_restoring, restore_file
+    from imgcomp.analysis.restore.restoring import RestoreOptions, restore_images
+    from imgcomp.analysis.running import Runner
     from imgcomp.batch.jobs.decoding import asked_extension
-    from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
     from imgcomp.batch.plan import choose_place
     from imgcomp.batch.report import Report, Status
     from imgcomp.batch.tasks import Place
-    from imgcomp.batch.workers.runner import run_tasks
     from imgcomp.cli.display import Display
-    from imgcomp.formats.model import load_model
-    from imgcomp.formats.names import DECODED_SUFFIXES
 
     place = choose_place(selection, output)
     if place is Place.STREAM:
         shared.check_standard_output(as_json)
     extension = asked_extension(format, output, place)
-    model = load_model(model_path)
-    denoiser, holes = new_denoiser(model), None
-    tasks = plan_restoring(selection, output, extension, max_pixels)
-    suffixes = [extension] if extension else DECODED_SUFFIXES
-    writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
-    if mask is not None:
-        with open_named("--mask", named := find_named("--mask", mask), max_pixels) as image:
-            holes = read_mask(image)
-        writer.protected.add(named.identity)
-    settings = RestoreSettings(denoiser, model.id, holes, sigma, extension, writer, max_pixels)
+    options = RestoreOptions(model_path, mask, sigma, extension, force, resume, max_pixels)
     display = Display(as_json=as_json, quiet=quiet)
     measured: set[float] = set()
 
@@ -109,10 +94,7 @@ def restore(
             if report.reason:
                 display.tell(f"{report.input}: {report.reason}")
 
-    results = run_tasks(restore_file, tasks, settings, threads, scheduler, publish=writer.publish)
-    display.follow("Restoring", len(tasks), results, note)
-    if scheduler is not None:  # a worker may have died
-        remove_leftovers(tasks, suffixes)
+    restore_images(selection, output, options, Runner(threads, scheduler, display.follow), note)
     display.tell(f"{display.tally('restored')} in {time_text(display.seconds)}")
     if measured and sigma is None:
         extremes = " to ".join(map(str, sorted({min(measured), max(measured)})))

@@ -1,25 +1,29 @@
-"""The job of `restore`, and its plan."""
+"""Plan the outputs of `restore`, and restore each file."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import PurePath
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from imgcomp.analysis.restore.denoisers import Denoiser
-from imgcomp.analysis.restore.hole_mask import Mask
+from imgcomp.analysis.named import find_named, open_named
+from imgcomp.analysis.restore.denoisers import Denoiser, new_denoiser
+from imgcomp.analysis.restore.hole_mask import Mask, read_mask
 from imgcomp.analysis.restore.one_page import restore_page
+from imgcomp.analysis.running import OnReport, Runner
 from imgcomp.analysis.viewing import page_bytes
 from imgcomp.api.sources import is_image, open_input
-from imgcomp.batch.outputs.writer import Writer
+from imgcomp.batch.outputs.writer import Writer, prepare_writer, remove_leftovers
 from imgcomp.batch.plan import find_rivals, plan_tasks, refuse_collisions
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.model import load_model
+from imgcomp.formats.names import DECODED_SUFFIXES
 from imgcomp.images import (
     SourceImage,
     default_extension,
@@ -27,6 +31,16 @@ from imgcomp.images import (
     write_image,
 )
 from imgcomp.inputs.walk import Selection
+
+
+class RestoreOptions(NamedTuple):
+    model_path: str
+    mask_path: str | None
+    noise: float | None
+    extension: str | None
+    force: bool
+    resume: bool
+    max_pixels: int
 
 
 @dataclass(frozen=True)
@@ -40,9 +54,26 @@ class RestoreSettings:
     max_pixels: int
 
 
-def plan_restoring(
-    selection: Selection, output: str, extension: str | None, max_pixels: int
-) -> list[Task]:
+def restore_images(
+    selection: Selection, output: str, options: RestoreOptions, runner: Runner, on_report: OnReport
+) -> None:
+    model_path, mask, sigma, extension, force, resume, max_pixels = options
+    model = load_model(model_path)
+    denoiser, holes = new_denoiser(model), None
+    tasks = _plan(selection, output, extension, max_pixels)
+    suffixes = [extension] if extension else DECODED_SUFFIXES
+    writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
+    if mask is not None:
+        with open_named("--mask", named := find_named("--mask", mask), max_pixels) as image:
+            holes = read_mask(image)
+        writer.protected.add(named.identity)
+    settings = RestoreSettings(denoiser, model.id, holes, sigma, extension, writer, max_pixels)
+    runner.run("Restoring", restore_file, tasks, settings, on_report, publish=writer.publish)
+    if runner.scheduler is not None:  # a worker may have died
+        remove_leftovers(tasks, suffixes)
+
+
+def _plan(selection: Selection, output: str, extension: str | None, max_pixels: int) -> list[Task]:
     """Opens only the images whose names could clash."""
 
     def final_output(task: Task) -> str:
