@@ -50,6 +50,9 @@ class _Walk:
         if isinstance(value, FunctionType):
             return _name(value) if _is_library(value.__module__) else self._function(value)
         if hasattr(value, "py_func"):  # a compiled function, for the CPU or the GPU
+            if value.py_func.__closure__:
+                # Numba tells closures' symbols apart by a counter, which each process starts anew.
+                raise ValueError("a closure's machine code could be taken for another's")
             return self.describe([value.py_func, value.targetoptions, getattr(value, "locals", {})])
         if hasattr(value, "__wrapped__"):  # such as an intrinsic
             return [_name(type(value)), self.describe(value.__wrapped__)]

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 
@@ -78,7 +79,7 @@ def test_no_gpu_is_a_clear_error():
     pytest.importorskip("numba_cuda")
     script = "import numpy, imgcomp.learn; imgcomp.learn.pca(numpy.eye(2), 1, device='cuda')"
     result = python("-c", script, CUDA_VISIBLE_DEVICES="")
-    assert f"{DeviceError.__name__}: --device cuda found no usable NVIDIA GPU" in result.stderr
+    assert f"{DeviceError.__name__}: `device='cuda'` found no usable NVIDIA GPU" in result.stderr
 
 
 def test_a_missing_extra_is_named(monkeypatch):
@@ -91,3 +92,27 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_an_unknown_device_is_an_option_error():
     with pytest.raises(imgcomp.OptionError, match="auto, cpu, cuda"):
         learn.som(np.eye(2), (1, 2), device="tpu")
+
+
+def test_a_gpu_kernel_comes_back_from_the_cache(monkeypatch, tmp_path):
+    """Compiled for a pretended GPU, and never launched."""
+    pytest.importorskip("numba_cuda")
+    from imgcomp.jit.cuda.runtime import Kernel
+    from imgcomp.learn.cuda.rows import _sum_columns
+
+    device = SimpleNamespace(compute_capability=(8, 0))
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
+    monkeypatch.setattr("numba.cuda.dispatcher._Kernel.bind", lambda kernel: None)
+    context = SimpleNamespace(device=device)
+    monkeypatch.setattr("numba.cuda.cudadrv.devices.get_context", lambda: context)
+
+    def was_loaded():
+        dispatcher = Kernel(_sum_columns.function, 512)._compiled
+        compiled = dispatcher.compile((numba.typeof(np.eye(2)),) * 2)
+        assert compiled.entry_name in compiled.inspect_asm(device.compute_capability)
+        return bool(dispatcher.stats.cache_hits)
+
+    assert [was_loaded(), was_loaded()] == [False, True]
+    device.compute_capability = 9, 0
+    assert not was_loaded()

@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import subprocess
 import sys
 from collections import namedtuple
@@ -77,6 +78,13 @@ def test_a_numba_without_the_private_names_still_runs_kernels(folder, monkeypatc
     assert [was_loaded(), was_loaded()] == [False, False]
 
 
+def test_closures_are_not_cached(folder):
+    def adder(amount):
+        return kernel(lambda value: value + amount)
+
+    assert (adder(1)(2), adder(5)(2)) == (3, 7) and not folder.exists()
+
+
 def test_the_order_of_a_named_tuples_fields_is_part_of_the_key():
     pairs = [namedtuple("Pair", fields)(1, 2.0) for fields in ("first second", "second first")]
     kinds = [numba.typeof(pair) for pair in pairs]
@@ -87,7 +95,8 @@ def test_the_order_of_a_named_tuples_fields_is_part_of_the_key():
 PACKAGE = {
     "__init__": "from .leaf import (\n    TABLE,\n    helper as renamed,\n)",
     "leaf": """
-import enum, typing, numpy
+import enum, typing, numba, numpy
+from numba.extending import intrinsic
 from imgcomp.jit.decorators import inline
 from imgcomp.jit.vectors import minimum as choose
 TABLE = numpy.arange(5000) * 11
@@ -97,9 +106,10 @@ class Mode(enum.IntEnum):
 class Pair(typing.NamedTuple):
     first: int
     second: int = 15
-def make(amount):
-    return inline(lambda value: value + amount)
-add = make(16)
+@intrinsic
+def constant(typing):
+    return numba.int64(), lambda context, *_: context.get_constant(numba.int64, 19)
+add = inline(lambda value: value + 16 + constant())
 @inline
 def helper(value, bias=17):
     return choose(add(value), bias) + Mode.FAST + Pair(1).second + 18
@@ -134,8 +144,8 @@ def digest_after(tmp_path_factory, monkeypatch):
 
 
 def test_the_digest_sees_every_edit_that_reaches_a_kernel_and_no_other(digest_after):
-    edits = [(str(number), "99") for number in (11, 12, 14, 15, 16, 17, 18)]
-    edits += [("minimum", "maximum"), ("@inline", "@__import__('numba').njit"), (">>", "<<")]
+    edits = [(str(number), "99") for number in (11, 12, 14, 15, 16, 17, 18, 19)]
+    edits += [("minimum", "maximum"), ("@inline", "@numba.njit"), (">>", "<<")]
     before = digest_after("", "")
     assert before not in [digest_after(*edit) for edit in edits]
     assert digest_after("13", "99") == digest_after("\n@", "\n# moved down\n@") == before
@@ -165,7 +175,7 @@ def test_every_kernel_has_the_same_digest_in_every_process():
 
 
 def test_only_the_jit_package_extends_numba():
-    """The digest follows names, and `overload` attaches code that no kernel names."""
-    root = Path(imgcomp.__file__).parent
-    extending = {p.parent for p in root.rglob("*.py") if "numba.extending" in p.read_text("utf-8")}
-    assert extending == {root / "jit"}
+    """The digest follows names. An intrinsic has one, but `overload` attaches code without."""
+    root, extends = Path(imgcomp.__file__).parent, r"numba\.extending(?! import intrinsic\n)"
+    found = {p.parent for p in root.rglob("*.py") if re.search(extends, p.read_text("utf-8"))}
+    assert found == {root / "jit"}
