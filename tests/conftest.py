@@ -1,3 +1,5 @@
+import os
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -36,6 +38,20 @@ def sample():
 def trained():
     """A small model of a block method, trained once; None, for the built-in one, for mixture."""
     return _trained
+
+
+@pytest.fixture(autouse=bool(os.environ.get("NUMBA_BOUNDSCHECK")))
+def no_overrun_is_excused(monkeypatch):
+    """A reader may turn any exception into an error of ours, even a failed bounds check."""
+    causes = []
+
+    def note_cause(error, *arguments):
+        causes.append(str(sys.exception()))
+        super(imgcomp.Error, error).__init__(*arguments)
+
+    monkeypatch.setattr(imgcomp.Error, "__init__", note_cause)
+    yield
+    assert "index is out of bounds" not in causes
 
 
 @pytest.fixture

@@ -145,12 +145,8 @@ def test_the_documents_describe_a_record_of_segments(tmp_path):
     assert plain == {"a.pgm": file} and "form bit 8" in met
 
 
-def test_a_processor_without_extensions_decodes_the_same_pixels(cache):
-    settings = {
-        "NUMBA_CPU_NAME": "generic",
-        "NUMBA_CPU_FEATURES": "",
-        "NUMBA_CACHE_DIR": str(cache.mkdir("generic-kernels")),
-    }
+def test_a_processor_without_extensions_decodes_the_same_pixels():
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     output = subprocess.check_output(
         [sys.executable, "-c", DECODE_ALL], cwd=golden.FOLDER.parent, env=os.environ | settings
     )

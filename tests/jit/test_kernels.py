@@ -1,4 +1,6 @@
+import numba
 import numpy as np
+import pytest
 
 from imgcomp.jit import vectors as v
 from imgcomp.jit.decorators import kernel
@@ -36,3 +38,13 @@ def test_operations_match_numpy_even_where_they_wrap(random):
         assert np.array_equal(narrow[3], (a.astype(int) * 3).clip(-32768, 32767))
         assert (total, lowest) == (products.sum(dtype=np.int32), a.min())
         assert mask == sum(1 << lane for lane in range(32) if a[lane] < b[lane])
+
+
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
+@pytest.mark.parametrize("short", range(5))
+def test_bounds_checks_cover_vectors(short):
+    arrays = [np.zeros(32, np.int16), np.zeros(32, np.int16), np.zeros(8, np.int32)]
+    arrays += [np.zeros((3, 16), np.int32), np.zeros((4, 32), np.int16)]
+    arrays[short] = arrays[short][:-1]
+    with pytest.raises(IndexError, match=r"^index is out of bounds$"):
+        exercise(*arrays)

@@ -40,7 +40,8 @@ def cases(photo, models):
     deep[5, 5] = 60000
     for model in models:
         other = {"tune": "perceptual"} if model.method == "mixture" else {"fixed_rate": True}
-        for pixels in (photo[:100, :110], deep, np.stack([photo[:9, :12, :2]] * 2)):
+        thumbnails = [photo[:28, :28, 0], photo[:61, :50]] * (model.method == "mixture")
+        for pixels in (photo[:100, :110], deep, np.stack([photo[:9, :12, :2]] * 2), *thumbnails):
             for options in ({"quality": 60}, {"quality": 30, **other}, {"max_error": 1}):
                 yield model, pixels, options, imgcomp.encode(pixels, model, **options)
 

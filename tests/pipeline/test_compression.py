@@ -1,0 +1,68 @@
+"""Each method's size and quality on the sample images, so that no change loses either unseen.
+
+After a change that is meant, `pytest -s` on this file prints the new rows.
+"""
+
+from math import inf
+
+import pytest
+
+import imgcomp
+
+IMAGES = ("astronaut", "camera", "chelsea", "coffee", "grass")
+SETTINGS = {
+    "q70": {"quality": 70},
+    "q30": {"quality": 30},
+    "fastest": {"quality": 70, "effort": 1},
+    "perceptual": {"quality": 70, "tune": "perceptual"},
+    "fixed rate": {"quality": 70, "fixed_rate": True},
+    "exact": {"lossless": True},
+    "within 2": {"max_error": 2},
+}
+# The bytes and the PSNR of each image. Without a method, there is no model.
+PINNED = {
+    ("mixture", "q70"):
+        [(39287, 40.67), (27286, 40.55), (20528, 41.92), (46909, 40.46), (87013, 37.97)],
+    ("mixture", "q30"):
+        [(11472, 34.47), (4744, 30.81), (5392, 34.44), (11214, 32.98), (25717, 26.64)],
+    ("mixture", "fastest"):
+        [(39950, 40.48), (27521, 40.26), (20706, 41.57), (47691, 40.22), (88115, 37.86)],
+    ("mixture", "perceptual"):
+        [(28111, 38.64), (18431, 36.69), (15881, 39.89), (34151, 38.13), (54535, 31.66)],
+    ("pca", "q70"):
+        [(61720, 40.29), (35603, 40.19), (28682, 41.47), (70663, 39.91), (101205, 38.39)],
+    ("pca", "fixed rate"):
+        [(182004, 38.9), (91985, 37.89), (64750, 40.89), (179449, 38.64), (124753, 38.12)],
+    ("gha", "q70"):
+        [(61754, 40.29), (35607, 40.2), (28630, 41.45), (70667, 39.9), (101225, 38.38)],
+    ("gha", "fixed rate"):
+        [(182516, 38.95), (91985, 37.9), (64750, 40.88), (178975, 38.62), (124241, 38.02)],
+    ("kmeans", "q70"):
+        [(54099, 37.28), (25568, 34.2), (25646, 36.45), (54142, 32.17), (82679, 28.41)],
+    ("kmeans", "fixed rate"):
+        [(162864, 37.57), (86039, 37.07), (59084, 37.32), (169287, 32.98), (85527, 28.65)],
+    ("som", "q70"):
+        [(59774, 37.63), (31595, 36.85), (29242, 37.64), (62377, 32.5), (89541, 29.12)],
+    ("som", "fixed rate"):
+        [(155184, 37.68), (86039, 37.76), (59084, 38.1), (150535, 32.75), (85527, 29.19)],
+    ("autoencoder", "q70"):
+        [(58802, 38.72), (31700, 37.11), (26943, 39.85), (63240, 35.15), (85707, 30.96)],
+    ("autoencoder", "fixed rate"):
+        [(168095, 37.83), (77062, 35.86), (57613, 39.64), (153506, 34.8), (101638, 30.93)],
+    (None, "exact"):
+        [(314132, inf), (118476, inf), (143602, inf), (313382, inf), (204045, inf)],
+    (None, "within 2"):
+        [(138029, 45.66), (56476, 45.78), (62671, 45.45), (138612, 45.43), (128110, 45.13)],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("method", "setting"), PINNED)
+def test_size_and_quality_stay_as_pinned(method, setting, trained, sample, psnr):
+    model, found = method and trained(method), []
+    for pixels in map(sample, IMAGES):
+        data = imgcomp.encode(pixels, model, **SETTINGS[setting])
+        found.append((len(data), round(float(psnr(pixels, imgcomp.decode(data, model))), 2)))
+    print(f"\n{(method, setting)}: {found},")
+    for image, (size, decibels), pinned in zip(IMAGES, found, PINNED[method, setting], strict=True):
+        assert size == pytest.approx(pinned[0], rel=0.01), image
+        assert decibels == pytest.approx(pinned[1], abs=0.1), image  # worth about 1.5% of the bytes
