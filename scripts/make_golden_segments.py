@@ -1,12 +1,14 @@
 """Make the files of tests/golden/segments/ that are missing. Run it with PYTHONPATH=tests.
 
-Each is named after the start of its source's SHA-256, which decoding must give again.
+Each is named after the start of its source's SHA-256, which decoding must give again. A `.npz`
+holds a JPEG stream's outline and its coefficients, apart from how those are coded.
 """
 
 import hashlib
 from pathlib import Path
 
 import numpy as np
+from jpeg_files import irregular, jpeg, taken_apart
 from uncompressed_files import pillow, tiff, written
 
 import imgcomp
@@ -22,9 +24,28 @@ SOURCES = {
     "bilevel": lambda: pillow(np.kron(RAMP % 3 > 0, np.ones((5, 5), bool)), "PPM"),
     "fortran": lambda: written(np.save, np.asfortranarray(np.stack([DEEP, DEEP + 1]))),
 }
+STREAMS = {
+    "motion": lambda: jpeg("motion jpeg"),
+    "restarts": lambda: irregular(
+        jpeg("fill bytes"), quirks=range(4), padding=range(256), fill_bytes=range(3)
+    ),
+    "progressive": lambda: jpeg("broken end-of-band runs"),
+}
+
+
+def path_for(name: str, source: bytes, suffix: str) -> Path:
+    return FOLDER / f"{name}-{hashlib.sha256(source).hexdigest()[:16]}{suffix}"
+
 
 if __name__ == "__main__":
     for name, make in SOURCES.items():
         if not any(FOLDER.glob(f"{name}-*")):
-            digest = hashlib.sha256(source := make()).hexdigest()[:16]
-            (FOLDER / f"{name}-{digest}.imgc").write_bytes(imgcomp.encode_file(source))
+            path_for(name, source := make(), ".imgc").write_bytes(imgcomp.encode_file(source))
+    for name, make in STREAMS.items():
+        if not any(FOLDER.glob(f"{name}-*")):
+            start, stream, end = taken_apart(source := make())
+            np.savez_compressed(
+                path_for(name, source[start:end], ".npz"),
+                outline=np.frombuffer(stream.outline(), np.uint8),
+                coefficients=stream.coefficients,
+            )

@@ -33,16 +33,20 @@ def taken_apart(data, threads=1):
     return start, *read_stream(memoryview(data), start, 1 << 24, threads)
 
 
-def plainly_written(data, change=lambda stream: None, met=None):
-    """The file as the reference decoder writes it, after a change to its stream."""
-    start, stream, end = taken_apart(data)
-    met = set() if met is None else met
+def plain_stream(stream, met):
+    """The stream as the reference decoder holds it."""
     plain = reference.read_outline(stream.outline(), met)
     for theirs, ours in zip(plain.components, stream.components(), strict=True):
         theirs.coefficients[...] = ours.coefficients
         assert (theirs.sampling, *theirs.quantisation) == (ours.sampling, *ours.quantisation)
-    change(plain)
-    return data[:start] + reference.write_stream(plain, met) + data[end:]
+    return plain
+
+
+def plainly_written(data, change=lambda stream: None):
+    """The file as the reference decoder writes it, after a change to its stream."""
+    start, stream, end = taken_apart(data)
+    change(plain := plain_stream(stream, set()))
+    return data[:start] + reference.write_stream(plain, set()) + data[end:]
 
 
 def irregular(data, seed=0, **choices):

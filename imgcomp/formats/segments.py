@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.errors import NewerFormatError
-from imgcomp.formats.fields import Buffer, ByteReader, varint
+from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.model import ID_BYTES
 
 MAX_PLACES = 1 << 20
@@ -146,9 +146,3 @@ def take_head(reader: ByteReader) -> Head:
     model_id = reader.take(ID_BYTES).hex() if flags & _NEEDS_MODEL else None
     size, checksum = reader.varint(), int.from_bytes(reader.take(4), "little")
     return Head(size, checksum, model_id, bool(flags & _HAS_PLACES), bool(flags & _HAS_STREAMS))
-
-
-def read_head(section: Buffer) -> tuple[int, str | None]:
-    """The size of the file, and the id of the model if decoding needs one that is not built in."""
-    head = take_head(ByteReader(section))
-    return head.file_size, head.model_id

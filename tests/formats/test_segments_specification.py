@@ -4,12 +4,18 @@ import hashlib
 from pathlib import Path
 
 import golden
+import numpy as np
 import pytest
+from jpeg_files import jpeg, plain_stream
 from reference import container, segments
 
 import imgcomp
+from imgcomp.coders.jpeg.bitstream import from_outline
+from imgcomp.coders.jpeg.coefficients import decode_coefficients
+from imgcomp.coders.jpeg.components import Component
+from imgcomp.pipeline.segments import encode_segments
 
-FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "segments").glob("*.imgc")}
+FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "segments").iterdir()}
 # What the plain decoder must meet in each file.
 COVERS = {
     "text": {"zstd block"},
@@ -18,15 +24,55 @@ COVERS = {
     "bilevel": {"depth 1", "inverted 1"},
     "fortran": {"depth 16", "big-endian 0", "2 pages"},
 }
+STREAM_COVERS = {
+    "motion": {"sequential", "usual padding"},
+    "restarts": {"restart", "fill bytes", "odd padding", "quirk 3", "rebuilt table"},
+    "progressive": {"progressive", "quirk 1", "quirk 4", "rebuilt table"},
+}
 
 
-@pytest.mark.parametrize("name", sorted({*COVERS, *FILES}))
+def is_frozen_source(name, source):
+    return FILES[name].stem == f"{name}-{hashlib.sha256(source).hexdigest()[:16]}"
+
+
+def test_every_golden_file_is_listed():
+    assert {*FILES} == {*COVERS, *STREAM_COVERS}
+
+
+@pytest.mark.parametrize("name", COVERS)
 def test_both_decoders_give_the_source_of_a_golden_file(name):
     data = FILES[name].read_bytes()
     source = imgcomp.decode_file(data)
-    assert FILES[name].stem == f"{name}-{hashlib.sha256(source).hexdigest()[:16]}"
+    assert is_frozen_source(name, source)
     assert container.decode(data, [], met := set()) == source
     assert met >= COVERS[name]
+
+
+@pytest.mark.parametrize("name", STREAM_COVERS)
+def test_both_writers_give_the_stream_of_a_golden_outline(name):
+    with np.load(FILES[name]) as frozen:
+        stream = from_outline(frozen["outline"].tobytes(), 1 << 20, 1 << 20)
+        stream.coefficients[...] = frozen["coefficients"]
+    source = segments.write_stream(plain_stream(stream, met := set()), met)
+    assert is_frozen_source(name, source)
+    assert b"".join(stream.write(1)) == source
+    assert met >= STREAM_COVERS[name]
+
+
+def test_the_plain_decoder_reads_a_fresh_section_with_streams():
+    def read_coefficients(data, plain, model_id):
+        components = [
+            Component(c.coefficients.astype("i2"), c.quantisation.astype("u2"), c.sampling)
+            for c in plain
+        ]
+        decode_coefficients(data, components, None, 1)
+        for theirs, ours in zip(plain, components, strict=True):
+            theirs.coefficients[...] = ours.coefficients
+
+    source = jpeg("4:2:0") + b"between" + jpeg("progressive")
+    section = encode_segments(source, max_pixels=1 << 20).section
+    assert segments.decode(section, [], read_coefficients, met := set()) == source
+    assert met >= {"sequential", "progressive", "given table"}
 
 
 def test_the_dictionary_is_the_one_specified():

@@ -8,7 +8,7 @@ import pytest
 from uncompressed_files import FILES, noise, pillow, tiff, written
 
 from imgcomp.formats import segments
-from imgcomp.formats.segments import Place, are_valid, read_head
+from imgcomp.formats.segments import Place, are_valid
 from imgcomp.images import open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.pipeline.segments import decode_segments, encode_segments, samples
@@ -23,7 +23,6 @@ def round_trip(data):
         assert places
         section = encode_segments(data, places, **LIMIT).section
         assert b"".join(decode_segments(section, image.pages(), **LIMIT)) == bytes(data)
-    assert read_head(section) == (len(data), None)
     return section
 
 

@@ -5,8 +5,10 @@ import pytest
 from jpeg_files import KINDS, jpeg, picture, saved
 from PIL import Image
 
-from imgcomp.errors import DamagedFileError, LimitError
+from imgcomp.coders.jpeg.coefficients import default_model
+from imgcomp.errors import DamagedFileError, LimitError, MissingModelError, WrongModelError
 from imgcomp.formats.fields import ByteReader
+from imgcomp.formats.model import Model
 from imgcomp.formats.segments import take_head
 from imgcomp.pipeline.segments import blocks, decode_segments, encode_segments
 from imgcomp.pipeline.segments import jpeg as streams
@@ -92,6 +94,19 @@ def test_high_efforts_prove_the_coded_coefficients_too(monkeypatch):
     assert round_trip(saved(), effort=4)[1] == 0
     with pytest.raises(DamagedFileError):
         round_trip(saved(), effort=3)
+
+
+def test_a_model_is_named_only_where_decoding_needs_it():
+    builtin = default_model()
+    own = Model(builtin.method, builtin.kind, {**builtin.arrays, "extra_mark": np.zeros(1, "u1")})
+    assert round_trip(saved(), model=builtin) == round_trip(saved())
+    assert round_trip(b"no picture", model=own) == round_trip(b"no picture")
+    section = encode_segments(saved(), model=own, **LIMIT).section
+    assert take_head(ByteReader(section)).model_id == own.id
+    assert b"".join(decode_segments(section, model=own, **LIMIT)) == saved()
+    for model, error in (None, MissingModelError), (builtin, WrongModelError):
+        with pytest.raises(error):
+            list(decode_segments(section, model=model, **LIMIT))
 
 
 def test_the_section_does_not_depend_on_threads():
