@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,7 +160,8 @@ class PictureEncoder:
         if not self._is_layered:
             source: Source = self._planes
             if self._is_aligned and self._channels == 1:
-                source = partial(self._overshooting_planes, code)
+                # Restoration must see the padding that coding leaves in these planes.
+                source = cache(partial(self._overshooting_planes, code))
             unlayered = self._code(header, source, keep)
             return [Plan([header], unlayered.parts, 0, main, [], unlayered.error_bound)]
         if layer.scale_bits:
@@ -220,7 +221,7 @@ class PictureEncoder:
         self, header: LayerHeader, source: Source, use: Callable[[int, Stripe], Any]
     ) -> CodedLayer:
         level = 16 * self._picture.spread * self._channels**0.5
-        parts, verdicts, waiting = {}, [], {}
+        parts, verdicts = {}, []
         # Repeating the edge suits any class. Classes made for these very edges need no such help,
         # and then spend no bits outside the picture.
         shown = self._schedule.size if self._is_aligned else None
@@ -233,12 +234,10 @@ class PictureEncoder:
             coded = self.encode_stripe(planes, header.setting, choices)
             parts[index] = coded.data
             verdicts.append(coded.is_sound)
-            if header.switches is not None:
-                waiting[index] = planes
             return coded.stripe
 
         def review_of(index: int) -> Review:
-            return partial(set_switches, waiting.pop(index), self._error_limit)
+            return partial(set_switches, source(index), self._error_limit)
 
         results = self._schedule.run(header, encode, use, review_of)
         bound = self._error_limit if all(verdicts) else math.inf
