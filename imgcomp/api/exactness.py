@@ -5,8 +5,10 @@ from enum import StrEnum
 
 import numpy as np
 
+from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels
 from imgcomp.errors import TargetError
+from imgcomp.formats.container import Sections
 from imgcomp.formats.layout import Layout
 from imgcomp.images import SourceImage
 from imgcomp.options import EncodeOptions
@@ -26,6 +28,7 @@ class Reason(StrEnum):
     HIDDEN_FORMAT = "its name does not show its format"
     SIDECAR = "with loss it would be renamed, and parted from its sidecar"
     NAME_TAKEN = "with loss it would be renamed, and take the name of another file"
+    NAME_LONG = "with loss it would be renamed, and its name would be too long"
     SMALLEST = "the source is its smallest exact form"
     RESERVED_NAME = "its name is that of one of imgcomp's own files"
 
@@ -57,6 +60,27 @@ def reason_to_stay_exact(
         return image.codes
     count = image.channel_count - image.channels.alpha
     return Reason.CODES if all(len(codes_of(page)) == count for page in pages) else None
+
+
+def encode_sparing_codes(
+    image: SourceImage, recipe: Recipe, threads: int, sections: Sections | None
+) -> bytes:
+    """A container for pixels that have no file behind them."""
+    assert image.layout is not None
+    options, pages = recipe.options, list(image.pages())
+    codes_of = CodeFinder(image.channels, options) if recipe.allows_loss else None
+    reason = codes_of and reason_to_stay_exact(image, pages, options, codes_of)
+    data = (recipe.without_loss() if reason else recipe).encode_pages(
+        pages,
+        image.layout,
+        image.channels,
+        threads,
+        sections=sections,
+        find_codes=None if reason else codes_of,
+    )
+    if reason:
+        check_size_target(len(data), image.layout, options, reason)
+    return data
 
 
 def loss_pays(lossy_bytes: int, exact_bytes: float) -> bool:

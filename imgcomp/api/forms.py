@@ -23,6 +23,7 @@ from imgcomp.formats.container import Section, Sections, write_container
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.names import base_name, length_fault
 from imgcomp.images import SourceImage, default_extension, open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.images.stripping import strip_file
@@ -125,8 +126,10 @@ class ImageEncoder:
             return None
         if around.has_sidecar:
             return Reason.SIDECAR
-        is_taken = default_extension(description, self._layout) in around.taken_suffixes
-        return Reason.NAME_TAKEN if is_taken else None
+        extension = default_extension(description, self._layout)
+        if extension in around.taken_suffixes:
+            return Reason.NAME_TAKEN
+        return Reason.NAME_LONG if length_fault(base_name(around.name) + extension) else None
 
     def _loss_pays(self, size: int) -> bool:
         """Against the exact form. Guesses that err low settle most cases without making that."""

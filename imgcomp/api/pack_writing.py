@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from imgcomp.api.arrays import as_pages, channels_of
 from imgcomp.api.container import Container
+from imgcomp.api.exactness import encode_sparing_codes
 from imgcomp.api.files import encode_image, fingerprint_of, is_unmarked_image
 from imgcomp.api.forms import Surroundings
 from imgcomp.api.pack_names import HeldNames
@@ -40,7 +41,13 @@ from imgcomp.formats.pack.records import (
     image_record,
 )
 from imgcomp.formats.pack.writer import PackWriter, gather_models, open_for_growth
-from imgcomp.images import Description, ForeignFormatError, format_of_extension, is_image_name
+from imgcomp.images import (
+    Description,
+    ForeignFormatError,
+    SourceImage,
+    format_of_extension,
+    is_image_name,
+)
 from imgcomp.images.extensions import extension_of
 from imgcomp.images.stripping import strip_file
 from imgcomp.inputs.item import Input, stamp_of
@@ -101,7 +108,7 @@ class NewPack:
         with self._lock, self._writing():  # again, since other threads may have added since
             self._check_free(name)
             if container and (suffix := container.added_extension(name)):
-                self._check_free(name + suffix)
+                self._check_free(_checked_name(name + suffix))
             self._spool.seek(self._ends[-1])
             self._spool.write(record.body)
             self._spool.flush()
@@ -156,9 +163,14 @@ class NewPack:
         format, sections = format_of_extension(extension_of(name)), None
         if format in _FORMATS_FOR_ARRAYS:
             sections = {Section.SOURCE: Description(format).to_bytes()}
-        channels = channels_of(layout, None)
-        data = recipe.encode_pages(pages, layout, channels, self._threads, sections=sections)
-        return Container.from_bytes(data)
+        image = SourceImage(
+            layout.shape,
+            layout.dtype,
+            Description("png"),
+            lambda: pages,
+            declared_channels=channels_of(layout, None),
+        )
+        return Container.from_bytes(encode_sparing_codes(image, recipe, self._threads, sections))
 
     def _is_listed(self, name: str) -> bool:
         return matches(name, name, self._recipe.lossless_for)

@@ -17,6 +17,7 @@ from imgcomp.options import (
     DEFAULT_EFFORT,
     DEFAULT_MAX_PIXELS,
     DEFAULT_METHOD,
+    DEFAULT_QUALITY,
     EncodeOptions,
     TrainOptions,
     check_max_pixels,
@@ -101,6 +102,12 @@ class Recipe:
     def without_loss(self) -> Self:
         options = EncodeOptions(lossless=True, effort=self.options.effort)
         return replace(self, options=options, training=None, model=self.exact_model)
+
+    def with_quality_unsaid(self) -> Self | None:
+        """Release 0.1.0 took the default quality unasked, and naming it resumes that work."""
+        if self.options.quality != DEFAULT_QUALITY:
+            return None
+        return replace(self, options=replace(self.options, quality=None))
 
     @cached_property
     def summary(self) -> bytes:

@@ -9,6 +9,7 @@ from imgcomp.api.recipe import Recipe
 from imgcomp.formats.container import Section, write_container
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
+from imgcomp.images import ForeignFormatError, NotAnImageError
 from imgcomp.images.stripping import strip_file, stripped
 from imgcomp.inputs.item import Input
 
@@ -23,17 +24,26 @@ def fingerprint_of_member(container: Container, recipe: Recipe) -> Fingerprint:
 
 
 def copied(
-    container: Container, model: Model | None, name: str, recipe: Recipe, fingerprint: Fingerprint
+    container: Container,
+    model: Model | None,
+    around: Surroundings,
+    recipe: Recipe,
+    fingerprint: Fingerprint,
+    reserve: Reserve,
 ) -> bytes:
-    """No pixel is coded again, even to strip it."""
+    """No loss is added, even to strip it."""
+    if recipe.strip and container.fidelity is Fidelity.BYTES:
+        # Its samples and description need not be the whole file, so the file itself is stripped.
+        exact = recipe.without_loss()
+        try:
+            return recoded(container, model, around, exact, fingerprint, reserve).data
+        except (ForeignFormatError, NotAnImageError):
+            data = container.file_bytes(Decoding(model, 1, recipe.max_pixels))
+            return bytes_form(strip_file(data, around.name), None, fingerprint, exact, 1).data
     sections = dict(container.sections)
     if container.fingerprint is not None:
         sections[Section.FINGERPRINT] = fingerprint.to_bytes()
-    if recipe.strip and container.layout is None:
-        data = container.file_bytes(Decoding(model, 1, recipe.max_pixels))
-        return bytes_form(strip_file(data, name), container.outline, fingerprint, recipe, 1).data
     if recipe.strip and (description := container.description) is not None:
-        sections.pop(Section.SEGMENTS, None)
         sections[Section.SOURCE] = stripped(description).to_bytes()
     if model is not None and recipe.options.embed_model:
         sections[Section.MODEL] = model.to_embedded_bytes()

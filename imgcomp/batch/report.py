@@ -36,6 +36,7 @@ class Report:
     model: str | None = None
     fidelity: Fidelity | None = None
     is_renamed: bool = False  # it comes back under another name than its source's
+    is_spared: bool = False  # from the loss that was asked for, since it is lossy already
     width: int | None = None
     height: int | None = None
     channels: int | None = None
@@ -111,6 +112,7 @@ class Totals:
     kept_models: dict[str, int] = field(default_factory=dict)
     fidelities: Counter[Fidelity | None] = field(default_factory=Counter)
     renamed: int = 0
+    spared: int = 0
 
     def add(self, report: Report) -> None:
         self.statuses[report.status] += 1
@@ -120,6 +122,7 @@ class Totals:
             return
         self.fidelities[report.fidelity] += 1
         self.renamed += report.is_renamed
+        self.spared += report.is_spared
         self.bytes += report.bytes or 0
         self.source_bytes += report.source_bytes or 0
         if report.raw_bytes:

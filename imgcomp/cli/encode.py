@@ -11,7 +11,7 @@ from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
-from imgcomp.wording import time_text
+from imgcomp.wording import counted, time_text
 
 _loss = partial(Option, rich_help_panel=LOSS)
 _keeping = partial(Option, rich_help_panel=KEEPING)
@@ -159,4 +159,7 @@ def encode(
         display.tell(saving_line(totals.source_bytes, output_bytes, model_bytes))
     if totals.image_bytes:
         display.tell(quality_line(totals))
+    if totals.spared:
+        spared = counted(totals.spared, "image")
+        display.tell(f"Copied {spared} that had loss already; --force adds the new loss to that")
     return display.finish()

@@ -6,13 +6,14 @@ from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageSequence
+from PIL.JpegPresets import presets
 
 from imgcomp.api.arrays import as_pages, channels_of
 from imgcomp.api.container import Container
 from imgcomp.api.model_files import ModelKeeper
 from imgcomp.api.recipe import Recipe
 from imgcomp.errors import ImageError, OptionError
-from imgcomp.formats.container import Section
+from imgcomp.formats.container import Section, Sections
 from imgcomp.images import Description, SourceImage
 from imgcomp.images.description import DEPTH, INK, Record
 from imgcomp.images.source import Codes
@@ -47,12 +48,11 @@ def encode_array(
 
     As with Pillow's own formats, options that are meant for another are ignored.
     """
-    given = {name: options[name] for name in OPTION_NAMES & options.keys()}
-    if isinstance(given.get("method"), int):  # WebP's
-        del given["method"]
+    from imgcomp.api.exactness import encode_sparing_codes  # opening must not wait for numba
+
     recipe = Recipe.of(
         as_model(options.get("model")),
-        {"embed_model": path is None} | given,
+        {"embed_model": path is None} | _own_options(options),
         max_pixels=options.get("max_pixels", DEFAULT_MAX_PIXELS),
     )
     # As from a lossy format, so that decoding picks a format that holds the pixels.
@@ -68,30 +68,23 @@ def encode_array(
         codes=next((_CODES[name] for name, _ in records if name in _CODES), None),
         declared_channels=channels,
     )
-    data = _encode(image, list(pages), recipe, thread_count(options.get("threads")))
+    sections: Sections = {Section.SOURCE: description.to_bytes()} if description.records else {}
+    data = encode_sparing_codes(image, recipe, thread_count(options.get("threads")), sections)
     if path is not None and recipe.model and Container.from_bytes(data).needs_model:
         ModelKeeper().keep(recipe.model, str(path.resolve().parent))
     return data
 
 
-def _encode(image: SourceImage, pages: list[np.ndarray], recipe: Recipe, threads: int) -> bytes:
-    from imgcomp.api import exactness  # opening must not wait for numba
-
-    assert image.layout is not None
-    options, description = recipe.options, image.description
-    codes_of = exactness.CodeFinder(image.channels, options) if recipe.allows_loss else None
-    reason = codes_of and exactness.reason_to_stay_exact(image, pages, options, codes_of)
-    data = (recipe.without_loss() if reason else recipe).encode_pages(
-        pages,
-        image.layout,
-        image.channels,
-        threads,
-        sections={Section.SOURCE: description.to_bytes()} if description.records else {},
-        find_codes=None if reason else codes_of,
-    )
-    if reason:
-        exactness.check_size_target(len(data), image.layout, options, reason)
-    return data
+def _own_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Other formats share some of our names, and are told apart by their values."""
+    given = {name: options[name] for name in OPTION_NAMES & options.keys()}
+    if isinstance(given.get("method"), int):  # WebP's
+        del given["method"]
+    quality = given.get("quality")
+    # JPEG's "keep", presets and default; and beside `lossless`, WebP's effort.
+    if quality in ("keep", -1, *presets) or given.get("lossless"):
+        given.pop("quality", None)
+    return given
 
 
 def _save(

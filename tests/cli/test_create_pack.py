@@ -94,3 +94,18 @@ def test_threads_may_add_and_memory_does_not_grow():
     opened = imgcomp.open_pack("set.imgp")
     assert all(opened.read_bytes(f"{number}.bin") == data[number:] for number in range(80))
     assert peak < 20 * len(data)
+
+
+def test_an_array_of_labels_stays_exact_under_loss(photo):
+    pixels = photo("a.png")
+    mask = pixels[..., 0] // 32
+    with imgcomp.create_pack("set.imgp", quality=30) as pack:
+        pack.add("a.png", pixels)
+        pack.add("mask.png", mask)
+    opened = imgcomp.open_pack("set.imgp")
+    assert np.array_equal(opened["mask.png"], mask) and not np.array_equal(opened["a.png"], pixels)
+
+
+def test_a_name_must_have_room_for_its_extension():
+    with imgcomp.create_pack("set.imgp") as pack, pytest.raises(imgcomp.OptionError, match="255"):
+        pack.add("n" * 253, PIXELS)

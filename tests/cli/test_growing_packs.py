@@ -7,6 +7,7 @@ from pathlib import Path
 import golden
 import numpy as np
 import pytest
+import tifffile
 
 import imgcomp
 from imgcomp.formats.pack.reader import PackReader
@@ -163,3 +164,47 @@ def test_a_damaged_image_is_an_error_and_is_carried(run):
     Path("in/cut.png").write_bytes(data := b"\x89PNG\r\n\x1a\n")
     run("encode in -o set.imgp", status=1)
     assert imgcomp.open_pack("set.imgp").read_bytes("cut.png") == data
+
+
+def test_stripping_a_pack_gives_what_stripping_its_sources_does(run, photo, tree):
+    grey = photo("in/a.jpg", comment="secret")[..., 0]
+    photo("in/b.bmp")
+    photo("in/0.0", format="png")
+    Path("in/notes.txt").write_text("text")
+    tifffile.imwrite("in/stack.tif", np.stack([grey] * 5), imagej=True, truncate=True)
+    for name, subifds in ("levels", 0), ("sublevels", 1):
+        with tifffile.TiffWriter(f"in/{name}.tif") as file:
+            file.write(grey, description="secret", subifds=subifds, metadata=None)
+            file.write(grey[::2, ::2], subfiletype=1, metadata=None)
+    run("encode in -o whole.imgp")
+    run("encode whole.imgp -o later.imgp --strip")
+    run("verify later.imgp --source in --strip")
+    run("encode in -o first.imgp --strip")
+    run("decode later.imgp first.imgp")
+    assert tree("later") == tree("first") and b"secret" not in b"".join(tree("later").values())
+
+
+def test_an_existing_pack_is_refused_with_advice_that_loses_nothing(run, first):
+    assert "--append adds to it" in run("encode new -o set.imgp", status=1).err
+
+
+@pytest.mark.parametrize("output", ["out", "out.imgp"])
+def test_naming_the_default_quality_resumes_work_that_left_it_unsaid(run, photo, model, output):
+    photo("in/a.png")
+    run(f"encode in -o {output} -m m.imgm")
+    photo("in/b.png", 1)
+    run(f"encode in -o {output} -m m.imgm --resume -q 71", status=1)
+    outcome = run(f"encode in -o {output} -m m.imgm --resume -q 70 --force --json")
+    assert statuses(outcome) == {"a.png": "skipped", "b.png": "ok"}
+
+
+def test_a_name_that_loss_would_make_too_long_stays_exact(run, photo, tree):
+    photo(f"in/{'n' * 250}.jpg", quality=100)
+    run("encode in -o set.imgp -q 30")
+    run("decode set.imgp")
+    assert tree("set") == tree("in")
+
+
+def test_the_summary_tells_of_images_that_were_spared_a_second_loss(run, first):
+    assert "Copied 3 images that had loss already" in run("encode set.imgp -o b.imgp -q 20").err
+    assert "Copied" not in run("encode set.imgp -o c.imgp -q 20 --force").err

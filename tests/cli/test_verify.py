@@ -162,3 +162,9 @@ def test_the_last_line_says_what_deleting_the_source_costs(run, photo):
     last = run("verify out --source in").err.splitlines()[-1]
     assert "2 will come back lossy and 1 renamed" in last
     assert "owners" in last and "extended attributes" in last
+
+
+def test_a_copy_that_is_a_link_into_the_source_is_named(run):
+    Path("out/labels.txt").unlink()
+    Path("out/labels.txt").symlink_to("../in/labels.txt")
+    assert "out/labels.txt would go with the source" in run("verify out --source in", status=1).err

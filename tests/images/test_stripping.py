@@ -126,6 +126,13 @@ def test_bmp_loses_what_lies_before_its_samples():
     assert shown(strip(data)) == shown(plain)
 
 
+@pytest.mark.parametrize("offset", [0, 54])
+def test_a_bmp_whose_offset_leaves_out_its_palette_keeps_its_samples(offset):
+    plain = pillow_file(FRAMES[0].quantize(), "BMP")
+    data = plain[:10] + offset.to_bytes(4, "little") + plain[14:]
+    assert shown(strip(data + b"secret")) == shown(plain)
+
+
 def test_an_avif_sequence_loses_its_dates():
     data = bytearray(pillow_file(FRAMES[0], "AVIF", **ANIMATION))
     for box in b"mvhd", b"tkhd", b"mdhd":

@@ -113,8 +113,16 @@ def test_labels_stay_exact_even_with_loss(pixels, options):
     assert same(labels, mask) and not same(tones, pixels[..., 1])
 
 
-def test_options_of_other_formats_are_ignored(photo, pixels):
-    photo.save("a.imgc", optimize=True, progressive=True, compress_level=9, method=6)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"optimize": True, "progressive": True, "compress_level": 9, "method": 6},
+        {"lossless": True, "quality": 100},
+        *({"quality": quality} for quality in ("keep", "web_high", -1)),
+    ],
+)
+def test_options_of_other_formats_are_ignored(photo, pixels, options):
+    photo.save("a.imgc", **options)
     assert same(iio.imread("a.imgc"), pixels)
 
 

@@ -150,7 +150,8 @@ def _carry_damaged(task: Task, settings: EncodeSettings, damage: ImageError) -> 
         report = _carry(replace(task, input=replace(task.input, data=task.input.read())), settings)
     except (Error, OSError) as error:
         raise damage from error
-    report.status, report.reason = Status.ERROR, f"{damage}; it was copied as it is"
+    how = "without its metadata" if settings.recipe.strip else "as it is"
+    report.status, report.reason = Status.ERROR, f"{damage}; it was copied {how}"
     return report
 
 
@@ -187,8 +188,10 @@ def _encode_member(task: Task, settings: EncodeSettings, reserve: Reserve) -> Re
         if encoded.distortion is not None:
             return _written(task, settings, encoded, recipe.model)
         reason = encoded.reason
-    data = copied(container, model, around.name, recipe, fingerprint)
-    return _written(task, settings, Encoded(data, reason), model)
+    data = copied(container, model, around, recipe, fingerprint, reserve)
+    report = _written(task, settings, Encoded(data, reason), model, recipe.model)
+    report.is_spared = reason == _ALREADY_LOSSY
+    return report
 
 
 def _surroundings(task: Task, recipe: Recipe) -> Surroundings:
@@ -209,7 +212,7 @@ def _skipped(
     with suppress(DamagedFileError, NewerFormatError):
         if settings.writer.can_resume(output):
             container = Container.from_bytes(Path(output).read_bytes())
-            if fingerprint.is_same_work(container.fingerprint):
+            if _is_same_work(task, settings.recipe, fingerprint, container.fingerprint):
                 report = _report(task, container)
                 report.status, report.reason = Status.SKIPPED, _ALREADY_ENCODED
                 _keep_model(task, settings, container, report, *models)
@@ -219,7 +222,19 @@ def _skipped(
     return None
 
 
-def _written(task: Task, settings: EncodeSettings, encoded: Encoded, model: Model | None) -> Report:
+def _is_same_work(
+    task: Task, recipe: Recipe, wanted: Fingerprint, found: Fingerprint | None
+) -> bool:
+    if wanted.is_same_work(found):
+        return True
+    unsaid = recipe.with_quality_unsaid()
+    is_listed = task.input.matches(recipe.lossless_for)
+    return unsaid is not None and fingerprint_of(task.input, unsaid, is_listed).is_same_work(found)
+
+
+def _written(
+    task: Task, settings: EncodeSettings, encoded: Encoded, *models: Model | None
+) -> Report:
     report = _report(task, container := Container.from_bytes(encoded.data))
     report.reason = encoded.reason
     if encoded.distortion is not None:
@@ -228,7 +243,7 @@ def _written(task: Task, settings: EncodeSettings, encoded: Encoded, model: Mode
         report.record = image_record(container.sections)
         report.bytes = framed_size(report.record.head)
     if task.place is Place.PACK or settings.dry_run:
-        _keep_model(task, settings, container, report, model)
+        _keep_model(task, settings, container, report, *models)
         return report
     like = task.input
     if Section.MODEL in container.sections:
@@ -236,7 +251,7 @@ def _written(task: Task, settings: EncodeSettings, encoded: Encoded, model: Mode
     with settings.writer.stage(report, like) as file:
         file.write(encoded.data)
         # Before the output has its name, so that no crash leaves it without its model.
-        _keep_model(task, settings, container, report, model)
+        _keep_model(task, settings, container, report, *models)
     return report
 
 

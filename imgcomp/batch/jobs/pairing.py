@@ -113,13 +113,15 @@ def _pair(
         elif in_place and not is_image_name(original.path):
             continue  # it stays where it is
         elif (
-            (holder := by_name.get(name))
-            and not is_reserved_name(name)
-            and not would_go(holder.input)
+            not (holder := by_name.get(name))
+            or is_reserved_name(name)
+            or (would_go(holder.input) and is_beside(holder.input, original))
         ):
-            holder.original = original
-        else:
             yield _failed(original, "this source file has no encoded or copied counterpart")
+        elif would_go(holder.input):
+            yield _failed(original, f"its copy {holder.input.path} would go with the source")
+        else:
+            holder.original = original
 
 
 def _refused(archive: str, selection: Selection) -> Iterator[Task]:

@@ -17,7 +17,13 @@ from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, MissingModelError
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
 from imgcomp.formats.model import Model
-from imgcomp.formats.names import MODEL_SUFFIX, is_container_name, is_kept_model_name, is_model_name
+from imgcomp.formats.names import (
+    MODEL_SUFFIX,
+    is_container_name,
+    is_kept_model_name,
+    is_model_name,
+    length_fault,
+)
 from imgcomp.images import SourceImage, open_image
 from imgcomp.images.stripping import holds_essentials, strip_stream
 from imgcomp.inputs.item import Input
@@ -57,6 +63,8 @@ def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
     report.source_bytes = original.size if original else report.source_bytes
     with reserve(container.working_bytes) as threads:
         try:
+            if item.member is not None:
+                _check_decoded_name(container, item.name)
             how = Decoding(_find_model(container, item, settings), threads, settings.max_pixels)
             if original is None:
                 _rehearse_decoding(container, how)
@@ -67,6 +75,11 @@ def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
         except MismatchError as error:
             report.status, report.reason = Status.ERROR, str(error)
     return report
+
+
+def _check_decoded_name(container: Container, name: str) -> None:
+    if fault := length_fault(name + container.added_extension(name)):
+        raise MismatchError(f"decode would refuse it: {fault}")
 
 
 def _find_model(container: Container, item: Input, settings: VerifySettings) -> Model | None:
@@ -123,9 +136,10 @@ def _compare_samples(
         else nullcontext() as stripped,
     ):
         if (image := _as_encoded(container, whole, stripped)) is None:
-            raise MismatchError(
-                f"it lacks metadata of {original.path}; --strip accepts what --strip dropped"
+            advice = (
+                "" if settings.strip else "; if it was encoded with --strip, give that here too"
             )
+            raise MismatchError(f"it lacks metadata or other data of {original.path}{advice}")
         nodata = min(nodata_values(original), default=image.nodata)
         meter = Meter(image.channels._replace(nodata=nodata), settings.peak, how.threads)
         _rehearse_decoding(container, how, partial(meter.watch, image.pages()))

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -59,8 +60,8 @@ class Packer:
     ) -> None:
         self.size = self.model_bytes = self.earlier_bytes = 0
         self._path, self._rules, self._append = path, rules, append
-        summary = recipe.summary + repr(recipe.lossless_for).encode()
-        self._recipe = recipe_id(summary, DEFAULT_ID if recipe.model is None else recipe.model.id)
+        self._recipe = _id_of(recipe)
+        self._same_recipes = {_id_of(unsaid)} if (unsaid := recipe.with_quality_unsaid()) else set()
         self._traits_of = lru_cache(self._new_traits)
         self._corrections: dict[int, Details] = {}  # by record, where the catalogue proved wrong
         partial = Path(path + PARTIAL_SUFFIX)
@@ -73,7 +74,7 @@ class Packer:
             all_traits.add(self._details_of(item).traits)
             if item.member is not None:
                 packs[item.member.pack] = item.member
-        self._recipes = {traits.recipe for traits in all_traits}
+        self._recipes = {traits.recipe for traits in all_traits} | self._same_recipes
         widest = mode_replacing(path, self._destination.group) or EVERYONE
         sources = [member.reader for member in packs.values()]
         model_files = [access_of(reader.path) for reader in sources if reader.catalogue.models]
@@ -138,7 +139,8 @@ class Packer:
                     refuse_losses(path, reader, tasks)
                 if self._shares_recipe(reader):
                     return reader
-        self._rules.check(path)
+        advice = "--append adds to it, and --force replaces it, with all that it holds"
+        replace(self._rules, advice=advice).check(path)
         return None
 
     def _unfinished_pack(self) -> PackReader | None:
@@ -212,7 +214,8 @@ class Packer:
         return unfinished if unfinished and self._is_same_recipe(unfinished, task) else finished
 
     def _is_same_recipe(self, earlier: Earlier, task: Task) -> bool:
-        return earlier.details.traits.recipe == self._details_of(task.input).traits.recipe
+        found = earlier.details.traits.recipe
+        return found == self._details_of(task.input).traits.recipe or found in self._same_recipes
 
     def _with_packed_source(self, task: Task) -> Task:
         earlier = self._earlier(task) if has_record(task) else None
@@ -315,6 +318,11 @@ class Packer:
             raise OutputError(
                 f"cannot write {self._path}: {error.strerror or error}; --resume continues it"
             ) from error
+
+
+def _id_of(recipe: Recipe) -> bytes:
+    summary = recipe.summary + repr(recipe.lossless_for).encode()
+    return recipe_id(summary, DEFAULT_ID if recipe.model is None else recipe.model.id)
 
 
 def _exact_chunks(item: Input, size: int) -> Iterator[bytes]:

@@ -13,6 +13,8 @@ def strip(data: bytes) -> bytes:
     start, info_bytes, width, height, depth, compression, image_bytes, _ = _fields(data)
     if compression in _JPEG_OR_PNG:
         raise UnstrippableError("it is a BMP that wraps another image file")
+    if start <= _FILE_HEADER_BYTES + info_bytes:  # it leaves out the palette; readers allow that
+        start = _palette_end(data)
     end = start + abs(height) * ((width * depth + 31) // 32 * 4)
     if compression in _RUNS:
         end = start + image_bytes if image_bytes else len(data)
@@ -32,11 +34,14 @@ def strip(data: bytes) -> bytes:
 
 def without_gap(head: bytes) -> bytes:
     """All that precedes the samples, with zeros after the headers and the palette."""
+    return head[: _palette_end(head)].ljust(len(head), b"\0")
+
+
+def _palette_end(head: bytes) -> int:
     _, info_bytes, _, _, depth, compression, _, colours = _fields(head)
     colours = colours or (1 << depth if depth <= 8 else 0)
     end = _FILE_HEADER_BYTES + info_bytes + colours * (3 if info_bytes == _OS2_INFO_BYTES else 4)
-    end += _MASK_BYTES.get(compression, 0) if info_bytes == _INFO_BYTES else 0
-    return head[:end].ljust(len(head), b"\0")
+    return end + (_MASK_BYTES.get(compression, 0) if info_bytes == _INFO_BYTES else 0)
 
 
 def _fields(head: bytes) -> tuple[int, ...]:
