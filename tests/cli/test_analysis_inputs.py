@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,8 @@ def results(run, tree, images, tmp_path):
         for record in records:
             record.update(source_bytes=None, curve=[p["bytes"] for p in record.get("curve", ())])
         written = {name: data.replace(source.encode(), b"in") for name, data in tree("out").items()}
+        if "page.html" in written:  # it shows the size of each source
+            written["page.html"] = re.sub(rb"[\d.]+ bpp<br>[\d.]+ k?B", b"", written["page.html"])
         Path("out").rename(f"out{len(list(tmp_path.iterdir()))}")
         assert len(records) >= 2 and written
         return records, written

@@ -183,7 +183,7 @@ def test_a_folder_keeps_alpha_metadata_and_depth(run, models, face, random, phot
         ("a.png -o full.png -m som", 1, "exists"),
         ("a.png -o a.png -m som -f", 1, "is an input"),
         ("a.png -o full.png -m som -f --mask full.png", 1, "is an input"),
-        ("moving.gif -o b.png -m som", 1, "animated"),
+        ("moving.gif -o b.png -m som", 1, "choose TIFF"),
         ("a.jpg a.jpg.png -o out -m som", 2, "would both be written"),
     ],
 )
