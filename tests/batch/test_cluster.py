@@ -3,7 +3,7 @@
 import pytest
 from distributed import LocalCluster
 
-from imgcomp.batch.report import Status
+from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers import cluster as cluster_module
 from imgcomp.batch.workers.runner import run_tasks
@@ -21,6 +21,10 @@ def job(task, log, reserve):
         os._exit(1)
     return Report(task.input.path)
 """
+
+
+def large_report(task, size, reserve):
+    return Report(task.input.path, details={"data": bytes(size)})
 
 
 def local_cluster(**options):
@@ -56,3 +60,13 @@ def test_losing_every_worker_ends_with_an_error(monkeypatch, caplog):
         with pytest.raises(DeviceError, match="no worker for"):
             workers.run([Task(Input("a.png", "a.png"))])
     assert "waiting up to" in caplog.text
+
+
+def test_a_result_may_take_longer_to_arrive_than_a_poll(monkeypatch):
+    monkeypatch.setattr(cluster_module, "_POLL_SECONDS", 1e-4)
+    with (
+        local_cluster(processes=False, protocol="tcp://") as cluster,
+        cluster_module.Cluster(cluster.scheduler_address, large_report, 10**7) as workers,
+    ):
+        (report,) = workers.run([Task(Input("a.png", "a.png"))])
+    assert len(report.details["data"]) == 10**7

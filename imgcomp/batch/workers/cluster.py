@@ -1,12 +1,14 @@
 """Run batches on a Dask cluster that sees the same files."""
 
+import asyncio
 import logging
 import os
 import pickle
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from concurrent.futures import wait
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 from uuid import uuid4
@@ -38,7 +40,8 @@ class Cluster:
         self._here = os.path.join(os.getcwd(), "")  # noqa: PTH109, PTH118
         self._polling, self._next_poll = threading.Lock(), 0.0
         self._deadline: float | None = None  # set while the cluster has no worker
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each fault gets one line
+        for name in ("distributed", "distributed.client"):  # each fault gets one line, from us
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         with self._faults(), ExitStack() as self._stack:
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -88,14 +91,16 @@ class Cluster:
 
     def _result(self, future: Future, patience: float) -> Any:
         """Dask would wait for ever on a cluster that has no workers."""
-        while True:
-            with suppress(TimeoutError):
-                return future.result(_POLL_SECONDS)
+        # A timeout on Dask's own future would break off the transfer of a large result each time.
+        gathering = self._client.gather(future, asynchronous=True)
+        result = asyncio.run_coroutine_threadsafe(gathering, self._client.loop.asyncio_loop)
+        while not wait([result], _POLL_SECONDS).done:
             with self._polling:  # one lane asks for all
                 if time.monotonic() >= self._next_poll:
                     self._poll(patience)
                 if self._deadline is not None and time.monotonic() > self._deadline:
                     raise DeviceError(f"it has had no worker for {patience} s")
+        return result.result()
 
     def _poll(self, patience: float) -> None:
         if self._client.nthreads():
