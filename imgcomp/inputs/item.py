@@ -60,6 +60,7 @@ class Input:
     folders: tuple[Access, ...] = ()  # of those that `name` passes through, from the root down
     mtime_ns: int | None = None  # None if it is no file or folder on disk or in a pack
     member: Member | None = None
+    given_path: str | None = None  # what globs see, if `path` was made absolute for a cluster
 
     @property
     def is_file(self) -> bool:
@@ -90,7 +91,8 @@ class Input:
         return b"".join(self.chunks())
 
     def matches(self, globs: Sequence[str]) -> bool:
-        return matches(self.path, self.path if self.folder is None else self.name, globs)
+        path = self.given_path or self.path
+        return matches(path, path if self.folder is None else self.name, globs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Input, _fields_of(self)

@@ -35,7 +35,7 @@ def round_trip(run, tree, name, *flags):
         run(f"encode in -o {name}/c -m m.imgm --json --lossless-for in/000*", *flags, status=1),
         run(f"decode {name}/set.imgp -o {name}/d --json", *flags),
         run(f"decode {name}/c -o {name}/d --json", *flags, status=1),
-        run(f"verify {name}/c --source in --json", *flags, status=1),
+        run(f"verify {name}/c --source in --json", *flags),
     ]
     return tree(name), [outcome.out.replace(name.encode(), b"") for outcome in outcomes]
 

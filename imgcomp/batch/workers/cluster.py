@@ -128,7 +128,7 @@ class Cluster:
             return os.path.join(self._here, path)  # noqa: PTH118
 
         def located(item: Input) -> Input:
-            return replace(item, path=whole(item.path))
+            return replace(item, path=whole(item.path), given_path=item.path)
 
         task = replace(task, input=located(task.input))
         task.original = task.original and located(task.original)
