@@ -22,6 +22,7 @@ from imgcomp.images.signatures import SIGNATURE_BYTES, foreign_format, format_of
 from imgcomp.images.source import ForeignFormatError, NotAnImageError, SourceImage, reading
 from imgcomp.images.stripping import stripped
 from imgcomp.options import DEFAULT_MAX_PIXELS
+from imgcomp.wording import counted
 
 # These log remarks on files that they read correctly, which Python prints if nothing handles them.
 for library in "imagecodecs", "tifffile", "PIL":
@@ -123,8 +124,8 @@ def write_image(
         converted, layout, description = convert(watched(), layout, description, format)
         if not can_hold(format, layout):
             raise OutputError(
-                f"{format.upper()} cannot hold {layout.pages} page(s) of {layout.channels} "
-                f"channel(s) of {layout.dtype}; choose TIFF"
+                f"{format.upper()} cannot hold {counted(layout.pages, 'page')} with "
+                f"{counted(layout.channels, 'channel')} of {layout.dtype}; choose TIFF"
             )
         description = replace(description, format=format)
         options = {"threads": threads} if format == "png" else {}

@@ -60,7 +60,7 @@ def _holds_codes(
     if found.span < least_span or found.values <= 2:
         return True
     if found.values * _PIXELS_PER_VALUE <= found.pixels:
-        has_gaps = found.span >= 2 * found.values and count == 1
+        has_gaps = found.span >= 2 * found.values
         if found.values <= (_FEW_VALUES + few_values if has_gaps else few_values):
             return True
     pairs = 2 * found.pixels

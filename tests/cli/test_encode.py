@@ -225,3 +225,25 @@ def test_a_private_model_stays_private(run, photo, output, holder):
     Path("m.imgm").chmod(0o600)
     run("encode in -m m.imgm -o", output)
     assert [path.stat().st_mode & 0o077 for path in Path().glob(holder)] == [0]
+
+
+@pytest.mark.parametrize("output", ["out", "out.imgp"])
+def test_a_mended_image_replaces_its_copy_but_a_damaged_one_replaces_nothing(run, photo, output):
+    photo("in/a.png")
+    whole = (source := Path("in/a.png")).read_bytes()
+    source.write_bytes(whole[:900])
+    run(f"encode in -o {output}", status=1)
+    source.write_bytes(whole)
+    assert "--force replaces it" in run(f"encode in -o {output} --resume", status=1).err
+    run(f"encode in -o {output} --resume --force")
+    source.write_bytes(whole[:900])
+    assert "was kept" in run(f"encode in -o {output} --resume --force", status=1).err
+    source.write_bytes(whole)
+    run(f"verify {output} --source in")
+
+
+def test_a_sound_picture_beside_a_new_container_is_left_alone(run, photo):
+    photo("in/a.png")
+    photo("out/a.png", 1)
+    run("encode in -o out --force")
+    assert Path("out/a.png").exists()

@@ -168,3 +168,10 @@ def test_a_copy_that_is_a_link_into_the_source_is_named(run):
     Path("out/labels.txt").unlink()
     Path("out/labels.txt").symlink_to("../in/labels.txt")
     assert "out/labels.txt would go with the source" in run("verify out --source in", status=1).err
+
+
+def test_containers_in_the_source_pass_only_as_a_folder_encoded_in_place(run, photo):
+    photo("own/a.png")
+    run("encode own")
+    run("verify own/a.png.imgc --source own --exclude *.imgc", status=1)
+    assert "keep the folder" in run("verify own --source own").err

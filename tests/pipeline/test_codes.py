@@ -67,3 +67,8 @@ def test_the_survey_agrees_with_numpy(random, stride):
     sizes = np.unique(pixels, axis=0, return_counts=True)[1]
     expected = len(pixels), len(sizes), np.ptp(pixels), (gaps == 0).sum(), (gaps >= 3).sum()
     assert _survey(page, 1, 2, stride)[:6] == (*expected, np.sort(sizes)[-2:].sum())
+
+
+def test_a_coloured_map_may_have_as_many_classes_as_a_grey_one(random):
+    colours = random.integers(0, 256, (60, 3), np.uint8)
+    assert codes(colours[random.integers(0, 60, (64, 64))]) == {0, 1, 2}

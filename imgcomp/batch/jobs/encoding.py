@@ -27,7 +27,14 @@ from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_coll
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.batch.workers.resources import Reserve
-from imgcomp.errors import DamagedFileError, Error, ImageError, NewerFormatError, OptionError
+from imgcomp.errors import (
+    DamagedFileError,
+    Error,
+    ImageError,
+    LimitError,
+    NewerFormatError,
+    OptionError,
+)
 from imgcomp.formats.container import Section
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
@@ -39,7 +46,7 @@ from imgcomp.formats.names import (
     is_reserved_name,
 )
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
-from imgcomp.images import ForeignFormatError
+from imgcomp.images import ForeignFormatError, is_image_name, open_image
 from imgcomp.images.stripping import strip_file, strip_stream
 from imgcomp.inputs.walk import Selection
 from imgcomp.permissions import NEW_FILE, Access, access_of, narrowest
@@ -146,11 +153,13 @@ def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> R
 
 def _carry_damaged(task: Task, settings: EncodeSettings, damage: ImageError) -> Report:
     """It is an error, but the output must still hold every file of the folder."""
+    if task.place is not Place.PACK and Path(task.output + CONTAINER_SUFFIX).is_file():
+        raise ImageError(f"{damage}; its earlier container was kept") from damage
     try:
         report = _carry(replace(task, input=replace(task.input, data=task.input.read())), settings)
     except (Error, OSError) as error:
         raise damage from error
-    how = "without its metadata" if settings.recipe.strip else "as it is"
+    how = "without any private metadata" if settings.recipe.strip else "as it is"
     report.status, report.reason = Status.ERROR, f"{damage}; it was copied {how}"
     return report
 
@@ -245,6 +254,10 @@ def _written(
     if task.place is Place.PACK or settings.dry_run:
         _keep_model(task, settings, container, report, *models)
         return report
+    if task.carries and _is_damaged_image(task.output, settings.recipe):
+        # An earlier run copied this file before it was mended; `decode` would refuse the two.
+        settings.writer.check(task.output)
+        Path(task.output).unlink()
     like = task.input
     if Section.MODEL in container.sections:
         like = replace(like, access=narrowest([like.access, settings.model_access]))
@@ -253,6 +266,18 @@ def _written(
         # Before the output has its name, so that no crash leaves it without its model.
         _keep_model(task, settings, container, report, *models)
     return report
+
+
+def _is_damaged_image(path: str, recipe: Recipe) -> bool:
+    try:
+        if is_image_name(path) and Path(path).is_file():
+            with open_image(Path(path), max_pixels=recipe.max_pixels) as image:
+                image.check_pixels()
+    except (ForeignFormatError, LimitError):
+        return False
+    except ImageError:
+        return True
+    return False
 
 
 def _report(task: Task, container: Container) -> Report:

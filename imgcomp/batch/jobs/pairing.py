@@ -107,7 +107,7 @@ def _pair(
         elif not original.is_file:
             yield Task(original)
         elif holder := packed.get(name) or by_name.get(name + CONTAINER_SUFFIX):
-            if would_go(holder.input) and not is_beside(holder.input, original):
+            if would_go(holder.input) and not (in_place and is_beside(holder.input, original)):
                 yield _failed(original, f"its copy {holder.input.path} would go with the source")
             holder.original = original
         elif in_place and not is_image_name(original.path):

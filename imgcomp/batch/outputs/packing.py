@@ -245,6 +245,9 @@ class Packer:
             report, details = earlier.skipped(report), details.with_recipe_of(earlier.details)
         elif earlier and report and report.status is Status.ERROR and is_held:
             writer.copy(*earlier)
+            if report.record is not None:  # the copy of a damaged image, as its reason ends
+                damage = str(report.reason).rpartition("; ")[0]
+                report.reason = f"{damage}; its earlier copy was kept"
             report.record, details = None, earlier.details
         elif report and report.record is not None:
             writer.add(report.record)
