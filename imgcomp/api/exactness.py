@@ -83,7 +83,7 @@ def encode_sparing_codes(
     return data
 
 
-def loss_pays(lossy_bytes: int, exact_bytes: float) -> bool:
+def loss_pays(lossy_bytes: int, exact_bytes: int) -> bool:
     return lossy_bytes <= (1 - LEAST_SAVING) * exact_bytes
 
 

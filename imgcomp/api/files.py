@@ -15,6 +15,7 @@ from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model, check_model
 from imgcomp.images import ForeignFormatError, format_of_extension, open_image
 from imgcomp.images.extensions import extension_of
+from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
 from imgcomp.images.stripping import strip_file
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.sidecars import has_sidecar, nodata_values
@@ -114,7 +115,11 @@ def encode_image(
     item: Input, around: Surroundings, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
 ) -> Encoded:
     source = item.source
-    with open_image(source, max_pixels=recipe.max_pixels, strip=recipe.strip) as image:
+    # Coding a JPEG exactly reads all its codes, so checking them first would be wasted.
+    is_checked_later = not recipe.allows_loss and _format_of(item, source) == "jpeg"
+    with open_image(
+        source, max_pixels=recipe.max_pixels, strip=recipe.strip, headers_only=is_checked_later
+    ) as image:
         named_format = format_of_extension(extension_of(around.name))
         own_name = bool(around.name) and named_format != image.description.format
         page_bytes = image.layout.raw_bytes // image.layout.pages if image.layout else 0
@@ -130,6 +135,11 @@ def encode_other(
     data = strip_file(item.read(), item.path) if recipe.strip else item.read()
     form = bytes_form(data, None, fingerprint._replace(own_name=True), recipe, threads)
     return form._replace(reason=reason)
+
+
+def _format_of(item: Input, source: Path | bytes) -> str | None:
+    start = source if isinstance(source, bytes) else next(item.chunks(), b"")
+    return format_of_content(start[:SIGNATURE_BYTES])
 
 
 def _as_input(file: FileLike) -> Input:

@@ -24,6 +24,7 @@ from imgcomp.formats.fields import Buffer
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.names import base_name, length_fault
+from imgcomp.formats.segments import Places
 from imgcomp.images import SourceImage, default_extension, open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.images.stripping import strip_file
@@ -32,7 +33,6 @@ from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes
 from imgcomp.pipeline.segments import encode_segments
 
 _STORING_BYTES = 16  # what a container adds to a stored file
-_LEAST_SHARE_OF_BYTES = 1 / 3  # a JPEG file seldom shrinks further without loss
 
 
 class Surroundings(NamedTuple):
@@ -132,12 +132,11 @@ class ImageEncoder:
         return Reason.NAME_LONG if length_fault(base_name(around.name) + extension) else None
 
     def _loss_pays(self, size: int) -> bool:
-        """Against the exact form. Guesses that err low settle most cases without making that."""
+        """Against the exact form. That of samples is slow to make, so it is estimated."""
         if not loss_pays(size, len(self._data)):
             return False
         if not self._image.description.lossless_format:
-            guess = _LEAST_SHARE_OF_BYTES * len(self._data)
-            return loss_pays(size, guess) or loss_pays(size, len(self._exact().data))
+            return loss_pays(size, len(self._exact().data))
         if loss_pays(size, sum(map(fewest_exact_bytes, self._lone_page))):
             return True
         metadata = len(self._image.description.to_bytes())
@@ -170,22 +169,26 @@ class ImageEncoder:
         if recipe.strip:
             data = strip_file(bytes(data), self._surroundings.name)
             image = open_image(data, max_pixels=recipe.max_pixels, strip=True)
-        if (places := find_places(data, image)) is not None:
-            segments = encode_segments(
-                data, places, effort=recipe.effort, max_pixels=recipe.max_pixels
-            )
-            sections = {**self._sections(self._fingerprint), Section.SEGMENTS: segments.section}
-            coded = self._coded_samples(sections)
-            how = Decoding(None, self._threads, recipe.max_pixels)
-            is_smaller = len(coded) <= len(data) + _STORING_BYTES
-            if is_smaller and digest_of(Container.from_bytes(coded).file_chunks(how)) == digest_of(
-                [data]
-            ):
-                return Encoded(coded)
-        else:
-            image.check_pixels()  # a damaged image is an error, even when it is only copied
+        if (places := find_places(data, image)) and (coded := self._around_samples(data, places)):
+            return Encoded(coded)
         form = bytes_form(data, Outline.of(image), self._fingerprint, recipe, self._threads)
-        return form._replace(reason=form.reason or image.unkeepable)
+        is_jpeg = image.description.format == "jpeg"
+        if is_jpeg and form.reason is None and Container.from_bytes(form.data).codes_an_image:
+            return form  # every code of its picture has been read, so it is sound
+        # A damaged image is an error, even when it is only copied.
+        obstacle = image.examine(image.description) if is_jpeg else None
+        image.check_pixels()
+        return form._replace(reason=form.reason or image.unkeepable or obstacle)
+
+    def _around_samples(self, data: Buffer, places: Places) -> bytes | None:
+        """The coded samples and the file's other bytes, if that is smaller and gives the file."""
+        effort, max_pixels = self._recipe.effort, self._recipe.max_pixels
+        others = encode_segments(data, places, effort=effort, max_pixels=max_pixels).section
+        coded = self._coded_samples({**self._sections(self._fingerprint), Section.SEGMENTS: others})
+        if len(coded) > len(data) + _STORING_BYTES:
+            return None
+        decoded = Container.from_bytes(coded).file_chunks(Decoding(None, self._threads, max_pixels))
+        return coded if digest_of(decoded) == digest_of([data]) else None
 
     def _coded_samples(self, sections: Sections) -> bytes:
         return self._recipe.without_loss().encode_pages(
