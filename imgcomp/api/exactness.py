@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from imgcomp.api.recipe import Recipe
-from imgcomp.channels import Channels
+from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import TargetError
 from imgcomp.formats.container import Sections
 from imgcomp.formats.layout import Layout
@@ -58,8 +58,20 @@ def reason_to_stay_exact(
         return Reason.DEEP
     if image.codes is not None:
         return image.codes
+    if _has_leading_codes(image):
+        return Reason.CODES
     count = image.channel_count - image.channels.alpha
     return Reason.CODES if all(len(codes_of(page)) == count for page in pages) else None
+
+
+def _has_leading_codes(image: SourceImage) -> bool:
+    """A bare array is coded as (H, W, C), so labels in a plane of (C, H, W) cannot be set apart."""
+    shape = image.shape
+    if image.description.format != "npy" or len(shape) != 3 or shape[0] >= min(shape[1:]):
+        return False
+    (planes,) = image.pages()
+    varied = (plane for plane in planes if plane.min() < plane.max())
+    return any(find_codes(plane[..., None], usual_channels(1)) for plane in varied)
 
 
 def encode_sparing_codes(
