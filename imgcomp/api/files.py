@@ -18,7 +18,7 @@ from imgcomp.images.extensions import extension_of
 from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
 from imgcomp.images.stripping import strip_file
 from imgcomp.inputs.item import Input
-from imgcomp.inputs.sidecars import has_sidecar, nodata_values
+from imgcomp.inputs.sidecars import declares_classes, has_sidecar, nodata_values
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.threads import thread_count
 
@@ -108,7 +108,8 @@ def surroundings_of(
         return Surroundings()
     is_listed = bool(recipe.lossless_for) and item.matches(recipe.lossless_for)
     nodata = frozenset(nodata_values(item) if recipe.allows_loss else ())
-    return Surroundings(item.path, is_listed, has_sidecar, taken_suffixes, nodata)
+    has_classes = recipe.allows_loss and declares_classes(item)
+    return Surroundings(item.path, is_listed, has_sidecar, taken_suffixes, nodata, has_classes)
 
 
 def encode_image(

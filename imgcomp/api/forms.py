@@ -25,7 +25,7 @@ from imgcomp.formats.fingerprint import Fingerprint, digest_of
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.names import base_name, length_fault
 from imgcomp.formats.segments import Places
-from imgcomp.images import SourceImage, default_extension, open_image
+from imgcomp.images import Codes, SourceImage, default_extension, open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.images.stripping import strip_file
 from imgcomp.pipeline.distortion import Distortion
@@ -43,6 +43,7 @@ class Surroundings(NamedTuple):
     has_sidecar: bool = False
     taken_suffixes: tuple[str, ...] = ()  # with one of these, its name would be another file's
     nodata: frozenset[int] = frozenset()
+    has_classes: bool = False  # a sidecar says that its samples are classes
 
 
 class Encoded(NamedTuple):
@@ -116,12 +117,14 @@ class ImageEncoder:
         sections = {**container.sections, Section.FINGERPRINT: measured.to_bytes()}
         return Encoded(write_container(sections), None, meter.total)
 
-    def _reason_of_surroundings(self) -> Reason | None:
+    def _reason_of_surroundings(self) -> str | None:
         around, description = self._surroundings, self._image.description
         if around.is_listed:
             return Reason.LISTED
         if self._fingerprint.own_name:
             return Reason.HIDDEN_FORMAT
+        if around.has_classes:
+            return Codes.CLASSES
         if description.lossless_format:  # so it keeps its name
             return None
         if around.has_sidecar:

@@ -1,6 +1,7 @@
 """An opened image file: its headers have been read, and its pixels come on demand."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -38,6 +39,12 @@ class ForeignFormatError(NotAnImageError):
 
     def __str__(self) -> str:
         return f"it is in the {self.format} format, which imgcomp does not read"
+
+
+# How GDAL's XML marks a map of classes, in a tag or in a sidecar.
+GDAL_CLASSES = re.compile(
+    r"""LAYER_TYPE["'][^<>]*>thematic<|tableType=["']thematic|<CategoryNames"""
+)
 
 
 class Codes(StrEnum):

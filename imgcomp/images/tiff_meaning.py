@@ -8,7 +8,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
 from imgcomp.channels import Channels
 from imgcomp.images.samples import stretch
-from imgcomp.images.source import Codes
+from imgcomp.images.source import GDAL_CLASSES, Codes
 
 PLAIN = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
@@ -20,7 +20,6 @@ _NODATA_ITEM = re.compile(
     r"""["'][^<>]*>([^<]*)""",
     re.IGNORECASE,
 )
-_CLASSES = re.compile(r"""LAYER_TYPE["'][^<>]*>thematic<|tableType=["']thematic|<CategoryNames""")
 
 
 def channels_of(page: TiffPage) -> Channels:
@@ -40,7 +39,7 @@ def codes_of(page: TiffPage, nodata: set[int]) -> Codes | None:
         Codes.INNER_ALPHA: any(kind in _ALPHAS for kind in page.extrasamples[:-1]),
         Codes.PREMULTIPLIED: EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         Codes.MOSAIC: page.photometric == PHOTOMETRIC.CFA or has_pattern,
-        Codes.CLASSES: bool(_CLASSES.search(_text(page, _GDAL_METADATA))),
+        Codes.CLASSES: bool(GDAL_CLASSES.search(_text(page, _GDAL_METADATA))),
         Codes.SEVERAL_NODATA: len(nodata) > 1,
     }
     return next((codes for codes in applies if applies[codes]), None)

@@ -12,6 +12,7 @@ from functools import lru_cache
 from imgcomp.errors import Error
 from imgcomp.formats.names import base_name, is_reserved_name
 from imgcomp.images.extensions import is_image_name
+from imgcomp.images.source import GDAL_CLASSES
 from imgcomp.inputs.item import Input, Stamp, shared_reader
 
 _NODATA = re.compile(rb"<NoDataValue[^>]*>([^<]*)|<MDI key=.NODATA(?:_VALUES)?.>([^<]*)")
@@ -35,12 +36,21 @@ def has_sidecar(item: Input) -> bool:
 def nodata_values(item: Input) -> set[int]:
     """What GDAL's sidecar declares, for any band. A value that is not whole fits no sample."""
     values = set()
-    for found in _NODATA.finditer(_read_neighbour(item, ".aux.xml")):
+    for found in _NODATA.finditer(_gdal_sidecar(item)):
         for word in (found[1] or found[2] or b"").split():
             with suppress(ValueError):
                 if (value := float(word)).is_integer():
                     values.add(int(value))
     return values
+
+
+def declares_classes(item: Input) -> bool:
+    """GDAL keeps a GeoTIFF's category names and attribute table in its sidecar."""
+    return bool(GDAL_CLASSES.search(_gdal_sidecar(item).decode(errors="replace")))
+
+
+def _gdal_sidecar(item: Input) -> bytes:
+    return _read_neighbour(item, ".aux.xml") or _read_neighbour(item, ".AUX.XML")
 
 
 def _read_neighbour(item: Input, suffix: str) -> bytes:

@@ -100,6 +100,14 @@ def test_labels_among_tones_stay_exact(pixels, target, axis):
     assert is_exact == [False, True, False]
 
 
+@pytest.mark.parametrize("sidecar", ["a.tif.aux.xml", "a.tif.AUX.XML"])
+def test_classes_that_a_sidecar_declares_stay_exact(pixels, tmp_path, sidecar):
+    (path := tmp_path / "a.tif").write_bytes(tiff_file(pixels))
+    assert fidelity(imgcomp.encode_file(path, quality=40)) == "lossy"
+    (tmp_path / sidecar).write_text("<CategoryNames><Category>Water</Category></CategoryNames>")
+    assert fidelity(imgcomp.encode_file(path, quality=40)) == "bytes"
+
+
 def test_premultiplied_colours_never_exceed_their_alpha(pixels):
     source = tiff_file(np.dstack([pixels, pixels.max(axis=2)]), extrasamples=["assocalpha"])
     decoded = imgcomp.decode(imgcomp.encode_file(source, quality=70))
