@@ -27,6 +27,7 @@ from imgcomp.formats.names import base_name, length_fault
 from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
+from imgcomp.images.source import UNENDED
 from imgcomp.images.stripping import strip_file
 from imgcomp.pipeline.distortion import Distortion
 from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes
@@ -176,7 +177,8 @@ class ImageEncoder:
             return Encoded(coded)
         form = bytes_form(data, Outline.of(image), self._fingerprint, recipe, self._threads)
         is_jpeg = image.description.format == "jpeg"
-        if is_jpeg and form.reason is None and Container.from_bytes(form.data).codes_an_image:
+        is_whole = is_jpeg and form.reason is None and image.unkeepable != UNENDED
+        if is_whole and Container.from_bytes(form.data).codes_an_image:
             return form  # every code of its picture has been read, so it is sound
         # A damaged image is an error, even when it is only copied.
         obstacle = image.examine(image.description) if is_jpeg else None

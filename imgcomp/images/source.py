@@ -20,6 +20,7 @@ from imgcomp.images.description import Description
 from imgcomp.images.samples import expand, expanded_form
 
 ANIMATED = "it is animated"
+UNENDED = "it has no end marker"
 RAGGED = "its pages differ in size or type"
 _SMALL_CANVAS, _MOST_BLANK = 1 << 25, 16  # pixels; and times the pixels that are drawn
 

@@ -80,3 +80,9 @@ def test_exact_training_says_what_it_takes(run, photo):
     run("train in -o m.imgm --lossless --method pca", status=2)
     with pytest.raises(imgcomp.ImageError, match="only from JPEG"):
         imgcomp.train([pixels], lossless=True)
+
+
+def test_a_file_that_is_cut_between_scans_is_damaged(run, folder):
+    data = Path("in/3.jpg").read_bytes()
+    Path("a.jpg").write_bytes(data[: data.rindex(b"\xff\xc4")])
+    assert "damaged" in run("encode a.jpg", status=1).err
