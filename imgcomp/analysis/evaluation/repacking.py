@@ -55,7 +55,7 @@ def peer_repacker(name: str) -> Repacker:
     )
 
 
-def own_repacker(model: Model, options: EncodeOptions, max_pixels: int) -> Repacker:
+def own_repacker(model: Model | None, options: EncodeOptions, max_pixels: int) -> Repacker:
     encode = partial(encode_file, lossless=True, effort=options.effort)
     return Repacker(
         partial(encode, model=model, threads=1, max_pixels=max_pixels),
