@@ -99,6 +99,8 @@ class EncodeOptions:
         check_whole("max_error", self.max_error, 0, 65535)
         check_whole("effort", self.effort, 1, 5)
         check_whole("peak", self.peak, 1, 65535)
+        if isinstance(self.nodata, Real) and self.nodata % 1 == 0:  # GDAL gives it as a float
+            object.__setattr__(self, "nodata", int(self.nodata))
         check_whole("nodata", self.nodata, -(2**63), 2**63 - 1)
         if self.tune is not None:
             _check_choice("tune", self.tune, TUNINGS)

@@ -31,7 +31,7 @@ def test_no_data_stays_where_it_is_and_appears_nowhere_else(sample, holes, targe
 def test_holes_make_a_file_smaller_however_far_off_their_value_is(sample, holes):
     pixels = sample("camera")[100:196, 200:320].astype(np.int16)
     whole = imgcomp.encode(pixels, psnr=38)
-    assert len(imgcomp.encode(np.where(holes, -9999, pixels), psnr=38, nodata=-9999)) < len(whole)
+    assert len(imgcomp.encode(np.where(holes, -9999, pixels), psnr=38, nodata=-9999.0)) < len(whole)
 
 
 def test_a_value_that_no_sample_can_have_changes_nothing(sample):
