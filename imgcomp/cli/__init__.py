@@ -54,7 +54,7 @@ def _program(
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)
     ] = False,
 ) -> None:
-    """Compress images in batches, with codecs learned from your own. Exact unless loss is asked."""
+    """Compress images with codecs learned from your own. Exact unless you ask for loss."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

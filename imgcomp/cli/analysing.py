@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
-from imgcomp.cli.parameters import check_standard_output
+from imgcomp.cli.parameters import check_standard_output, output_option
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import refuse_unsupported_output
 from imgcomp.inputs.item import STANDARD_STREAM
@@ -16,9 +14,7 @@ if TYPE_CHECKING:
 
 PicturePath = Annotated[
     str,
-    Option(
-        "-o",
-        "--output",
+    output_option(
         metavar="PICTURE.png",
         help="Where to draw: a .png, .svg or .pdf file, or - for a PNG on standard output.",
     ),

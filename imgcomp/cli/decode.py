@@ -12,8 +12,13 @@ from imgcomp.wording import size_text, time_text
 
 def decode(
     inputs: shared.Inputs = None,
-    output: shared.Output = None,
-    model_path: shared.ModelPath = None,
+    output: Annotated[
+        str | None,
+        shared.output_option(
+            help="A file or folder; - for standard output. Default: beside each input."
+        ),
+    ] = None,
+    model_path: shared.NeededModel = None,
     format: Annotated[
         str | None, Option(metavar="EXT", help="Convert to this format, such as png or tif.")
     ] = None,

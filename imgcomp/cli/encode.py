@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.cli.help import KEEPING, LEARNING, LOSS, MACHINE, OUTPUTS
+from imgcomp.cli.help import KEEPING, LEARNING, LOSS, OUTPUTS
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.options import DEFAULT_MAX_PIXELS
@@ -20,11 +20,19 @@ _output = partial(Option, rich_help_panel=OUTPUTS)
 
 def encode(
     inputs: shared.Inputs = None,
-    output: shared.Output = None,
-    model_path: shared.ModelPath = None,
+    output: Annotated[
+        str | None,
+        shared.output_option(
+            help="A file, folder or .imgp pack; - for standard output. Default: beside each input."
+        ),
+    ] = None,
+    model_path: Annotated[
+        str | None,
+        shared.model_option(help="A model from `imgcomp train`. Default: the built-in one."),
+    ] = None,
     quality: Annotated[
         float | None,
-        _loss("-q", "--quality", metavar="Q", help="From 0 to 100; 70 suits photographs."),
+        _loss("-q", "--quality", metavar="Q", help="Quality, from 0 to 100; 70 suits photographs."),
     ] = None,
     psnr: Annotated[
         float | None, _loss(metavar="DB", help="Give each page at least this PSNR.")
@@ -39,19 +47,17 @@ def encode(
     max_error: Annotated[
         int | None, _loss(metavar="N", help="Change no sample by more than this.")
     ] = None,
-    fixed_rate: Annotated[
-        bool, _loss("--fixed-rate", help="Spend the same bits on every block. Not for mixture.")
-    ] = False,
+    fixed_rate: Annotated[bool, _loss("--fixed-rate", help=shared.FIXED_RATE_HELP)] = False,
     tune: Annotated[
         str | None,
-        _loss(metavar="GOAL", help="Spend the bits on psnr (the default) or perceptual quality."),
+        _loss(metavar="GOAL", help=shared.TUNE_HELP),
     ] = None,
     lossless: Annotated[
         bool, _keeping("--lossless", help="Stay exact even if -m gives a lossy model.")
     ] = False,
     identical: Annotated[
         bool,
-        _keeping("--identical", help="Keep every file byte for byte, even a PNG; saves less."),
+        _keeping("--identical", help="Keep every file byte for byte. A PNG then hardly shrinks."),
     ] = False,
     lossless_for: Annotated[
         list[str] | None,
@@ -59,15 +65,22 @@ def encode(
     ] = None,
     nodata: Annotated[
         int | None,
-        _keeping(metavar="V", help="With loss, keep this value in place, and off other samples."),
+        _keeping(
+            metavar="V",
+            help="With loss, keep samples of this no-data value exact, and give it to no others.",
+        ),
     ] = None,
     strip: Annotated[
         bool,
-        _keeping("--strip", help="Remove private metadata. A file that would keep any fails."),
+        _keeping(
+            "--strip",
+            help="Remove private metadata, such as GPS. A file that may keep some is an error.",
+        ),
     ] = False,
     method: Annotated[
         str | None,
         Option(
+            metavar="NAME",
             help=f"Learn a lossy model from each image and embed it: {shared.METHOD_NAMES}.",
             autocompletion=shared.complete_method,
             rich_help_panel=LEARNING,
@@ -98,10 +111,7 @@ def encode(
     peak: shared.Peak = None,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
-    effort: Annotated[
-        int | None,
-        Option(metavar="N", help="1 (fast) to 5 (small). Default: 3.", rich_help_panel=MACHINE),
-    ] = None,
+    effort: shared.Effort = None,
     jobs: shared.Jobs = None,
     device: shared.Device = None,
     scheduler: shared.Scheduler = None,

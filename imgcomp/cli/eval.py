@@ -1,11 +1,13 @@
 """`imgcomp eval`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from imgcomp.cli import parameters as shared
+from imgcomp.cli.help import INPUTS, OUTPUTS, TARGET
 from imgcomp.devices import check_device
 from imgcomp.errors import Error, OptionError
 from imgcomp.formats.names import refuse_unsupported_output
@@ -14,16 +16,16 @@ from imgcomp.threads import thread_count
 
 BUILT_IN = "built-in"
 _DEFAULT_PSNR = 36.0
+_target = partial(Option, rich_help_panel=TARGET)
+_input = partial(Option, rich_help_panel=INPUTS)
+_output = partial(Option, rich_help_panel=OUTPUTS)
 
 
 def eval(
     inputs: shared.Inputs = None,
     model_paths: Annotated[
         list[str] | None,
-        Option(
-            "-m",
-            "--model",
-            metavar="MODEL",
+        shared.model_option(
             help=f"A trained model, or {BUILT_IN} (the default). Repeat it to compare several.",
         ),
     ] = None,
@@ -37,38 +39,39 @@ def eval(
     ] = None,
     psnr: Annotated[
         float | None,
-        Option(metavar="DB", help=f"Compare sizes at this PSNR. Default: {_DEFAULT_PSNR:g}."),
+        _target(metavar="DB", help=f"Compare sizes at this PSNR. Default: {_DEFAULT_PSNR:g}."),
     ] = None,
-    bpp: Annotated[float | None, Option(help="Compare PSNRs at this many bits per pixel.")] = None,
+    bpp: Annotated[
+        float | None, _target(metavar="B", help="Compare PSNRs at this many bits per pixel.")
+    ] = None,
     ratio: Annotated[
-        float | None, Option(help="Compare PSNRs at this many times smaller than the raw samples.")
+        float | None, _target(metavar="R", help="Compare PSNRs at this compression ratio.")
     ] = None,
     quality: Annotated[
         float | None,
-        Option("-q", "--quality", help="Compare sizes and PSNRs at this quality, 0 to 100."),
+        _target(
+            "-q",
+            "--quality",
+            metavar="Q",
+            help="Compare sizes and PSNRs at this quality, 0 to 100.",
+        ),
     ] = None,
     max_error: Annotated[
-        int | None, Option(help="Compare sizes when no sample may be off by more than this.")
+        int | None,
+        _target(metavar="N", help="Compare sizes when no sample may be off by more than this."),
     ] = None,
     lossless: Annotated[
         bool,
-        Option(
-            "--lossless", help="Compare the sizes of exact coding; of JPEG files, byte for byte."
+        _target(
+            "--lossless", help="Compare sizes without loss. JPEG files are kept byte for byte."
         ),
     ] = False,
-    fixed_rate: Annotated[
-        bool, Option("--fixed-rate", help="Spend the same bits on every block. Block methods only.")
-    ] = False,
-    effort: Annotated[
-        int | None,
-        Option(help="How hard the encoder searches: 1 is fastest, 5 smallest. Default: 3."),
-    ] = None,
-    tune: Annotated[
-        str | None, Option(help="What the encoder aims for: psnr (default) or perceptual.")
-    ] = None,
+    fixed_rate: Annotated[bool, _target("--fixed-rate", help=shared.FIXED_RATE_HELP)] = False,
+    effort: shared.Effort = None,
+    tune: Annotated[str | None, _target(metavar="GOAL", help=shared.TUNE_HELP)] = None,
     window: Annotated[
         tuple[float, float] | None,
-        Option(
+        _target(
             metavar="LOW HIGH",
             help="With --against, average the difference in size (the BD-rate) over these "
             "PSNRs. Default: 30 42, or for 16-bit images all that both codecs reach.",
@@ -76,24 +79,24 @@ def eval(
     ] = None,
     sample: Annotated[
         int | None,
-        Option(
+        _input(
             min=0,
             metavar="N",
             help="Measure N random images of each folder; 0 for all. Default: up to 100.",
         ),
     ] = None,
     sample_seed: Annotated[
-        int, Option("--seed", min=0, help="Seed for choosing those images.")
+        int, _input("--seed", min=0, metavar="N", help="Seed for choosing those images.")
     ] = 0,
     csv_path: Annotated[
         str | None,
-        Option(
+        _output(
             "--csv", metavar="FILE", help="Also write a table with a row for each codec and image."
         ),
     ] = None,
     html_path: Annotated[
         str | None,
-        Option(
+        _output(
             "--html",
             metavar="FILE",
             help="Also write a web page with rate-distortion curves and crops.",
@@ -109,7 +112,7 @@ def eval(
     device: shared.Device = None,
     scheduler: shared.Scheduler = None,
     as_json: Annotated[
-        bool, Option("--json", help="Print one JSON object per model, image and line.")
+        bool, _output("--json", help="Print a line of JSON for each codec and image.")
     ] = False,
     quiet: shared.Quiet = False,
 ) -> None:

@@ -19,7 +19,7 @@ def info(
     exclude: shared.Exclude = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Describe containers, packs and models, without decoding them.
+    """Describe .imgc files, packs and models, without decoding them.
 
     \b
     Examples:

@@ -29,22 +29,29 @@ def inspect(
     ] = None,
     quality: Annotated[
         float | None,
-        Option("-q", "--quality", help="Code --image at this quality, 0 to 100. Default: 70."),
+        Option(
+            "-q",
+            "--quality",
+            metavar="Q",
+            help="Code --image at this quality, 0 to 100. Default: 70.",
+        ),
     ] = None,
     psnr: Annotated[
         float | None, Option(metavar="DB", help="Code --image to at least this PSNR.")
     ] = None,
     bpp: Annotated[
-        float | None, Option(help="Code --image in at most this many bits per pixel.")
+        float | None, Option(metavar="B", help="Code --image in at most this many bits per pixel.")
     ] = None,
     ratio: Annotated[
         float | None,
-        Option(help="Code --image at least this many times smaller than its raw samples."),
+        Option(
+            metavar="R", help="Code --image at least this many times smaller than its raw samples."
+        ),
     ] = None,
     fixed_rate: Annotated[
         bool,
         Option(
-            "--fixed-rate", help="Spend the same bits on each block of --image. Block methods only."
+            "--fixed-rate", help="Spend the same bits on each block of --image. Not for mixture."
         ),
     ] = False,
     peak: shared.Peak = None,

@@ -22,21 +22,19 @@ def map(
     inputs: shared.Inputs = None,
     model_path: Annotated[
         str | None,
-        Option(
-            "-m",
-            "--model",
-            metavar="MODEL",
+        shared.model_option(
             help="Also tell images apart by how well this model codes them.",
         ),
     ] = None,
     radius: Annotated[
         float,
         Option(
+            metavar="R",
             help="How unlike two images may be and still share a group (DBSCAN's epsilon). "
-            "A smaller radius makes more and tighter groups."
+            "A smaller radius makes more and tighter groups.",
         ),
     ] = DEFAULT_RADIUS,
-    seed: shared.Seed = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Seeds the layout. Default: 0.")] = None,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
     exclude: shared.Exclude = None,
@@ -47,7 +45,7 @@ def map(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Draw a collection as thumbnails, with like images together, and find its groups.
+    """Draw a collection as thumbnails, with similar images together, and find its groups.
 
     \b
     Examples:

@@ -19,10 +19,7 @@ def outliers(
     inputs: shared.Inputs = None,
     model_path: Annotated[
         str | None,
-        Option(
-            "-m",
-            "--model",
-            metavar="MODEL",
+        shared.model_option(
             help="A model trained on ordinary images. Default: the built-in one.",
         ),
     ] = None,
@@ -39,7 +36,10 @@ def outliers(
         int | None, Option(min=1, metavar="N", help="List only the N images that fit worst.")
     ] = None,
     flagged: Annotated[
-        bool, Option("--flagged", help="List only the images past the threshold.")
+        bool,
+        Option(
+            "--flagged", help="List only the outliers: the images that score over the threshold."
+        ),
     ] = False,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,

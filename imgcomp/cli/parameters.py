@@ -18,26 +18,20 @@ _learning = partial(Option, rich_help_panel=LEARNING)
 _input = partial(Option, rich_help_panel=INPUTS)
 _output = partial(Option, rich_help_panel=OUTPUTS)
 _machine = partial(Option, rich_help_panel=MACHINE)
+output_option = partial(Option, "-o", "--output", metavar="OUT")
+model_option = partial(Option, "-m", "--model", metavar="MODEL")
 
 Inputs = Annotated[
     list[str] | None,
     Argument(metavar="INPUT...", help="Files, folders, packs, or - for standard input."),
 ]
-Output = Annotated[
+NeededModel = Annotated[
     str | None,
-    Option(
-        "-o",
-        "--output",
-        metavar="OUT",
-        help="A file, folder or pack (.imgp); - for standard output. Default: beside each input.",
-    ),
-]
-ModelPath = Annotated[
-    str | None, Option("-m", "--model", metavar="MODEL", help="A model file from `imgcomp train`.")
+    model_option(help="The trained model that the files need, if it is not kept with them."),
 ]
 FilesFrom = Annotated[
     str | None,
-    _input(metavar="FILE", help="Read more inputs from this list, one a line; - for a pipe."),
+    _input(metavar="FILE", help="Read more inputs from FILE, one a line; - for standard input."),
 ]
 Null = Annotated[
     bool, _input("-0", "--null", help="The list's names end in NUL bytes, as from find -print0.")
@@ -47,7 +41,7 @@ Exclude = Annotated[
     _input(metavar="GLOB", help="Leave out matching files and folders. Repeatable."),
 ]
 MaxPixels = Annotated[
-    int, _input(min=1, metavar="N", help="Refuse any image with more pixels in one page.")
+    int, _input(min=1, metavar="N", help="Refuse an image that has a page of over N pixels.")
 ]
 Force = Annotated[bool, _output("-f", "--force", help="Replace existing outputs.")]
 Resume = Annotated[
@@ -57,17 +51,27 @@ Json = Annotated[bool, _output("--json", help="Print a line of JSON for each fil
 Quiet = Annotated[bool, _output("--quiet", help="Print only errors.")]
 Peak = Annotated[
     int | None,
-    _output(metavar="N", help="The peak in the PSNR of 16-bit images. Default: from their range."),
+    _output(
+        metavar="N",
+        help="The largest sample value, for the PSNR of 16-bit images. Default: from their range.",
+    ),
 ]
 Jobs = Annotated[
     int | None, _machine("-j", "--jobs", metavar="N", help="Use this many cores. Default: all.")
+]
+Effort = Annotated[
+    int | None,
+    _machine(metavar="N", help="From 1 (fastest) to 5 (smallest files). Default: 3."),
 ]
 Scheduler = Annotated[
     str | None,
     _machine(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."),
 ]
 Device = Annotated[
-    str | None, _machine(help="auto (the default), cpu or cuda. The mixture runs only on the CPU.")
+    str | None,
+    _machine(
+        metavar="NAME", help="auto (the default), cpu or cuda. The mixture runs only on the CPU."
+    ),
 ]
 
 
@@ -94,7 +98,8 @@ CodebookSize = Annotated[
     ),
 ]
 Variant = Annotated[
-    str | None, _learning(help=f"For autoencoder: which kind to train: {', '.join(VARIANTS)}.")
+    str | None,
+    _learning(metavar="NAME", help=f"For autoencoder, the kind to train: {', '.join(VARIANTS)}."),
 ]
 BlockSize = Annotated[
     int | None,
@@ -105,9 +110,11 @@ Epochs = Annotated[
 ]
 LearningRate = Annotated[
     float | None,
-    _learning(metavar="RATE", help="The size of the first update. Not for pca or kmeans."),
+    _learning(metavar="RATE", help="The initial learning rate. Not for pca or kmeans."),
 ]
 Seed = Annotated[int | None, _learning(metavar="N", help="Seeds all random choices. Default: 0.")]
+FIXED_RATE_HELP = "Spend the same bits on every block. Not for the default method, mixture."
+TUNE_HELP = "What the encoder aims for: psnr (the default) or perceptual."
 METHOD_NAMES = ", ".join(METHODS)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from imgcomp.cli import parameters as shared
 from imgcomp.errors import OptionError
@@ -10,8 +10,13 @@ from imgcomp.errors import OptionError
 
 def repair(
     pack: Annotated[str, Argument(metavar="PACK", help="A damaged or unfinished pack.")],
-    output: Annotated[str, Option("-o", "--output", metavar="NEW.imgp", help="The sound copy.")],
-    model_path: shared.ModelPath = None,
+    output: Annotated[
+        str, shared.output_option(metavar="NEW.imgp", help="Where to write the repaired pack.")
+    ],
+    model_path: Annotated[
+        str | None,
+        shared.model_option(help="Another copy of the pack's model, if its own is damaged."),
+    ] = None,
     force: shared.Force = False,
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,

@@ -17,17 +17,14 @@ _MOST_NOISE = 65535
 def restore(
     model_path: Annotated[
         str,
-        Option(
-            "-m",
-            "--model",
-            metavar="MODEL",
+        shared.model_option(
             help="A model trained with --method autoencoder --variant denoising, "
             "or with --method som or kmeans.",
         ),
     ],
     output: Annotated[
         str,
-        Option("-o", "--output", metavar="OUT", help="A file, a folder, or - for standard output."),
+        shared.output_option(help="A file, a folder, or - for standard output."),
     ],
     inputs: shared.Inputs = None,
     mask: Annotated[

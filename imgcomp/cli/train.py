@@ -17,7 +17,7 @@ from imgcomp.wording import counted, size_text, time_text
 
 def train(
     output: Annotated[
-        str, Option("-o", "--output", metavar="MODEL.imgm", help="Where to write the model.")
+        str, shared.output_option(metavar="MODEL.imgm", help="Where to write the model.")
     ],
     inputs: shared.Inputs = None,
     lossless: Annotated[
@@ -26,6 +26,7 @@ def train(
     method: Annotated[
         str,
         Option(
+            metavar="NAME",
             help=f"How a lossy model is learned: {shared.METHOD_NAMES}.",
             autocompletion=shared.complete_method,
             rich_help_panel=LEARNING,

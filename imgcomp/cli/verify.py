@@ -16,16 +16,16 @@ if TYPE_CHECKING:
 
 def verify(
     inputs: shared.Inputs = None,
-    model_path: shared.ModelPath = None,
+    model_path: shared.NeededModel = None,
     source: Annotated[
         str | None,
         Option(
             metavar="FOLDER",
-            help="Also check that the inputs could replace every file of this folder.",
+            help="Also check that the inputs hold every file of this folder of originals.",
         ),
     ] = None,
     strip: Annotated[
-        bool, Option("--strip", help="With --source, accept outputs that were made with --strip.")
+        bool, Option("--strip", help="With --source, accept files made by encode --strip.")
     ] = False,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
@@ -37,7 +37,7 @@ def verify(
     as_json: shared.Json = False,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Check containers, packs and models by decoding them. Nothing is written.
+    """Check .imgc files, packs and models by decoding them. Nothing is written.
 
     \b
     Examples:
