@@ -1,4 +1,4 @@
-"""How an analysis runs its jobs, and where it may write."""
+"""How an analysis runs its jobs, and shows their progress."""
 
 from collections.abc import Callable, Generator
 from typing import NamedTuple

@@ -8,9 +8,7 @@ from typer import Option
 
 from imgcomp.cli import parameters as shared
 from imgcomp.cli.help import INPUTS, OUTPUTS, TARGET
-from imgcomp.devices import check_device
 from imgcomp.errors import Error, OptionError
-from imgcomp.formats.names import refuse_unsupported_output
 from imgcomp.options import DEFAULT_MAX_PIXELS, encode_options
 from imgcomp.threads import thread_count
 
@@ -138,51 +136,22 @@ def eval(
     shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.analysis.evaluation.collection import collect
-    from imgcomp.analysis.evaluation.comparison import evaluate, with_crops, with_repackers
-    from imgcomp.analysis.evaluation.json_and_csv import csv_text, json_lines
-    from imgcomp.analysis.evaluation.measurement import EvalSettings
+    from imgcomp.analysis.evaluation.comparison import EvalOutputs, EvalRun
+    from imgcomp.analysis.evaluation.json_and_csv import json_lines
     from imgcomp.analysis.evaluation.tables import terminal_text
-    from imgcomp.analysis.named import lossy_model
     from imgcomp.analysis.running import Runner
-    from imgcomp.api.sources import find_images
-    from imgcomp.batch.outputs.writer import writer_sparing
     from imgcomp.cli.display import Display
-    from imgcomp.formats.model import load_model
 
-    if html_path is not None:
-        from imgcomp.analysis.evaluation.html_page import html_page
-
-    load = load_model if options.error_bound == 0 else lossy_model
-    models = {
-        path: lossy_model(None) if path == BUILT_IN else load(path)
-        for path in model_paths or [BUILT_IN]
-    }
-    for model in models.values():
-        if options.error_bound is None:
-            options.check_method(model.method)
-    check_device(options.device)
-    found = find_images(selection)
-    writer = writer_sparing(found, [*models, files_from], force)
-    for path in outputs:
-        refuse_unsupported_output(path)
-        writer.check(path)
-
-    collections = collect((item for item in found if item.is_file), sample, sample_seed)
-    settings = EvalSettings(
-        tuple(models.values()), peers, options, bool(peers), window, max_pixels=max_pixels
-    )
-    settings = with_repackers(settings, collections)
-    if html_path is not None:
-        settings = with_crops(settings, collections)
+    paths = {name: None if name == BUILT_IN else name for name in model_paths or [BUILT_IN]}
+    run = EvalRun(selection, paths, options, EvalOutputs(csv_path, html_path, force, files_from))
     display = Display(as_json=False, quiet=quiet)
     runner = Runner(threads, scheduler, display.follow)
-    findings = evaluate(found, collections, list(models), settings, runner)
+    findings = run.measure(peers, window, sample, sample_seed, max_pixels, runner)
 
     if as_json or "-" in outputs:  # otherwise the tables say so
         for line in findings.sampling():
             display.tell(line)
-    has_figures = any(group.measured for group in collections)
+    has_figures = any(group.measured for group in findings.collections)
     if as_json:
         print(*json_lines(findings), sep="", end="", flush=True)
     elif has_figures and "-" not in outputs:
@@ -190,12 +159,7 @@ def eval(
     if not has_figures:
         display.finish()
         raise Error("found no images")
-    if csv_path is not None:
-        with writer.open(csv_path) as file:
-            file.write(csv_text(findings).encode(errors="backslashreplace"))
-    if html_path is not None:
-        with writer.open(html_path) as file:
-            file.write(html_page(findings).encode())
+    run.write(findings)
     display.finish()
 
 

@@ -28,16 +28,12 @@ def info(
     """
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.batch.jobs.describing import describe_task
-    from imgcomp.batch.tasks import Task, Tasks
-    from imgcomp.batch.workers.runner import run_tasks
+    from imgcomp.batch.runs.info import InfoRun
     from imgcomp.cli.display import Display
-    from imgcomp.inputs.walk import Packs, find_inputs
 
-    tasks = Tasks(map(Task, find_inputs(selection, packs=Packs.ALL if contents else Packs.NONE)))
+    run = InfoRun(selection, opens_packs=contents)
     display = Display(as_json=as_json, quiet=True)
-    results = run_tasks(describe_task, tasks, None, threads=1)
-    display.follow("Reading", len(tasks), results, None if as_json else _show)
+    display.follow("Reading", len(run.tasks), run.results(), None if as_json else _show)
     display.finish()
 
 

@@ -1,7 +1,6 @@
 """`imgcomp inspect`."""
 
 from dataclasses import replace
-from pathlib import PurePath
 from typing import Annotated
 
 from typer import Argument, Option
@@ -75,25 +74,19 @@ def inspect(
     if (quality, psnr, bpp, ratio) == (None,) * 4:  # or a deep image would stay exact
         options = replace(options, quality=DEFAULT_QUALITY)
 
-    from imgcomp.analysis.inspection.example import work_example
-    from imgcomp.analysis.inspection.portrait import portrait_of
-    from imgcomp.analysis.inspection.sheet import draw_model
-    from imgcomp.analysis.named import find_named, lossy_model, open_named
-    from imgcomp.batch.outputs.writer import writer_sparing
-    from imgcomp.batch.report import Report
+    from imgcomp.analysis.inspection.inspecting import inspect_model
     from imgcomp.cli.display import Display
 
-    model = lossy_model(model_path)
-    portrait = portrait_of(model)
-    options.check_method(model.method)
-    found = [] if image is None else [find_named("--image", image)]
-    report, example = Report(model_path or "built-in", output=output, model=model.id), None
-    with writer_sparing(found, [model_path], force).open(output) as file:
-        for item in found:
-            with open_named("--image", item, max_pixels) as source:
-                example = work_example(portrait, source, options, threads, report)
-        draw_model(file, format, portrait, example, image and PurePath(image).name)
-        report.bytes = file.tell()
+    model, report = inspect_model(
+        model_path,
+        image,
+        options,
+        output,
+        format,
+        threads=threads,
+        force=force,
+        max_pixels=max_pixels,
+    )
     display = Display(as_json=as_json, quiet=quiet)
     display.add(report)
     display.tell(f"Drew {model.method} model {model.id}: {output}")

@@ -58,8 +58,8 @@ def map(
     shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
+    from imgcomp.analysis.arguments import lossy_model
     from imgcomp.analysis.mapping.survey import MapOptions, map_images
-    from imgcomp.analysis.named import lossy_model
     from imgcomp.analysis.running import Runner
     from imgcomp.api.sources import find_images
     from imgcomp.batch.outputs.writer import writer_sparing

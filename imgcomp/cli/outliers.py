@@ -64,7 +64,7 @@ def outliers(
     shared.check_scheduler(scheduler, jobs, *inputs or ())
     selection = shared.select(inputs, files_from, null, exclude)
 
-    from imgcomp.analysis.named import lossy_model
+    from imgcomp.analysis.arguments import lossy_model
     from imgcomp.analysis.outliers.scores import plan_scoring, rank_images
     from imgcomp.analysis.running import Runner
     from imgcomp.api.sources import find_images

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Argument
 
 from imgcomp.cli import parameters as shared
-from imgcomp.errors import OptionError
 
 
 def repair(
@@ -28,26 +27,13 @@ def repair(
       imgcomp repair photos.imgp -o sound.imgp
       imgcomp repair photos.imgp -o sound.imgp -m photos.imgm   # if its model is damaged
     """
-    from imgcomp.batch.jobs.repairing import repair_pack
-    from imgcomp.batch.outputs.writer import Writer
+    from imgcomp.batch.runs.repair import RepairRun
     from imgcomp.cli.display import Display
-    from imgcomp.formats.model import load_model
-    from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, refuse_unsupported_output
-    from imgcomp.formats.pack.reader import PackReader
-    from imgcomp.inputs.item import Input, identity
-    from imgcomp.permissions import access_of
 
-    refuse_unsupported_output(output)
-    if not is_pack_name(output):
-        raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")
-    model = None if model_path is None else load_model(model_path)
-    reader = PackReader(pack, is_patient=True)
+    run = RepairRun(pack, output, model_path)
     display = Display(as_json=as_json, quiet=quiet)
-    for fault in reader.faults:
+    for fault in run.reader.faults:
         display.tell(f"{pack}: {fault}")
-    item = Input(pack, "", access=access_of(pack), mtime_ns=reader.status.st_mtime_ns)
-    rules = Writer(force, protected={identity(reader.status)})
-    results = repair_pack(reader, item, output, model, rules)
-    display.follow("Copying", reader.header.records, results)
+    display.follow("Copying", run.reader.header.records, run.results(force=force))
     display.tell(f"{display.tally('kept')}; wrote {output}")
     display.finish()

@@ -16,7 +16,7 @@ from imgcomp.extras import needs_extra
 from imgcomp.images.pillow_bridge import to_image
 from imgcomp.wording import printable
 
-with needs_extra("plot", "--html"):
+with needs_extra("plot", "`html`"):
     import matplotlib
 
     from imgcomp.analysis.evaluation.plot import curves_svg

@@ -46,7 +46,7 @@ def plan_scoring(found: list[Input], folder: str | None) -> list[Task]:
     if folder is None:
         return [Task(item) for item in found]
     if folder in ("", STANDARD_STREAM) or Path(folder).is_file():
-        raise OptionError("--heat-maps needs a folder")
+        raise OptionError("`heat_maps` needs a folder")
     refuse_unsupported_output(folder)
     paths = ((item, str(Path(folder, item.name + _HEAT_SUFFIX))) for item in found)
     tasks = [checked(Task(*pair, output_folder=folder), Place.FOLDER) for pair in paths]

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from imgcomp.analysis.named import find_named, open_named
+from imgcomp.analysis.arguments import find_named, open_named
 from imgcomp.analysis.restore.denoisers import Denoiser, new_denoiser
 from imgcomp.analysis.restore.hole_mask import Mask, read_mask
 from imgcomp.analysis.restore.one_page import restore_page
@@ -64,7 +64,7 @@ def restore_images(
     suffixes = [extension] if extension else DECODED_SUFFIXES
     writer = prepare_writer(tasks, suffixes, force=force, resume=resume, model=model_path)
     if mask is not None:
-        with open_named("--mask", named := find_named("--mask", mask), max_pixels) as image:
+        with open_named("mask", named := find_named("mask", mask), max_pixels) as image:
             holes = read_mask(image)
         writer.protected.add(named.identity)
     settings = RestoreSettings(denoiser, model.id, holes, sigma, extension, writer, max_pixels)

@@ -1,4 +1,4 @@
-"""`--codebook-size auto`: the size past which more codewords gain little."""
+"""`codebook_size='auto'`: the size past which more codewords gain little."""
 
 from typing import Any
 

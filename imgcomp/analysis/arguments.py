@@ -1,4 +1,4 @@
-"""The model that a command names, and the one image of a flag such as `--image` or `--mask`."""
+"""The model that a command names, and the one image of an option such as `image` or `mask`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,21 +20,23 @@ def lossy_model(path: str | None) -> Model:
     return model
 
 
-def find_named(flag: str, path: str) -> Input:
+def find_named(keyword: str, path: str) -> Input:
     selection = Selection([path])
     if not selection.is_one_file:
-        raise OptionError(f"{flag} takes one image; name one in a folder or pack as {path}/NAME")
+        raise OptionError(
+            f"`{keyword}` takes one image; name one in a folder or pack as {path}/NAME"
+        )
     (item,) = find_inputs(selection)
     if not item.is_file:
-        raise ImageError(f"{flag} {path}: {item.reason}")
+        raise ImageError(f"`{keyword}` {path}: {item.reason}")
     return item
 
 
 @contextmanager
-def open_named(flag: str, item: Input, max_pixels: int) -> Iterator[SourceImage]:
-    """Errors name the flag and the file, since no report does."""
+def open_named(keyword: str, item: Input, max_pixels: int) -> Iterator[SourceImage]:
+    """Errors name the option and the file, since no report does."""
     try:
         with open_input(item, max_pixels) as image:
             yield image
     except (DamagedFileError, ImageError, LimitError, OSError) as error:
-        raise ImageError(f"{flag} {item.path}: {error}") from error
+        raise ImageError(f"`{keyword}` {item.path}: {error}") from error

@@ -1,4 +1,4 @@
-"""Copy what is intact in a pack to a sound one."""
+"""A run of `repair`: copy what is intact in a pack to a sound one."""
 
 import os
 from collections.abc import Generator
@@ -7,18 +7,38 @@ from contextlib import suppress
 from imgcomp.api.container import Container, Decoding
 from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
-from imgcomp.errors import DamagedFileError, DamagedModelError, Error, WrongModelError
+from imgcomp.errors import DamagedFileError, DamagedModelError, Error, OptionError, WrongModelError
 from imgcomp.formats.builtin import is_builtin
-from imgcomp.formats.model import Model
+from imgcomp.formats.model import Model, load_model
+from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, refuse_unsupported_output
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.names import pack_names
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, framed_size, image_sections
 from imgcomp.formats.pack.writer import PackWriter
-from imgcomp.inputs.item import Input
+from imgcomp.inputs.item import Input, identity
+from imgcomp.permissions import access_of
 
 
-def repair_pack(
+class RepairRun:
+    """Making one only opens the pack: `results` does the work."""
+
+    def __init__(self, pack: str, output: str, model_path: str | None) -> None:
+        refuse_unsupported_output(output)
+        if not is_pack_name(output):
+            raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")
+        self._pack, self._output = pack, output
+        self._model = None if model_path is None else load_model(model_path)
+        self.reader = PackReader(pack, is_patient=True)
+
+    def results(self, *, force: bool) -> Generator[Report | None, None, None]:
+        status = self.reader.status
+        pack = Input(self._pack, "", access=access_of(self._pack), mtime_ns=status.st_mtime_ns)
+        rules = Writer(force, protected={identity(status)})
+        return _copy_intact(self.reader, pack, self._output, self._model, rules)
+
+
+def _copy_intact(
     reader: PackReader, pack: Input, output: str, model: Model | None, rules: Writer
 ) -> Generator[Report | None, None, None]:
     """A result for each record. A damaged one is left out, and `encode --resume` can add it."""
