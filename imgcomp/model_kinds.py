@@ -1,4 +1,6 @@
-"""Every kind of model, with its trainer, its coder and its pictures. A new kind is one entry here.
+"""Every kind of model, with its trainer, its coder and its pictures.
+
+A new kind is an entry here; if it is lossy, its methods also go in `options.METHODS`.
 
 The parts are given by name, and each layer imports its own with `pkgutil.resolve_name` when it is
 first needed. So this table depends on no layer, and one kind never loads another's kernels.

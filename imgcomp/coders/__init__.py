@@ -1,1 +1,1 @@
-"""The coders: planes to bytes and back, each inverse beside its forward step."""
+"""The coders: planes, samples or a JPEG's coefficients to bytes, and back."""

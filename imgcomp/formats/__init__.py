@@ -1,1 +1,1 @@
-"""The container and the model file, as docs/format.md specifies them."""
+"""The container, the model file and the pack, as docs/format.md specifies them."""

@@ -96,6 +96,10 @@ def _sandwich(left: np.ndarray, matrix: np.ndarray, right: np.ndarray, halfway: 
 
 @kernel
 def _take_gradients(gradients: np.ndarray, usual_norm: np.ndarray, taken: np.ndarray) -> None:
+    """Move the flat float32 `gradients` to `taken`, and clear them.
+
+    Their norm is held to _NORM_LIMIT times `usual_norm[0]`, a running mean that this updates.
+    """
     squares = splat(np.float32(0), LANES)
     for first in range(0, len(gradients) - LANES + 1, LANES):
         squares += load(gradients, first, LANES) * load(gradients, first, LANES)
@@ -110,5 +114,6 @@ def _take_gradients(gradients: np.ndarray, usual_norm: np.ndarray, taken: np.nda
 
 @kernel
 def _find_changes(adam: Adam, rate: float) -> None:
+    """Leave Adam's step itself in `adam.parameters`, by taking it from zero."""
     adam.parameters[:] = 0
     adam_step(adam, rate, _DAMPING)

@@ -1,1 +1,1 @@
-"""Pages and a model to a container, and back."""
+"""Pages, or a file's bytes, to the sections of a container, and back."""

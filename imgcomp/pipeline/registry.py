@@ -1,4 +1,4 @@
-"""The coder that reads a model, as `model_kinds` names it."""
+"""Load a model's coder. The table of kinds and their coders is `model_kinds`."""
 
 from pkgutil import resolve_name
 from typing import Any

@@ -18,7 +18,7 @@ from imgcomp.formats.fields import ByteReader, join_parts, varint
 from imgcomp.formats.segments import take_head
 from imgcomp.images import open_image
 from imgcomp.images.sample_places import find_places
-from imgcomp.pipeline.segments import blocks, decode_segments, encode_segments
+from imgcomp.pipeline.segments import compression, decode_segments, encode_segments
 
 LIMIT = {"max_pixels": 1 << 16}
 TELLING_BYTES = [0, 1, 2, 3, 4, 0x10, 0x11, 0x3F, 0x44, 0x7F, 0x80, 0xC2, 0xC4, 0xD0, 0xDA, 0xFF]
@@ -62,7 +62,7 @@ def specimen(name):
     reader = ByteReader(encode_segments(data, places, effort=1, **LIMIT).section)
     head = take_head(reader)
     *streams, packed = map(bytes, reader.parts(1 + (reader.varint() if head.has_streams else 0)))
-    script = b"".join(blocks.unpack_blocks(packed))
+    script = b"".join(compression.unpack_blocks(packed))
     return data, pages, head, streams, script
 
 
@@ -77,7 +77,7 @@ def craft_a_section(random):
         script = mutated(script[:reach], random) + script[reach:]
     if target == "streams":
         streams = [mutated(stream, random) for stream in streams]
-    parts = join_parts([*streams, b"".join(blocks.pack_blocks([script], 1, 1))])
+    parts = join_parts([*streams, b"".join(compression.pack_blocks([script], 1, 1))])
     section = head.to_bytes() + varint(len(streams)) * head.has_streams + parts
     section = mutated(section, random) if target == "section" else section
     with suppress(Error):

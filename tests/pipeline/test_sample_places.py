@@ -11,7 +11,7 @@ from imgcomp.formats import segments
 from imgcomp.formats.segments import Place, are_valid
 from imgcomp.images import open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
-from imgcomp.pipeline.segments import decode_segments, encode_segments, samples
+from imgcomp.pipeline.segments import decode_segments, encode_segments, raw_samples
 
 LIMIT = {"max_pixels": 1 << 24}
 
@@ -29,7 +29,7 @@ def round_trip(data):
 @pytest.mark.parametrize("stretch", [61, 1 << 22])
 @pytest.mark.parametrize("name", FILES)
 def test_the_samples_are_left_out_and_put_back(name, stretch, monkeypatch):
-    monkeypatch.setattr(samples, "STRETCH_BYTES", stretch)
+    monkeypatch.setattr(raw_samples, "STRETCH_BYTES", stretch)
     assert len(round_trip(FILES[name])) < len(FILES[name]) / (4 if stretch > 61 else 2)
 
 
@@ -56,7 +56,7 @@ def test_a_memory_map_serves_as_the_data(tmp_path):
 
 
 def test_pages_are_let_go_once_they_are_written(monkeypatch):
-    monkeypatch.setattr(samples, "STRETCH_BYTES", 500)
+    monkeypatch.setattr(raw_samples, "STRETCH_BYTES", 500)
     data, alive = FILES["pages"], []
 
     def watched(pages):

@@ -10,7 +10,7 @@ from imgcomp.errors import DamagedFileError, LimitError, MissingModelError, Wron
 from imgcomp.formats.fields import ByteReader
 from imgcomp.formats.model import Model
 from imgcomp.formats.segments import take_head
-from imgcomp.pipeline.segments import blocks, decode_segments, encode_segments
+from imgcomp.pipeline.segments import compression, decode_segments, encode_segments
 from imgcomp.pipeline.segments import jpeg as streams
 
 LIMIT = {"max_pixels": 1 << 24}
@@ -26,7 +26,7 @@ def round_trip(data, **options):
 
 @pytest.mark.parametrize("size", [0, 1, 999, 1000, 1001, 50_000])
 def test_other_files_come_back_and_never_grow_by_much(size, random, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1002)
+    monkeypatch.setattr(compression, "BLOCK_BYTES", 1002)
     assert len(round_trip(random.bytes(size))[0]) <= 1.003 * size + 14
 
 

@@ -1,4 +1,4 @@
-"""Coding that keeps every sample within a bound of its original, 0 being exact. It needs no model.
+"""The exact coder of samples, which can also keep each within a bound. It needs no model.
 
 docs/format-bounded.md specifies the bytes.
 """

@@ -5,7 +5,7 @@ A plane's levels are a rising array that holds all of its values.
 
 import numpy as np
 
-from imgcomp.coders.bounded.planes import Limits, decode_planes, encode_planes
+from imgcomp.coders.bounded.sample_loop import Limits, decode_planes, encode_planes
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import ByteReader, varint
 

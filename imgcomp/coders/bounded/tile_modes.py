@@ -5,7 +5,6 @@ from enum import IntEnum
 import numpy as np
 
 from imgcomp.coders.bounded import graphics
-from imgcomp.coders.bounded.planes import Limits, decode_planes, encode_planes
 from imgcomp.coders.bounded.ranks import (
     choose_levels,
     rank_limits,
@@ -13,6 +12,7 @@ from imgcomp.coders.bounded.ranks import (
     to_ranks,
     write_levels,
 )
+from imgcomp.coders.bounded.sample_loop import Limits, decode_planes, encode_planes
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader
 

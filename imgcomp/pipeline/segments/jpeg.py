@@ -15,7 +15,7 @@ from imgcomp.coders.jpeg.coefficients import decode_coefficients, encode_coeffic
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.model import Model
-from imgcomp.pipeline.segments.blocks import zstd
+from imgcomp.pipeline.segments.compression import zstd
 
 MAX_OUTLINE_BYTES = 1 << 22
 _EFFORT_THAT_DECODES = 4  # from here on, the proof starts from the coded coefficients

@@ -11,8 +11,8 @@ from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.formats.model import Model
 from imgcomp.formats.segments import Head, Places, take_head
-from imgcomp.pipeline.segments import samples
-from imgcomp.pipeline.segments.blocks import PieceReader, pack_blocks, unpack_blocks
+from imgcomp.pipeline.segments import raw_samples
+from imgcomp.pipeline.segments.compression import PieceReader, pack_blocks, unpack_blocks
 from imgcomp.pipeline.segments.jpeg import (
     MAX_OUTLINE_BYTES,
     CodedStream,
@@ -48,8 +48,8 @@ def encode_segments(
 
     def script() -> Iterator[Buffer]:
         if places:
-            yield samples.write_places(places)
-        for others in samples.without_samples(data, places) if places else [data]:
+            yield raw_samples.write_places(places)
+        for others in raw_samples.without_samples(data, places) if places else [data]:
             for segment in encoder.split(others):
                 if isinstance(segment, CodedStream):
                     coefficients.append(segment.coefficients)
@@ -98,8 +98,8 @@ def decode_segments(
 
     pieces = segments()
     if head.has_places:
-        places = samples.read_places(script, head.file_size)
-        pieces = samples.with_samples(PieceReader(pieces), head.file_size, places, pages)
+        places = raw_samples.read_places(script, head.file_size)
+        pieces = raw_samples.with_samples(PieceReader(pieces), head.file_size, places, pages)
     size = checksum = 0
     for piece in pieces:
         size, checksum = size + len(piece), zlib.crc32(piece, checksum)

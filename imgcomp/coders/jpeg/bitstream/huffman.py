@@ -54,6 +54,7 @@ def optimal_table(counts: np.ndarray) -> bytes:
 
 @kernel
 def _build_optimal(counts: np.ndarray, table: np.ndarray) -> int:
+    """Fill `table` from 256 symbols' counts, by annex K.2 of T.81. Returns its size in bytes."""
     symbols, weights = scratch(257, np.int64), scratch(257, np.int64)
     used = 0
     for symbol in range(257):  # the last is a stand-in that keeps the code of all ones free

@@ -12,7 +12,7 @@ from imgcomp.coders.jpeg.bitstream.huffman import (
     SLOTS,
     assign_codes,
 )
-from imgcomp.coders.jpeg.bitstream.walk import (
+from imgcomp.coders.jpeg.bitstream.scan_walk import (
     AC_TABLE,
     BREAKS_RUN,
     COMPONENT,
@@ -110,6 +110,7 @@ def _padding_for(before: int, bits: int, count: int) -> int:
 
 @inline
 def _fill_quick_tables(reader: _Reader) -> None:
+    """Enter each short code under every value of _QUICK_BITS bits that starts with it."""
     codes, lengths = scratch(256, np.int64), scratch(256, np.int64)
     for slot in range(SLOTS):
         quick = reader.quick[slot]
@@ -148,6 +149,7 @@ def _read_symbol(reader: _Reader, slot: int, ahead: int) -> tuple[int, int]:
 
 @inline
 def _long_symbol(table: np.ndarray, word: int) -> tuple[int, int]:
+    """The symbol at the top of `word`, and the length of its code: 0 if the table has none."""
     first_code = index = 0
     for length in range(1, LENGTHS + 1):
         count, rank = as_int(table[length - 1]), high_bits(word, length) - first_code
@@ -192,6 +194,7 @@ def _read_block(
 
 @inline
 def _read_band(reader: _Reader, walk: Walk, values: np.ndarray, slot: int) -> bool:
+    """A block's AC coefficients, in a scan that does not refine. Returns whether they are valid."""
     state = reader.state
     index = end = max(walk.first, 1)  # `end` follows the last coefficient that is not zero
     ahead = _peek(reader)
@@ -220,6 +223,7 @@ def _read_band(reader: _Reader, walk: Walk, values: np.ndarray, slot: int) -> bo
 
 @inline
 def _start_run(reader: _Reader, size: int, word: int, is_block_empty: bool) -> None:
+    """Start an end-of-band run of 2**size blocks, plus the top `size` bits of `word`."""
     state, blocks = reader.state, (1 << size) + high_bits(word, size)
     if is_block_empty and state[_IS_RUN_OPEN]:
         state[_QUIRK] = BREAKS_RUN
@@ -266,6 +270,7 @@ def _refine_band(reader: _Reader, walk: Walk, block: int, slot: int, is_idle: bo
 
 @inline
 def _append_bits(reader: _Reader, bits: int, count: int) -> int:
+    """`bits`, followed by the next `count` of the stream, in pieces that one `peek` holds."""
     while True:
         taken = min(count, 56)
         bits = bits << taken | high_bits(_peek(reader), taken)

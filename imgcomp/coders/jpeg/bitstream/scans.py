@@ -7,7 +7,7 @@ import numpy as np
 from imgcomp.coders.jpeg.bitstream import reading, stuffing, writing
 from imgcomp.coders.jpeg.bitstream.headers import Frame, Scan, UnusableJpegError
 from imgcomp.coders.jpeg.bitstream.huffman import SLOTS, TABLE_BYTES
-from imgcomp.coders.jpeg.bitstream.walk import Walk
+from imgcomp.coders.jpeg.bitstream.scan_walk import Walk
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.threads import map_lazily, map_threads, spans
 

@@ -20,7 +20,7 @@ from imgcomp.coders.jpeg.bitstream.headers import (
     UnusableJpegError,
 )
 from imgcomp.coders.jpeg.bitstream.huffman import SLOTS, optimal_table
-from imgcomp.coders.jpeg.bitstream.walk import Walk
+from imgcomp.coders.jpeg.bitstream.scan_walk import Walk
 from imgcomp.coders.jpeg.bitstream.writing import count_symbols
 from imgcomp.coders.jpeg.components import Component
 from imgcomp.errors import DamagedFileError, LimitError

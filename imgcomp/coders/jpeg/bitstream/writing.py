@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from imgcomp.coders.jpeg.bitstream.huffman import LENGTHS, SIXTEEN_ZEROS, SLOTS, assign_codes
-from imgcomp.coders.jpeg.bitstream.walk import (
+from imgcomp.coders.jpeg.bitstream.scan_walk import (
     AC_TABLE,
     COMPONENT,
     DC_TABLE,
@@ -121,6 +121,7 @@ def _put_value(tokens: _Tokens, symbol: int, value: int, shift: int) -> None:
 def _put_dc(
     tokens: _Tokens, walk: Walk, block: int, fields: np.ndarray, predictions: np.ndarray
 ) -> None:
+    """A DC coefficient's next bit, or its difference from its component's last."""
     value = as_int(walk.coefficients[block, 0]) >> walk.shift
     if walk.is_refinement:
         _put(tokens, _NO_SYMBOL, value & 1, 1)
@@ -131,11 +132,13 @@ def _put_dc(
 
 @inline
 def _band_above(walk: Walk, block: int, limit: int) -> int:
+    """The set of the scan's AC coefficients whose magnitudes are over `limit`."""
     return above(magnitudes(walk, block), limit) & between(max(walk.first, 1), walk.last)
 
 
 @inline
 def _new_coefficients(walk: Walk, block: int) -> int:
+    """The set of those that this scan is the first to show as not zero."""
     return _band_above(walk, block, 0) ^ (_band_above(walk, block, 1) if walk.is_refinement else 0)
 
 
@@ -252,6 +255,7 @@ def pack_tokens(
 
 @inline
 def _look_up_codes(tables: np.ndarray, codes: np.ndarray, lengths: np.ndarray) -> None:
+    """Fill in the code and its length for each token's symbol; 0 where there is none."""
     listed_codes, listed_lengths = scratch(256, np.int64), scratch(256, np.int64)
     for symbol in range(_SYMBOLS):
         codes[symbol] = lengths[symbol] = 0

@@ -1,7 +1,7 @@
 """The encoder's choice of class and levels for a block.
 
 A small network shortlists classes, an estimate from the coefficients ranks those, and the best few
-go through the trellis.
+go through the trellis. `training.mixture.chooser` trains that network.
 """
 
 from typing import NamedTuple

@@ -43,6 +43,7 @@ class Walk(NamedTuple):
 
 @inline
 def block_at(walk: Walk, row: int, column: int, member: int) -> int:
+    """The row of `walk.coefficients` for block `member` of the unit at (row, column)."""
     blocks = walk.blocks[member]
     return blocks[FIRST_BLOCK] + row * blocks[ROW_STEP] + column * blocks[COLUMN_STEP]
 
@@ -55,6 +56,7 @@ def magnitudes(walk: Walk, block: int) -> Vector:
 
 @inline
 def above(values: Vector, limit: int) -> int:
+    """The set of coefficients whose magnitudes, 64 uint16, are over `limit`."""
     return mask_less(splat(np.uint16(limit), 64), values)
 
 

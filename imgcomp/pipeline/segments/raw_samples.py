@@ -10,7 +10,7 @@ import numpy as np
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, varint
 from imgcomp.formats.segments import MAX_PLACES, Place, Places, are_valid, first_needed, fit_page
-from imgcomp.pipeline.segments.blocks import PieceReader
+from imgcomp.pipeline.segments.compression import PieceReader
 
 STRETCH_BYTES = 1 << 22
 _ORIGIN = Place(0, (0, 0, 0), (1, 1, 1), (0, 0, 0))
@@ -84,7 +84,9 @@ def with_samples(
         piece = np.empty(len(is_other), np.uint8)
         piece[is_other] = np.frombuffer(others.take(int(np.count_nonzero(is_other))), np.uint8)
         for view in present:
-            _paint(piece, view.start - stretch.start, view.strides, view.stored_type, view.samples)
+            _write_view(
+                piece, view.start - stretch.start, view.strides, view.stored_type, view.samples
+            )
         yield piece.data
 
 
@@ -133,11 +135,11 @@ def _is_other(stretch: slice, views: list[_View]) -> np.ndarray:
     mask = np.ones(stretch.stop - stretch.start, np.uint8)
     for start, _, strides, stored_type, samples in views:
         zeros = np.broadcast_to(np.zeros((), stored_type), samples.shape)
-        _paint(mask, start - stretch.start, strides, stored_type, zeros)
+        _write_view(mask, start - stretch.start, strides, stored_type, zeros)
     return mask.view(bool)
 
 
-def _paint(
+def _write_view(
     piece: np.ndarray,
     start: int,
     strides: tuple[int, ...],
@@ -160,4 +162,4 @@ def _paint(
         np.ndarray(whole.shape, stored_type, piece, start + first * step, strides)[...] = whole
     for cut in (first - 1, end):
         if 0 <= cut < len(samples) and -reach < start + cut * step < len(piece):
-            _paint(piece, start + cut * step, finer, stored_type, samples[cut])
+            _write_view(piece, start + cut * step, finer, stored_type, samples[cut])
