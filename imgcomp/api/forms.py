@@ -19,7 +19,7 @@ from imgcomp.api.measuring import Meter
 from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
 from imgcomp.errors import TargetError
-from imgcomp.formats.container import Section, Sections, write_container
+from imgcomp.formats.container import Section, Sections, read_container, write_container
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
 from imgcomp.formats.layout import Layout
@@ -111,12 +111,12 @@ class ImageEncoder:
         is_optional = self._recipe.training is None and not options.targets_size
         if is_optional and not self._loss_pays(len(data)):
             return Reason.SMALL_SAVING
-        container = Container.from_bytes(data)
+        sections = read_container(data)
         if meter.pages != self._layout.pages:  # the encoder did not measure them all as it went
-            meter = self._measured(container, meter.anew())
+            meter = self._measured(Container(sections), meter.anew())
         measured = self._fingerprint._replace(squared_error=meter.total.squared_error)
-        sections = {**container.sections, Section.FINGERPRINT: measured.to_bytes()}
-        return Encoded(write_container(sections), None, meter.total)
+        data = write_container({**sections, Section.FINGERPRINT: measured.to_bytes()})
+        return Encoded(data, None, meter.total)
 
     def _reason_of_surroundings(self) -> str | None:
         around, description = self._surroundings, self._image.description
