@@ -19,11 +19,11 @@ from imgcomp.training.jpeg.tiles import tiles_of
 from imgcomp.training.jpeg.trainer import ROUND_BLOCKS, Shape, Trainer
 from imgcomp.training.jpeg.variations import varied_tiles
 
-# The lead's shape, the followers', the rounds and the learning rate.
+# The lead's shape, any followers', the rounds and the learning rate.
 RECIPES = {
-    "small": (Shape(32, [0]), Shape(32, [0]), 100, 2e-3),
-    "medium": (Shape(32, [0, 2, 4]), Shape(32, [0, 2]), 200, 2e-3),
-    "large": (Shape(96, range(8)), Shape(96, range(4)), 320, 1.3e-3),
+    "small": (Shape(32, []), 60, 2e-3),
+    "medium": (Shape(32, [0, 3]), Shape(32, [0]), 280, 2e-3),
+    "large": (Shape(96, range(8)), Shape(96, range(4)), 340, 1.3e-3),
 }
 REAL_SHARE = 0.14  # of the tiles, taken from the JPEG files as they are
 SHRUNK_SIDE = 700  # JPEG files also serve as photographs, at about this size

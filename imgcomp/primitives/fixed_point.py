@@ -50,18 +50,21 @@ def packed(weights: np.ndarray, width: int = WIDTH) -> np.ndarray:
     *stack, inputs, outputs = weights.shape
     margins = [(0, 0)] * len(stack) + [(0, inputs % 2), (0, -outputs % width)]
     whole = np.pad(weights.astype(np.int16), margins)
-    split = whole.reshape(*stack, (inputs + 1) // 2, 2, -1, width)
+    split = whole.reshape(*stack, (inputs + 1) // 2, 2, -(-outputs // width), width)
     ordered = np.moveaxis(split, (-2, -4, -1, -3), (-4, -3, -2, -1))
     return aligned(ordered.reshape(*ordered.shape[:-2], 2 * width))
 
 
 def aligned(array: np.ndarray) -> np.ndarray:
     """A copy that starts on a cache line, so that no vector load straddles two."""
-    memory = np.empty(array.nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy = aligned_zeros(array.size, array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
+    memory = np.zeros(count * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(count, dtype, memory, -memory.ctypes.data % 64)
 
 
 def apply_layer(

@@ -18,6 +18,7 @@ def exercise(first, second, places, wide, narrow):
     v.store(narrow, 1, a * b)
     v.store(narrow, 2, v.interleave(a, 2, 16))
     v.store(narrow, 3, v.saturate(v.convert(a, np.int32) * 3))
+    v.store(narrow, 4, v.multiply_q15(a, b))
     return v.total(products), v.lowest(a), v.mask_less(a, b)
 
 
@@ -26,7 +27,7 @@ def test_operations_match_numpy_even_where_they_wrap(random):
         a, b = random.integers(-32768, 32768, (2, 32), dtype=np.int16)
         a[:2] = b[:2] = -32768
         places = random.integers(8, size=8, dtype=np.int32)
-        wide, narrow = np.zeros((3, 16), np.int32), np.zeros((4, 32), np.int16)
+        wide, narrow = np.zeros((3, 16), np.int32), np.zeros((5, 32), np.int16)
         total, lowest, mask = exercise(a, b, places, wide, narrow)
         products = (a.astype(np.int64) * b).reshape(16, 2).sum(axis=1).astype(np.int32)
         assert np.array_equal(wide[0], products)
@@ -36,6 +37,7 @@ def test_operations_match_numpy_even_where_they_wrap(random):
         assert np.array_equal(narrow[1], a * b)
         assert np.array_equal(narrow[2], a.reshape(2, 16).T.ravel())
         assert np.array_equal(narrow[3], (a.astype(int) * 3).clip(-32768, 32767))
+        assert np.array_equal(narrow[4], ((a.astype(int) * b + 2**14) >> 15).astype(np.int16))
         assert (total, lowest) == (products.sum(dtype=np.int32), a.min())
         assert mask == sum(1 << lane for lane in range(32) if a[lane] < b[lane])
 
@@ -44,7 +46,7 @@ def test_operations_match_numpy_even_where_they_wrap(random):
 @pytest.mark.parametrize("short", range(5))
 def test_bounds_checks_cover_vectors(short):
     arrays = [np.zeros(32, np.int16), np.zeros(32, np.int16), np.zeros(8, np.int32)]
-    arrays += [np.zeros((3, 16), np.int32), np.zeros((4, 32), np.int16)]
+    arrays += [np.zeros((3, 16), np.int32), np.zeros((5, 32), np.int16)]
     arrays[short] = arrays[short][:-1]
     with pytest.raises(IndexError, match=r"^index is out of bounds$"):
         exercise(*arrays)

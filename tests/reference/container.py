@@ -4,11 +4,12 @@ import hashlib
 import json
 import math
 import zlib
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from . import block, bounded, mixture, segments
+from . import block, bounded, jpeg, mixture, segments
 from .notation import Reader, rounded
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
@@ -69,7 +70,8 @@ def decode_sections(sections, models, met, packs_model=None):
     if SEGMENTS not in sections:
         return pixels
     pages = [] if pixels is None else pixels if pixels.ndim == 4 else [np.atleast_3d(pixels)]
-    return segments.decode(sections[SEGMENTS], pages, None, met)
+    read_coefficients = partial(jpeg.decode, models=models, met=met)
+    return segments.decode(sections[SEGMENTS], pages, read_coefficients, met)
 
 
 def read_pixels(data, models, met, packs_model=None):

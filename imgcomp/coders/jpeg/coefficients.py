@@ -14,11 +14,12 @@ from imgcomp.options import DEFAULT_EFFORT
 from imgcomp.threads import map_threads, spans
 
 # A stream's first byte names its network: 0 the file's model, else one of these. Never reorder.
-BUILTIN_NETWORKS = {1: "fc9c6d02", 2: "fc9c6d02", 3: "fc9c6d02"}
+BUILTIN_NETWORKS = {1: "72f206f6", 2: "86321a4c", 3: "ced86ba9"}
 _OWN_MODEL = 0
 _NETWORK_OF_EFFORT = {1: 1, 2: 2, 3: 2, 4: 3, 5: 3}
 _BEST_NETWORK = 3
-_STRIPE_BLOCKS = 1 << 16
+_STRIPE_BLOCKS = 1 << 15
+_FEWEST_MCU_ROWS = 8  # of a stripe, whose first row has no neighbours above
 
 
 def encode_coefficients(
@@ -37,7 +38,6 @@ def decode_coefficients(
     reader = ByteReader(data)
     network = _network(reader.byte(), model)
     stripes = _stripes(components)
-
     tasks = zip(stripes, reader.parts(len(stripes)), strict=True)
     map_threads(lambda task: decode_stripe(network, *task), tasks, threads)
 
@@ -75,5 +75,5 @@ def _stripes(components: Sequence[Component]) -> list[list[Component]]:
             )
             for c in components
         ]
-        for rows in spans(mcu_rows, -(-mcu_rows // count))
+        for rows in spans(mcu_rows, max(-(-mcu_rows // count), _FEWEST_MCU_ROWS))
     ]

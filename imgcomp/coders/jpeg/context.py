@@ -34,7 +34,7 @@ from imgcomp.jit.vectors import (
     take,
     where_less,
 )
-from imgcomp.primitives.fixed_point import aligned, rounded_shift, strip_sums
+from imgcomp.primitives.fixed_point import aligned_zeros, rounded_shift, strip_sums
 from imgcomp.primitives.logarithms import LOG_BITS, fixed_log, fixed_logs
 
 Record = Any  # in kernel signatures: one element of a structured array
@@ -83,13 +83,14 @@ _FINISHED = record_type(
 def new_history(columns: int) -> np.ndarray:
     """Finished blocks of two rows, even and odd, for planes of up to this many columns.
 
-    The last is blank, but for its `sizes` and `summary`, which `start_plane` fills.
+    Two more follow: a blank one, and one in which `start_plane` notes the steps.
     """
-    return aligned(np.zeros(2 * columns + 2, _FINISHED))
+    return aligned_zeros(2 * columns + 2, _FINISHED)
 
 
 @subroutine
 def start_plane(plane: Plane, history: np.ndarray) -> None:
+    """Note the logarithms of half of each step, and the summary of the steps' octaves."""
     store(history[-1].sizes, 0, _logs(load(plane.own.scaling, 0, COEFFICIENTS) >> 1))
     store(history[-1].summary, 0, _summary(step_octaves(history), COEFFICIENTS // 2))
 

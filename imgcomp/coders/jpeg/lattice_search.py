@@ -9,14 +9,15 @@ import numpy as np
 
 from imgcomp.coders.jpeg.blocks import COEFFICIENTS
 from imgcomp.coders.jpeg.planes import LARGEST_STEP, used_count
-from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.decorators import as_int, inline, kernel
 from imgcomp.jit.vectors import load
 
 _BINS = 256
-_SCREENED = 15  # the first few frequencies show whether a search is worthwhile
-_MOST_BLOCKS = 8192  # are looked at
-_LEAST_EVIDENCE = 10.0  # in bits
-_FULL_WEIGHT = 20  # counts above it weigh less: a flat background makes one huge peak
+_SCREENED = 10  # the first few frequencies show whether a search is worthwhile
+_SCREENED_BLOCKS, _SEARCHED_BLOCKS = 2048, 8192  # at most
+_LEAST_EVIDENCE = 6.0  # in bits
+_FULL_WEIGHT = 100  # counts above it weigh less: a flat background makes one huge peak
+_STRAY_SHARE = 0.05  # of a multiple's values, expected in the gap before its peak
 _WIDEST_GAP = 2  # in peaks; a wider one is allowed no more strays
 _FULLEST_GAP = 0.3  # its mean count against that of the peaks
 
@@ -31,19 +32,19 @@ def find_earlier_steps(coefficients: np.ndarray, steps: np.ndarray) -> np.ndarra
 
 @kernel
 def _search(blocks: np.ndarray, steps: np.ndarray, counts: np.ndarray, earlier: np.ndarray) -> None:
-    stride = len(blocks) // _MOST_BLOCKS + 1
-    for block in range(0, len(blocks), stride):
+    """`counts` is (COEFFICIENTS, _BINS) zeros, and `earlier` starts as a copy of `steps`."""
+    for block in range(0, len(blocks), len(blocks) // _SCREENED_BLOCKS + 1):
         for index in range(1, _SCREENED):
-            counts[index, np.uint64(min(abs(blocks[block, index]), _BINS - 1))] += 1
+            counts[index, _bin(blocks[block, index])] += 1
     rises = 0
     for index in range(1, _SCREENED):
         rises += _has_rise(counts[index])
     if rises < 2:
         return
     counts[:] = 0
-    for block in range(0, len(blocks), stride):
+    for block in range(0, len(blocks), len(blocks) // _SEARCHED_BLOCKS + 1):
         for index in range(used_count(load(blocks, block, COEFFICIENTS))):
-            counts[index, np.uint64(min(abs(blocks[block, index]), _BINS - 1))] += 1
+            counts[index, _bin(blocks[block, index])] += 1
     for index in range(COEFFICIENTS):
         best, step, largest = _LEAST_EVIDENCE, steps[index], _BINS - 2
         while largest and counts[index, largest] == 0:
@@ -52,6 +53,11 @@ def _search(blocks: np.ndarray, steps: np.ndarray, counts: np.ndarray, earlier: 
             evidence = _evidence(counts[index, : largest + 1], step, candidate)
             if evidence > best:
                 best, earlier[index] = evidence, candidate
+
+
+@inline
+def _bin(coefficient: int) -> int:
+    return min(abs(as_int(coefficient)), _BINS - 1)
 
 
 @inline
@@ -83,5 +89,6 @@ def _evidence(counts: np.ndarray, step: int, candidate: int) -> float:
             weight = min(math.sqrt(_FULL_WEIGHT / (peak + gap)), 1)
             expected += weight * peak * min((1 - share) / share, _WIDEST_GAP)
             found += weight * gap
-            bits += weight * (peak * math.log2(0.95 / share) + gap * math.log2(0.05 / (1 - share)))
+            bits += weight * peak * math.log2((1 - _STRAY_SHARE) / share)
+            bits += weight * gap * math.log2(_STRAY_SHARE / (1 - share))
     return bits if found <= _FULLEST_GAP * expected else 0.0

@@ -48,8 +48,12 @@ LANES = 32  # the most blocks that are coded together
 GROUP = 8  # of turns, in one vector
 # What passes between the network and the stream: an int32 for each active lane, in turn.
 TURNS = record_type(
-    ("sums", np.int32, (LANES, 8)),
-    *[(name, np.int32, LANES) for name in ("units", "guides", "hints", "values", "sizes")],
+    ("sums", np.int32, (LANES, 8)),  # of two products, each folded to four lanes
+    ("units", np.int32, LANES),  # the gain's and the tail's, side by side
+    ("guides", np.int32, LANES),
+    ("expected", np.int32, LANES),
+    ("values", np.int32, LANES),  # first the distances that are coded, then what the signal gains
+    ("sizes", np.int32, LANES),  # of the errors
     ("levels", np.int32, LANES),  # of the contexts; zero after the DC
     ("means", np.int32, LANES),  # in steps, Q4
     ("tables", np.int32, LANES),
@@ -66,7 +70,7 @@ def lane_type(width: int) -> np.dtype:
         ("state", np.int16, width),
         ("mixed", np.int16, 2 * width),  # a mixer's inputs
         ("block", np.int16, COEFFICIENTS),
-        ("hints", np.int16, COEFFICIENTS + 2),  # a log scale for each, from the context alone
+        ("expected", np.int16, COEFFICIENTS + 2),  # a log scale for each, from the hints alone
         ("used", np.int64),  # when writing, the coefficients up to the last that is not zero
     )
 
@@ -75,7 +79,7 @@ def lane_type(width: int) -> np.dtype:
 def start_lanes(
     weights: Weights, step_octaves: Vector, contexts: np.ndarray, lanes: np.ndarray
 ) -> None:
-    """Give each lane the signal, state and hints of its context."""
+    """Give each lane the signal, state and expected scales of its context."""
     sources = len(weights.hint_weights) - 1
     usual = multiply_q15(load(weights.hint_weights, sources, COEFFICIENTS), step_octaves)
     usual += load(weights.hint_biases, 0, COEFFICIENTS)
@@ -84,7 +88,7 @@ def start_lanes(
         for source in range(sources):
             sizes = load(contexts[turn].hints, source, COEFFICIENTS)
             hints += multiply_q15(load(weights.hint_weights, source, COEFFICIENTS), sizes)
-        store(lane.hints, 0, hints)
+        store(lane.expected, 0, hints)
         for first in range(0, len(lane.state), WIDTH):
             store(lane.signal, first, splat(np.int16(0), WIDTH))
             store(lane.state, first, splat(np.int16(0), WIDTH))
@@ -162,7 +166,7 @@ def predict(
         _keep_sums(turns, turn, means, scales)
         store(turns.units, turn, reinterpret(load(lane.state, GAIN_UNIT, 2), np.int32))
         turns.guides[turn] = contexts[active[turn]].guides[index]
-        turns.hints[turn] = lane.hints[index]
+        turns.expected[turn] = lane.expected[index]
     reciprocal = ((1 << (_RECIPROCAL_BITS + MEAN_BITS)) + step // 2) // step
     for first in range(0, len(active), GROUP):
         means, scales = _total_sums(turns, first)
@@ -170,7 +174,7 @@ def predict(
         means += (units << 16 >> 16) * load(turns.guides, first, GROUP)
         means = clamp((means >> FEATURE_BITS) + load(turns.levels, first, GROUP), -32767, 32767)
         means = rounded_shift(means * reciprocal, _RECIPROCAL_BITS)
-        octaves = (scales >> ROW_BITS) + load(turns.hints, first, GROUP)
+        octaves = (scales >> ROW_BITS) + load(turns.expected, first, GROUP)
         scales = (octaves * SCALES_PER_OCTAVE >> FEATURE_BITS) + UNIT_SCALE
         tails = (units >> (16 + FEATURE_BITS)) + TAILS // 2
         store(turns.means, first, means)
@@ -190,9 +194,10 @@ def take_in(
         store(turns.values, first, coefficients * step - known)
         store(turns.sizes, first, logs << (FEATURE_BITS - LOG_BITS))
         store(turns.levels, first, splat(np.int32(0), GROUP))
+        store(turns.seen, first, load(turns.seen, first, GROUP) | coefficients)
     for turn in range(len(active)):
         lane, value, size = lanes[active[turn]], turns.values[turn], turns.sizes[turn]
-        lane.block[index], hint = turns.coefficients[turn], lane.hints[index + np.uint64(1)]
+        lane.block[index], hint = turns.coefficients[turn], lane.expected[index + np.uint64(1)]
         for first in range(0, len(lane.state), WIDTH):
             change = multiply_q15(load(weights.updates, (0, index, first), WIDTH), value)
             store(lane.signal, first, add_saturating(load(lane.signal, first, WIDTH), change))
@@ -222,19 +227,15 @@ def predict_stops(
 @inline
 def _keep_sums(turns: Record, turn: int, first: Vector, second: Vector) -> None:
     """Fold each to four lanes. The rest of the way is cheaper for a group of turns at once."""
-    both = join(
-        take(first, 0, 1, 8) + take(first, 8, 1, 8), take(second, 0, 1, 8) + take(second, 8, 1, 8)
-    )
-    store(
-        turns.sums,
-        turn,
-        join(take(both, 0, 1, 4), take(both, 8, 1, 4))
-        + join(take(both, 4, 1, 4), take(both, 12, 1, 4)),
-    )
+    one = take(first, 0, 1, 8) + take(first, 8, 1, 8)
+    other = take(second, 0, 1, 8) + take(second, 8, 1, 8)
+    lows = join(take(one, 0, 1, 4), take(other, 0, 1, 4))
+    store(turns.sums, turn, lows + join(take(one, 4, 1, 4), take(other, 4, 1, 4)))
 
 
 @inline
 def _total_sums(turns: Record, first: int) -> tuple[Vector, Vector]:
+    """Both sums of a group of turns."""
     quarters = load(turns.sums, first, 64)
     halves = take(quarters, 0, 2, 32) + take(quarters, 1, 2, 32)
     wholes = take(halves, 0, 2, 16) + take(halves, 1, 2, 16)

@@ -5,6 +5,7 @@ from the third on the plane before.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,27 +49,23 @@ class Plane(NamedTuple):
     unit: int  # the typical step, in Q4
 
 
-def _source(coefficients: np.ndarray, steps: np.ndarray) -> Source:
-    return Source(coefficients, np.array([steps, 32767 // steps], np.int16))
-
-
-_UNSCALED = np.ones(COEFFICIENTS, np.int16)
-_NOTHING = _source(np.zeros((1, 1, COEFFICIENTS), np.int16), _UNSCALED)
+_UNSCALED = np.array([[1] * COEFFICIENTS, [32767] * COEFFICIENTS], np.int16)
+_NOTHING = Source(np.zeros((1, 1, COEFFICIENTS), np.int16), _UNSCALED)
 
 
 def limited_steps(quantisation: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(quantisation, 1), LARGEST_STEP).astype(np.int64)
 
 
-def planes_of(components: Sequence[Component]) -> Iterator[Plane]:
+def planes_of(components: Sequence[Component], has_followers: bool) -> Iterator[Plane]:
     """One plane for each component that has blocks. A decoder fills each before the next."""
     sources = [
-        _source(coefficients, limited_steps(steps) << VALUE_BITS)
-        for coefficients, steps, _ in components
+        Source(c.coefficients, _scaling(c.quantisation.astype(np.uint16).tobytes()))
+        for c in components
     ]
     lead, shrinking = _NOTHING, 0
-    for number, own in enumerate(sources):
-        sampling = components[number].sampling
+    for index, own in enumerate(sources):
+        number, sampling = index * has_followers, components[index].sampling
         is_like_previous = number > 1 and sampling == components[number - 1].sampling
         if number and not is_like_previous:
             lead, shrinking = _on_grid(sources[0], components[0].sampling, sampling)
@@ -77,6 +74,12 @@ def planes_of(components: Sequence[Component]) -> Iterator[Plane]:
         if own.coefficients.size:
             unit = sum(own.scaling[0, :_TYPICAL_OF].tolist()) // _TYPICAL_OF
             yield Plane(own, (references[0], references[1]), number, shrinking, unit)
+
+
+@lru_cache
+def _scaling(quantisation: bytes) -> np.ndarray:
+    steps = limited_steps(np.frombuffer(quantisation, np.uint16)) << VALUE_BITS
+    return np.array([steps, 32767 // steps], np.int16)
 
 
 def _on_grid(
@@ -92,7 +95,7 @@ def _on_grid(
     rows, columns, _ = lead.coefficients.shape
     shrunk = np.empty((rows // int(down), columns // int(across), COEFFICIENTS), np.int16)
     _shrink(lead, matrices, shrunk)
-    return _source(shrunk, _UNSCALED), int(down * across)
+    return Source(shrunk, _UNSCALED), int(down * across)
 
 
 @inline

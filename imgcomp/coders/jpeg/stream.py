@@ -16,19 +16,21 @@ from imgcomp.primitives.rans import PRECISION, TOTAL, unfinished
 _STATE_FLOOR = 1 << 31
 _STATES = 3
 _SPARE_WORDS = 4096  # a reader checks no bounds, but must `stop_at_end` before it uses as many
+_ENTRY = 4  # numbers that a writer lists for each symbol
 CURSOR = 1 + _STATES
 
 
 class Stream(NamedTuple):
-    words: np.ndarray  # reading: uint32, then spare zeros. Writing: int64, as `put` lists them
-    cursor: (
-        np.ndarray
-    )  # int64: the position in `words`, then the states in the order of their turns
+    words: np.ndarray  # reading: uint32, then spare zeros. Writing: uint16, as `put` lists them
+    cursor: np.ndarray  # int64: the position in `words`, then a reader's states, the next one first
 
 
 def writing(capacity: int) -> Stream:
     """A stream with room for `capacity` symbols. Kernels do not check it."""
-    return Stream(np.empty(_STATES + capacity, np.int64), np.full(CURSOR, _STATES, np.int64))
+    return Stream(
+        np.empty(_ENTRY * (_STATES + capacity), np.uint16),
+        np.full(CURSOR, _ENTRY * _STATES, np.int64),
+    )
 
 
 def finish(stream: Stream) -> bytes:
@@ -56,15 +58,16 @@ def _code_backwards(listed: np.ndarray, words: np.ndarray) -> int:
     """`words` is the same memory, filled from its end. Returns where the coded words begin."""
     state = second = third = _STATE_FLOOR
     start = len(words)
-    for index in range(len(listed) - 1, _STATES - 1, -1):
+    for first in range(len(listed) - _ENTRY, _ENTRY * (_STATES - 1), -_ENTRY):
         state, second, third = third, state, second
-        entry = listed[np.uint64(index)]
-        size, low, count, raw = entry & 0xFFFF, entry >> 16 & 0xFFFF, entry >> 32 & 255, entry >> 40
-        is_full = as_int(state >> (63 - PRECISION - count) >= size)
-        words[np.uint64(start - 1)] = state & 0xFFFFFFFF
-        start -= is_full
-        state = state >> (32 * is_full) << count | raw
-        state += _quotient(state, size) * (TOTAL - size) + low
+        low, size = as_int(listed[np.uint64(first)]), as_int(listed[np.uint64(first + 1)])
+        count, raw = as_int(listed[np.uint64(first + 2)]), as_int(listed[np.uint64(first + 3)])
+        if state >> (63 - PRECISION - count) >= size:  # the next state would not fit 63 bits
+            start -= 1
+            words[np.uint64(start)] = state & 0xFFFFFFFF
+            state >>= 32
+        state = state << count | raw
+        state += as_int(np.uint64(state) // np.uint64(size)) * (TOTAL - size) + low
     for last in (third, second, state):
         start -= 2
         words[start], words[start + 1] = last & 0xFFFFFFFF, last >> 32
@@ -72,18 +75,12 @@ def _code_backwards(listed: np.ndarray, words: np.ndarray) -> int:
 
 
 @inline
-def _quotient(dividend: int, divisor: int) -> int:
-    """dividend // divisor, where that is below 2⁴⁸, in half the time of a 64-bit division."""
-    guess = as_int(dividend * ((1 - 2.0**-50) / divisor))  # right, or one too low
-    return guess + as_int(dividend - guess * divisor >= divisor)
-
-
-@inline
 def put(stream: Stream, low: int, size: int, count: int, raw: int) -> None:
     """List a symbol that owns [low, low + size) of the TOTAL slots, with `count` raw bits."""
     position = stream.cursor[0]
-    stream.words[np.uint64(position)] = raw << 40 | count << 32 | low << 16 | size
-    stream.cursor[0] = position + 1
+    for offset, number in enumerate((as_int(low), as_int(size), as_int(count), as_int(raw))):
+        stream.words[np.uint64(position + offset)] = number
+    stream.cursor[0] = position + _ENTRY
 
 
 @inline
@@ -113,25 +110,17 @@ def stop_at_end(stream: Stream) -> None:
 
 
 @inline
-def code_flag(stream: Stream, false_slots: int, value: bool | None) -> bool:
-    """Write a flag that is false in `false_slots` of TOTAL, or read it if `value` is None."""
-    flag = peek(stream) >= false_slots if value is None else value
+def code_flag(stream: Stream, false_slots: int, flag: bool, writing: bool | None) -> bool:
+    """Write a flag that is false in `false_slots` of TOTAL, or read one if `writing` is None."""
+    if writing is None:
+        flag = peek(stream) >= false_slots
     low = false_slots * flag
     size = false_slots + (TOTAL - 2 * false_slots) * flag
-    if value is None:
+    if writing is None:
         advance(stream, low, size, 0)
     else:
         put(stream, low, size, 0, 0)
     return flag
-
-
-@inline
-def code_bits(stream: Stream, count: int, value: int | None) -> int:
-    """Write `value` as `count` raw bits, or read it if it is None."""
-    if value is None:
-        return advance(stream, 0, TOTAL, count)
-    put(stream, 0, TOTAL, count, value)
-    return value
 
 
 @inline

@@ -8,9 +8,10 @@ from imgcomp.coders.jpeg.blocks import COEFFICIENTS
 from imgcomp.coders.jpeg.components import Component
 from imgcomp.coders.jpeg.context import CONTEXT, new_history
 from imgcomp.coders.jpeg.lattice import (
-    MOST_LATTICE_SYMBOLS,
+    Lattice,
     code_earlier_steps,
     code_remainders,
+    most_symbols,
     new_chances,
     to_multiples,
 )
@@ -21,7 +22,7 @@ from imgcomp.coders.jpeg.stream import Stream, check_finished, finish, reading, 
 from imgcomp.coders.jpeg.wavefront import MOST_SYMBOLS, code_plane
 from imgcomp.coders.jpeg.weights import Network
 from imgcomp.formats.fields import Buffer, ByteReader
-from imgcomp.primitives.fixed_point import aligned
+from imgcomp.primitives.fixed_point import aligned_zeros
 
 
 def count_blocks(components: Sequence[Component]) -> int:
@@ -42,43 +43,53 @@ def as_first_quantised(component: Component) -> Component:
 def encode_stripe(network: Network, stripe: list[Component]) -> bytes:
     """The first byte has a bit for each component that was quantised twice."""
     coarse = [as_first_quantised(component) for component in stripe]
-    twice = [number for number in range(len(stripe)) if coarse[number] is not stripe[number]]
-    lattice_blocks = count_blocks([stripe[number] for number in twice]) + len(twice)
-    stream = writing(count_blocks(stripe) * MOST_SYMBOLS + lattice_blocks * MOST_LATTICE_SYMBOLS)
-    _code_stripe(stream, network, stripe, coarse, twice, True)
-    return bytes([sum(1 << number for number in twice)]) + finish(stream)
+    mask = sum((coarse[number] is not own) << number for number, own in enumerate(stripe))
+    lattices, capacity = _lattices(stripe, coarse), count_blocks(stripe) * MOST_SYMBOLS
+    capacity += sum(map(most_symbols, lattices))
+    _code_stripe(stream := writing(capacity), network, coarse, lattices, True)
+    return bytes([mask]) + finish(stream)
 
 
 def decode_stripe(network: Network, stripe: list[Component], data: Buffer) -> None:
     reader = ByteReader(data)
     mask, stream = reader.byte(), reading(words := reader.rest())
-    twice = [number for number in range(len(stripe)) if mask >> number & 1]
-    coarse = list(stripe)
-    for number in twice:
-        coarse[number] = stripe[number]._replace(quantisation=np.empty(COEFFICIENTS, np.int64))
-    _code_stripe(stream, network, stripe, coarse, twice, None)
+    coarse = [
+        own._replace(quantisation=np.zeros(COEFFICIENTS, np.int64)) if mask >> number & 1 else own
+        for number, own in enumerate(stripe)
+    ]
+    _code_stripe(stream, network, coarse, _lattices(stripe, coarse), None)
     check_finished(stream, words)
+
+
+def _lattices(stripe: list[Component], coarse: list[Component]) -> list[Lattice]:
+    return [
+        Lattice(
+            limited_steps(own.quantisation),
+            first.quantisation,
+            first.coefficients.reshape(-1, COEFFICIENTS),
+            own.coefficients.reshape(-1, COEFFICIENTS),
+        )
+        for own, first in zip(stripe, coarse, strict=True)
+        if first is not own
+    ]
 
 
 def _code_stripe(
     stream: Stream,
     network: Network,
-    stripe: list[Component],
     coarse: list[Component],
-    twice: list[int],
+    lattices: list[Lattice],
     is_writing: bool | None,
 ) -> None:
-    lattices = [(limited_steps(stripe[n].quantisation), coarse[n].quantisation) for n in twice]
-    for steps, earlier in lattices:
-        code_earlier_steps(stream, new_chances(), steps, earlier, is_writing)
-    history = new_history(max(component.coefficients.shape[1] for component in stripe))
-    contexts, turns = aligned(np.zeros(LANES, CONTEXT)), aligned(np.zeros(1, TURNS))
-    for plane in planes_of(coarse):
+    for lattice in lattices:
+        code_earlier_steps(stream, new_chances(), lattice, is_writing)
+    history = new_history(max(component.coefficients.shape[1] for component in coarse))
+    contexts, turns = aligned_zeros(LANES, CONTEXT), aligned_zeros(1, TURNS)
+    for plane in planes_of(coarse, len(network.roles) > 1):
         weights = network.roles[plane.number > 0]
-        lanes = aligned(np.zeros(LANES, lane_type(weights.stops.shape[1])))
+        lanes = aligned_zeros(LANES, lane_type(weights.stops.shape[1]))
         code_plane(
             stream, weights, network.tables, plane, history, contexts, lanes, turns, is_writing
         )
-    for number, (steps, earlier) in zip(twice, lattices, strict=True):
-        arrays = (c[number].coefficients.reshape(-1, COEFFICIENTS) for c in (coarse, stripe))
-        code_remainders(stream, new_chances(), steps, earlier, *arrays, is_writing)
+    for lattice in lattices:
+        code_remainders(stream, new_chances(), lattice, is_writing)

@@ -77,10 +77,12 @@ def symbol_of(distance: int, table: int) -> int:
 
 
 @inline
-def code_distance(stream: Stream, starts: np.ndarray, table: int, distance: int | None) -> int:
-    """Write `distance` modulo 2¹⁶, or read it if it is None. `starts` is from `symbol_starts`."""
+def code_distance(
+    stream: Stream, starts: np.ndarray, table: int, distance: int, writing: bool | None
+) -> int:
+    """Write `distance` modulo 2¹⁶, or read one if `writing` is None."""
     row = as_int(table) * SYMBOLS
-    if distance is None:
+    if writing is None:
         later = mask_less(splat(np.int16(peek(stream)), SYMBOLS), load(starts, row, SYMBOLS))
         symbol = as_int(trailing_zeros(np.uint32(later))) - 1
     else:
@@ -88,7 +90,7 @@ def code_distance(stream: Stream, starts: np.ndarray, table: int, distance: int 
     low = as_int(starts[np.uint64(row + symbol)])
     size = (starts[np.uint64(row + symbol + 1)] - low) & (TOTAL - 1)
     run = np.uint64(table) // np.uint64(TAILS * OFFSETS), np.uint64(symbol)
-    if distance is None:
+    if writing is None:
         return RUN_STARTS[run] + advance(stream, low, size, as_int(_RAW_BITS[run]))
-    put(stream, low, size, as_int(_RAW_BITS[run]), (distance - RUN_STARTS[run]) & 0xFFFF)
+    put(stream, low, size, as_int(_RAW_BITS[run]), distance - RUN_STARTS[run])
     return distance

@@ -155,16 +155,13 @@ def _code_coefficients(
             coefficients = load(turns.coefficients, first, GROUP)
             store(distances, first, to_distances(coefficients, load(turns.means, first, GROUP)))
     for turn in range(len(active)):
-        if writing is None:
-            distances[turn] = code_distance(own, tables.starts, turns.tables[turn], None)
-        else:
-            code_distance(own, tables.starts, turns.tables[turn], as_int(distances[turn]))
-    for first in range(0, len(active), GROUP):
-        coefficients = from_distances(
-            load(distances, first, GROUP), load(turns.means, first, GROUP)
+        distances[turn] = code_distance(
+            own, tables.starts, turns.tables[turn], distances[turn], writing
         )
-        store(turns.coefficients, first, coefficients)
-        store(turns.seen, first, load(turns.seen, first, GROUP) | coefficients)
+    if writing is None:
+        for first in range(0, len(active), GROUP):
+            means = load(turns.means, first, GROUP)
+            store(turns.coefficients, first, from_distances(load(distances, first, GROUP), means))
     copy_cursor(own, stream.cursor)
 
 
@@ -186,10 +183,7 @@ def _code_stops(
     for turn in range(len(active)):
         slots = as_int(tables.stop_slots[np.uint64(turns.tables[turn])])
         slots = max(slots, TOTAL * (turns.seen[turn] == 0))
-        if writing is None:
-            stops = code_flag(own, slots, None)
-        else:
-            stops = code_flag(own, slots, lanes[active[turn]].used <= start)
+        stops = code_flag(own, slots, lanes[active[turn]].used <= start, writing)
         active[np.uint64(kept)] = active[turn]
         kept += not stops
     store(turns.seen, 0, splat(np.int32(0), LANES))

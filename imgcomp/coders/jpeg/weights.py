@@ -31,7 +31,7 @@ class Weights(NamedTuple):
     mixer_numbers: np.ndarray  # (DIAGONALS,) int8: the mixer that runs before each, or −1
     hint_weights: np.ndarray  # (hints + 1, COEFFICIENTS): the last row weighs the step's octave
     hint_biases: np.ndarray  # (COEFFICIENTS,)
-    updates: np.ndarray  # (3, COEFFICIENTS, width): value → signal; error, next hint → state
+    updates: np.ndarray  # (3, COEFFICIENTS, width): value → signal; error, next scale → state
     outputs: np.ndarray  # (2, COEFFICIENTS, width): gated signal → mean; state → log scale
     stops: np.ndarray  # (DIAGONALS, width): state → half the log odds of stopping before it
     stop_biases: np.ndarray  # (DIAGONALS,)
@@ -43,7 +43,7 @@ class Tables(NamedTuple):
 
 
 class Network(NamedTuple):
-    roles: tuple[Weights, Weights]
+    roles: list[Weights]  # without a follower's, every plane is coded as a lead
     tables: Tables
 
 
@@ -63,19 +63,22 @@ def array_shapes(role: str, width: int, mixers: int) -> dict[str, tuple[int, ...
     }
 
 
+def roles_of(model: Model) -> tuple[str, ...]:
+    return ROLES if "jpeg_follower_trunk" in model.arrays else ROLES[:1]
+
+
 def read_network(model: Model) -> Network:
     table = model.array("jpeg_tables", np.uint8, SCALES, TAILS, OFFSETS, SYMBOLS)
     stop_slots = model.array("jpeg_stop_slots", np.int16, STOP_CLASSES)
     model.require(stop_slots.min() > 0, "jpeg_stop_slots")
-    lead, follower = (_read_weights(model, role) for role in ROLES)
     tables = Tables(symbol_starts(table), stop_slots.copy())
-    return Network((lead, follower), tables)
+    return Network([_read_weights(model, role) for role in roles_of(model)], tables)
 
 
 def _read_weights(model: Model, role: str) -> Weights:
     prefix = f"jpeg_{role}_"
     mixers, _, width = model.array(prefix + "mixers", np.int16, None, None, None).shape
-    model.require(mixers and 0 < width <= MOST_WIDTH and width % WIDTH == 0, prefix + "mixers")
+    model.require(0 < width <= MOST_WIDTH and width % WIDTH == 0, prefix + "mixers")
     numbers = model.array(prefix + "mixer_numbers", np.int8, DIAGONALS)
     model.require(numbers.min() >= -1 and numbers.max() < mixers, prefix + "mixer_numbers")
     arrays = {"mixer_numbers": numbers.copy()}

@@ -1,6 +1,6 @@
 """Blocks with their contexts, gathered by the coder's own kernels, to learn from."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,9 @@ from imgcomp.coders.jpeg.context import (
     start_plane,
     step_octaves,
 )
-from imgcomp.coders.jpeg.planes import Plane, planes_of, used_count
+from imgcomp.coders.jpeg.planes import Plane, used_count
 from imgcomp.jit.decorators import kernel
 from imgcomp.jit.vectors import load, store
-from imgcomp.training.jpeg.tiles import Tile
 
 
 class Examples(NamedTuple):
@@ -31,10 +30,7 @@ class Examples(NamedTuple):
     lengths: np.ndarray  # (count,) int16: how many diagonals are coded
 
 
-def gather_examples(tiles: Iterable[Tile], is_follower: bool) -> Examples:
-    """Of the tiles' lead planes, or of all their others."""
-    parts = (tile if is_follower else tile[:1] for tile in tiles)
-    planes = [plane for part in parts for plane in planes_of(part) if plane.number >= is_follower]
+def gather_examples(planes: Sequence[Plane]) -> Examples:
     sizes = [plane.own.coefficients.size // COEFFICIENTS for plane in planes]
     count = sum(sizes)
     shapes = (count, COEFFICIENTS), (count, 2, COEFFICIENTS), count, count

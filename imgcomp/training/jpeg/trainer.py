@@ -1,13 +1,14 @@
 """A JPEG network in floats, which learns from rounds of tiles and rounds itself to a model."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from imgcomp.coders.jpeg.blocks import DIAGONAL_STARTS, DIAGONALS
 from imgcomp.coders.jpeg.context import FEATURE_BITS, LEAD_HINTS
 from imgcomp.coders.jpeg.network import GAIN_UNIT
+from imgcomp.coders.jpeg.planes import planes_of
 from imgcomp.coders.jpeg.symbols import (
     MEAN_BITS,
     SCALES_PER_OCTAVE,
@@ -18,7 +19,7 @@ from imgcomp.coders.jpeg.symbols import (
     table_numbers,
     to_distances,
 )
-from imgcomp.coders.jpeg.weights import LAYER_BITS, ROLES, ROW_BITS, Weights, array_shapes
+from imgcomp.coders.jpeg.weights import LAYER_BITS, ROLES, ROW_BITS, Weights, array_shapes, roles_of
 from imgcomp.formats.model import Model
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import Vector, splat, total
@@ -66,35 +67,75 @@ class Shape(NamedTuple):
     mixed_diagonals: Sequence[int]
 
 
-class _Role:
-    def __init__(self, arrays: Mapping[str, np.ndarray], mixer_numbers: np.ndarray) -> None:
-        limits = [0.99 * 2.0 ** (15 - _PRECISION[name][0]) for name in arrays]
+class TrainableRole:
+    """The lead's weights or the followers', with their optimiser."""
+
+    def __init__(
+        self, name: str, arrays: Mapping[str, np.ndarray], mixer_numbers: np.ndarray
+    ) -> None:
+        self._prefix = f"jpeg_{name}_"
+        limits = [0.99 * 2.0 ** (15 - _PRECISION[array][0]) for array in arrays]
         self.optimiser = Soap(list(arrays.values()), limits)
-        self.weights, self.slopes = (
+        self._weights, self._slopes = (
             Weights(mixer_numbers=mixer_numbers, **dict(zip(arrays, views, strict=True)))
             for views in (self.optimiser.parameters, self.optimiser.gradients)
         )
-        self.batch = new_batch(self.weights)
+        self._batch = new_batch(self._weights)
+
+    @classmethod
+    def from_scratch(cls, shape: Shape, name: str, random: np.random.Generator) -> Self:
+        shapes = array_shapes(name, shape.width, len(shape.mixed_diagonals))
+        arrays = {array: random.normal(0, 0.02, lengths) for array, lengths in shapes.items()}
+        arrays["filters"] *= 5
+        arrays["trunk"] *= 2
+        arrays["trunk"][:, GAIN_UNIT] = 0
+        arrays["updates"][0] *= 5
+        arrays["outputs"] /= 4
+        arrays["hint_weights"][:LEAD_HINTS] += 0.15
+        arrays["hint_biases"] -= 1
+        numbers = np.full(DIAGONALS, -1, np.int8)
+        numbers[list(shape.mixed_diagonals)] = range(len(shape.mixed_diagonals))
+        return cls(name, arrays, numbers)
+
+    @classmethod
+    def from_model(cls, model: Model, name: str) -> Self:
+        stored = {key.removeprefix(f"jpeg_{name}_"): value for key, value in model.arrays.items()}
+        arrays = {array: stored[array] / 2**bits for array, (bits, _) in _PRECISION.items()}
+        return cls(name, arrays, stored["mixer_numbers"].copy())
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """In fixed point, as a model holds them."""
+        arrays = {"mixer_numbers": self._weights.mixer_numbers}
+        for name, (bits, used) in _PRECISION.items():
+            whole = np.rint(getattr(self._weights, name) * 2**used).astype(np.int16)
+            arrays[name] = whole << (bits - used)
+        return {self._prefix + name: array for name, array in arrays.items()}
+
+    def find_slopes(self, examples: Examples, rows: np.ndarray, counts: np.ndarray | None) -> float:
+        """Add a batch's gradients to the optimiser's, and its symbols to `counts`. Returns bits."""
+        counts = np.empty((0, SYMBOLS), np.int64) if counts is None else counts
+        return _find_slopes(self._weights, examples, rows, self._batch, self._slopes, counts)
 
 
 class Trainer:
-    def __init__(self, roles: Sequence[_Role], probabilities: np.ndarray) -> None:
+    def __init__(self, roles: Sequence[TrainableRole], probabilities: np.ndarray) -> None:
         self._roles, self._probabilities = roles, probabilities
         self._counts = np.zeros((len(roles), probabilities.size // SYMBOLS, SYMBOLS), np.int64)
 
     @classmethod
-    def from_scratch(cls, shapes: Sequence[Shape], random: np.random.Generator) -> "Trainer":
-        roles = [_new_role(role, shape, random) for role, shape in zip(ROLES, shapes, strict=True)]
-        return cls(roles, initial_probabilities())
+    def from_scratch(cls, shapes: Sequence[Shape], random: np.random.Generator) -> Self:
+        """With the lead's shape and, if there are to be followers, theirs."""
+        pairs = zip(shapes, ROLES, strict=False)
+        return cls(
+            [TrainableRole.from_scratch(*pair, random) for pair in pairs], initial_probabilities()
+        )
 
     @classmethod
-    def from_model(cls, model: Model) -> "Trainer":
-        def role(prefix: str) -> _Role:
-            arrays = {n: model.arrays[prefix + n] / 2**bits for n, (bits, _) in _PRECISION.items()}
-            return _Role(arrays, model.arrays[prefix + "mixer_numbers"].copy())
-
+    def from_model(cls, model: Model) -> Self:
         slots = np.diff(bounds_from_table(model.arrays["jpeg_tables"]).astype(np.int64))
-        return cls([role(f"jpeg_{name}_") for name in ROLES], slots / TOTAL)
+        return cls(
+            [TrainableRole.from_model(model, name) for name in roles_of(model)], slots / TOTAL
+        )
 
     def learn(
         self,
@@ -108,46 +149,29 @@ class Trainer:
 
         Returns each role's bits a block.
         """
-        randoms = random.spawn(len(ROLES))
+        randoms = random.spawn(len(self._roles))
+        planes = [plane for tile in tiles for plane in planes_of(tile, len(self._roles) > 1)]
 
         def learn_role(number: int) -> float:
-            role, examples = self._roles[number], gather_examples(tiles, number > 0)
+            role, bits = self._roles[number], 0.0
+            examples = gather_examples([p for p in planes if min(p.number, 1) == number])
             batches = _batches(examples.lengths, randoms[number])
-            rates = rate * warm_then_decay(np.linspace(*span, len(batches), endpoint=False))
-            counts = self._counts[number] if span[1] > _COUNTED_FROM else self._counts[number, :0]
-            bits = 0.0
-            for rows, step_rate in zip(batches, rates, strict=True):
-                bits += _find_slopes(role.weights, examples, rows, role.batch, role.slopes, counts)
-                role.optimiser.step(step_rate)
+            done = np.linspace(*span, len(batches), endpoint=False)
+            for rows, factor, share in zip(batches, warm_then_decay(done), done, strict=True):
+                counts = self._counts[number] if share > _COUNTED_FROM else None
+                bits += role.find_slopes(examples, rows, counts)
+                role.optimiser.step(rate * factor)
             return bits / max(batches.size, 1)
 
-        return map_threads(learn_role, range(len(ROLES)), threads)
+        return map_threads(learn_role, range(len(self._roles)), threads)
 
     def model(self) -> Model:
         counts = self._probabilities * _PRIOR_COUNT
         counts += self._counts.sum(axis=0).reshape(counts.shape)
         arrays = {"jpeg_tables": table_from_counts(counts), "jpeg_stop_slots": stop_slots()}
-        for role_name, role in zip(ROLES, self._roles, strict=True):
-            arrays[f"jpeg_{role_name}_mixer_numbers"] = role.weights.mixer_numbers
-            for name, (bits, used) in _PRECISION.items():
-                whole = np.rint(getattr(role.weights, name) * 2**used).astype(np.int16)
-                arrays[f"jpeg_{role_name}_{name}"] = whole << (bits - used)
+        for role in self._roles:
+            arrays |= role.arrays()
         return Model("jpeg", "exact", arrays)
-
-
-def _new_role(role: str, shape: Shape, random: np.random.Generator) -> _Role:
-    shapes = array_shapes(role, shape.width, len(shape.mixed_diagonals))
-    arrays = {name: random.normal(0, 0.02, lengths) for name, lengths in shapes.items()}
-    arrays["filters"] *= 5
-    arrays["trunk"] *= 2
-    arrays["trunk"][:, GAIN_UNIT] = 0
-    arrays["updates"][0] *= 5
-    arrays["outputs"] /= 4
-    arrays["hint_weights"][:LEAD_HINTS] += 0.15
-    arrays["hint_biases"] -= 1
-    numbers = np.full(DIAGONALS, -1, np.int8)
-    numbers[list(shape.mixed_diagonals)] = range(len(shape.mixed_diagonals))
-    return _Role(arrays, numbers)
 
 
 def _batches(lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Photographs saved as JPEG in the many ways that cameras, editors and web sites do."""
 
 import io
+import string
 from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from imgcomp.coders.jpeg.blocks import SIDE, ZIGZAG
 from imgcomp.training.jpeg.tiles import Tile, tiles_of
@@ -15,6 +16,7 @@ _SIDES = 200, 330  # of the result, which is then one tile
 _RESAMPLING = [Image.Resampling[name] for name in ("LANCZOS", "BICUBIC", "BILINEAR", "BOX")]
 _SUBSAMPLINGS = {"4:4:4": 0.42, "4:2:2": 0.13, "4:2:0": 0.45}
 _QUALITIES = {(30, 70): 0.12, (75, 76): 0.15, (70, 91): 0.35, (90, 99): 0.32, (99, 101): 0.06}
+_LETTERS = string.ascii_letters + string.digits + "etaoinshr      " * 8
 _FREQUENCY = np.hypot(*np.mgrid[:SIDE, :SIDE]).ravel()
 
 
@@ -32,6 +34,10 @@ def varied_tiles(
     image = photo.crop((*corner.tolist(), *(corner + size).tolist()))
     if turn := int(random.integers(8)):
         image = image.transpose(Image.Transpose(turn - 1))
+    if sometimes(0.05):
+        image = _lettered(image, random)
+    elif sometimes(0.015):
+        image = image.convert("L").point(lambda grey: 255 * (grey > 100)).convert("RGB")
     if sometimes(0.25):  # an earlier generation, which leaves its marks on another grid
         image = Image.open(io.BytesIO(_saved(image, tables, random)))
         left, top = random.integers(0, SIDE, 2).tolist()
@@ -55,6 +61,28 @@ def varied_tiles(
         for tile in tiles:
             _thin_out(tile, random)
     return tiles
+
+
+def _lettered(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """Lines of text, as in a screenshot or a scan: mostly on a plain ground, and mostly black."""
+    ground, ink = (tuple(random.integers(0, 256, 3).tolist()) for _ in range(2))
+    if random.random() < 0.6:
+        ground, ink = (255, 255, 255), (0, 0, 0)
+    if random.random() < 0.85:
+        image = Image.new("RGB", image.size, ground)
+    draw, height = ImageDraw.Draw(image), round(2 ** random.uniform(3.3, 5.5))
+    draw.fontmode = "L" if random.random() < 0.7 else "1"
+    font = ImageFont.load_default(height)
+    for top in range(0, image.height, round(height * random.uniform(1.1, 2.5))):
+        text = "".join(
+            random.choice(list(_LETTERS), random.integers(3 * image.width // height + 1))
+        )
+        draw.text((0, top), text, ink, font)
+        if random.random() < 0.15:
+            draw.rectangle(
+                (int(random.integers(image.width)), top, image.width, top + 2 * height), outline=ink
+            )
+    return image
 
 
 def _saved(
