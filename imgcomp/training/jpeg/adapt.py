@@ -22,7 +22,7 @@ _SET_ASIDE = 0.1
 _MOST_BLOCKS_SET_ASIDE = 200_000
 _PASSES = 10
 _MOST_BLOCKS_LEARNED = 10_000_000  # unless `epochs` asks for more
-_RATE = 1e-3
+_RATE = 2e-4
 _SMALLEST_GAIN = 0.002
 
 
