@@ -23,7 +23,6 @@ class Reason(StrEnum):
     DEEP = "samples of over 8 bits stay exact unless a target is given"
     CODES = "it looks like labels, or has very few levels"
     LISTED = "it matches `lossless_for`"
-    NODATA = "it has several no-data values"
     SMALL_SAVING = f"loss would save under {LEAST_SAVING:.0%}"
     HIDDEN_FORMAT = "its name does not show its format"
     SIDECAR = "with loss it would be renamed, and parted from its sidecar"
@@ -41,12 +40,10 @@ class CodeFinder:
         self._least_span = 0 if options.has_target else _FAINT_SPAN
         self._page: np.ndarray | None = None
         self._found: frozenset[int] = frozenset()
-        self.found_any = False
 
     def __call__(self, page: np.ndarray) -> frozenset[int]:
         if page is not self._page:
             self._page, self._found = page, find_codes(page, self._channels, self._least_span)
-            self.found_any |= bool(self._found)
         return self._found
 
 

@@ -27,7 +27,7 @@ from imgcomp.formats.names import base_name, length_fault
 from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
-from imgcomp.images.source import UNENDED
+from imgcomp.images.source import Obstacle
 from imgcomp.images.stripping import strip_file
 from imgcomp.pipeline.distortion import Distortion
 from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes
@@ -92,7 +92,7 @@ class ImageEncoder:
         if reason := (
             image.unkeepable
             or self._reason_of_surroundings()
-            or (len(nodata) > 1 and Reason.NODATA)
+            or (len(nodata) > 1 and Codes.SEVERAL_NODATA)
             or reason_to_stay_exact(image, self._pages(), options, codes_of)
         ):
             return reason
@@ -177,7 +177,7 @@ class ImageEncoder:
             return Encoded(coded)
         form = bytes_form(data, Outline.of(image), self._fingerprint, recipe, self._threads)
         is_jpeg = image.description.format == "jpeg"
-        is_whole = is_jpeg and form.reason is None and image.unkeepable != UNENDED
+        is_whole = is_jpeg and form.reason is None and image.unkeepable is not Obstacle.UNENDED
         if is_whole and Container.from_bytes(form.data).codes_an_image:
             return form  # every code of its picture has been read, so it is sound
         # A damaged image is an error, even when it is only copied.

@@ -52,11 +52,8 @@ def choose_place(selection: Selection, output: str | None, *, may_pack: bool = F
     return Place.FOLDER
 
 
-def plan_tasks(
-    selection: Selection, output: str | None, rename: Callable[[str], str] = str
-) -> list[Task]:
-    """One task for each input. `rename` gives an output's name from the input's."""
-    return list(each_task(selection, output, choose_place(selection, output), rename))
+def plan_tasks(selection: Selection, output: str | None) -> list[Task]:
+    return list(each_task(selection, output, choose_place(selection, output)))
 
 
 def each_task(
@@ -67,6 +64,7 @@ def each_task(
     *,
     packs: Packs = Packs.NAMED,
 ) -> Iterator[Task]:
+    """One for each input. `rename` gives an output's name from the input's."""
     output = output or STANDARD_STREAM
     items = find_inputs(selection, [output] if place is Place.FOLDER else [], packs=packs)
     if place in (Place.FILE, Place.STREAM):

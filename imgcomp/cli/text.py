@@ -11,7 +11,7 @@ from imgcomp.wording import printable
 _KEYWORD = re.compile(r"""`(\w+)(?:=(?:True|["']?([\w.]+)["']?))?`""")
 _OTHER_KEYWORDS = (
     *("max_pixels", "strip", "identical", "lossless_for", "force", "append", "format"),
-    *("files_from", "scheduler", "radius", "heat_maps", "html", "image", "mask"),
+    *("files_from", "null", "scheduler", "radius", "heat_maps", "html", "image", "mask"),
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*OPTION_NAMES, *_OTHER_KEYWORDS)}
 _FLAGS |= {"model": "-m", "threads": "-j"}

@@ -22,6 +22,7 @@ from imgcomp.errors import (
     OptionError,
 )
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
+from imgcomp.model_kinds import KINDS
 
 MAGIC = b"\x8dIMGM"
 BUILTIN_FOLDER = Path(__file__).parents[1] / "models"
@@ -60,7 +61,7 @@ class Model:
 
     @property
     def is_lossy(self) -> bool:
-        return self.kind != "exact"
+        return self.kind not in KINDS or KINDS[self.kind].is_lossy
 
     def derived(self, make: Callable[["Model"], Derived]) -> Derived:
         """`make(self)`, such as a coder: it is made once, and lasts as long as the model."""

@@ -1,4 +1,4 @@
-"""Open a file by its content, and write pages in a chosen format."""
+"""Open a file by its content, and write pages in a chosen format, through that format's module."""
 
 import importlib
 import io

@@ -17,7 +17,7 @@ from imgcomp.images.description import CMYK, INK, JPEG_SEGMENT, Description, Rec
 from imgcomp.images.jpeg_stream import END_MARKER, Segment, check_stream, read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, METRES_PER_UNIT, Metadata
 from imgcomp.images.pillow_bridge import save
-from imgcomp.images.source import UNENDED, SourceImage, page_shape, trailing_data
+from imgcomp.images.source import Obstacle, SourceImage, page_shape, trailing_data
 from imgcomp.images.tiff_directory import DirectoryReader, has_maker_note
 
 _APP0, _APP1, _APP2, _COMMENT = 0xE0, 0xE1, 0xE2, 0xFE
@@ -57,7 +57,7 @@ def read(file: BinaryIO) -> SourceImage:
         np.dtype(np.uint16 if depth > 8 else np.uint8),
         Description("jpeg", tuple(records), lossless_format=False),
         decode,
-        unkeepable=trailing_data(data[end:]) if has_end else UNENDED,
+        unkeepable=trailing_data(data[end:]) if has_end else Obstacle.UNENDED,
         declared_channels=Channels(colour=channels >= 3, alpha=False),
         examine=examine,
     )

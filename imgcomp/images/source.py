@@ -19,9 +19,6 @@ from imgcomp.formats.layout import MAX_CHANNELS, Layout
 from imgcomp.images.description import Description
 from imgcomp.images.samples import expand, expanded_form
 
-ANIMATED = "it is animated"
-UNENDED = "it has no end marker"
-RAGGED = "its pages differ in size or type"
 _SMALL_CANVAS, _MOST_BLANK = 1 << 25, 16  # pixels; and times the pixels that are drawn
 
 Decoder = Callable[[], Iterable[np.ndarray]]
@@ -61,6 +58,14 @@ class Codes(StrEnum):
     MOSAIC = "it is a camera sensor's colour mosaic"
     CLASSES = "it is marked as a map of classes"
     SEVERAL_NODATA = "it has several no-data values"
+
+
+class Obstacle(StrEnum):
+    """Reasons for `SourceImage.unkeepable`. A format's reader may also give its own, as text."""
+
+    ANIMATED = "it is animated"
+    RAGGED = "its pages differ in size or type"
+    UNENDED = "it has no end marker"
 
 
 class PageForm(NamedTuple):
@@ -106,7 +111,7 @@ class SourceImage:
         with suppress(ImageError, LimitError):
             self.layout = None if self.is_ragged else Layout(self.shape, self.dtype)
         if self.is_animation or self.is_ragged:
-            self.unkeepable = ANIMATED if self.is_animation else RAGGED
+            self.unkeepable = Obstacle.ANIMATED if self.is_animation else Obstacle.RAGGED
         elif self.layout is None and not self.unkeepable:
             self.unkeepable = f"its samples are {self.dtype}, {self.channel_count} to a pixel"
 

@@ -38,7 +38,7 @@ class Selection:
 
     def __post_init__(self) -> None:
         if not self.arguments and self.listed is None:
-            raise OptionError("give an input, or --files-from")
+            raise OptionError("give an input, or `files_from`")
         if STANDARD_STREAM in self.arguments and not self.is_one_file:
             raise OptionError("standard input (-) must be the only input")
 
@@ -61,7 +61,9 @@ def read_list(path: str, null_separated: bool) -> list[str]:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise OptionError(f"the list {path} is in UTF-16; save it as UTF-8")
     if b"\0" in data and not null_separated:
-        raise OptionError(f"the list {path} holds NUL bytes; give -0 if they separate its names")
+        raise OptionError(
+            f"the list {path} holds NUL bytes; give `null=True` if they separate its names"
+        )
     data = data.removeprefix(codecs.BOM_UTF8)
     if null_separated:
         return [os.fsdecode(name) for name in data.split(b"\0") if name]

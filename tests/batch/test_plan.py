@@ -54,7 +54,7 @@ def test_lists_as_editors_save_them():
     assert read_list("list", False) == ["a b.png", "\udcff.png"]
     path.write_bytes(b"a\nb\0c\0")
     assert read_list("list", True) == ["a\nb", "c"]
-    with pytest.raises(OptionError, match="-0"):
+    with pytest.raises(OptionError, match="`null=True`"):
         read_list("list", False)
     path.write_text("a.png", "utf-16")
     with pytest.raises(OptionError, match="UTF-16"):

@@ -199,7 +199,7 @@ def _encode_member(task: Task, settings: EncodeSettings, reserve: Reserve) -> Re
         reason = encoded.reason
     data = copied(container, model, around, recipe, fingerprint, reserve)
     report = _written(task, settings, Encoded(data, reason), model, recipe.model)
-    report.is_spared = reason == _ALREADY_LOSSY
+    report.is_spared = recipe.allows_loss and not may_recode
     return report
 
 

@@ -1,4 +1,4 @@
-"""What stays of a coded image's metadata."""
+"""What stays of a coded image's description."""
 
 from dataclasses import replace
 
