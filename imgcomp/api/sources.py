@@ -6,7 +6,7 @@ from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.images import SourceImage, is_image_name, open_image
 from imgcomp.inputs.item import Input
-from imgcomp.inputs.members import sections_of
+from imgcomp.inputs.pack_members import sections_of
 from imgcomp.inputs.walk import Selection, find_inputs
 
 

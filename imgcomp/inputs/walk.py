@@ -105,7 +105,7 @@ def _pack_around(path: str) -> str | None:
 
 
 def _unpack(pack: Input, exclude: Sequence[str]) -> Iterator[Input]:
-    from imgcomp.inputs.members import members_of
+    from imgcomp.inputs.pack_members import members_of
 
     prefix = pack.name and pack.name[: -len(PACK_SUFFIX)] + "/"
     return (item for item in members_of(pack, prefix) if not (exclude and item.matches(exclude)))
@@ -151,7 +151,7 @@ def _expand(
             continue
         try:
             if is_named and (pack := _pack_around(item.path)):
-                from imgcomp.inputs.members import named_member
+                from imgcomp.inputs.pack_members import named_member
 
                 yield named_member(item, pack)
                 continue

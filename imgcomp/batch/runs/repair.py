@@ -12,7 +12,7 @@ from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, refuse_unsupported_output
 from imgcomp.formats.pack.framing import Catalogue
-from imgcomp.formats.pack.names import pack_names
+from imgcomp.formats.pack.name_list import pack_names
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, framed_size, image_sections
 from imgcomp.formats.pack.writer import PackWriter

@@ -12,7 +12,7 @@ import numpy as np
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.formats.pack.deflate import from_byte_planes, inflated, to_byte_planes
-from imgcomp.formats.pack.names import LONGEST_NAME
+from imgcomp.formats.pack.name_list import LONGEST_NAME
 
 RECIPE_BYTES = 8
 _NO_MODE = 0xFFFF

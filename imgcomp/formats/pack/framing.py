@@ -13,7 +13,7 @@ from imgcomp.formats.fields import Buffer, ByteReader, join_parts, varint
 from imgcomp.formats.model import ID_BYTES
 from imgcomp.formats.pack.deflate import RAW, from_byte_planes, inflated, to_byte_planes
 from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable
-from imgcomp.formats.pack.names import pack_names
+from imgcomp.formats.pack.name_list import pack_names
 from imgcomp.formats.pack.parity import CHECKSUM_BYTES, guarded
 
 MAGIC = b"\x8dIMGP"

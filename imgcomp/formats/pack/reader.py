@@ -19,7 +19,7 @@ from imgcomp.formats.pack import framing
 from imgcomp.formats.pack.deflate import inflated
 from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable, Traits
 from imgcomp.formats.pack.framing import Catalogue, Header
-from imgcomp.formats.pack.names import unpack_names
+from imgcomp.formats.pack.name_list import unpack_names
 from imgcomp.formats.pack.parity import unguarded
 from imgcomp.formats.pack.records import (
     CHECK_BYTES,

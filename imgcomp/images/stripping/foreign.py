@@ -13,8 +13,8 @@ from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.container import Section, read_container
 from imgcomp.images.description import Description
 from imgcomp.images.signatures import format_of_content
-from imgcomp.images.stripping import avif, boxes, signatures
-from imgcomp.images.stripping.records import stripped
+from imgcomp.images.stripping import avif, boxes, marks
+from imgcomp.images.stripping.description import stripped
 from imgcomp.images.stripping.refusal import UnstrippableError
 
 HEAD_BYTES = 1 << 20  # more than a block of bzip2, which unpacks only whole
@@ -32,14 +32,14 @@ def whole_file_check(head: bytes) -> Callable[[bytes], None] | None:
 
 def check_head(head: bytes, name: str) -> None:
     """Refuse a format with room for metadata, also under one layer of compression."""
-    signatures.check_start(head)
+    marks.check_start(head)
     inner = _unpacked(head)
     if inner and head.startswith(_GZIP):
         has_own_name = head[10:].startswith(PurePath(name).stem.encode(errors="replace") + b"\0")
         if head[3] & (_GZIP_EXTRA | _GZIP_COMMENT) or (head[3] & _GZIP_NAME and not has_own_name):
             raise UnstrippableError("its gzip header holds an earlier file name or a comment")
-    signatures.check_start(inner)
-    signatures.check_marks(inner)
+    marks.check_start(inner)
+    marks.check_marks(inner)
     if format_of_content(inner) not in (None, "npy") or whole_file_check(inner) or _unpacked(inner):
         raise UnstrippableError("it is a compressed picture or archive; unpack it first")
 
@@ -96,7 +96,7 @@ def _check_j2k_comments(stream: bytes) -> None:
         if marker == _J2K_COMMENT and not _J2K_ENCODER.match(stream, position + 6):
             raise UnstrippableError("it is a JPEG 2000 picture with a comment")
         position += 2 + int.from_bytes(stream[position + 2 : position + 4])
-    signatures.check_marks(stream)
+    marks.check_marks(stream)
 
 
 def _check_container(data: bytes) -> None:
@@ -115,7 +115,7 @@ def _check_npz(data: bytes) -> None:
     members = archive.infolist()
     if archive.comment or any(one.comment or not one.filename.endswith(".npy") for one in members):
         raise UnstrippableError("it is an archive of more than arrays")
-    signatures.check_marks(data)
+    marks.check_marks(data)
 
 
 _CHECKS = (

@@ -2,7 +2,7 @@
 
 from imgcomp.images.jpeg_stream import read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, Metadata
-from imgcomp.images.stripping.records import appearance
+from imgcomp.images.stripping.description import appearance
 from imgcomp.images.stripping.refusal import UnstrippableError
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"

@@ -5,7 +5,7 @@ from imgcomp.images.metadata import Metadata
 from imgcomp.images.png import read_chunks
 from imgcomp.images.png_samples import SIGNATURE, chunk
 from imgcomp.images.source import damaged
-from imgcomp.images.stripping.records import KEPT_CHUNKS, appearance
+from imgcomp.images.stripping.description import KEPT_CHUNKS, appearance
 from imgcomp.images.stripping.refusal import UnstrippableError
 
 _KEPT = {b"CgBI", b"IHDR", b"IDAT", b"IEND", b"acTL", b"fcTL", b"fdAT", *KEPT_CHUNKS}

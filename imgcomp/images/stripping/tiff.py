@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tifffile
 
 from imgcomp.images.source import damaged
-from imgcomp.images.stripping import jpeg, signatures
+from imgcomp.images.stripping import jpeg, marks
 from imgcomp.images.stripping.refusal import UnstrippableError
 from imgcomp.images.stripping.tags import kept_field
 from imgcomp.images.tiff_directory import (
@@ -209,7 +209,7 @@ class _Copy:
                 if len(segment) > end - start:
                     raise UnstrippableError("its JPEG tiles hold metadata of their own")
             else:  # PNG, WebP and JPEG XL tiles could hold some too
-                signatures.check_marks(segment)
+                marks.check_marks(segment)
             before = self._data[max(start - margin, 0) : start]
             self._write(start - len(before), before + segment + self._data[end : end + margin])
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from imgcomp.formats.fields import Buffer
 from imgcomp.images.metadata import EXIF_PREFIX, Metadata
-from imgcomp.images.stripping.records import appearance
+from imgcomp.images.stripping.description import appearance
 from imgcomp.images.webp import read, whole_chunks
 
 _SAMPLES = {b"VP8 ", b"VP8L", b"ALPH"}

@@ -8,7 +8,7 @@ from imgcomp.errors import ImageError, OutputError
 from imgcomp.images.extensions import is_image_name
 from imgcomp.images.signatures import format_of_content
 from imgcomp.images.source import reading, trailing_data
-from imgcomp.images.stripping import foreign, signatures
+from imgcomp.images.stripping import foreign, marks
 from imgcomp.images.stripping.refusal import UnstrippableError
 
 
@@ -39,7 +39,7 @@ def strip_stream(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
             yield data
         else:
             foreign.check_head(head[: foreign.HEAD_BYTES], name)
-            yield from signatures.scanned(chunks)
+            yield from marks.scanned(chunks)
     except UnstrippableError as reason:
         raise _refusal(str(reason)) from None
     except ImageError as error:
