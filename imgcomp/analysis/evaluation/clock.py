@@ -7,6 +7,7 @@ from typing import TypeVar
 from numba.core import event
 
 Result = TypeVar("Result")
+_MOST_REPEATS = 8  # numba also takes its lock for each call that its fast dispatch cannot match
 
 
 class _Compilations(event.Listener):
@@ -26,8 +27,9 @@ event.register("numba:compiler_lock", _compilations)
 
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:
     """The result, and this thread's processor time. A call that met the compiler runs again."""
-    while True:
+    for _ in range(_MOST_REPEATS):
         count, start = _compilations.count, time.thread_time()
         result = call()
         if _compilations.count == count:
-            return result, time.thread_time() - start
+            break
+    return result, time.thread_time() - start
