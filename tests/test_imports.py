@@ -51,3 +51,14 @@ def test_quick_commands_leave_slow_libraries_alone(words, library):
     command = [sys.executable, "-X", "importtime", "-m", "imgcomp", *arguments]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "typer" in imported.split() and library not in imported.split()
+
+
+def test_named_tuples_differ_in_name_or_fields():
+    """Numba's quick dispatch knows one by those alone, so twins would take its slow path."""
+    kinds = [
+        (node.name, *(field.target.id for field in node.body if isinstance(field, ast.AnnAssign)))
+        for path in MODULES.values()
+        for node in ast.parse(path.read_text("utf-8")).body
+        if isinstance(node, ast.ClassDef) and "NamedTuple" in map(ast.unparse, node.bases)
+    ]
+    assert len(set(kinds)) == len(kinds) > 0

@@ -19,8 +19,8 @@ from jpeg_files import saved
 
 from imgcomp.coders.jpeg import coefficients as coder
 from imgcomp.coders.jpeg.coefficients import encode_coefficients
+from imgcomp.coders.jpeg.component_planes import limited_steps
 from imgcomp.coders.jpeg.lattice_search import find_earlier_steps
-from imgcomp.coders.jpeg.planes import limited_steps
 from imgcomp.errors import (
     DamagedFileError,
     DamagedModelError,

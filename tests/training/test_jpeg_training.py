@@ -6,7 +6,7 @@ from PIL import Image
 
 import imgcomp
 from imgcomp.coders.jpeg.coefficients import default_model, encode_coefficients
-from imgcomp.coders.jpeg.planes import planes_of
+from imgcomp.coders.jpeg.component_planes import planes_of
 from imgcomp.coders.jpeg.stripes import count_blocks
 from imgcomp.errors import ImageError
 from imgcomp.jit.decorators import kernel

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import (
+from imgcomp.coders.jpeg.component_planes import VALUE_BITS, Plane, Source, dequantised, used_pairs
+from imgcomp.coders.jpeg.zigzag import (
     BAND_MATRIX,
     BANDS,
     COEFFICIENTS,
@@ -16,7 +17,6 @@ from imgcomp.coders.jpeg.blocks import (
     RIM,
     RIM_MATRIX,
 )
-from imgcomp.coders.jpeg.planes import VALUE_BITS, Plane, Source, dequantised, used_pairs
 from imgcomp.jit.decorators import as_int, inline, subroutine
 from imgcomp.jit.vectors import (
     Vector,

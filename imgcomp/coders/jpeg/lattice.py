@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS
-from imgcomp.coders.jpeg.planes import LARGEST_STEP
-from imgcomp.coders.jpeg.stream import (
+from imgcomp.coders.jpeg.component_planes import LARGEST_STEP
+from imgcomp.coders.jpeg.interleaved_rans import (
     CURSOR,
-    Stream,
+    InterleavedStream,
     advance,
     code_flag,
     copy_cursor,
     put,
     stop_at_end,
 )
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS
 from imgcomp.jit.decorators import as_int, inline, kernel
 from imgcomp.jit.vectors import scratch
 from imgcomp.primitives.rans import TOTAL
@@ -62,7 +62,7 @@ def to_multiples(coefficients: np.ndarray, steps: np.ndarray, earlier: np.ndarra
 
 @kernel
 def code_earlier_steps(
-    stream: Stream, chances: np.ndarray, lattice: Lattice, writing: bool | None
+    stream: InterleavedStream, chances: np.ndarray, lattice: Lattice, writing: bool | None
 ) -> None:
     """Write the earlier steps, or read them if `writing` is None. The last ratio guesses each."""
     steps, earlier, _, _ = lattice
@@ -82,7 +82,7 @@ def code_earlier_steps(
 
 @kernel
 def code_remainders(
-    stream: Stream, chances: np.ndarray, lattice: Lattice, writing: bool | None
+    stream: InterleavedStream, chances: np.ndarray, lattice: Lattice, writing: bool | None
 ) -> None:
     """Write what the blocks add to their multiples, or if `writing` is None read it and fill them.
 
@@ -116,7 +116,9 @@ def code_remainders(
 
 
 @inline
-def _code_number(stream: Stream, flags: np.ndarray, number: int, writing: bool | None) -> int:
+def _code_number(
+    stream: InterleavedStream, flags: np.ndarray, number: int, writing: bool | None
+) -> int:
     """A magnitude below 2⁸, as flags for its length and raw bits. A reader ignores `number`."""
     if not _code_adapting(stream, flags, 0, number != 0, writing):
         return 0
@@ -135,7 +137,7 @@ def _code_number(stream: Stream, flags: np.ndarray, number: int, writing: bool |
 
 @inline
 def _code_adapting(
-    stream: Stream, flags: np.ndarray, which: int, flag: bool, writing: bool | None
+    stream: InterleavedStream, flags: np.ndarray, which: int, flag: bool, writing: bool | None
 ) -> bool:
     chance, uses = flags[np.uint64(which)] >> 8, flags[np.uint64(which)] & 255
     flag = code_flag(stream, max(chance >> 7, 1), flag, writing)

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS
-from imgcomp.coders.jpeg.planes import LARGEST_STEP, used_count
+from imgcomp.coders.jpeg.component_planes import LARGEST_STEP, used_count
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS
 from imgcomp.jit.decorators import as_int, inline, kernel
 from imgcomp.jit.vectors import load
 

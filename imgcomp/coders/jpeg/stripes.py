@@ -4,9 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS
+from imgcomp.coders.jpeg.component_planes import limited_steps, planes_of
 from imgcomp.coders.jpeg.components import Component
 from imgcomp.coders.jpeg.context import CONTEXT, new_history
+from imgcomp.coders.jpeg.inference import LANES, TURNS, lane_type
+from imgcomp.coders.jpeg.interleaved_rans import (
+    InterleavedStream,
+    check_finished,
+    finish,
+    reading,
+    writing,
+)
 from imgcomp.coders.jpeg.lattice import (
     Lattice,
     code_earlier_steps,
@@ -16,11 +24,9 @@ from imgcomp.coders.jpeg.lattice import (
     to_multiples,
 )
 from imgcomp.coders.jpeg.lattice_search import find_earlier_steps
-from imgcomp.coders.jpeg.network import LANES, TURNS, lane_type
-from imgcomp.coders.jpeg.planes import limited_steps, planes_of
-from imgcomp.coders.jpeg.stream import Stream, check_finished, finish, reading, writing
 from imgcomp.coders.jpeg.wavefront import MOST_SYMBOLS, code_plane
 from imgcomp.coders.jpeg.weights import Network
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.primitives.fixed_point import aligned_zeros
 
@@ -75,7 +81,7 @@ def _lattices(stripe: list[Component], coarse: list[Component]) -> list[Lattice]
 
 
 def _code_stripe(
-    stream: Stream,
+    stream: InterleavedStream,
     network: Network,
     coarse: list[Component],
     lattices: list[Lattice],

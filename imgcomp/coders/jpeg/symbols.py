@@ -7,7 +7,7 @@ distances, and raw bits pick one. The runs grow with the distance and with the s
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from imgcomp.coders.jpeg.stream import Stream, advance, peek, put
+from imgcomp.coders.jpeg.interleaved_rans import InterleavedStream, advance, peek, put
 from imgcomp.jit.decorators import as_int, inline
 from imgcomp.jit.vectors import Vector, absolute, clamp, load, mask_less, splat, where_less
 from imgcomp.primitives.fixed_point import aligned
@@ -78,7 +78,7 @@ def symbol_of(distance: int, table: int) -> int:
 
 @inline
 def code_distance(
-    stream: Stream, starts: np.ndarray, table: int, distance: int, writing: bool | None
+    stream: InterleavedStream, starts: np.ndarray, table: int, distance: int, writing: bool | None
 ) -> int:
     """Write `distance` modulo 2¹⁶, or read one if `writing` is None."""
     row = as_int(table) * SYMBOLS

@@ -7,7 +7,7 @@ the network, and each weight is fetched once a wave. Before each diagonal a flag
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS, DIAGONAL_STARTS, DIAGONALS
+from imgcomp.coders.jpeg.component_planes import Plane, used_count
 from imgcomp.coders.jpeg.context import (
     Record,
     gather_context,
@@ -16,7 +16,7 @@ from imgcomp.coders.jpeg.context import (
     start_plane,
     step_octaves,
 )
-from imgcomp.coders.jpeg.network import (
+from imgcomp.coders.jpeg.inference import (
     GROUP,
     LANES,
     mix,
@@ -25,10 +25,16 @@ from imgcomp.coders.jpeg.network import (
     start_lanes,
     take_in,
 )
-from imgcomp.coders.jpeg.planes import Plane, used_count
-from imgcomp.coders.jpeg.stream import CURSOR, Stream, code_flag, copy_cursor, stop_at_end
+from imgcomp.coders.jpeg.interleaved_rans import (
+    CURSOR,
+    InterleavedStream,
+    code_flag,
+    copy_cursor,
+    stop_at_end,
+)
 from imgcomp.coders.jpeg.symbols import code_distance, from_distances, to_distances
 from imgcomp.coders.jpeg.weights import Tables, Weights
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, DIAGONAL_STARTS, DIAGONALS
 from imgcomp.jit.decorators import as_int, inline, kernel, subroutine
 from imgcomp.jit.vectors import load, scratch, splat, store
 from imgcomp.primitives.rans import TOTAL
@@ -39,7 +45,7 @@ MOST_SYMBOLS = COEFFICIENTS + DIAGONALS  # of one block
 
 @kernel
 def code_plane(
-    stream: Stream,
+    stream: InterleavedStream,
     weights: Weights,
     tables: Tables,
     plane: Plane,
@@ -106,7 +112,7 @@ def _note_wave(
 
 @inline
 def _code_wave(
-    stream: Stream,
+    stream: InterleavedStream,
     weights: Weights,
     tables: Tables,
     plane: Plane,
@@ -139,7 +145,7 @@ def _code_wave(
 
 @inline
 def _code_coefficients(
-    stream: Stream,
+    stream: InterleavedStream,
     tables: Tables,
     lanes: np.ndarray,
     active: np.ndarray,
@@ -167,7 +173,7 @@ def _code_coefficients(
 
 @inline
 def _code_stops(
-    stream: Stream,
+    stream: InterleavedStream,
     tables: Tables,
     lanes: np.ndarray,
     active: np.ndarray,

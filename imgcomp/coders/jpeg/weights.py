@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.coders.jpeg import context
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS, DIAGONALS
 from imgcomp.coders.jpeg.symbols import OFFSETS, SCALES, SYMBOLS, TAILS, symbol_starts
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, DIAGONALS
 from imgcomp.formats.model import Model
 from imgcomp.primitives.fixed_point import WIDTH, aligned, packed
 

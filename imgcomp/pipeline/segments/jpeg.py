@@ -58,6 +58,8 @@ class StreamEncoder:
             if size < len(zstd(data[start:end], _QUICKEST_LEVEL)):
                 yield from (data[copied:start], coded)
                 copied = end
+            elif is_picture and position == 0:
+                self.fallback_reason = "general compression is smaller than coding its picture"
             position = end
         yield data[copied:]
 

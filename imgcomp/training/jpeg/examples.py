@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS, DIAGONAL_STARTS, DIAGONALS
+from imgcomp.coders.jpeg.component_planes import Plane, used_count
 from imgcomp.coders.jpeg.context import (
     CONTEXT,
     gather_context,
@@ -15,7 +15,7 @@ from imgcomp.coders.jpeg.context import (
     start_plane,
     step_octaves,
 )
-from imgcomp.coders.jpeg.planes import Plane, used_count
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, DIAGONAL_STARTS, DIAGONALS
 from imgcomp.jit.decorators import kernel
 from imgcomp.jit.vectors import load, store
 
@@ -42,6 +42,7 @@ def gather_examples(planes: Sequence[Plane]) -> Examples:
 
 @kernel
 def _gather_plane(plane: Plane, history: np.ndarray, examples: Examples, first: int) -> None:
+    """Fill `examples` from row `first` on with each block and its context, as a coder sees them."""
     rows, columns, _ = plane.own.coefficients.shape
     start_plane(plane, history)
     for row in range(rows):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS, DIAGONAL_STARTS, DIAGONALS
+from imgcomp.coders.jpeg.component_planes import VALUE_BITS
 from imgcomp.coders.jpeg.context import HINTS, ONE
-from imgcomp.coders.jpeg.network import GAIN_UNIT, TAIL_UNIT
-from imgcomp.coders.jpeg.planes import VALUE_BITS
+from imgcomp.coders.jpeg.inference import GAIN_UNIT, TAIL_UNIT
 from imgcomp.coders.jpeg.weights import Weights
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, DIAGONAL_STARTS, DIAGONALS
 from imgcomp.jit.decorators import inline, subroutine
 from imgcomp.jit.vectors import (
     Vector,

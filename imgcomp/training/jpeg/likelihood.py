@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from imgcomp.coders.jpeg.network import STOP_CLASSES_PER_OCTAVE
+from imgcomp.coders.jpeg.inference import STOP_CLASSES_PER_OCTAVE
 from imgcomp.coders.jpeg.symbols import (
     MEAN_BITS,
     OFFSETS,

@@ -5,10 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import DIAGONAL_STARTS, DIAGONALS
+from imgcomp.coders.jpeg.component_planes import planes_of
 from imgcomp.coders.jpeg.context import FEATURE_BITS, LEAD_HINTS
-from imgcomp.coders.jpeg.network import GAIN_UNIT
-from imgcomp.coders.jpeg.planes import planes_of
+from imgcomp.coders.jpeg.inference import GAIN_UNIT
 from imgcomp.coders.jpeg.symbols import (
     MEAN_BITS,
     SCALES_PER_OCTAVE,
@@ -20,6 +19,7 @@ from imgcomp.coders.jpeg.symbols import (
     to_distances,
 )
 from imgcomp.coders.jpeg.weights import LAYER_BITS, ROLES, ROW_BITS, Weights, array_shapes, roles_of
+from imgcomp.coders.jpeg.zigzag import DIAGONAL_STARTS, DIAGONALS
 from imgcomp.formats.model import Model
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import Vector, splat, total

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from imgcomp.coders.jpeg.blocks import SIDE, ZIGZAG
+from imgcomp.coders.jpeg.zigzag import SIDE, ZIGZAG
 from imgcomp.training.jpeg.tiles import Tile, tiles_of
 
 Choice = TypeVar("Choice")

@@ -20,34 +20,36 @@ _ENTRY = 4  # numbers that a writer lists for each symbol
 CURSOR = 1 + _STATES
 
 
-class Stream(NamedTuple):
+class InterleavedStream(NamedTuple):
     words: np.ndarray  # reading: uint32, then spare zeros. Writing: uint16, as `put` lists them
     cursor: np.ndarray  # int64: the position in `words`, then a reader's states, the next one first
 
 
-def writing(capacity: int) -> Stream:
+def writing(capacity: int) -> InterleavedStream:
     """A stream with room for `capacity` symbols. Kernels do not check it."""
-    return Stream(
+    return InterleavedStream(
         np.empty(_ENTRY * (_STATES + capacity), np.uint16),
         np.full(CURSOR, _ENTRY * _STATES, np.int64),
     )
 
 
-def finish(stream: Stream) -> bytes:
+def finish(stream: InterleavedStream) -> bytes:
     """Code the listed symbols. This uses the stream up."""
     listed = stream.words[: stream.cursor[0]]
     words = listed.view(np.uint32)
     return words[_code_backwards(listed, words) :].astype("<u4").tobytes()
 
 
-def reading(data: Buffer) -> Stream:
+def reading(data: Buffer) -> InterleavedStream:
     if len(data) % 4 or len(data) < 8 * _STATES:
         raise unfinished()
     words = np.frombuffer(bytes(data) + bytes(4 * _SPARE_WORDS), "<u4").astype(np.uint32)
-    return Stream(words, np.array([2 * _STATES, *np.frombuffer(data, "<i8", _STATES)], np.int64))
+    return InterleavedStream(
+        words, np.array([2 * _STATES, *np.frombuffer(data, "<i8", _STATES)], np.int64)
+    )
 
 
-def check_finished(stream: Stream, data: Buffer) -> None:
+def check_finished(stream: InterleavedStream, data: Buffer) -> None:
     """An intact stream ends with every word used, and all states where writing began."""
     if stream.cursor.tolist() != [len(data) // 4] + [_STATE_FLOOR] * _STATES:
         raise unfinished()
@@ -75,7 +77,7 @@ def _code_backwards(listed: np.ndarray, words: np.ndarray) -> int:
 
 
 @inline
-def put(stream: Stream, low: int, size: int, count: int, raw: int) -> None:
+def put(stream: InterleavedStream, low: int, size: int, count: int, raw: int) -> None:
     """List a symbol that owns [low, low + size) of the TOTAL slots, with `count` raw bits."""
     position = stream.cursor[0]
     for offset, number in enumerate((as_int(low), as_int(size), as_int(count), as_int(raw))):
@@ -84,13 +86,13 @@ def put(stream: Stream, low: int, size: int, count: int, raw: int) -> None:
 
 
 @inline
-def peek(stream: Stream) -> int:
+def peek(stream: InterleavedStream) -> int:
     """The slot of the next symbol. Find its owner, then `advance`."""
     return stream.cursor[1] & (TOTAL - 1)
 
 
 @inline
-def advance(stream: Stream, low: int, size: int, count: int) -> int:
+def advance(stream: InterleavedStream, low: int, size: int, count: int) -> int:
     """Consume the symbol that owns [low, low + size), and return its `count` raw bits."""
     position, state = stream.cursor[0], stream.cursor[1]
     state = size * (state >> PRECISION) + (state & (TOTAL - 1)) - low
@@ -104,13 +106,15 @@ def advance(stream: Stream, low: int, size: int, count: int) -> int:
 
 
 @inline
-def stop_at_end(stream: Stream) -> None:
+def stop_at_end(stream: InterleavedStream) -> None:
     """Keep a reader that has run past its data within the spare words."""
     stream.cursor[0] = min(stream.cursor[0], len(stream.words) - _SPARE_WORDS + 1)
 
 
 @inline
-def code_flag(stream: Stream, false_slots: int, flag: bool, writing: bool | None) -> bool:
+def code_flag(
+    stream: InterleavedStream, false_slots: int, flag: bool, writing: bool | None
+) -> bool:
     """Write a flag that is false in `false_slots` of TOTAL, or read one if `writing` is None."""
     if writing is None:
         flag = peek(stream) >= false_slots
@@ -124,8 +128,8 @@ def code_flag(stream: Stream, false_slots: int, flag: bool, writing: bool | None
 
 
 @inline
-def copy_cursor(stream: Stream, cursor: np.ndarray) -> Stream:
+def copy_cursor(stream: InterleavedStream, cursor: np.ndarray) -> InterleavedStream:
     """The stream with its cursor copied to `cursor`. On the stack, that can live in registers."""
     for index in range(CURSOR):
         cursor[index] = stream.cursor[index]
-    return Stream(stream.words, cursor)
+    return InterleavedStream(stream.words, cursor)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS, MATRIX_BITS, shrinking_matrices
 from imgcomp.coders.jpeg.components import Component
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, MATRIX_BITS, shrinking_matrices
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import (
     Vector,

@@ -9,7 +9,6 @@ from functools import cache
 
 import numpy as np
 
-from imgcomp.coders.jpeg.blocks import COEFFICIENTS
 from imgcomp.coders.jpeg.context import FEATURE_BITS, Record, record_type
 from imgcomp.coders.jpeg.symbols import (
     MEAN_BITS,
@@ -19,6 +18,7 @@ from imgcomp.coders.jpeg.symbols import (
     table_numbers,
 )
 from imgcomp.coders.jpeg.weights import LAYER_BITS, ROW_BITS, STOP_CLASSES, Weights
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS
 from imgcomp.jit.decorators import inline
 from imgcomp.jit.vectors import (
     Vector,
