@@ -1,5 +1,6 @@
 """Codecs that keep a JPEG file byte for byte. Coding its pixels exactly would only enlarge it."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -8,7 +9,6 @@ from typing import Any, NamedTuple
 
 import imagecodecs
 
-from imgcomp.analysis.evaluation.clock import timed
 from imgcomp.analysis.evaluation.curves import Point
 from imgcomp.api.files import decode_file, encode_file
 from imgcomp.errors import Error, TargetError
@@ -26,14 +26,16 @@ class Repacker(NamedTuple):
     def measure(self, source: bytes) -> Point:
         """A file that it refuses or spoils would be kept as it is."""
         try:
-            coded, encode_seconds = timed(partial(self.encode, source))
-            decoded, decode_seconds = timed(partial(self.decode, coded))
+            start = time.process_time()  # not the thread's, since Lepton works on one of its own
+            coded = self.encode(source)
+            middle = time.process_time()
+            decoded = self.decode(coded)
         except Error:
             raise
         except Exception:  # each library has its own kinds
             return Point(len(source), None, 0, 255, 0, 0)
         size = len(coded if decoded == source else source)
-        return Point(size, None, 0, 255, encode_seconds, decode_seconds)
+        return Point(size, None, 0, 255, middle - start, time.process_time() - middle)
 
 
 def installed_repackers() -> tuple[str, ...]:
