@@ -31,7 +31,6 @@ from imgcomp.images.source import Obstacle
 from imgcomp.images.stripping import strip_file
 from imgcomp.pipeline.distortion import Distortion
 from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes
-from imgcomp.pipeline.segments import encode_segments
 
 _STORING_BYTES = 16  # what a container adds to a stored file
 
@@ -187,6 +186,8 @@ class ImageEncoder:
 
     def _around_samples(self, data: Buffer, places: Places) -> bytes | None:
         """The coded samples and the file's other bytes, if that is smaller and gives the file."""
+        from imgcomp.pipeline.segments import encode_segments
+
         effort, max_pixels = self._recipe.effort, self._recipe.max_pixels
         others = encode_segments(data, places, effort=effort, max_pixels=max_pixels).section
         coded = self._coded_samples({**self._sections(self._fingerprint), Section.SEGMENTS: others})
@@ -229,6 +230,8 @@ class ImageEncoder:
 def bytes_form(
     data: Buffer, outline: Outline | None, fingerprint: Fingerprint, recipe: Recipe, threads: int
 ) -> Encoded:
+    from imgcomp.pipeline.segments import encode_segments  # a PNG need not wait for its kernels
+
     section, reason = encode_segments(
         data,
         model=recipe.exact_model,

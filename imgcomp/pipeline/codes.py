@@ -107,7 +107,9 @@ def _survey(page: np.ndarray, first: int, count: int, stride: int) -> tuple[int,
             values += 1
     background = background_repeats = 0
     for _ in range(2):
-        most = np.argmax(sizes)
+        most = 0
+        for slot in range(_SLOTS):  # np.argmax would make each process import scipy
+            most = slot if sizes[slot] > sizes[most] else most
         background += sizes[most]
         background_repeats += repeats_of[most] if sizes[most] else 0
         sizes[most] = 0
