@@ -66,7 +66,7 @@ def test_a_damaged_thumbnail_does_not_hide_the_picture():
 def test_a_picture_that_repeats_itself_gets_general_compression(random):
     tiles = np.tile(random.integers(0, 256, (16, 16, 3), np.uint8), (30, 30, 1))
     section, count, reason = round_trip(data := saved(tiles))
-    assert (count, reason) == (0, None)
+    assert count == 0 and "general compression" in reason
     assert len(section) < len(data) / 20
 
 
