@@ -75,8 +75,8 @@ def _verdict(run: "VerifyRun", source: str, strip: bool, has_exclusions: bool) -
 
     held = f"The inputs hold {counted(run.held.statuses.total(), 'file')} of {source}"
     if run.is_in_place:
-        held += ", and no image is missing. Only the images may go: the folder holds their"
-        held += " containers, and its other files have no copy."
+        held += ", and no image is missing. Only the images may go: keep the folder, which holds"
+        held += " their containers. Its other files have no copy."
     else:
         held += ", and none is missing."
     not_kept = ["owners", "extended attributes", "links as links", "pipes and devices"]
