@@ -64,7 +64,7 @@ class ImageEncoder:
         fingerprint: Fingerprint,
         threads: int,
     ) -> None:
-        self._source, self._image, self._surroundings = source, image, surroundings
+        self._image, self._surroundings = image, surroundings
         self._recipe, self._fingerprint, self._threads = recipe, fingerprint, threads
         self._data = _mapped(source)
         # Not cached properties: in Python 3.11 one lock serves all instances, so all files.

@@ -33,6 +33,7 @@ def test_they_shrink_and_give_the_same_bytes_and_pixels(run, folder, tree, effor
     run("decode set.imgp -o back")
     assert tree("back") == jpeg_files(tree, "in")
     assert np.array_equal(imgcomp.open_pack("set.imgp")["3.jpg"], Image.open("in/3.jpg"))
+    assert imgcomp.open_pack("set.imgp").image_file("3.jpg") == Path("in/3.jpg").read_bytes()
     assert run("info set.imgp --list --json").reports["set.imgp/3.jpg"]["width"] == 256
 
 

@@ -6,7 +6,7 @@ from jpeg_files import KINDS, jpeg, picture, saved
 from PIL import Image
 
 from imgcomp.coders.jpeg.coefficients import default_model
-from imgcomp.errors import DamagedFileError, LimitError, MissingModelError, WrongModelError
+from imgcomp.errors import LimitError, MissingModelError, WrongModelError
 from imgcomp.formats.fields import ByteReader
 from imgcomp.formats.model import Model
 from imgcomp.formats.segments import take_head
@@ -83,17 +83,22 @@ def test_the_proof_catches_a_code_that_would_be_written_otherwise():
     assert round_trip(data)[1:] == (0, "its codes are irregular, and would not come back the same")
 
 
-def test_high_efforts_prove_the_coded_coefficients_too(monkeypatch):
+def test_a_block_that_would_not_come_back_is_kept_as_it_is(monkeypatch):
+    zstd, text = compression.zstd, b"label,cat\n" * 9000
+    monkeypatch.setattr(compression, "zstd", lambda block, *level: zstd(bytes(block)[::-1]))
+    assert len(round_trip(text)[0]) > len(text)
+
+
+@pytest.mark.parametrize("effort", [1, 3, 5])
+def test_the_proof_starts_from_the_coded_coefficients(monkeypatch, effort):
     encode = streams.encode_coefficients
 
     def faulty(components, *options):
         return encode([c._replace(coefficients=-c.coefficients) for c in components], *options)
 
-    assert round_trip(saved(), effort=4)[1] == 1
+    assert round_trip(saved(), effort=effort)[1] == 1
     monkeypatch.setattr(streams, "encode_coefficients", faulty)
-    assert round_trip(saved(), effort=4)[1] == 0
-    with pytest.raises(DamagedFileError):
-        round_trip(saved(), effort=3)
+    assert round_trip(saved(), effort=effort)[1] == 0
 
 
 def test_a_model_is_named_only_where_decoding_needs_it():

@@ -17,7 +17,7 @@ from imgcomp.analysis.viewing import page_bytes
 from imgcomp.api.sources import is_image, open_input
 from imgcomp.batch.outputs.writer import Writer, prepare_writer, remove_leftovers
 from imgcomp.batch.plan import find_rivals, plan_tasks, refuse_collisions
-from imgcomp.batch.report import Report, Status
+from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, ImageError, OutputError
@@ -105,11 +105,7 @@ def restore_file(task: Task, settings: RestoreSettings, reserve: Reserve) -> Rep
                 write_image(file, pages, layout, image.description, format, threads)
             report.bytes = file.seek(0, 2)
 
-        if writer.has_written(path, write):
-            report.status, report.reason = Status.SKIPPED, "already restored"
-        else:
-            with writer.stage(report, item) as file:
-                write(file)
+        writer.stage_unless_done(report, item, write, "already restored")
     return report
 
 

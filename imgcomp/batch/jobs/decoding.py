@@ -9,7 +9,7 @@ from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.sources import open_container
 from imgcomp.batch.outputs.writer import Writer, copy_file
 from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_collisions
-from imgcomp.batch.report import Report, Status
+from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, OptionError, OutputError
@@ -91,11 +91,7 @@ def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
                 report.reason = _BARE_ARRAY
         report.bytes = file.seek(0, 2)
 
-    if writer.has_written(output, write):
-        report.status, report.reason = Status.SKIPPED, "already decoded"
-    else:
-        with writer.stage(report, item) as file:
-            write(file)
+    writer.stage_unless_done(report, item, write, "already decoded")
     return report
 
 

@@ -40,7 +40,17 @@ class Writer:
     def can_resume(self, output: str) -> bool:
         return self.resume and output != STANDARD_STREAM and Path(output).is_file()
 
-    def has_written(self, output: str, write: Callable[[BinaryIO], None]) -> bool:
+    def stage_unless_done(
+        self, report: Report, like: Input, write: Callable[[BinaryIO], None], reason: str
+    ) -> None:
+        """`reason` is what the report says if a resumed run finds its output right."""
+        if self._has_written(report.output or STANDARD_STREAM, write):
+            report.status, report.reason = Status.SKIPPED, reason
+        else:
+            with self.stage(report, like) as file:
+                write(file)
+
+    def _has_written(self, output: str, write: Callable[[BinaryIO], None]) -> bool:
         """For resuming outputs that hold no fingerprint: make the file again, and compare."""
         if not self.can_resume(output):
             return False

@@ -98,6 +98,7 @@ def _find_wave(wave: int, period: int, rows: int, columns: int, positions: np.nd
 def _gather_wave(
     plane: Plane, history: np.ndarray, positions: np.ndarray, contexts: np.ndarray
 ) -> None:
+    """Fill a record of `contexts` for each block at the (lanes, 2) rows and columns."""
     for turn in range(len(positions)):
         gather_context(plane, history, positions[turn, 0], positions[turn, 1], contexts[turn])
 
@@ -106,6 +107,7 @@ def _gather_wave(
 def _note_wave(
     plane: Plane, history: np.ndarray, positions: np.ndarray, contexts: np.ndarray
 ) -> None:
+    """Enter the coded blocks at `positions` in `history`, for their neighbours' contexts."""
     for turn in range(len(positions)):
         note_block(plane, history, positions[turn, 0], positions[turn, 1], contexts[turn])
 

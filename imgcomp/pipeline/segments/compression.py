@@ -95,7 +95,8 @@ def _pack(block: Buffer, effort: int) -> tuple[int, Buffer]:
         method, packed = _ZSTD, zstd(block)
         if _ZSTD_LEVELS[effort] > _TRIAL_LEVEL and len(packed) < _COMPRESSIBLE * len(block):
             packed = min(packed, zstd(block, _ZSTD_LEVELS[effort]), key=len)
-    return (method, packed) if len(packed) < len(block) else (_RAW, block)
+    is_better = len(packed) < len(block) and _unpack(method, packed) == bytes(block)
+    return (method, packed) if is_better else (_RAW, block)
 
 
 def _unpack(method: int, packed: Buffer) -> Buffer:

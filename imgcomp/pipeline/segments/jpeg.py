@@ -18,7 +18,6 @@ from imgcomp.formats.model import Model
 from imgcomp.pipeline.segments.compression import zstd
 
 MAX_OUTLINE_BYTES = 1 << 22
-_EFFORT_THAT_DECODES = 4  # from here on, the proof starts from the coded coefficients
 _QUICKEST_LEVEL = 1
 
 
@@ -77,9 +76,8 @@ class StreamEncoder:
                 from_outline(outline, end - start, self.max_pixels),
                 coefficients=stream.coefficients,
             )
-            if self.effort >= _EFFORT_THAT_DECODES:
-                stream.coefficients.fill(0)
-                decode_coefficients(coefficients, stream.components(), self.model, self.threads)
+            stream.coefficients.fill(0)
+            decode_coefficients(coefficients, stream.components(), self.model, self.threads)
             is_proven = _make_up(stream.write(self.threads), data[start:end])
         except DamagedFileError:
             is_proven = False
