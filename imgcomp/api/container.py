@@ -108,9 +108,8 @@ class Container:
         """The largest error that it allows a sample; None if there is no limit."""
         if self.layout is None:
             return 0
-        if self._is_modelled:
-            return None
-        return max(promised_bound(page, self.layout.channels) or 0 for page in self.coded_pages)
+        bounds = {promised_bound(page, self.layout.channels) for page in self.coded_pages}
+        return None if None in bounds else max(bound or 0 for bound in bounds)
 
     @property
     def fidelity(self) -> Fidelity:

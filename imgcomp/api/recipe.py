@@ -142,7 +142,7 @@ class Recipe:
         return encode_pages(
             pages,
             layout,
-            learn or (None if self.exact_model else self.model),
+            learn or self.model,
             self.options,
             channels=channels,
             sections=sections,

@@ -7,37 +7,48 @@ from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import BitReader, BitWriter, Buffer, ByteReader, join_parts, varint
 
 _MODE_BITS = 2
+_EXTENDED = 3
 _EXTENSION_BITS = 6
 _BOUND_LENGTH_BITS = 5
 
 
 class Mode(IntEnum):
-    BOUNDED = 0
+    """The first three take two bits. The others take a byte whose low bits are `_EXTENDED`."""
+
+    BOUNDED = 0  # only read: release 0.1.0 wrote it
     LOSSY = 1
     PATCHED = 2  # a list of exact samples, around another group
-    MASKED = 3  # the places of a no-data value, around another group
+    MASKED = _EXTENDED  # the places of a no-data value, around another group
+    EXACT = _EXTENDED | 1 << _MODE_BITS
+    WITHIN = _EXTENDED | 2 << _MODE_BITS  # the same coders, within a bound
+
+
+_MODES = {mode.value: mode for mode in Mode}
+WITH_A_BOUND = (Mode.BOUNDED, Mode.EXACT, Mode.WITHIN)
 
 
 def start_group(mode: Mode) -> BitWriter:
     header = BitWriter()
-    header.put(mode, _MODE_BITS)
+    header.put(mode, _MODE_BITS + _EXTENSION_BITS * (mode >= _EXTENDED))
     return header
 
 
 def open_group(data: Buffer) -> tuple[Mode, BitReader]:
     header = BitReader(ByteReader(data))
-    mode = Mode(header.get(_MODE_BITS))
-    if mode is Mode.MASKED and header.get(_EXTENSION_BITS):  # other values are for later modes
+    if (number := header.get(_MODE_BITS)) == _EXTENDED:
+        number |= header.get(_EXTENSION_BITS) << _MODE_BITS
+    if number not in _MODES:
         raise NewerFormatError("the file uses an unknown way of coding; upgrade imgcomp")
-    return mode, header
+    return _MODES[number], header
 
 
-def write_bound(header: BitWriter, bound: int) -> None:
-    header.put(bound.bit_length(), _BOUND_LENGTH_BITS)
-    header.put(bound, bound.bit_length())
+def bounded_head(bound: int) -> bytes:
+    return bytes([Mode.WITHIN]) + varint(bound) if bound else bytes([Mode.EXACT])
 
 
-def read_bound(header: BitReader) -> int:
+def read_bound(mode: Mode, header: BitReader) -> int:
+    if mode is not Mode.BOUNDED:
+        return header.source.varint() if mode is Mode.WITHIN else 0
     if (bound := header.get(header.get(_BOUND_LENGTH_BITS))) > 0xFFFF:
         raise DamagedFileError("the file is damaged: its error bound is out of range")
     return bound
@@ -67,7 +78,7 @@ def promised_bound(page: Buffer, channels: int) -> int | None:
         mode, header = open_group(group)
         if mode is Mode.MASKED:
             mode, header = open_group(header.source.parts(2)[1])
-        if mode is not Mode.BOUNDED:
+        if mode not in WITH_A_BOUND:
             return None
-        largest = max(largest, read_bound(header))
+        largest = max(largest, read_bound(mode, header))
     return largest

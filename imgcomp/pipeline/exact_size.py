@@ -3,9 +3,10 @@
 import numpy as np
 
 from imgcomp.channels import Channels
+from imgcomp.coders.exact import ExactCoder
 from imgcomp.jit.decorators import as_int, kernel
 from imgcomp.jit.vectors import scratch
-from imgcomp.pipeline.groups import encode_bounded_page
+from imgcomp.pipeline.groups import encode_bounded_run
 from imgcomp.pipeline.mosaic import mosaic
 
 _SAMPLE_PIXELS = 100**2
@@ -17,7 +18,8 @@ def estimate_exact_bytes(page: np.ndarray) -> int:
     pixels = page[:, :, 0].size
     sample = mosaic(page, _SAMPLE_PIXELS / pixels) if pixels > _SAMPLE_PIXELS else None
     sample = page[:_SAMPLE_PIXELS, :_SAMPLE_PIXELS] if sample is None else sample
-    size = len(encode_bounded_page(sample, Channels(page.shape[2] == 3, False), 0, 1))
+    channels = Channels(page.shape[2] == 3, False)
+    size = len(encode_bounded_run(sample[None], channels, 0, ExactCoder(), 1))
     return round(size * page.size / sample.size)
 
 

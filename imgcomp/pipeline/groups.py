@@ -6,17 +6,18 @@ from itertools import groupby
 import numpy as np
 
 from imgcomp.channels import Channels
+from imgcomp.coders.exact import ExactCoder
 from imgcomp.coders.protocol import MOST_RECONSTRUCTED, Coded, Coder, SmallDecoder
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
 from imgcomp.formats.groups import (
     Mode,
+    bounded_head,
     join_groups,
     open_group,
     read_bound,
     split_groups,
     start_group,
-    write_bound,
 )
 from imgcomp.formats.layout import Layout
 from imgcomp.options import EncodeOptions
@@ -29,21 +30,23 @@ from imgcomp.primitives.steps import COARSEST_CODE, code_offset
 StepEncoder = Callable[[int], Coded]
 
 
-def encode_bounded_page(page: np.ndarray, channels: Channels, bound: int, threads: int) -> bytes:
-    """Every sample within `bound`, and alpha and codes exact."""
-    nodata = _nodata_of(page, channels) if bound else None
-    filled = _filled(page, nodata)
-    count = page.shape[2]
+def encode_bounded_run(
+    run: np.ndarray, channels: Channels, bound: int, exact: ExactCoder, threads: int
+) -> bytes:
+    """(pages, H, W, C) with every sample within `bound`, and alpha and codes exact."""
+    nodata = _nodata_of(run, channels) if bound else None
+    filled = run if nodata is None else np.stack([_filled(page, nodata) for page in run])
+    count = run.shape[3]
     # Alpha is always a group of its own, since it has little in common with the colours.
     kinds = [(0 if index in channels.codes else bound, False) for index in range(count)]
     kinds[count - channels.alpha :] = [(0, True)] * channels.alpha
     counts, groups = [], []
-    for (limit, _), run in groupby(range(count), kinds.__getitem__):
-        members = list(run)
-        own = np.s_[:, :, members[0] : members[-1] + 1]
-        data = _encode_bounded((filled if limit else page)[own], limit, threads)
+    for (limit, _), alike in groupby(range(count), kinds.__getitem__):
+        members = list(alike)
+        own = np.s_[..., members[0] : members[-1] + 1]
+        data = _encode_bounded((filled if limit else run)[own], limit, exact, threads)
         counts.append(len(members))
-        groups.append(_masker(page[own], nodata if limit else None, limit, threads)(data))
+        groups.append(_masker(run[own], nodata if limit else None, limit, threads)(data))
     return join_groups(counts, groups)
 
 
@@ -57,12 +60,12 @@ def lossy_page_encoder(
     def group_encoder(group: slice) -> StepEncoder:
         is_alpha = channels.alpha and group.stop == page.shape[2]
         if is_alpha or group.start in channels.codes or _is_flat(page[:, :, group]):
-            exact = Coded(_encode_bounded(page[:, :, group], 0, threads))
+            exact = Coded(_encode_bounded(page[None, :, :, group], 0, ExactCoder(), threads))
             return lambda code: exact
         encode = _lossy_encoder(filled[:, :, group], coder, options, threads)
         if may_reconstruct:
             return encode
-        masked = _masker(page[:, :, group], nodata, 0, threads)
+        masked = _masker(page[None, :, :, group], nodata, 0, threads)
         return lambda code: Coded(masked(encode(code).data))
 
     if len(channels.codes & {0, 1, 2}) in (1, 2):
@@ -77,7 +80,7 @@ def lossy_page_encoder(
         def reconstruct(out: np.ndarray) -> None:
             for own, group in zip(groups, coded, strict=True):
                 if group.reconstruct is None:
-                    _decode_group(group.data, coder, out[:, :, own], threads)
+                    _decode_group(group.data, coder, ExactCoder(), out[None, :, :, own], threads)
                 else:
                     group.reconstruct(out[:, :, own])
 
@@ -87,9 +90,12 @@ def lossy_page_encoder(
     return encode
 
 
-def decode_page(data: Buffer, coder: Coder | None, out: np.ndarray, threads: int) -> None:
-    for channels, group in split_groups(data, out.shape[2]):
-        _decode_group(group, coder, out[:, :, channels], threads)
+def decode_run(
+    data: Buffer, coder: Coder | None, exact: ExactCoder, out: np.ndarray, threads: int
+) -> None:
+    """Fill (pages, H, W, C)."""
+    for channels, group in split_groups(data, out.shape[3]):
+        _decode_group(group, coder, exact, out[..., channels], threads)
 
 
 def small_page_decoder(
@@ -107,11 +113,8 @@ def small_page_decoder(
     return decoder and (decoder, len(header.source.rest()))
 
 
-def _encode_bounded(pixels: np.ndarray, bound: int, threads: int) -> bytes:
-    from imgcomp.coders.bounded import encode_bounded
-
-    write_bound(header := start_group(Mode.BOUNDED), bound)
-    return header.to_bytes() + encode_bounded(pixels, bound, threads=threads)
+def _encode_bounded(run: np.ndarray, bound: int, exact: ExactCoder, threads: int) -> bytes:
+    return bounded_head(bound) + exact.encode(run, bound, threads)
 
 
 def _lossy_encoder(
@@ -127,7 +130,9 @@ def _lossy_encoder(
         code = min(max(code + offset, coder.finest_code), COARSEST_CODE)
         body = encode_planes(code, header)
         if not body.is_sound:  # bounded coding needs no model, so no model can spoil it
-            return Coded(_encode_bounded(pixels, picture.bound_for(code), threads))
+            return Coded(
+                _encode_bounded(pixels[None], picture.bound_for(code), ExactCoder(), threads)
+            )
         data = header.to_bytes() + body.data
         if patches:
             return Coded(_wrapped(Mode.PATCHED, patches, data))
@@ -136,26 +141,33 @@ def _lossy_encoder(
     return encode
 
 
-def _decode_group(data: Buffer, coder: Coder | None, out: np.ndarray, threads: int) -> None:
+def _decode_group(
+    data: Buffer, coder: Coder | None, exact: ExactCoder, out: np.ndarray, threads: int
+) -> None:
     mode, header = open_group(data)
     wrappers = {}
     for wrapper in Mode.MASKED, Mode.PATCHED:
         if mode is wrapper:
             wrappers[wrapper], inner = header.source.parts(2)
             mode, header = open_group(inner)
-    if mode is Mode.BOUNDED:
+    if mode in (Mode.EXACT, Mode.WITHIN):
+        bound = read_bound(mode, header)
+        exact.decode(header.source.rest(), out, bound, threads)
+    elif len(out) > 1:
+        raise DamagedFileError("the file is damaged: a group of one page stands for several")
+    elif mode is Mode.BOUNDED:
         from imgcomp.coders.bounded import decode_bounded
 
-        bound = read_bound(header)
-        decode_bounded(header.source.rest(), out, bound, threads=threads)
+        bound = read_bound(mode, header)
+        decode_bounded(header.source.rest(), out[0], bound, threads=threads)
     elif mode is not Mode.LOSSY:
         raise DamagedFileError("the file is damaged: its channel groups are nested wrongly")
     elif coder is None:
         raise DamagedFileError("the file is damaged: it needs a model but names none")
     else:
-        coder.decode(header, read_colour_map(header, out.shape[2], out.dtype), out, threads)
+        coder.decode(header, read_colour_map(header, out.shape[3], out.dtype), out[0], threads)
     if Mode.PATCHED in wrappers:
-        restore_patches(wrappers[Mode.PATCHED], out)
+        restore_patches(wrappers[Mode.PATCHED], out[0])
     if Mode.MASKED in wrappers:
         from imgcomp.pipeline.nodata import apply_mask
 

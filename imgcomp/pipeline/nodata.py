@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgcomp.coders.bounded import decode_bounded, encode_bounded
+from imgcomp.coders.exact import ExactCoder
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 
@@ -11,18 +11,18 @@ _HOLE, _MOVES_UP, _MOVES_DOWN = 1, 0, 2
 
 
 def encode_mask(pixels: np.ndarray, value: int, bound: int, threads: int) -> bytes:
-    """For (H, W, C) pixels. A sample just below the value moves down, to stay within `bound`."""
+    """For (pages, H, W, C). A sample just below the value moves down, to stay within `bound`."""
     mask = np.where(pixels == value, np.uint8(_HOLE), np.uint8(_MOVES_UP))
     if bound:
         mask[(pixels < value) & (pixels >= value - bound)] = _MOVES_DOWN
-    return varint(value - np.iinfo(pixels.dtype).min) + encode_bounded(mask, 0, threads=threads)
+    return varint(value - np.iinfo(pixels.dtype).min) + ExactCoder().encode(mask, 0, threads)
 
 
 def apply_mask(data: Buffer, out: np.ndarray, threads: int) -> None:
     reader, limits = ByteReader(data), np.iinfo(out.dtype)
     if (value := reader.varint() + limits.min) > limits.max:
         raise DamagedFileError("the file is damaged: its no-data value is out of range")
-    decode_bounded(reader.rest(), mask := np.empty(out.shape, np.uint8), 0, threads=threads)
+    ExactCoder().decode(reader.rest(), mask := np.empty(out.shape, np.uint8), 0, threads)
     strays = out == value
     above = value + 1 if value < limits.max else value - 1
     below = value - 1 if value > limits.min else value + 1

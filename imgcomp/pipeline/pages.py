@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from imgcomp.channels import Channels, usual_channels
+from imgcomp.coders.exact import ExactCoder
 from imgcomp.errors import (
     TargetError,
 )
@@ -14,9 +15,9 @@ from imgcomp.formats.container import Section, Sections, write_container
 from imgcomp.formats.fields import join_parts, varint
 from imgcomp.formats.layout import Layout, write_layout
 from imgcomp.formats.model import Model
-from imgcomp.options import EncodeOptions
+from imgcomp.options import DEFAULT_EFFORT, EncodeOptions
 from imgcomp.pipeline.distortion import Distortion
-from imgcomp.pipeline.groups import decode_page, encode_bounded_page
+from imgcomp.pipeline.groups import decode_run, encode_bounded_run
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.shortcuts import decode_small
 from imgcomp.pipeline.targets import PageEncoder
@@ -55,14 +56,19 @@ def encode_pages(
     def channels_of(page: np.ndarray) -> Channels:
         return meaning._replace(codes=find_codes(page)) if find_codes else meaning
 
+    exact_model = model if isinstance(model, Model) and not model.is_lossy else None
     if (bound := options.bound_for(layout.dtype.itemsize)) is not None:
-        parts = [encode_bounded_page(page, channels_of(page), bound, threads) for page in pages]
-        return container(parts, None)
+        exact = ExactCoder(exact_model, options.effort or DEFAULT_EFFORT)
+        parts = [
+            encode_bounded_run(page[None], channels_of(page), bound, exact, threads)
+            for page in pages
+        ]
+        return container(parts, exact_model.id if exact_model and exact.has_used_model else None)
     is_embedded = options.embed_model or callable(model)
     if callable(model):
         pages = list(pages)
         model = model(page[:, :, : layout.channels - meaning.alpha] for page in pages)
-    model = model or builtin_model()
+    model = model if model and model.is_lossy else builtin_model()
     if is_embedded and not is_builtin(model.id):
         extra[Section.MODEL] = model.to_embedded_bytes()
     coder = coder_for(model)
@@ -87,13 +93,14 @@ def decode_pages(
     parts: Sequence[memoryview], layout: Layout, model: Model | None, threads: int
 ) -> Iterator[np.ndarray]:
     """Coded pages as (H, W, C). The model is checked at once."""
-    coder = None if model is None else coder_for(model)
+    coder = coder_for(model) if model and model.is_lossy else None
+    exact = ExactCoder(None if coder else model)
     if coder and (page := decode_small(parts[0], layout, coder)) is not None:
         return iter([page])
 
     def decode(part: memoryview) -> np.ndarray:
         page = np.empty(layout.page_shape, layout.dtype)
-        decode_page(part, coder, page, threads)
+        decode_run(part, coder, exact, page[None], threads)
         return page
 
     return map(decode, parts)

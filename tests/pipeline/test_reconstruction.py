@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 
 from imgcomp.channels import usual_channels
+from imgcomp.coders.exact import ExactCoder
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.options import EncodeOptions
-from imgcomp.pipeline.groups import decode_page, lossy_page_encoder
+from imgcomp.pipeline.groups import decode_run, lossy_page_encoder
 from imgcomp.pipeline.registry import coder_for
 
 
@@ -41,5 +42,5 @@ def test_reconstruction_equals_decoding(pages, random, monkeypatch, options, mos
         for code in random.integers(1500, 3000, 3).tolist():
             rebuilt, decoded = np.zeros_like(page), np.ones_like(page)
             (coded := encode(code)).reconstruct(rebuilt)
-            decode_page(coded.data, coder, decoded, 1)
+            decode_run(coded.data, coder, ExactCoder(), decoded[None], 1)
             assert np.array_equal(rebuilt, decoded)
