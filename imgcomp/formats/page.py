@@ -1,0 +1,49 @@
+"""Pages that need not be whole in memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+Window = tuple[slice, slice]  # rows and columns, each with a start and a stop
+_WINDOW_SIDE = 1024
+
+
+class Page(Protocol):
+    """(H, W, C) samples, of which `page[rows, columns]` gives an array. An array is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, window: Any, /) -> np.ndarray: ...
+
+
+class LazyPage:
+    """`read` takes a window that lies within the page and is not empty."""
+
+    def __init__(
+        self, shape: tuple[int, ...], dtype: np.dtype, read: Callable[[slice, slice], np.ndarray]
+    ) -> None:
+        self.shape, self.dtype, self._read = shape, dtype, read
+
+    def __getitem__(self, window: slice | Window, /) -> np.ndarray:
+        cuts = window if isinstance(window, tuple) else (window, slice(None))
+        rows, columns = (range(self.shape[axis])[cut] for axis, cut in enumerate(cuts))
+        assert rows.step == columns.step == 1
+        if not rows or not columns:
+            return np.empty((len(rows), len(columns), self.shape[2]), self.dtype)
+        return self._read(slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self[:], dtype, copy=copy or None)
+
+
+def windows(page: Page, height: int = _WINDOW_SIDE, width: int = _WINDOW_SIDE) -> Iterator[Window]:
+    """They cover the page: a row of them from left to right, and then the next."""
+    bottom, right = page.shape[:2]
+    for top in range(0, bottom, height):
+        for left in range(0, right, width):
+            yield slice(top, min(top + height, bottom)), slice(left, min(left + width, right))
