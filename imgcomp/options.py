@@ -21,6 +21,8 @@ DEFAULT_EFFORT = 3
 DEFAULT_BLOCK_SIZE = 8
 DEFAULT_MAX_PIXELS = 10**9
 MAX_CODEBOOK_SIZE = 4096
+AXIS_LETTERS = "TZCYX"
+MAX_AXES = 32
 
 _TARGETS = ("quality", "psnr", "bpp", "ratio", "max_error", "lossless")
 _METHODS_THAT_TAKE = {
@@ -163,6 +165,15 @@ def check_whole(name: str, value: object, low: int, high: int, or_else: str = ""
         raise OptionError(
             f"{_keyword(name)} must be a whole number from {low} to {high}{or_else}, not {value!r}"
         )
+
+
+def axes_fault(axes: str) -> str | None:
+    """Why these letters describe no array."""
+    if not 0 < len(axes) <= MAX_AXES or not set(axes) <= set(AXIS_LETTERS):
+        return f"needs a letter for each axis, from {', '.join(AXIS_LETTERS)}"
+    if axes != "X" and (axes.count("Y"), axes.count("X")) != (1, 1):
+        return "needs Y and X once each, or X alone"
+    return None
 
 
 def check_max_pixels(max_pixels: int) -> None:

@@ -59,7 +59,7 @@ def as_pages(pixels: ArrayLike, max_pixels: int) -> tuple[np.ndarray, Layout]:
         array = array.astype(array.dtype.newbyteorder("="))
     layout = Layout(array.shape, array.dtype)
     layout.check_limit(max_pixels)
-    return array.reshape(layout.pages, *layout.page_shape), layout
+    return layout.to_stack(array), layout
 
 
 def channels_of(layout: Layout, alpha: bool | None) -> Channels:

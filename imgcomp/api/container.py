@@ -187,9 +187,10 @@ class Container:
             return read_array(self.file_bytes(how), max_pixels=how.max_pixels)
         pages = self.pages(how)
         if layout.pages == 1:
-            return next(pages).reshape(layout.shape)
+            return layout.from_stack(next(pages))
         try:
-            return np.fromiter(pages, (layout.dtype, layout.page_shape), layout.pages)
+            stack = np.fromiter(pages, (layout.dtype, layout.page_shape), layout.pages)
+            return layout.from_stack(stack)
         except MemoryError as error:
             raise LimitError(f"an array of shape {layout.shape} does not fit in memory") from error
 

@@ -1,4 +1,4 @@
-"""The head of the pixel section: the array's shape and type, and the model that it needs."""
+"""The head of the pixel section: the array's shape, axes and type, and the model that it needs."""
 
 from dataclasses import dataclass, field
 
@@ -7,20 +7,34 @@ import numpy as np
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.formats.model import ID_BYTES
+from imgcomp.options import AXIS_LETTERS, axes_fault
 
-SAMPLE_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.int16))
+PICTURE_TYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16")))  # the lossy coders take these
+CODED_TYPES = (*PICTURE_TYPES, *map(np.dtype, ("bool", "int8", "uint32", "int32", "float32")))
+_EXACT_ONLY = ("float16", "float64", "uint64", "int64", "complex64", "complex128")
+SAMPLE_TYPES = (*CODED_TYPES, *map(np.dtype, _EXACT_ONLY))  # by stored number
 MAX_CHANNELS = 65535
+_USUAL_AXES = ("YX", "YXC", "ZYXC")
+_ROLES = {"T": 0, "Z": 0, "Y": 1, "X": 2, "C": 3}  # each letter's place in (pages, H, W, C)
 _SAMPLES_PER_ALLOWED_PIXEL = 4  # so that a header cannot dodge the limit with many channels
+_SPELT_OUT = 3  # as the type or the axes in the first byte: they follow it
 _NEEDS_MODEL = 0x10
 _SQUARE = 0x20  # the width is left out; a byte counts in a thumbnail
+_UNKNOWN = "the file holds an unknown kind of pixels; upgrade imgcomp"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`shape` is (H, W), (H, W, C) or (pages, H, W, C)."""
+    """An array in its own `shape`, and the (pages, H, W, C) stack that it is coded as.
+
+    `axes` has a letter for each axis. Those of T and Z run through the pages, and those of C
+    through the channels, the last fastest. Without it, `shape` is (H, W), (H, W, C) or
+    (pages, H, W, C).
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype
+    axes: str = ""
     pages: int = field(init=False)
     height: int = field(init=False)
     width: int = field(init=False)
@@ -30,16 +44,20 @@ class Layout:
     def __post_init__(self) -> None:
         shape = self.shape
         if self.dtype not in SAMPLE_TYPES:
-            raise ImageError(f"samples must be uint8, uint16 or int16, not {self.dtype}")
-        if not 2 <= len(shape) <= 4 or min(shape) < 1:
+            raise ImageError(f"samples must be numbers, not {self.dtype}")
+        if min(shape, default=0) < 1 or not (self.axes or 2 <= len(shape) <= 4):
             raise ImageError(
-                f"pixels must be (H, W), (H, W, C) or (pages, H, W, C), none 0, not {shape}"
+                f"pixels must be (H, W), (H, W, C) or (pages, H, W, C), none 0, not {shape}; "
+                "`axes` describes other arrays"
             )
-        pages, height, width, channels = shape if len(shape) == 4 else (1, *shape, 1)[:4]
+        axes = self.axes or _USUAL_AXES[len(shape) - 2]
+        if len(axes) != len(shape):
+            raise ImageError(f"`axes` names {len(axes)} axes, {axes}, but the array is {shape}")
+        pages, height, width, channels = stack_shape(shape, axes)
         if channels > MAX_CHANNELS:
             raise LimitError(f"{channels} channels are more than the {MAX_CHANNELS} allowed")
         vars(self).update(pages=pages, height=height, width=width, channels=channels)
-        vars(self).update(page_shape=(height, width, channels))
+        vars(self).update(axes=axes, page_shape=(height, width, channels))
 
     @property
     def pixels(self) -> int:
@@ -48,6 +66,22 @@ class Layout:
     @property
     def raw_bytes(self) -> int:
         return self.pixels * self.channels * self.dtype.itemsize
+
+    @property
+    def order(self) -> list[int]:
+        """The array's axes in the order of the stack's: pages, rows, columns, channels."""
+        return sorted(range(len(self.axes)), key=lambda axis: _ROLES[self.axes[axis]])
+
+    def to_stack(self, array: np.ndarray) -> np.ndarray:
+        """As (pages, H, W, C): a view, unless axes that merge lie apart."""
+        return array.transpose(self.order).reshape(self.pages, *self.page_shape)
+
+    def from_stack(self, stack: np.ndarray) -> np.ndarray:
+        """Undo `to_stack`. The result is in C order."""
+        if self.axes in _USUAL_AXES:
+            return stack.reshape(self.shape)
+        turned = stack.reshape([self.shape[axis] for axis in self.order])
+        return np.ascontiguousarray(turned.transpose(np.argsort(self.order)))
 
     def check_limit(self, max_pixels: int) -> None:
         height, width, channels = self.page_shape
@@ -58,27 +92,35 @@ class Layout:
             )
 
 
+def stack_shape(shape: tuple[int, ...], axes: str) -> list[int]:
+    """The (pages, H, W, C) of an array with these axes."""
+    lengths = [1, 1, 1, 1]
+    for letter, length in zip(axes, shape, strict=True):
+        lengths[_ROLES[letter]] *= length
+    return lengths
+
+
 def write_layout(layout: Layout, model_id: str | None) -> bytes:
-    form = SAMPLE_TYPES.index(layout.dtype) | (len(layout.shape) - 2) << 2
-    form |= _NEEDS_MODEL if model_id else 0
-    lengths = list(layout.shape)
-    if layout.height == layout.width:
+    type_number, lengths = SAMPLE_TYPES.index(layout.dtype), list(layout.shape)
+    form = min(type_number, _SPELT_OUT) | _NEEDS_MODEL * bool(model_id)
+    spelt = bytes([type_number] if type_number >= _SPELT_OUT else [])
+    if layout.axes not in _USUAL_AXES:
+        form |= _SPELT_OUT << 2
+        spelt += varint(len(lengths)) + layout.axes.encode()
+    else:
+        form |= _USUAL_AXES.index(layout.axes) << 2
+    if layout.height == layout.width and "Y" in layout.axes:
         form |= _SQUARE
-        del lengths[1]
-    return b"".join([bytes([form]), *map(varint, lengths), bytes.fromhex(model_id or "")])
+        del lengths[layout.axes.index("X")]
+    return b"".join([bytes([form]), spelt, *map(varint, lengths), bytes.fromhex(model_id or "")])
 
 
 def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     """Return the layout, and the id of the model if decoding needs one."""
-    form = reader.byte()
-    sample_type, extra_axes = form & 3, form >> 2 & 3
-    if form >= 2 * _SQUARE or sample_type >= len(SAMPLE_TYPES) or extra_axes == 3:
-        raise NewerFormatError("the file holds an unknown kind of pixels; upgrade imgcomp")
-    shape = _read_lengths(reader, form)
-    if form & _SQUARE:
-        shape.insert(1, shape[extra_axes >= 2])
+    if (form := reader.byte()) >= 2 * _SQUARE:
+        raise NewerFormatError(_UNKNOWN)
     try:
-        layout = Layout(tuple(shape), SAMPLE_TYPES[sample_type])
+        layout = Layout(*_read_array_form(reader, form))
     except ImageError as error:
         raise DamagedFileError(f"the file is damaged: {error}") from error
     return layout, reader.take(ID_BYTES).hex() if form & _NEEDS_MODEL else None
@@ -98,9 +140,24 @@ def with_model_id(pixels: Buffer, model_id: str) -> bytes:
 
 def _end_of_shape(pixels: Buffer) -> int:
     reader = ByteReader(pixels)
-    _read_lengths(reader, reader.byte())
+    _read_array_form(reader, reader.byte())
     return len(pixels) - len(reader.rest())
 
 
-def _read_lengths(reader: ByteReader, form: int) -> list[int]:
-    return [reader.varint() for _ in range(2 + (form >> 2 & 3) - bool(form & _SQUARE))]
+def _read_array_form(reader: ByteReader, form: int) -> tuple[tuple[int, ...], np.dtype, str]:
+    """The shape, type and axes that follow the first byte, `form`."""
+    type_number, axes_number = form & 3, form >> 2 & 3
+    if type_number == _SPELT_OUT:
+        type_number = reader.byte()
+    if axes_number == _SPELT_OUT:
+        axes = bytes(reader.take(reader.varint())).decode("latin-1")
+    else:
+        axes = _USUAL_AXES[axes_number]
+    if type_number >= len(SAMPLE_TYPES) or not set(axes) <= set(AXIS_LETTERS):
+        raise NewerFormatError(_UNKNOWN)
+    if axes_fault(axes) or (form & _SQUARE and "Y" not in axes):
+        raise DamagedFileError("the file is damaged: its axes make no image")
+    lengths = [reader.varint() if not (form & _SQUARE and at == "X") else 0 for at in axes]
+    if form & _SQUARE:
+        lengths[axes.index("X")] = lengths[axes.index("Y")]
+    return tuple(lengths), SAMPLE_TYPES[type_number], axes
