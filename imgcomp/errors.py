@@ -41,6 +41,10 @@ class DamagedModelError(Error):
     """The bytes are not an intact model."""
 
 
+class InputError(Error):
+    """A file could not be read to its end, or changed while it was being read."""
+
+
 class OutputError(Error):
     """An output cannot be written as asked."""
 

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from imgcomp.errors import DamagedFileError
+from imgcomp.formats.blobs import Blob, LazyBytes, joined, loaded, sliceable
+from imgcomp.formats.blobs import Buffer as Buffer
 
-Buffer = bytes | memoryview
 _PAST_THE_END = "the file is damaged: a field runs past its end"
 
 
@@ -21,8 +22,13 @@ def varint(value: int) -> bytes:
 
 def join_parts(parts: Sequence[Buffer]) -> bytes:
     """Each part after its length, but for the last, which runs to the end."""
+    return bytes(join_blobs(parts))
+
+
+def join_blobs(parts: Sequence[Blob]) -> bytes | LazyBytes:
+    """`join_parts`, for parts of any length."""
     sized = [piece for part in parts[:-1] for piece in (varint(len(part)), part)]
-    return b"".join([*sized, *parts[-1:]])
+    return joined([*sized, *parts[-1:]])
 
 
 class VarintReader(ABC):
@@ -39,11 +45,16 @@ class VarintReader(ABC):
 
 
 class ByteReader(VarintReader):
-    def __init__(self, data: Buffer) -> None:
-        self._data = memoryview(data)
+    """`take`, `rest` and `parts` read what they return. Their twins for blobs only locate it."""
+
+    def __init__(self, data: Blob) -> None:
+        self._data = sliceable(data)
         self._position = 0
 
     def take(self, count: int) -> memoryview:
+        return memoryview(loaded(self.take_blob(count)))
+
+    def take_blob(self, count: int) -> Blob:
         start, self._position = self._position, self._position + count
         if self._position > len(self._data):
             raise DamagedFileError(_PAST_THE_END)
@@ -57,6 +68,12 @@ class ByteReader(VarintReader):
 
     def rest(self) -> memoryview:
         return self.take(len(self._data) - self._position)
+
+    def rest_blob(self) -> Blob:
+        return self.take_blob(len(self._data) - self._position)
+
+    def part_blobs(self, count: int) -> list[Blob]:
+        return [self.take_blob(self.varint()) for _ in range(count - 1)] + [self.rest_blob()]
 
     def parts(self, count: int) -> list[memoryview]:
         """Undo `join_parts`."""
