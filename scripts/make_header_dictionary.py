@@ -1,4 +1,4 @@
-"""How imgcomp/pipeline/segments/header_dictionary.bin was made. The argument is the output.
+"""How imgcomp/formats/header_dictionary.bin was made. The argument is the output.
 
 Files name bytes of that dictionary, so it never changes; other versions of the libraries give other
 bytes here. All of it comes from specifications, or from what free libraries write. Deflate finds

@@ -29,7 +29,8 @@ class Place(NamedTuple):
 
     The window has its `corner` and `shape` in samples. Its first sample is at byte `offset`, and
     `strides` are in bytes. Samples of other depths than 8, 16, 32 and 64 bits are packed, highest
-    bit first, and each row then counts as a run of one-byte pixels.
+    bit first, and each row then counts as a run of one-byte pixels. In a bit stream, the whole
+    window is one such row of 1-bit samples, lowest bit first.
     """
 
     offset: int
@@ -39,6 +40,8 @@ class Place(NamedTuple):
     depth: int = 8
     is_big_endian: bool = False
     is_inverted: bool = False
+    flips_sign: bool = False  # the highest bit, as FITS keeps unsigned samples in a signed type
+    is_bit_stream: bool = False
 
     @property
     def stored_type(self) -> np.dtype:
@@ -49,6 +52,8 @@ class Place(NamedTuple):
     def stored_shape(self) -> Triple:
         if self.depth in _WHOLE_DEPTHS:
             return self.shape
+        if self.is_bit_stream:
+            return 1, -(-math.prod(self.shape) // 8), 1
         return self.shape[0], -(-self.shape[1] * self.shape[2] * self.depth // 8), 1
 
     @property
@@ -64,6 +69,8 @@ class Place(NamedTuple):
         is_depth_known = self.depth in _WHOLE_DEPTHS or 0 < self.depth < 16
         if not is_depth_known or min(self.corner) < 0 or min(self.shape) < 1:
             return False
+        if self.is_bit_stream and self.depth != 1:
+            return False
         extent = self.stored_type.itemsize
         for stride, length in sorted(zip(map(abs, self.strides), self.stored_shape, strict=True)):
             if length > 1 and stride < extent:
@@ -76,6 +83,9 @@ class Place(NamedTuple):
         cuts = (slice(at, at + length) for at, length in zip(self.corner, self.shape, strict=True))
         window = page[tuple(cuts)].view(f"u{page.itemsize}")
         window = ~window if self.is_inverted else window
+        window = window ^ (1 << 8 * page.itemsize - 1) if self.flips_sign else window
+        if self.is_bit_stream:
+            return np.packbits(window & 1, bitorder="little").reshape(self.stored_shape)
         return window if self.depth in _WHOLE_DEPTHS else self._packed(window)
 
     def _packed(self, window: np.ndarray) -> np.ndarray:

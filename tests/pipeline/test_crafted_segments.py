@@ -14,11 +14,12 @@ from jpeg_files import KINDS, jpeg
 from uncompressed_files import FILES
 
 from imgcomp.errors import Error
+from imgcomp.formats import compression
 from imgcomp.formats.fields import ByteReader, join_parts, varint
 from imgcomp.formats.segments import take_head
 from imgcomp.images import open_image
 from imgcomp.images.sample_places import find_places
-from imgcomp.pipeline.segments import compression, decode_segments, encode_segments
+from imgcomp.pipeline.segments import decode_segments, encode_segments
 
 LIMIT = {"max_pixels": 1 << 16}
 TELLING_BYTES = [0, 1, 2, 3, 4, 0x10, 0x11, 0x3F, 0x44, 0x7F, 0x80, 0xC2, 0xC4, 0xD0, 0xDA, 0xFF]

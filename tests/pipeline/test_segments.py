@@ -7,10 +7,11 @@ from PIL import Image
 
 from imgcomp.coders.jpeg.coefficients import default_model
 from imgcomp.errors import LimitError, MissingModelError, WrongModelError
+from imgcomp.formats import compression
 from imgcomp.formats.fields import ByteReader
 from imgcomp.formats.model import Model
 from imgcomp.formats.segments import take_head
-from imgcomp.pipeline.segments import compression, decode_segments, encode_segments
+from imgcomp.pipeline.segments import decode_segments, encode_segments
 from imgcomp.pipeline.segments import jpeg as streams
 
 LIMIT = {"max_pixels": 1 << 24}

@@ -10,7 +10,7 @@ import numpy as np
 
 from .notation import Reader, ceil_div
 
-DICTIONARY = Path(__file__).parents[2] / "imgcomp/pipeline/segments/header_dictionary.bin"
+DICTIONARY = Path(__file__).parents[2] / "imgcomp/formats/header_dictionary.bin"
 EOB, ZRL = 0x00, 0xF0
 
 

@@ -13,9 +13,9 @@ from imgcomp.coders.jpeg.bitstream import (
 )
 from imgcomp.coders.jpeg.coefficients import decode_coefficients, encode_coefficients
 from imgcomp.errors import DamagedFileError
+from imgcomp.formats.compression import zstd
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.model import Model
-from imgcomp.pipeline.segments.compression import zstd
 
 MAX_OUTLINE_BYTES = 1 << 22
 _QUICKEST_LEVEL = 1

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.errors import DamagedFileError
+from imgcomp.formats.compression import PieceReader
 from imgcomp.formats.fields import Buffer, varint
 from imgcomp.formats.segments import MAX_PLACES, Place, Places, are_valid, first_needed, fit_page
-from imgcomp.pipeline.segments.compression import PieceReader
 
 STRETCH_BYTES = 1 << 22
 _ORIGIN = Place(0, (0, 0, 0), (1, 1, 1), (0, 0, 0))
@@ -92,13 +92,17 @@ def with_samples(
 
 def _numbers(place: Place) -> list[int]:
     form = place.depth << 2 | place.is_inverted << 1 | place.is_big_endian
+    form |= place.flips_sign << 9 | place.is_bit_stream << 10
     return [int(n) for n in (place.offset, *place.corner, *place.shape, *place.strides, form)]
 
 
 def _place(offset: int, *numbers: int) -> Place:
     corner, shape, strides = ((numbers[at], numbers[at + 1], numbers[at + 2]) for at in (0, 3, 6))
     form = numbers[9]
-    return Place(offset, corner, shape, strides, form >> 2, bool(form & 1), bool(form & 2))
+    if form >> 11:
+        raise DamagedFileError(_MISFIT)
+    flags = (bool(form >> bit & 1) for bit in (0, 1, 9, 10))
+    return Place(offset, corner, shape, strides, form >> 2 & 127, *flags)
 
 
 def _view(place: Place, samples: np.ndarray) -> _View:

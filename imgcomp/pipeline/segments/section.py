@@ -8,11 +8,11 @@ import numpy as np
 
 from imgcomp.errors import DamagedFileError, MissingModelError, WrongModelError
 from imgcomp.formats.builtin import is_builtin
+from imgcomp.formats.compression import PieceReader, pack_blocks, unpack_blocks
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.formats.model import Model
 from imgcomp.formats.segments import Head, Places, take_head
 from imgcomp.pipeline.segments import raw_samples
-from imgcomp.pipeline.segments.compression import PieceReader, pack_blocks, unpack_blocks
 from imgcomp.pipeline.segments.jpeg import (
     MAX_OUTLINE_BYTES,
     CodedStream,
