@@ -12,9 +12,10 @@ import numpy as np
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
+from imgcomp.formats.frames import KIND_MASK
 from imgcomp.formats.model import Model, check_model
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import KIND_MASK, Kind, Record, image_sections, plain_parts
+from imgcomp.formats.pack.records import Kind, Record, image_sections, plain_parts
 from imgcomp.images import is_image_name
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.pipeline.registry import coder_for

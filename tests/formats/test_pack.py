@@ -25,6 +25,7 @@ from imgcomp.cli import main
 from imgcomp.formats.builtin import DEFAULT_ID
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import join_parts, varint
+from imgcomp.formats.frames import framed
 from imgcomp.formats.pack import parity
 from imgcomp.formats.pack.details import Details, DetailsTable, Traits
 from imgcomp.formats.pack.framing import Catalogue, Header, index_bytes
@@ -32,7 +33,6 @@ from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import (
     Kind,
     Record,
-    framed,
     image_record,
     image_sections,
     needed_model,

@@ -10,10 +10,11 @@ from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats import model as model_format
 from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import Section
+from imgcomp.formats.frames import KIND_MASK
 from imgcomp.formats.model import read_model
 from imgcomp.formats.names import is_container_name, is_model_name, is_pack_name
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import KIND_MASK, Kind
+from imgcomp.formats.pack.records import Kind
 
 
 def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None:

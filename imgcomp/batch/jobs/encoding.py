@@ -37,6 +37,7 @@ from imgcomp.errors import (
 )
 from imgcomp.formats.container import Section
 from imgcomp.formats.fingerprint import Fingerprint
+from imgcomp.formats.frames import framed_size
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import (
     CONTAINER_SUFFIX,
@@ -45,7 +46,7 @@ from imgcomp.formats.names import (
     is_container_name,
     is_reserved_name,
 )
-from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, framed_size, image_record
+from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, image_record
 from imgcomp.images import ForeignFormatError, is_image_name, open_image
 from imgcomp.images.stripping import strip_file, strip_stream
 from imgcomp.inputs.walk import Selection

@@ -12,9 +12,10 @@ from imgcomp.batch.outputs.writer import same_bytes
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.errors import Error, OutputError
+from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack.details import Details
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, framed_size, image_sections
+from imgcomp.formats.pack.records import Kind, image_sections
 from imgcomp.inputs.item import Kind as InputKind
 
 _MOST_NAMED = 10

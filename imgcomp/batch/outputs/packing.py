@@ -26,11 +26,12 @@ from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.batch.workers.job import failure
 from imgcomp.errors import DamagedFileError, Error, ImageError, OutputError
 from imgcomp.formats.builtin import DEFAULT_ID
+from imgcomp.formats.frames import framed_size
 from imgcomp.formats.names import PARTIAL_SUFFIX
 from imgcomp.formats.pack.details import Details, Traits, pack_mode, recipe_id
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, Record, framed_size, head_of
+from imgcomp.formats.pack.records import Kind, Record, head_of
 from imgcomp.formats.pack.writer import PackWriter, gather_models, open_for_growth
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.item import Kind as InputKind

@@ -9,12 +9,13 @@ from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
 from imgcomp.errors import DamagedFileError, DamagedModelError, Error, OptionError, WrongModelError
 from imgcomp.formats.builtin import is_builtin
+from imgcomp.formats.frames import framed_size
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, refuse_unsupported_output
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.name_list import pack_names
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, Record, framed_size, image_sections
+from imgcomp.formats.pack.records import Kind, Record, image_sections
 from imgcomp.formats.pack.writer import PackWriter
 from imgcomp.inputs.item import Input, identity
 from imgcomp.permissions import access_of

@@ -14,6 +14,15 @@ import numpy as np
 from imgcomp.errors import DamagedFileError, DamagedModelError, Error, NewerFormatError
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import ByteReader, varint
+from imgcomp.formats.frames import (
+    CHECK_BYTES,
+    CHUNK_BYTES,
+    KIND_BITS,
+    KIND_MASK,
+    Scanner,
+    framed,
+    framed_sizes,
+)
 from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.pack import framing
 from imgcomp.formats.pack.deflate import inflated
@@ -22,17 +31,12 @@ from imgcomp.formats.pack.framing import Catalogue, Header
 from imgcomp.formats.pack.name_list import unpack_names
 from imgcomp.formats.pack.parity import unguarded
 from imgcomp.formats.pack.records import (
-    CHECK_BYTES,
-    KIND_BITS,
-    KIND_MASK,
     MOST_DEFLATED,
     SOURCE_HASH_BYTES,
     Kind,
     Record,
-    framed,
     image_record,
 )
-from imgcomp.formats.pack.scan import CHUNK_BYTES, Scanner
 
 LOST = "the pack is damaged or cut short: this file is not in it"
 _DAMAGED = "the pack is damaged: this file does not match its checksum"
@@ -177,9 +181,7 @@ class PackReader:
             raise DamagedFileError("the pack has no index")
         index = self._read(length, size - length)
         self.version, self.header, heads = framing.read_index(index, size - length)
-        head_bytes = np.searchsorted(1 << 7 * np.arange(1, 9, dtype=np.uint64), heads, "right") + 1
-        sizes = (heads >> KIND_BITS).astype(np.int64) + head_bytes + CHECK_BYTES
-        first = self.header.first_record
+        sizes, first = framed_sizes(heads), self.header.first_record
         if sizes.max(initial=0) > size or first + sizes.sum(dtype=float) != size - length:
             raise DamagedFileError("the pack's index does not add up")
         self.heads, self.offsets = heads.data, (np.cumsum(sizes) - sizes + first).data

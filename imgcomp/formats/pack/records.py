@@ -1,20 +1,17 @@
 """A pack's records. An image's leaves out what all the containers of a pack would repeat."""
 
 import zlib
-from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from imgcomp.errors import NewerFormatError
 from imgcomp.formats.container import Section, Sections, check_sections
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts, varint
+from imgcomp.formats.frames import KIND_BITS, KIND_MASK
 from imgcomp.formats.layout import read_layout, with_model_id, without_model_id
 from imgcomp.formats.pack.deflate import RAW
 from imgcomp.formats.segments import take_head
 
-KIND_BITS = 3
-KIND_MASK = (1 << KIND_BITS) - 1
-CHECK_BYTES = 4
 SOURCE_HASH_BYTES = 3  # the first half of a fingerprint; the catalogue holds the recipe
 _FINGERPRINT_BYTES = 6  # before the measured error
 MOST_DEFLATED = 1 << 26  # a larger file is carried as it is
@@ -63,20 +60,6 @@ _CODED, _IMAGE = Kind.CODED.value, Kind.IMAGE.value  # an enum's members are slo
 
 def head_of(kind: Kind, body_bytes: int) -> int:
     return body_bytes << KIND_BITS | kind
-
-
-def framed_size(head: int) -> int:
-    return len(varint(head)) + (head >> KIND_BITS) + CHECK_BYTES
-
-
-def framed(head: int, body: Iterable[bytes], number: int, offset: int) -> Iterator[bytes]:
-    """The check ties a record to its place, so that one in a carried pack is never taken for it."""
-    yield (piece := varint(head))
-    checksum = zlib.crc32(piece, offset)
-    for piece in body:
-        yield piece
-        checksum = zlib.crc32(piece, checksum)
-    yield (checksum ^ number).to_bytes(CHECK_BYTES, "little")
 
 
 def image_record(sections: Sections, pack_model_id: str | None = None) -> Record:

@@ -1,4 +1,7 @@
-"""Find a pack's records without its index."""
+"""The frame around a pack's record or a container's tile, and how to find frames with no index.
+
+A frame is a head, which is a size and a kind; a body; and a check.
+"""
 
 import math
 import zlib
@@ -7,11 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
 
+import numpy as np
+
 from imgcomp.errors import DamagedFileError
-from imgcomp.formats.fields import ByteReader
-from imgcomp.formats.pack.records import CHECK_BYTES, framed_size
+from imgcomp.formats.fields import ByteReader, varint
 
 Read = Callable[[int, int], bytes]  # takes a length and an offset
+KIND_BITS = 3
+KIND_MASK = (1 << KIND_BITS) - 1
+CHECK_BYTES = 4
 CHUNK_BYTES = 1 << 22
 _LONGEST_HEAD = 9
 _MOST_SKIPPED = 1 << 16  # records that one damaged stretch is taken to hide
@@ -20,6 +27,26 @@ _TRIAL_BYTES = 1 << 11
 
 
 Found = tuple[int, int, int]  # a record's number, offset and head
+
+
+def framed_size(head: int) -> int:
+    return len(varint(head)) + (head >> KIND_BITS) + CHECK_BYTES
+
+
+def framed(head: int, body: Iterable[bytes], number: int, offset: int) -> Iterator[bytes]:
+    """The check ties a record to its place, so that one in a carried pack is never taken for it."""
+    yield (piece := varint(head))
+    checksum = zlib.crc32(piece, offset)
+    for piece in body:
+        yield piece
+        checksum = zlib.crc32(piece, checksum)
+    yield (checksum ^ number).to_bytes(CHECK_BYTES, "little")
+
+
+def framed_sizes(heads: np.ndarray) -> np.ndarray:
+    """`framed_size` of each uint64, as int64."""
+    head_bytes = np.searchsorted(1 << 7 * np.arange(1, 9, dtype=np.uint64), heads, "right") + 1
+    return (heads >> KIND_BITS).astype(np.int64) + head_bytes + CHECK_BYTES
 
 
 class Scanner:
