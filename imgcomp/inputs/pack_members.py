@@ -8,6 +8,7 @@ from functools import cache
 from imgcomp.errors import DamagedFileError, Error
 from imgcomp.formats.container import Section
 from imgcomp.formats.fields import Buffer
+from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack import records
 from imgcomp.formats.pack.details import Traits, pack_mode
 from imgcomp.formats.pack.reader import LOST, PackReader
@@ -70,7 +71,7 @@ class _Members:
         """It gets the permissions of the `depth` folders above it."""
         reader, status = self._reader, self._reader.status
         kind, (traits, mtime_ns) = reader.kind(number), reader.details[number]
-        item = Input(path, name, folder, size=records.framed_size(reader.heads[number]))
+        item = Input(path, name, folder, size=framed_size(reader.heads[number]))
         item.identity = identity(status)
         item.access, item.folders = self._permissions(traits, depth)
         item.mtime_ns = status.st_mtime_ns if traits.mode is None else mtime_ns

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from imgcomp.errors import DamagedFileError, OutputError
-from imgcomp.formats.frames import framed_size
+from imgcomp.formats.frames import CHUNK_BYTES, framed_size
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.scan import CHUNK_BYTES
 
 
 class PartialPack:
