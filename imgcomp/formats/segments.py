@@ -7,13 +7,14 @@ import heapq
 import math
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from imgcomp.errors import NewerFormatError
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.model import ID_BYTES
+from imgcomp.formats.page import Page
 
 MAX_PLACES = 1 << 20
 MAX_WAITING_BYTES = 1 << 30  # of pages that a decoder must keep while it reads a later one
@@ -44,13 +45,17 @@ class Place(NamedTuple):
     is_bit_stream: bool = False
 
     @property
+    def is_packed(self) -> bool:
+        return self.depth not in _WHOLE_DEPTHS
+
+    @property
     def stored_type(self) -> np.dtype:
-        size = self.depth // 8 if self.depth in _WHOLE_DEPTHS else 1
+        size = 1 if self.is_packed else self.depth // 8
         return np.dtype(f"{'>' if self.is_big_endian else '<'}u{size}")
 
     @property
     def stored_shape(self) -> Triple:
-        if self.depth in _WHOLE_DEPTHS:
+        if not self.is_packed:
             return self.shape
         if self.is_bit_stream:
             return 1, -(-math.prod(self.shape) // 8), 1
@@ -63,6 +68,28 @@ class Place(NamedTuple):
         for length, stride in zip(self.stored_shape, self.strides, strict=True):
             start, end = start + (length - 1) * min(stride, 0), end + (length - 1) * max(stride, 0)
         return start, end
+
+    @property
+    def coarsest_axis(self) -> int:
+        """The one with the longest stride. That of an axis of one sample means nothing."""
+        lengths = self.stored_shape
+        return max(range(3), key=lambda axis: abs(self.strides[axis]) * (lengths[axis] > 1))
+
+    def can_cut(self, axis: int) -> bool:
+        """Whether a part along this axis starts on a whole byte."""
+        return not self.is_packed or (axis == 0 and not self.is_bit_stream)
+
+    def cut(self, axis: int, start: int, stop: int) -> "Place":
+        """The part from `start` to `stop`, which may overhang. See `can_cut` for its offset."""
+        start, corner, shape = max(start, 0), list(self.corner), list(self.shape)
+        corner[axis], shape[axis] = corner[axis] + start, min(stop, shape[axis]) - start
+        offset = self.offset + start * self.strides[axis]
+        return Place(offset, tuple(corner), tuple(shape), *self[3:])  # type: ignore[arg-type]
+
+    def window(self, top: int = 0, left: int = 0) -> tuple[slice, ...]:
+        """Its rows, columns and channels in the part of the page from (`top`, `left`) on."""
+        starts = self.corner[0] - top, self.corner[1] - left, self.corner[2]
+        return tuple(slice(at, at + n) for at, n in zip(starts, self.shape, strict=True))
 
     def is_valid(self) -> bool:
         """Whether the fields are in range, and each axis steps over all the finer ones."""
@@ -78,15 +105,28 @@ class Place(NamedTuple):
             extent += (length - 1) * stride
         return True
 
-    def stored_samples(self, page: np.ndarray) -> np.ndarray:
+    def stored_samples(self, page: Page) -> np.ndarray:
         """What the view holds, as unsigned numbers of `stored_shape`."""
-        cuts = (slice(at, at + length) for at, length in zip(self.corner, self.shape, strict=True))
-        window = page[tuple(cuts)].view(f"u{page.itemsize}")
-        window = ~window if self.is_inverted else window
-        window = window ^ (1 << 8 * page.itemsize - 1) if self.flips_sign else window
+        rows, columns, channels = self.window()
+        window = page[rows, columns][..., channels].view(f"u{page.dtype.itemsize}")
+        window = self._flipped(window)
         if self.is_bit_stream:
             return np.packbits(window & 1, bitorder="little").reshape(self.stored_shape)
-        return window if self.depth in _WHOLE_DEPTHS else self._packed(window)
+        return self._packed(window) if self.is_packed else window
+
+    def unpacked(self, stored: np.ndarray) -> np.ndarray:
+        """Undo `stored_samples`: the window, as unsigned numbers of `depth` bits."""
+        if not self.is_packed:
+            return self._flipped(stored)
+        order: Literal["big", "little"] = "little" if self.is_bit_stream else "big"
+        row_bits = math.prod(self.shape) * self.depth // len(stored)
+        bits = np.unpackbits(stored[..., 0], axis=1, count=row_bits, bitorder=order)
+        weights = (1 << np.arange(self.depth)[::-1]).astype(f"u{-(-self.depth // 8)}")
+        return self._flipped(bits.reshape(*self.shape, -1) @ weights) & (1 << self.depth) - 1
+
+    def _flipped(self, samples: np.ndarray) -> np.ndarray:
+        samples = ~samples if self.is_inverted else samples
+        return samples ^ (1 << 8 * samples.itemsize - 1) if self.flips_sign else samples
 
     def _packed(self, window: np.ndarray) -> np.ndarray:
         packed = np.empty(self.stored_shape, np.uint8)
@@ -127,13 +167,14 @@ def first_needed(places: Places) -> list[int]:
     return list(accumulate(starts, min))[::-1]
 
 
-def fit_page(places: Sequence[Place], page: np.ndarray) -> bool:
+def fit_page(places: Sequence[Place], page: Page) -> bool:
     """Whether the windows lie within the page, have as many samples, and are of its type."""
     for place in places:
         ends = zip(place.corner, place.shape, page.shape, strict=True)
-        if -(-place.depth // 8) != page.itemsize or any(at + n > limit for at, n, limit in ends):
+        is_of_type = -(-place.depth // 8) == page.dtype.itemsize
+        if not is_of_type or any(at + n > limit for at, n, limit in ends):
             return False
-    return sum(math.prod(place.shape) for place in places) == page.size
+    return sum(math.prod(place.shape) for place in places) == math.prod(page.shape)
 
 
 class Head(NamedTuple):

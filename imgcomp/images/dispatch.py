@@ -1,7 +1,6 @@
 """Open a file by its content, and write pages in a chosen format, through that format's module."""
 
 import importlib
-import io
 import logging
 import math
 from collections.abc import Iterable, Iterator
@@ -15,6 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from imgcomp.errors import Error, ImageError, LimitError, OutputError
+from imgcomp.formats.blobs import Blob, file_blob, open_blob
 from imgcomp.formats.layout import Layout
 from imgcomp.images.description import FORMATS, Description
 from imgcomp.images.extensions import can_hold
@@ -30,7 +30,7 @@ for library in "imagecodecs", "tifffile", "PIL":
 
 
 def open_image(
-    source: Path | bytes,
+    source: Path | Blob,
     *,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     strip: bool = False,
@@ -42,7 +42,7 @@ def open_image(
     """
     with ExitStack() as on_failure:
         try:
-            file: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+            file = open_blob(file_blob(source) if isinstance(source, Path) else source)
             on_failure.enter_context(file)
             start = file.read(SIGNATURE_BYTES)
             file.seek(0)

@@ -1,6 +1,5 @@
 """Where an uncompressed file holds its samples, so that it can come back byte for byte."""
 
-import io
 import itertools
 import math
 import struct
@@ -9,10 +8,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tifffile
 from numpy.lib import format as npy_format
+from numpy.lib.stride_tricks import as_strided
 
 from imgcomp.errors import ImageError
-from imgcomp.formats.fields import Buffer
+from imgcomp.formats.blobs import Blob, loaded, open_blob
 from imgcomp.formats.segments import Place, are_valid, fit_page
+from imgcomp.images.placed_pages import holds_page
 from imgcomp.images.pnm import read_header
 from imgcomp.images.source import SourceImage, reading
 from imgcomp.images.tiff import full_pages
@@ -21,9 +22,10 @@ Guess = list[list[Place]]  # for each page
 _ORIGIN = (0, 0, 0)
 _BMP_CORE_HEADER, _BMP_RAW, _BMP_MASKED = 12, 0, (3, 6)
 _MAX_PERMUTED_AXES = 5
+_HEADER_BYTES = 1 << 20
 
 
-def is_uncompressed(data: Buffer, image: SourceImage) -> bool:
+def is_uncompressed(data: Blob, image: SourceImage) -> bool:
     """Whether the file holds its samples as they are, in binary or as text."""
     match image.description.format:
         case "tiff":
@@ -35,7 +37,7 @@ def is_uncompressed(data: Buffer, image: SourceImage) -> bool:
             return other in _GUESSERS
 
 
-def find_places(data: Buffer, image: SourceImage) -> list[list[Place]] | None:
+def find_places(data: Blob, image: SourceImage) -> list[list[Place]] | None:
     """The places of each page's samples, if the file holds exactly `image.pages()` there."""
     if image.layout is None or not is_uncompressed(data, image):
         return None
@@ -47,17 +49,14 @@ def find_places(data: Buffer, image: SourceImage) -> list[list[Place]] | None:
         return None
 
 
-def _holds(data: Buffer, image: SourceImage, places: Guess) -> bool:
+def _holds(data: Blob, image: SourceImage, places: Guess) -> bool:
     if not are_valid(places, len(data)):
         return False
     for of_page, page in itertools.zip_longest(places, image.pages()):
         if of_page is None or page is None or not fit_page(of_page, page):
             return False
-        for place in of_page:
-            form = place.stored_shape, place.stored_type
-            found = np.ndarray(*form, data, place.offset, place.strides)
-            if not np.array_equal(found, place.stored_samples(page)):
-                return False
+        if not holds_page(data, of_page, page):
+            return False
     return True
 
 
@@ -75,28 +74,11 @@ def _pixel_strides(channels: int, depth: int) -> tuple[int, int]:
     return (1, 1) if depth % 8 else (channels * depth // 8, depth // 8)
 
 
-class _BufferFile(io.RawIOBase):
-    """A buffer as a file, without the copy that BytesIO would make of a memory map."""
-
-    def __init__(self, data: Buffer) -> None:
-        self._data, self._position = data, 0
-
-    def readinto(self, target: memoryview) -> int:  # type: ignore[override]
-        piece = self._data[self._position : self._position + len(target)]
-        target[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, len(self._data))[whence]
-        return self._position
+def _tiff_pages(data: Blob) -> list[tifffile.TiffPage]:
+    return full_pages(open_blob(data))
 
 
-def _tiff_pages(data: Buffer) -> list[tifffile.TiffPage]:
-    return full_pages(_BufferFile(data))  # type: ignore[arg-type]
-
-
-def _tiff_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+def _tiff_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
     count = _page_count(image)
     planes = (plane for page in _tiff_pages(data) for plane in _tiff_planes(page))
     places = list(itertools.islice(planes, count))
@@ -145,8 +127,9 @@ def _append(places: list[Place], place: Place) -> None:
     places.append(place)
 
 
-def _bmp_header(data: Buffer) -> tuple[int, int, int, int]:
+def _bmp_header(data: Blob) -> tuple[int, int, int, int]:
     """Where the rows start, the signed height, the bits of a pixel, and the compression."""
+    data = loaded(data[:_HEADER_BYTES])
     start, info_bytes = struct.unpack_from("<II", data, 10)
     if info_bytes == _BMP_CORE_HEADER:
         height, depth = struct.unpack_from("<H2xH", data, 20)
@@ -154,7 +137,7 @@ def _bmp_header(data: Buffer) -> tuple[int, int, int, int]:
     return start, *struct.unpack_from("<i2xHI", data, 22)
 
 
-def _bmp_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+def _bmp_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
     start, height, depth, _ = _bmp_header(data)
     row_bytes = (image.width * depth + 31) // 32 * 4
     if height > 0:  # the bottom row comes first
@@ -173,25 +156,28 @@ def _bmp_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
         ]
 
 
-def _pnm_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+def _pnm_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
     if (magic := bytes(data[:2])) < b"P4":  # the samples are text
         return
     is_bilevel = magic == b"P4"
-    _, start = read_header(data, 2 if is_bilevel else 3)
+    _, start = read_header(loaded(data[:_HEADER_BYTES]), 2 if is_bilevel else 3)
     depth = 1 if is_bilevel else 8 * image.dtype.itemsize
     place = _rows(start, image, depth, -(-image.width * image.channel_count * depth // 8))
     yield [[place._replace(is_big_endian=depth > 8, is_inverted=is_bilevel)]]
 
 
-def _npy_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
+def _npy_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
     """The reader decides which axes are pages and channels, so try them in every order."""
-    file = _BufferFile(data)
+    file = open_blob(data)
     if npy_format.read_magic(file) == (1, 0):
         shape, is_fortran, stored = npy_format.read_array_header_1_0(file)
     else:
         shape, is_fortran, stored = npy_format.read_array_header_2_0(file)
     start = file.tell()
-    array = np.ndarray(shape, stored, data, start, order="F" if is_fortran else "C").squeeze()
+    lengths = shape[::-1] if is_fortran else shape
+    strides = [math.prod(lengths[axis + 1 :]) * stored.itemsize for axis in range(len(shape))]
+    array = as_strided(np.empty(0, stored), lengths, strides).squeeze()  # it is never read
+    array = array.T if is_fortran else array
     page_shape = image.height, image.width, image.channel_count
     orders = itertools.permutations(range(array.ndim))
     for order in itertools.islice(orders, math.factorial(_MAX_PERMUTED_AXES)):
@@ -209,7 +195,7 @@ def _npy_guesses(data: Buffer, image: SourceImage) -> Iterator[Guess]:
                 yield [[Place(offset, _ORIGIN, page_shape, *form)] for offset in offsets]
 
 
-_GUESSERS: dict[str, Callable[[Buffer, SourceImage], Iterator[Guess]]] = {
+_GUESSERS: dict[str, Callable[[Blob, SourceImage], Iterator[Guess]]] = {
     "tiff": _tiff_guesses,
     "bmp": _bmp_guesses,
     "pnm": _pnm_guesses,

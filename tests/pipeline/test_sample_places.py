@@ -1,6 +1,5 @@
 """Uncompressed files come back byte for byte, from their pages and a few bytes more."""
 
-import mmap
 import weakref
 
 import numpy as np
@@ -8,8 +7,9 @@ import pytest
 from uncompressed_files import FILES, noise, pillow, tiff, written
 
 from imgcomp.formats import segments
+from imgcomp.formats.blobs import LazyBytes
 from imgcomp.formats.segments import Place, are_valid
-from imgcomp.images import open_image
+from imgcomp.images import open_image, placed_pages
 from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.pipeline.segments import decode_segments, encode_segments, raw_samples
 
@@ -46,13 +46,18 @@ def test_many_pages_and_tiles_cost_few_bytes_each():
     assert len(round_trip(tiff(noise(512, 512), tile=(16, 16)))) < 3 * 1024
 
 
-def test_a_memory_map_serves_as_the_data(tmp_path):
-    (tmp_path / "a.tif").write_bytes(FILES["tiles"])
-    with (
-        (tmp_path / "a.tif").open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-    ):
-        round_trip(data)
+@pytest.mark.parametrize("name", FILES)
+def test_any_window_is_read_from_the_places(name, monkeypatch):
+    monkeypatch.setattr(placed_pages, "_READ_BYTES", 300)
+    monkeypatch.setattr(placed_pages, "_WIDEST_GAP", 20)
+    data, chance = FILES[name], np.random.default_rng(0)
+    lazy = LazyBytes(lambda offset, count: data[offset : offset + count], len(data))
+    with open_image(data) as image:
+        for of_page, page in zip(find_places(lazy, image), image.pages(), strict=True):
+            found = placed_pages.placed_page(lazy, of_page, page.shape, page.dtype)
+            for _ in range(5):
+                cut = tuple(slice(*sorted(chance.integers(0, n + 1, 2))) for n in page.shape[:2])
+                assert np.array_equal(found[cut], page[cut])
 
 
 def test_pages_are_let_go_once_they_are_written(monkeypatch):

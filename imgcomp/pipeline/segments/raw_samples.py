@@ -1,15 +1,18 @@
 """Cut the samples out of a file, and put them back, a few megabytes of the file at a time."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from imgcomp.errors import DamagedFileError
+from imgcomp.formats.blobs import Blob, loaded, sliceable
 from imgcomp.formats.compression import PieceReader
 from imgcomp.formats.fields import Buffer, varint
+from imgcomp.formats.page import Page
 from imgcomp.formats.segments import MAX_PLACES, Place, Places, are_valid, first_needed, fit_page
 
 STRETCH_BYTES = 1 << 22
@@ -17,14 +20,11 @@ _ORIGIN = Place(0, (0, 0, 0), (1, 1, 1), (0, 0, 0))
 _MISFIT = "the file is damaged: its samples do not fit the places given for them"
 
 
-class _View(NamedTuple):
-    """A place with its samples, turned so that the strides are positive and falling."""
-
+class _Placed(NamedTuple):
     start: int
     end: int
-    strides: tuple[int, ...]
-    stored_type: np.dtype
-    samples: np.ndarray
+    place: Place
+    page: Page | None
 
 
 def write_places(places: Places) -> bytes:
@@ -58,35 +58,31 @@ def read_places(reader: PieceReader, file_size: int) -> Places:
     return places
 
 
-def without_samples(data: Buffer, places: Places) -> Iterator[Buffer]:
+def without_samples(data: Blob, places: Places) -> Iterator[Buffer]:
     """The bytes of the file that lie in no place."""
-    file = np.frombuffer(data, np.uint8)
-    views = (
-        [_view(place, np.broadcast_to(0, place.stored_shape)) for place in of_page]
-        for of_page in places
-    )
-    for stretch, present in _stretches(len(file), places, views):
-        yield file[stretch][_is_other(stretch, present)].data
+    for stretch, present in _stretches(len(data), places, repeat(None)):
+        if (is_other := _is_other(stretch, present)).any():
+            yield np.frombuffer(loaded(sliceable(data)[stretch]), np.uint8)[is_other].data
 
 
 def with_samples(
-    others: PieceReader, file_size: int, places: Places, pages: Iterator[np.ndarray]
+    others: PieceReader, file_size: int, places: Places, pages: Iterator[Page]
 ) -> Iterator[Buffer]:
     """Undo `without_samples`."""
 
-    def views_of(of_page: Sequence[Place]) -> list[_View]:
+    def page_for(of_page: Sequence[Place]) -> Page:
         if (page := next(pages, None)) is None or not fit_page(of_page, page):
             raise DamagedFileError(_MISFIT)
-        return [_view(place, place.stored_samples(page)) for place in of_page]
+        return page
 
-    for stretch, present in _stretches(file_size, places, map(views_of, places)):
+    for stretch, present in _stretches(file_size, places, map(page_for, places)):
         is_other = _is_other(stretch, present)
         piece = np.empty(len(is_other), np.uint8)
         piece[is_other] = np.frombuffer(others.take(int(np.count_nonzero(is_other))), np.uint8)
-        for view in present:
-            _write_view(
-                piece, view.start - stretch.start, view.strides, view.stored_type, view.samples
-            )
+        for _, _, place, page in present:
+            assert page is not None
+            for part in _parts_within(place, stretch):
+                _write_place(piece, stretch.start, part, part.stored_samples(page))
         yield piece.data
 
 
@@ -105,7 +101,57 @@ def _place(offset: int, *numbers: int) -> Place:
     return Place(offset, corner, shape, strides, form >> 2 & 127, *flags)
 
 
-def _view(place: Place, samples: np.ndarray) -> _View:
+def _stretches(
+    file_size: int, places: Places, pages: Iterator[Page | None]
+) -> Iterator[tuple[slice, list[_Placed]]]:
+    """Each stretch of the file with the places that reach into it. Pages are taken when needed."""
+    waiting, serial = deque(zip(first_needed(places), places, strict=True)), count()
+    ahead: list[tuple[int, int, _Placed]] = []
+    present: list[_Placed] = []
+    for start in range(0, file_size, STRETCH_BYTES):
+        end = min(start + STRETCH_BYTES, file_size)
+        present[:] = [placed for placed in present if placed.end > start]
+        while waiting and waiting[0][0] < end:
+            for placed in _on_page(waiting.popleft()[1], next(pages)):
+                heapq.heappush(ahead, (placed.start, next(serial), placed))
+        while ahead and ahead[0][0] < end:
+            present.append(heapq.heappop(ahead)[2])
+        yield slice(start, end), present
+
+
+def _on_page(places: Sequence[Place], page: Page | None) -> list[_Placed]:
+    return [_Placed(*place.span, place, page) for place in places]
+
+
+def _parts_within(place: Place, stretch: slice) -> Iterator[Place]:
+    """Parts of the place that hold all its samples within the stretch, and not many more."""
+    (start, end), axis = place.span, place.coarsest_axis
+    length, step = place.stored_shape[axis], abs(place.strides[axis])
+    if end - start <= STRETCH_BYTES or length == 1 or not place.can_cut(axis):
+        yield place
+        return
+    slab = end - start - (length - 1) * step  # the bytes that one index of that axis spans
+    first = max((stretch.start - start - slab) // step + 1, 0)
+    stop = min(-((start - stretch.stop) // step), length)
+    if place.strides[axis] < 0:
+        first, stop = length - stop, length - first
+    if slab > STRETCH_BYTES:
+        for index in range(first, stop):
+            yield from _parts_within(place.cut(axis, index, index + 1), stretch)
+    elif first < stop:
+        yield place.cut(axis, first, stop)
+
+
+def _is_other(stretch: slice, present: list[_Placed]) -> np.ndarray:
+    mask = np.ones(stretch.stop - stretch.start, np.uint8)
+    for _, _, place, _ in present:
+        zeros = np.broadcast_to(np.zeros((), place.stored_type), place.stored_shape)
+        _write_place(mask, stretch.start, place, zeros)
+    return mask.view(bool)
+
+
+def _write_place(piece: np.ndarray, piece_start: int, place: Place, samples: np.ndarray) -> None:
+    """Turn the place so that its strides are positive and falling, and write it."""
     upright = samples[tuple(slice(None, None, -1 if step < 0 else 1) for step in place.strides)]
     # The stride of an axis of one sample means nothing, and may be any number.
     steps = [
@@ -113,34 +159,8 @@ def _view(place: Place, samples: np.ndarray) -> _View:
     ]
     order = sorted(range(3), key=lambda axis: -steps[axis])
     strides = tuple(steps[axis] for axis in order)
-    return _View(*place.span, strides, place.stored_type, upright.transpose(order))
-
-
-def _stretches(
-    file_size: int, places: Places, views_by_page: Iterator[Iterable[_View]]
-) -> Iterator[tuple[slice, list[_View]]]:
-    """Each stretch of the file with the views that reach into it. Pages are taken when needed."""
-    needed_at, serial = first_needed(places)[::-1], count()
-    ahead: list[tuple[int, int, _View]] = []
-    present: list[_View] = []
-    for start in range(0, file_size, STRETCH_BYTES):
-        end = min(start + STRETCH_BYTES, file_size)
-        present[:] = [view for view in present if view.end > start]
-        while needed_at and needed_at[-1] < end:
-            needed_at.pop()
-            for view in next(views_by_page):
-                heapq.heappush(ahead, (view.start, next(serial), view))
-        while ahead and ahead[0][0] < end:
-            present.append(heapq.heappop(ahead)[2])
-        yield slice(start, end), present
-
-
-def _is_other(stretch: slice, views: list[_View]) -> np.ndarray:
-    mask = np.ones(stretch.stop - stretch.start, np.uint8)
-    for start, _, strides, stored_type, samples in views:
-        zeros = np.broadcast_to(np.zeros((), stored_type), samples.shape)
-        _write_view(mask, start - stretch.start, strides, stored_type, zeros)
-    return mask.view(bool)
+    start = place.span[0] - piece_start
+    _write_view(piece, start, strides, place.stored_type, upright.transpose(order))
 
 
 def _write_view(
