@@ -16,7 +16,7 @@ _WIDEST_GAP = 1 << 15  # reading through a wider one costs more than a read for 
 
 def placed_pages(
     data: Blob, places: Places, shape: tuple[int, ...], dtype: np.dtype
-) -> Iterator[Page]:
+) -> Iterator[np.ndarray | LazyPage]:
     """Each is (H, W, C), as `shape` says. A large one is read only as its windows are asked for."""
     for of_page in places:
         page = placed_page(data, of_page, shape, dtype)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 from itertools import compress, repeat
 from typing import BinaryIO, NamedTuple, Self
 
@@ -14,14 +15,15 @@ import numpy as np
 
 from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import Error, ImageError, LimitError
-from imgcomp.formats.fields import Buffer
+from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.layout import MAX_CHANNELS, Layout
+from imgcomp.formats.page import LazyPage, Page, windows
 from imgcomp.images.description import Description
 from imgcomp.images.samples import expand, expanded_form
 
 _SMALL_CANVAS, _MOST_BLANK = 1 << 25, 16  # pixels; and times the pixels that are drawn
 
-Decoder = Callable[[], Iterable[np.ndarray]]
+Decoder = Callable[[], Iterable[np.ndarray | LazyPage]]
 
 
 class NotAnImageError(ImageError):
@@ -131,22 +133,31 @@ class SourceImage:
             Layout(held, np.dtype(np.uint8)).check_limit(max_pixels)
 
     def pages(self) -> Iterator[np.ndarray]:
+        """`lazy_pages`, each whole in memory."""
+        return map(np.asarray, self.lazy_pages())
+
+    def lazy_pages(self) -> Iterator[Page]:
         """Decode the pages afresh, one at a time, each as (H, W, C).
 
         Damage raises an ImageError. At a page of a kind that imgcomp cannot decode, which only
         an unkeepable file has, they just end.
         """
         forms = self.forms or repeat(self.page_form(0), self.page_count)
-        with reading(self.description.format):
+        format = self.description.format
+        with reading(format):
             for page, (shape, dtype) in zip(self.decode(), forms, strict=False):
                 if page.dtype != dtype:
                     raise ValueError(f"its samples are {page.dtype}, not {dtype}")
-                yield np.ascontiguousarray(page).reshape(shape)
+                if isinstance(page, LazyPage):
+                    yield LazyPage(shape, dtype, partial(_read_window, page, format))
+                else:
+                    yield np.ascontiguousarray(page).reshape(shape)
 
     def check_pixels(self) -> None:
         """Raise an ImageError if any samples are damaged, as cheaply as the format allows."""
         with reading(self.description.format):
-            deque((self.decode_parts or self.pages)(), maxlen=0)
+            parts = (page[cut] for page in self.lazy_pages() for cut in windows(page))
+            deque(self.decode_parts() if self.decode_parts else parts, maxlen=0)
 
     def expanded(self) -> Self:
         """The same picture in plain samples that bear loss: no palette, colour key or low depth."""
@@ -207,13 +218,18 @@ def reading(format: str) -> Iterator[None]:
         raise damaged(format, " ".join(str(error).split()) or type(error).__name__) from error
 
 
+def _read_window(page: Page, format: str, rows: slice, columns: slice) -> np.ndarray:
+    with reading(format):
+        return page[rows, columns]
+
+
 def damaged(format: str, cause: str = "it is cut short") -> ImageError:
     return ImageError(f"the {format.upper()} image is damaged: {cause}")
 
 
-def trailing_data(rest: Buffer) -> str | None:
+def trailing_data(rest: Blob) -> str | None:
     """The reason to store a file in which `rest` follows the image, unless it is padding."""
-    if bytes(rest).strip(b"\0\xff\r\n\t "):
+    if any(bytes(chunk).strip(b"\0\xff\r\n\t ") for chunk in chunks_of(rest)):
         return f"{len(rest):,} bytes of other data follow the image"
     return None
 
