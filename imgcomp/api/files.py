@@ -11,12 +11,13 @@ from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings, bytes_form
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.recipe import Recipe
 from imgcomp.errors import DamagedFileError, Error, ImageError, OptionError
+from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model, check_model
 from imgcomp.images import ForeignFormatError, format_of_extension, open_image
 from imgcomp.images.extensions import extension_of
 from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
-from imgcomp.images.stripping import strip_file
+from imgcomp.images.stripping import strip_blob
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.sidecars import declares_classes, has_sidecar, nodata_values
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
@@ -44,15 +45,14 @@ def encode_file(
     recipe = Recipe.of(model, options, strip=strip, identical=identical, max_pixels=max_pixels)
     cores = thread_count(threads)
     try:
-        item = _as_input(file)
+        source = (item := _as_input(file)).source
         around = surroundings_of(item, recipe, has_sidecar=needs_sidecar_kept(item, recipe))
-        fingerprint = fingerprint_of(item, recipe, around.is_listed)
+        fingerprint = fingerprint_of(source, recipe, around.is_listed)
         try:
-            return encode_image(
-                item, around, recipe, fingerprint, lambda _: nullcontext(cores)
-            ).data
+            form = encode_image(source, around, recipe, fingerprint, lambda _: nullcontext(cores))
         except ForeignFormatError as error:
-            return encode_other(item, recipe, fingerprint, str(error), cores).data
+            form = encode_other(source, item.path, recipe, fingerprint, str(error), cores)
+        return bytes(form.data)
     except OSError as error:
         raise ImageError(f"cannot read {error.filename}: {error.strerror}") from error
 
@@ -83,12 +83,14 @@ def decode_file(
     return container.file_bytes(how, format and format_of_extension(format))
 
 
-def fingerprint_of(item: Input, recipe: Recipe, is_listed: bool) -> Fingerprint:
-    return Fingerprint.of(item.chunks(), recipe.summary + bytes([is_listed]))
+def fingerprint_of(source: Blob, recipe: Recipe, is_listed: bool) -> Fingerprint:
+    return Fingerprint.of(chunks_of(source), recipe.summary + bytes([is_listed]))
 
 
 def is_unmarked_image(item: Input, recipe: Recipe) -> bool:
     """An image without an image's extension, but no TIFF: camera raw files and slides are TIFFs."""
+    if _format_of(next(item.chunks(), b"")) is None:
+        return False
     with suppress(Error), open_image(item.source, max_pixels=recipe.max_pixels) as image:
         return image.unkeepable is None and image.description.format != "tiff"
     return False
@@ -113,34 +115,32 @@ def surroundings_of(
 
 
 def encode_image(
-    item: Input, around: Surroundings, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
+    source: Blob, around: Surroundings, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
 ) -> Encoded:
-    source = item.source
     # Coding a JPEG exactly reads all its codes, so checking them first would be wasted.
-    is_checked_later = not recipe.allows_loss and _format_of(item, source) == "jpeg"
+    is_checked_later = not recipe.allows_loss and _format_of(source) == "jpeg"
     with open_image(
         source, max_pixels=recipe.max_pixels, strip=recipe.strip, headers_only=is_checked_later
     ) as image:
         named_format = format_of_extension(extension_of(around.name))
         own_name = bool(around.name) and named_format != image.description.format
         page_bytes = image.layout.raw_bytes // image.layout.pages if image.layout else 0
-        with reserve(max(page_bytes, item.size)) as threads:
+        with reserve(max(page_bytes, len(source))) as threads:
             fingerprint = fingerprint._replace(own_name=own_name)
             return ImageEncoder(source, image, around, recipe, fingerprint, threads).encode()
 
 
 def encode_other(
-    item: Input, recipe: Recipe, fingerprint: Fingerprint, reason: str, threads: int
+    source: Blob, name: str, recipe: Recipe, fingerprint: Fingerprint, reason: str, threads: int
 ) -> Encoded:
     """A container for a file that is not read as an image."""
-    data = strip_file(item.read(), item.path) if recipe.strip else item.read()
+    data = strip_blob(source, name) if recipe.strip else source
     form = bytes_form(data, None, fingerprint._replace(own_name=True), recipe, threads)
     return form._replace(reason=reason)
 
 
-def _format_of(item: Input, source: Path | bytes) -> str | None:
-    start = source if isinstance(source, bytes) else next(item.chunks(), b"")
-    return format_of_content(start[:SIGNATURE_BYTES])
+def _format_of(data: Blob) -> str | None:
+    return format_of_content(bytes(data[:SIGNATURE_BYTES]))
 
 
 def _as_input(file: FileLike) -> Input:

@@ -1,8 +1,6 @@
 """Choose the form that an image file takes in its container: lossy, its samples, or its bytes."""
 
-import mmap
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from imgcomp.api.measuring import Meter
 from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
 from imgcomp.errors import TargetError
+from imgcomp.formats.blobs import Blob, chunks_of, loaded
 from imgcomp.formats.container import Section, Sections, read_container, write_container
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
@@ -28,7 +27,7 @@ from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.images.source import Obstacle
-from imgcomp.images.stripping import strip_file
+from imgcomp.images.stripping import strip_blob
 from imgcomp.pipeline.distortion import Distortion
 from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes
 
@@ -47,7 +46,7 @@ class Surroundings(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    data: bytes
+    data: Blob
     reason: str | None = None  # why it stayed exact, or was not coded
     distortion: Distortion | None = None  # None if exact
 
@@ -57,7 +56,7 @@ class ImageEncoder:
 
     def __init__(
         self,
-        source: Path | bytes,
+        source: Blob,
         image: SourceImage,
         surroundings: Surroundings,
         recipe: Recipe,
@@ -66,7 +65,7 @@ class ImageEncoder:
     ) -> None:
         self._image, self._surroundings = image, surroundings
         self._recipe, self._fingerprint, self._threads = recipe, fingerprint, threads
-        self._data = _mapped(source)
+        self._data = source
         # Not cached properties: in Python 3.11 one lock serves all instances, so all files.
         self._lone_page: list[np.ndarray] = []
         self._exact_form: Encoded | None = None
@@ -170,31 +169,31 @@ class ImageEncoder:
     def _as_bytes(self) -> Encoded:
         data, image, recipe = self._data, self._image, self._recipe
         if recipe.strip:
-            data = strip_file(bytes(data), self._surroundings.name)
+            data = strip_blob(data, self._surroundings.name)
             image = open_image(data, max_pixels=recipe.max_pixels, strip=True)
         if (places := find_places(data, image)) and (coded := self._around_samples(data, places)):
             return Encoded(coded)
         form = bytes_form(data, Outline.of(image), self._fingerprint, recipe, self._threads)
         is_jpeg = image.description.format == "jpeg"
         is_whole = is_jpeg and form.reason is None and image.unkeepable is not Obstacle.UNENDED
-        if is_whole and Container.from_bytes(form.data).codes_an_image:
+        if is_whole and Container.from_bytes(loaded(form.data)).codes_an_image:
             return form  # every code of its picture has been read, so it is sound
         # A damaged image is an error, even when it is only copied.
         obstacle = image.examine(image.description) if is_jpeg else None
         image.check_pixels()
         return form._replace(reason=form.reason or image.unkeepable or obstacle)
 
-    def _around_samples(self, data: Buffer, places: Places) -> bytes | None:
+    def _around_samples(self, data: Blob, places: Places) -> Blob | None:
         """The coded samples and the file's other bytes, if that is smaller and gives the file."""
         from imgcomp.pipeline.segments import encode_segments
 
         effort, max_pixels = self._recipe.effort, self._recipe.max_pixels
-        others = encode_segments(data, places, effort=effort, max_pixels=max_pixels).section
+        others = encode_segments(loaded(data), places, effort=effort, max_pixels=max_pixels).section
         coded = self._coded_samples({**self._sections(self._fingerprint), Section.SEGMENTS: others})
         if len(coded) > len(data) + _STORING_BYTES:
             return None
         decoded = Container.from_bytes(coded).file_chunks(Decoding(None, self._threads, max_pixels))
-        return coded if digest_of(decoded) == digest_of([data]) else None
+        return coded if digest_of(decoded) == digest_of(chunks_of(data)) else None
 
     def _coded_samples(self, sections: Sections) -> bytes:
         return self._recipe.without_loss().encode_pages(
@@ -228,12 +227,12 @@ class ImageEncoder:
 
 
 def bytes_form(
-    data: Buffer, outline: Outline | None, fingerprint: Fingerprint, recipe: Recipe, threads: int
+    data: Blob, outline: Outline | None, fingerprint: Fingerprint, recipe: Recipe, threads: int
 ) -> Encoded:
     from imgcomp.pipeline.segments import encode_segments  # a PNG need not wait for its kernels
 
     section, reason = encode_segments(
-        data,
+        data := loaded(data),
         model=recipe.exact_model,
         effort=recipe.effort,
         threads=threads,
@@ -246,11 +245,3 @@ def bytes_form(
         sections = {Section.STORED: data}
     sections[Section.FINGERPRINT] = fingerprint.to_bytes()
     return Encoded(write_container(sections), reason)
-
-
-def _mapped(source: Path | bytes) -> Buffer:
-    """A stack may be larger than memory."""
-    if isinstance(source, bytes):
-        return source
-    with source.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

@@ -21,6 +21,7 @@ from imgcomp.api.pack_names import HeldNames
 from imgcomp.api.recipe import Recipe
 from imgcomp.atomic import atomic_output
 from imgcomp.errors import ImageError, OptionError, OutputError
+from imgcomp.formats.blobs import chunks_of, loaded
 from imgcomp.formats.container import Section
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import (
@@ -110,7 +111,7 @@ class NewPack:
             if container and (suffix := container.added_extension(name)):
                 self._check_free(_checked_name(name + suffix))
             self._spool.seek(self._ends[-1])
-            self._spool.write(record.body)
+            self._spool.writelines(chunks_of(record.body))
             self._spool.flush()
             self._held.add(name, self._kept + len(self._names), record.kind)
             self._names.append(name)
@@ -148,11 +149,11 @@ class NewPack:
         if not (is_marked or is_unmarked_image(item, recipe)):
             return None
         around = Surroundings(name, self._is_listed(name), taken_suffixes=taken)
-        fingerprint = fingerprint_of(item, recipe, around.is_listed)
+        fingerprint = fingerprint_of(data, recipe, around.is_listed)
         with suppress(ForeignFormatError if is_marked else ImageError):
             threads = nullcontext(self._threads)
-            encoded = encode_image(item, around, recipe, fingerprint, lambda _: threads)
-            return Container.from_bytes(encoded.data)
+            encoded = encode_image(data, around, recipe, fingerprint, lambda _: threads)
+            return Container.from_bytes(loaded(encoded.data))
         return None
 
     def _from_pixels(self, name: str, pixels: ArrayLike) -> Container:

@@ -6,12 +6,12 @@ from imgcomp.api.container import Container, Decoding, Fidelity
 from imgcomp.api.files import Reserve, encode_image
 from imgcomp.api.forms import Encoded, Surroundings, bytes_form
 from imgcomp.api.recipe import Recipe
+from imgcomp.formats.blobs import Blob
 from imgcomp.formats.container import Section, write_container
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
 from imgcomp.images import ForeignFormatError, NotAnImageError
 from imgcomp.images.stripping import strip_file, stripped
-from imgcomp.inputs.item import Input
 
 _SECOND_LOSS = "it was lossy already, and its PSNR is against that, not against its source"
 
@@ -30,7 +30,7 @@ def copied(
     recipe: Recipe,
     fingerprint: Fingerprint,
     reserve: Reserve,
-) -> bytes:
+) -> Blob:
     """No loss is added, even to strip it."""
     if recipe.strip and container.fidelity is Fidelity.BYTES:
         # Its samples and description need not be the whole file, so the file itself is stripped.
@@ -60,8 +60,7 @@ def recoded(
 ) -> Encoded:
     data = container.file_bytes(Decoding(model, 1, recipe.max_pixels))
     around = around._replace(name=around.name + container.added_extension(around.name))
-    item = Input(around.name, "", size=len(data), data=data)
-    encoded = encode_image(item, around, recipe, fingerprint._replace(squared_error=None), reserve)
+    encoded = encode_image(data, around, recipe, fingerprint._replace(squared_error=None), reserve)
     if encoded.distortion is not None and container.fidelity is Fidelity.LOSSY:
         return encoded._replace(reason=_SECOND_LOSS)
     return encoded

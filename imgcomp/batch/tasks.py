@@ -2,9 +2,9 @@
 
 import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import chain, islice
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -42,6 +42,13 @@ class Task:
         """Whether a file that is not for the codec is copied along."""
         return self.place in (Place.FOLDER, Place.PACK) and self.input.folder is not None
 
+    @property
+    def written_path(self) -> str | None:
+        """What its job writes to, if that is on a disk."""
+        if self.place is Place.STREAM:
+            return None
+        return self.output_folder if self.place is Place.PACK else self.output
+
     def output_with(self, suffix: str) -> str:
         return self.output if self.place in (Place.FILE, Place.STREAM) else self.output + suffix
 
@@ -59,15 +66,20 @@ class Tasks:
     """
 
     def __init__(self, tasks: Iterable[Task]) -> None:
-        self._chunks: list[bytes] = []
+        self._chunks: list[bytes | list[Task]] = []
         self._count = 0
         pending = iter(tasks)
         while chunk := list(islice(pending, _CHUNK)):
-            self._chunks.append(pickle.dumps(chunk))
+            has_pipe = any(task.input.data is not None for task in chunk)  # which may be huge
+            self._chunks.append(chunk if has_pipe else pickle.dumps(chunk))
             self._count += len(chunk)
 
     def __iter__(self) -> Iterator[Task]:
-        return chain.from_iterable(map(pickle.loads, self._chunks))
+        for chunk in self._chunks:
+            if isinstance(chunk, bytes):
+                yield from pickle.loads(chunk)
+            else:
+                yield from (replace(task, input=replace(task.input)) for task in chunk)
 
     def __len__(self) -> int:
         return self._count

@@ -34,6 +34,9 @@ class LazyBytes:
     def __bytes__(self) -> bytes:
         return self._read_at(self._start, self._size) if self._size else b""
 
+    def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
+        return bytes, (bytes(self),)
+
     @overload
     def __getitem__(self, key: int) -> int: ...
     @overload

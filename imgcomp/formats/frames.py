@@ -9,12 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
+from typing import TypeVar
 
 import numpy as np
 
 from imgcomp.errors import DamagedFileError
-from imgcomp.formats.fields import ByteReader, varint
+from imgcomp.formats.fields import Buffer, ByteReader, varint
 
+Piece = TypeVar("Piece", bound=Buffer)
 Read = Callable[[int, int], bytes]  # takes a length and an offset
 KIND_BITS = 3
 KIND_MASK = (1 << KIND_BITS) - 1
@@ -33,10 +35,10 @@ def framed_size(head: int) -> int:
     return len(varint(head)) + (head >> KIND_BITS) + CHECK_BYTES
 
 
-def framed(head: int, body: Iterable[bytes], number: int, offset: int) -> Iterator[bytes]:
+def framed(head: int, body: Iterable[Piece], number: int, offset: int) -> Iterator[Piece | bytes]:
     """The check ties a record to its place, so that one in a carried pack is never taken for it."""
-    yield (piece := varint(head))
-    checksum = zlib.crc32(piece, offset)
+    yield varint(head)
+    checksum = zlib.crc32(varint(head), offset)
     for piece in body:
         yield piece
         checksum = zlib.crc32(piece, checksum)

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 from operator import attrgetter
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from imgcomp.errors import DamagedFileError
+from imgcomp.formats.blobs import CHUNK_BYTES, Blob, Buffer, chunks_of, file_blob
 from imgcomp.formats.names import matches
+from imgcomp.formats.spool import spooled
 from imgcomp.permissions import NEW_FILE, Access
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 Stamp = tuple[int, int, int]
 STANDARD_STREAM = "-"
-_CHUNK_BYTES = 1 << 20
 _SMALL_BYTES = 1 << 16
 
 
@@ -55,7 +55,7 @@ class Input:
     reason: str | None = None
     size: int = 0
     identity: int = 0
-    data: bytes | None = None  # the contents of a pipe, which can be read only once
+    data: Blob | None = None  # the contents of a pipe, which can be read only once
     access: Access = NEW_FILE
     folders: tuple[Access, ...] = ()  # of those that `name` passes through, from the root down
     mtime_ns: int | None = None  # None if it is no file or folder on disk or in a pack
@@ -67,28 +67,24 @@ class Input:
         return self.kind is Kind.FILE
 
     @property
-    def source(self) -> Path | bytes:
-        """A small file is read at once, which is quicker than opening it in stages."""
-        is_large = self.data is None and self.member is None and self.size > _SMALL_BYTES
-        return Path(self.path) if is_large else self.read()
-
-    def chunks(self) -> Iterator[bytes]:
+    def source(self) -> Blob:
+        """Opened afresh. All that is read from one such blob is of one version of the file."""
         if self.data is not None:
-            yield self.data
+            return self.data
+        return file_blob(self.path) if self.member is None else spooled(self.chunks())
+
+    def chunks(self) -> Iterator[Buffer]:
+        if self.data is not None:
+            yield from chunks_of(self.data)
         elif self.member is not None:
             yield from self.member.reader.file_chunks(self.member.number)
         else:
             with open(self.path, "rb", buffering=0) as file:
-                while chunk := file.read(
-                    _CHUNK_BYTES if self.size > _SMALL_BYTES else _SMALL_BYTES
-                ):
+                while chunk := file.read(CHUNK_BYTES if self.size > _SMALL_BYTES else _SMALL_BYTES):
                     yield chunk
 
     def read(self) -> bytes:
-        if self.data is None and self.member is None:
-            with open(self.path, "rb", buffering=0) as file:
-                return file.read()
-        return b"".join(self.chunks())
+        return bytes(self.source)
 
     def matches(self, globs: Sequence[str]) -> bool:
         path = self.given_path or self.path

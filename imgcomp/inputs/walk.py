@@ -11,13 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from imgcomp.errors import OptionError
+from imgcomp.formats.blobs import CHUNK_BYTES
 from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, pack_in
+from imgcomp.formats.spool import spooled
 from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind, identity
 from imgcomp.permissions import NEW_FILE, Access, Gate, gates_above
 
@@ -78,7 +80,7 @@ def find_inputs(
     `packs` says which packs give their files; any other is a file itself.
     """
     if selection.is_standard_input:
-        data = sys.stdin.buffer.read()
+        data = spooled(iter(partial(sys.stdin.buffer.read, CHUNK_BYTES), b""))
         yield Input(STANDARD_STREAM, STANDARD_STREAM, size=len(data), data=data)
         return
     avoided = {os.path.realpath(folder) for folder in avoid}
@@ -218,7 +220,7 @@ def _children(parent: Input, names: list[str], folder: str) -> Iterator[Input]:
 def _as_file(item: Input, status: os.stat_result) -> Input:
     item.size, item.identity = status.st_size, identity(status)
     if stat.S_ISFIFO(status.st_mode) and item.folder is None:
-        item.data, item.access, item.mtime_ns = item.read(), NEW_FILE, None
+        item.data, item.access, item.mtime_ns = spooled(item.chunks()), NEW_FILE, None
         item.size = len(item.data)
     elif not stat.S_ISREG(status.st_mode):
         item.kind = Kind.UNREADABLE if item.folder is None else Kind.SKIPPED

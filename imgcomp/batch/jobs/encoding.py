@@ -35,6 +35,7 @@ from imgcomp.errors import (
     NewerFormatError,
     OptionError,
 )
+from imgcomp.formats.blobs import chunks_of, loaded
 from imgcomp.formats.container import Section
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.frames import framed_size
@@ -48,7 +49,7 @@ from imgcomp.formats.names import (
 )
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, image_record
 from imgcomp.images import ForeignFormatError, is_image_name, open_image
-from imgcomp.images.stripping import strip_file, strip_stream
+from imgcomp.images.stripping import strip_blob, strip_stream
 from imgcomp.inputs.walk import Selection
 from imgcomp.permissions import NEW_FILE, Access, access_of, narrowest
 
@@ -139,15 +140,15 @@ def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> R
     if settings.recipe.strip and not same_bytes(
         strip_stream(item.chunks(), item.path), item.chunks()
     ):
-        data = strip_file(item.read(), item.path)
+        data = strip_blob(item.source, item.path)
         task = replace(task, input=replace(item, data=data, size=len(data)))
     if task.place is not Place.PACK and not settings.dry_run:
         report = copy_file(task, settings.writer, reason)
     else:
         report = copy_report(task, reason)
-        is_streamed = task.input.size > MOST_DEFLATED and task.input is item  # by the packer
+        is_streamed = task.input.size > MOST_DEFLATED and task.input.data is None  # by the packer
         if not settings.dry_run and not is_streamed:
-            report.record = file_record(task.input.read())
+            report.record = file_record(task.input.source)
             report.bytes = framed_size(report.record.head)
     return report
 
@@ -157,7 +158,7 @@ def _carry_damaged(task: Task, settings: EncodeSettings, damage: ImageError) -> 
     if task.place is not Place.PACK and Path(task.output + CONTAINER_SUFFIX).is_file():
         raise ImageError(f"{damage}; its earlier container was kept") from damage
     try:
-        report = _carry(replace(task, input=replace(task.input, data=task.input.read())), settings)
+        report = _carry(replace(task, input=replace(task.input, data=task.input.source)), settings)
     except (Error, OSError) as error:
         raise damage from error
     how = "without any private metadata" if settings.recipe.strip else "as it is"
@@ -170,15 +171,15 @@ def _encode(
 ) -> Report:
     """`other_because` says why the file is not to be read as an image."""
     item, recipe = task.input, settings.recipe
-    around = _surroundings(task, recipe)
-    fingerprint = fingerprint_of(item, recipe, around.is_listed)
+    source, around = item.source, _surroundings(task, recipe)
+    fingerprint = fingerprint_of(source, recipe, around.is_listed)
     if (report := _skipped(task, settings, fingerprint, recipe.model)) is not None:
         return report
     if other_because is None:
-        encoded = encode_image(item, around, recipe, fingerprint, reserve)
+        encoded = encode_image(source, around, recipe, fingerprint, reserve)
     else:
         with reserve(item.size) as threads:
-            encoded = encode_other(item, recipe, fingerprint, other_because, threads)
+            encoded = encode_other(source, item.path, recipe, fingerprint, other_because, threads)
     return _written(task, settings, encoded, recipe.model)
 
 
@@ -237,15 +238,16 @@ def _is_same_work(
 ) -> bool:
     if wanted.is_same_work(found):
         return True
-    unsaid = recipe.with_quality_unsaid()
+    if (unsaid := recipe.with_quality_unsaid()) is None:
+        return False
     is_listed = task.input.matches(recipe.lossless_for)
-    return unsaid is not None and fingerprint_of(task.input, unsaid, is_listed).is_same_work(found)
+    return fingerprint_of(task.input.source, unsaid, is_listed).is_same_work(found)
 
 
 def _written(
     task: Task, settings: EncodeSettings, encoded: Encoded, *models: Model | None
 ) -> Report:
-    report = _report(task, container := Container.from_bytes(encoded.data))
+    report = _report(task, container := Container.from_bytes(loaded(encoded.data)))
     report.reason = encoded.reason
     if encoded.distortion is not None:
         report.set_distortion(encoded.distortion)
@@ -263,7 +265,7 @@ def _written(
     if Section.MODEL in container.sections:
         like = replace(like, access=narrowest([like.access, settings.model_access]))
     with settings.writer.stage(report, like) as file:
-        file.write(encoded.data)
+        file.writelines(chunks_of(encoded.data))
         # Before the output has its name, so that no crash leaves it without its model.
         _keep_model(task, settings, container, report, *models)
     return report

@@ -12,6 +12,7 @@ from imgcomp.batch.outputs.writer import same_bytes
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.errors import Error, OutputError
+from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack.details import Details
 from imgcomp.formats.pack.reader import PackReader
@@ -56,7 +57,12 @@ class Earlier(NamedTuple):
         """Whether it came from the same source as the job's result."""
         if self.is_image:
             return False  # the job would have skipped it
-        if report.record is not None and report.record == self.reader.record(self.number):
+        made, held = report.record, self.reader.record(self.number)
+        if (
+            made
+            and made.kind is held.kind
+            and same_bytes(chunks_of(made.body), chunks_of(held.body))
+        ):
             return True  # perhaps stripped
         with suppress(Error, OSError):
             return same_bytes(self.reader.file_chunks(self.number), task.input.chunks())

@@ -24,7 +24,8 @@ from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.batch.workers.job import failure
-from imgcomp.errors import DamagedFileError, Error, ImageError, OutputError
+from imgcomp.errors import DamagedFileError, Error, InputError, OutputError
+from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.builtin import DEFAULT_ID
 from imgcomp.formats.frames import framed_size
 from imgcomp.formats.names import PARTIAL_SUFFIX
@@ -250,11 +251,8 @@ class Packer:
                 damage = str(report.reason).rpartition("; ")[0]
                 report.reason = f"{damage}; its earlier copy was kept"
             report.record, details = None, earlier.details
-        elif report and report.record is not None:
-            writer.add(report.record)
-            report.bytes = framed_size(writer.heads[-1])
-        elif report and report.status is Status.COPIED:
-            report = self._add_large_file(writer, task.input, report)
+        elif report and (report.record is not None or report.status is Status.COPIED):
+            report = self._add_result(writer, task.input, report)
         else:
             is_folder = task.input.kind is InputKind.EMPTY_FOLDER
             writer.add(Record(Kind.FOLDER if is_folder else Kind.ABSENT))
@@ -274,11 +272,16 @@ class Packer:
         reason = f"its copy in {self._path} {state}; --force replaces it"
         return Report(task.input.path, Status.ERROR, reason)
 
-    def _add_large_file(self, writer: PackWriter, item: Input, report: Report) -> Report:
+    def _add_result(self, writer: PackWriter, item: Input, report: Report) -> Report:
+        """A large file may be read only now, to be carried or stored."""
         size = report.source_bytes or 0
         try:
-            writer.add_chunks(head_of(Kind.FILE, size), _exact_chunks(item, size))
-        except ImageError as error:
+            if report.record is None:
+                writer.add_chunks(head_of(Kind.FILE, size), _exact_chunks(item, size))
+            else:
+                writer.add(report.record)
+                report.bytes = framed_size(writer.heads[-1])
+        except InputError as error:
             self._partial.cut(writer.size)
             writer.add(Record(Kind.ABSENT))
             return failure(item, error)
@@ -329,13 +332,13 @@ def _id_of(recipe: Recipe) -> bytes:
     return recipe_id(summary, DEFAULT_ID if recipe.model is None else recipe.model.id)
 
 
-def _exact_chunks(item: Input, size: int) -> Iterator[bytes]:
+def _exact_chunks(item: Input, size: int) -> Iterator[Buffer]:
     """A fault in reading must not pass for one in writing."""
     try:
         for chunk in item.chunks():
             size -= len(chunk)
             yield chunk
     except (Error, OSError) as error:
-        raise ImageError(failure(item, error).reason) from error
+        raise InputError(failure(item, error).reason) from error
     if size:
-        raise ImageError("it changed while it was being read")
+        raise InputError("it changed while it was being read")

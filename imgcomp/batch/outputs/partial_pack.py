@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from imgcomp.errors import DamagedFileError, OutputError
+from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.frames import CHUNK_BYTES, framed_size
 from imgcomp.formats.pack.reader import PackReader
 
@@ -31,8 +32,8 @@ class PartialPack:
             if last is not None and earlier.offsets[last]:
                 self._earlier_end = earlier.offsets[last] + framed_size(earlier.heads[last])
 
-    def write(self, data: bytes) -> None:
-        if self._is_replaying and self._file.read(len(data)) != data:
+    def write(self, data: Buffer) -> None:
+        if self._is_replaying and self._file.read(len(data)) != bytes(data):
             self._depart()
         if not self._is_replaying:
             self._file.write(data)

@@ -4,7 +4,6 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,10 +16,12 @@ from typing import BinaryIO
 from imgcomp.api.container import Fidelity
 from imgcomp.atomic import discard_partial, partial_output, publish_partial, remove_partials
 from imgcomp.batch.report import Report, Status
-from imgcomp.batch.tasks import Place, Task, TaskRun
+from imgcomp.batch.tasks import Task, TaskRun
 from imgcomp.errors import OutputError
+from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.fingerprint import digest_of
 from imgcomp.formats.names import is_model_name
+from imgcomp.formats.spool import scratch_file
 from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
 from imgcomp.permissions import NEW_FILE, Access, Destination, access_of, make_folder, narrowest
 
@@ -54,7 +55,7 @@ class Writer:
         """For resuming outputs that hold no fingerprint: make the file again, and compare."""
         if not self.can_resume(output):
             return False
-        with scratch_file() as file:
+        with _scratch() as file:
             write(file)
             file.seek(0)
             return same_bytes(iter(partial(file.read, 1 << 20), b""), Input(output, "").chunks())
@@ -166,14 +167,14 @@ def copy_report(task: Task, reason: str | None) -> Report:
     return report
 
 
-def same_bytes(first: Iterable[bytes], second: Iterable[bytes]) -> bool:
+def same_bytes(first: Iterable[Buffer], second: Iterable[Buffer]) -> bool:
     return digest_of(first) == digest_of(second)
 
 
 @contextmanager
-def scratch_file() -> Iterator[BinaryIO]:
+def _scratch() -> Iterator[BinaryIO]:
     try:
-        with tempfile.TemporaryFile() as scratch:
+        with scratch_file() as scratch:
             yield scratch
     except OSError as error:
         raise OutputError(f"cannot write a temporary file: {error.strerror or error}") from error
@@ -182,7 +183,7 @@ def scratch_file() -> Iterator[BinaryIO]:
 @contextmanager
 def _standard_output() -> Iterator[BinaryIO]:
     """Nothing reaches the pipe until all of it is ready."""
-    with scratch_file() as file:
+    with _scratch() as file:
         yield file
         file.seek(0)
         try:
@@ -193,10 +194,10 @@ def _standard_output() -> Iterator[BinaryIO]:
 
 
 def remove_leftovers(tasks: Iterable[Task], suffixes: Sequence[str]) -> None:
-    by_folder = defaultdict(list)
+    by_folder = defaultdict(set)
     for task in tasks:
-        if task.place not in (Place.STREAM, Place.PACK):
-            by_folder[task.output.rpartition("/")[0]].append(task.output)
+        if (path := task.written_path) is not None:
+            by_folder[path.rpartition("/")[0]].add(path)
     for outputs in by_folder.values():
         paths = (Path(output + suffix) for output in outputs for suffix in ("", *suffixes))
-        remove_partials(Path(outputs[0]).parent, paths)
+        remove_partials(Path(min(outputs)).parent, paths)

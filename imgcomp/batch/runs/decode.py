@@ -12,6 +12,7 @@ from imgcomp.batch.tasks import Place
 from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.formats.model import load_model
 from imgcomp.formats.names import DECODED_SUFFIXES
+from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.walk import Selection
 
 
@@ -30,7 +31,8 @@ class DecodeRun:
         extension = asked_extension(format, output, self.place)
         finder = ModelFinder(None if model_path is None else load_model(model_path))
         self._settings = DecodeSettings(finder, extension=extension, max_pixels=max_pixels)
-        self.tasks = plan_decoding(selection, output, extension)
+        with spooling_beside(None if self.place is Place.STREAM else output):  # what a pipe holds
+            self.tasks = plan_decoding(selection, output, extension)
 
     def results(
         self, threads: int, scheduler: str | None, *, force: bool, resume: bool

@@ -14,6 +14,7 @@ from imgcomp.batch.tasks import Place
 from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import CONTAINER_SUFFIX
+from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.walk import Selection
 from imgcomp.permissions import NEW_FILE, access_of
 
@@ -34,7 +35,8 @@ class EncodeRun:
             raise OptionError("--append adds to a pack, so -o must end in .imgp")
         self._append = append
         self.recipe = recipe.embedding() if self.place is Place.STREAM else recipe
-        self.tasks = plan_encoding(selection, output, recipe)
+        with spooling_beside(None if self.place is Place.STREAM else output):  # what a pipe holds
+            self.tasks = plan_encoding(selection, output, recipe)
         self.packer: Packer | None = None
 
     def results(
@@ -67,15 +69,15 @@ class EncodeRun:
                     encode_task, packer.tasks, settings, threads, scheduler, uses_gpu=uses_gpu
                 )
             )
-            return
-        yield from run_tasks(
-            encode_task,
-            tasks,
-            settings,
-            threads,
-            scheduler,
-            publish=writer.publish,
-            uses_gpu=uses_gpu,
-        )
+        else:
+            yield from run_tasks(
+                encode_task,
+                tasks,
+                settings,
+                threads,
+                scheduler,
+                publish=writer.publish,
+                uses_gpu=uses_gpu,
+            )
         if scheduler is not None:  # a worker may have died
             remove_leftovers(tasks, suffixes)

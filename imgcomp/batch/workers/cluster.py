@@ -10,17 +10,20 @@ from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
 import imgcomp
-from imgcomp.atomic import hand_over_outputs
+from imgcomp.atomic import hand_over_outputs, partial_output
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
-from imgcomp.batch.workers.resources import Budget
+from imgcomp.batch.workers.resources import Budget, Reserve
 from imgcomp.errors import DeviceError
 from imgcomp.extras import needs_extra
+from imgcomp.formats.blobs import LazyBytes, chunks_of, file_blob
 from imgcomp.inputs.item import Input
 
 with needs_extra("dask", "`scheduler`"):
@@ -132,8 +135,9 @@ class Cluster:
 
         task = replace(task, input=located(task.input))
         task.original = task.original and located(task.original)
+        task.output_folder = whole(task.output_folder)
         if task.place is not Place.PACK:
-            task.output, task.output_folder = whole(task.output), whole(task.output_folder)
+            task.output = whole(task.output)
         return task
 
     def _from_here(self, task: Task, report: Report | None) -> Report | None:
@@ -143,6 +147,10 @@ class Cluster:
                 report.output = report.output.removeprefix(self._here)
             if report.reason and self._here != os.sep:
                 report.reason = report.reason.replace(self._here, "")
+            if report.record is not None and report.staged is not None:
+                staged, report.staged = Path(report.staged), None
+                report.record = report.record._replace(body=file_blob(staged))
+                staged.unlink()
         return report
 
 
@@ -156,6 +164,21 @@ def _run_batch(work: tuple[Any, Any, str], batch: bytes, key: str) -> bytes:
         raise WorkerLostError
     started.set()
     tasks = pickle.loads(batch)
-    results = [run_task(job, task, settings, lambda size: nullcontext(1)) for task in tasks]
+    results = [
+        run_task(partial(_with_staged_record, job), task, settings, lambda size: nullcontext(1))
+        for task in tasks
+    ]
     hand_over_outputs()
     return pickle.dumps(results)
+
+
+def _with_staged_record(
+    job: Job[Settings], task: Task, settings: Settings, reserve: Reserve
+) -> Report | None:
+    """A record that is too large to send goes through a private file beside its pack."""
+    report = job(task, settings, reserve)
+    if report and report.record and isinstance(report.record.body, LazyBytes):
+        with partial_output(Path(task.output_folder), 0o600) as file:
+            file.writelines(chunks_of(report.record.body))
+        report.record, report.staged = report.record._replace(body=b""), file.name
+    return report

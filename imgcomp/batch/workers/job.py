@@ -7,6 +7,7 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error
+from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.permissions import make_folder
 
@@ -22,7 +23,8 @@ def run_task(job: Job[Settings], task: Task, settings: Settings, reserve: Reserv
     """Whatever goes wrong with one file becomes its report."""
     try:
         if task.input.is_file:
-            return job(task, settings, reserve)
+            with spooling_beside(task.written_path):
+                return job(task, settings, reserve)
         if task.input.kind is Kind.EMPTY_FOLDER and task.place is Place.FOLDER:
             make_folder(task.output, (*task.input.folders, task.input.access))
         return report_of_non_file(task.input)

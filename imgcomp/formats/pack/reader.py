@@ -12,6 +12,8 @@ from itertools import count, repeat
 import numpy as np
 
 from imgcomp.errors import DamagedFileError, DamagedModelError, Error, NewerFormatError
+from imgcomp.formats import blobs
+from imgcomp.formats.blobs import Blob, LazyBytes, loaded
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.frames import (
@@ -118,11 +120,14 @@ class PackReader:
     def kind(self, number: int) -> Kind:
         return _KINDS[self.heads[number] & KIND_MASK]
 
-    def record(self, number: int, body: bytes | None = None) -> Record:
-        """`body` saves reading it again."""
+    def record(self, number: int, body: Blob | None = None) -> Record:
+        """`body` saves reading it again. Else it is checked, and if large left in the pack."""
+        if body is None and self.heads[number] >> KIND_BITS > blobs.IN_MEMORY_BYTES:
+            deque(self.body_chunks(number), maxlen=0)
+            body = self.unchecked_body(number)
         kind, body = self.kind(number), body or self.body(number)
         if self.version == 1 and kind is Kind.IMAGE:  # the hash, and then a whole container
-            sections = read_container(body[SOURCE_HASH_BYTES:])
+            sections = read_container((body := loaded(body))[SOURCE_HASH_BYTES:])
             return image_record({**sections, Section.FINGERPRINT: body[:SOURCE_HASH_BYTES]})
         return Record(kind, body, self.catalogue.model_id if kind.is_image else None)
 
@@ -136,6 +141,13 @@ class PackReader:
         if len(data) < size or zlib.crc32(data[:-CHECK_BYTES], offset) ^ number != check:
             raise DamagedFileError(_DAMAGED)
         return data[head_bytes:-CHECK_BYTES]
+
+    def unchecked_body(self, number: int) -> LazyBytes:
+        head, offset = self.heads[number], self.offsets[number]
+        if not offset:
+            raise DamagedFileError(LOST)
+        start = offset + len(varint(head))
+        return LazyBytes(lambda at, count: self._read(count, at), head >> KIND_BITS, start)
 
     def body_chunks(self, number: int) -> Iterator[bytes]:
         """A record's body, of any size. Damage raises after the last chunk."""
@@ -157,7 +169,7 @@ class PackReader:
     def file_chunks(self, number: int) -> Iterator[bytes]:
         """The contents of a carried file."""
         if self.kind(number) is Kind.DEFLATED:
-            return iter([inflated(self.record(number).body, MOST_DEFLATED)])
+            return iter([inflated(self.body(number), MOST_DEFLATED)])
         return self.body_chunks(number)
 
     @cached_property

@@ -5,8 +5,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from imgcomp.errors import NewerFormatError
+from imgcomp.formats.blobs import Blob, joined, loaded
 from imgcomp.formats.container import Section, Sections, check_sections
-from imgcomp.formats.fields import Buffer, ByteReader, join_parts, varint
+from imgcomp.formats.fields import Buffer, ByteReader, join_blobs, varint
 from imgcomp.formats.frames import KIND_BITS, KIND_MASK
 from imgcomp.formats.layout import read_layout, with_model_id, without_model_id
 from imgcomp.formats.pack.deflate import RAW
@@ -34,7 +35,7 @@ class Kind(IntEnum):
 
 class Record(NamedTuple):
     kind: Kind
-    body: bytes = b""
+    body: Blob = b""
     model_id: str | None = None  # an image's pixel section may leave this id out
 
     @property
@@ -77,7 +78,7 @@ def image_record(sections: Sections, pack_model_id: str | None = None) -> Record
         parts[Section.PIXELS] = without_model_id(parts[Section.PIXELS])
     elif named:
         form |= _KEEPS_MODEL_ID
-    body = varint(form) + fingerprint + join_parts([*parts.values()])
+    body = joined([varint(form), fingerprint, join_blobs([*parts.values()])])
     return Record(Kind.IMAGE, body, named and (pack_model_id or named))
 
 
@@ -126,6 +127,6 @@ def needed_model(sections: Sections) -> str | None:
     return None if segments is None else take_head(ByteReader(segments)).model_id
 
 
-def file_record(data: bytes) -> Record:
-    packed = zlib.compress(data, wbits=RAW) if len(data) <= MOST_DEFLATED else data
+def file_record(data: Blob) -> Record:
+    packed = zlib.compress(data := loaded(data), wbits=RAW) if len(data) <= MOST_DEFLATED else data
     return Record(Kind.DEFLATED, packed) if len(packed) < len(data) else Record(Kind.FILE, data)

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 
 from imgcomp.errors import Error, OutputError
+from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.formats.frames import framed
@@ -20,7 +21,7 @@ class PackWriter:
     """
 
     def __init__(
-        self, write: Callable[[bytes], object], catalogue: Catalogue, records: int
+        self, write: Callable[[Buffer], object], catalogue: Catalogue, records: int
     ) -> None:
         self._write, self._model_id = write, catalogue.model_id
         write(front := catalogue.front(records))
@@ -34,7 +35,7 @@ class PackWriter:
             record = image_record(image_sections(record), self._model_id)
         if record.kind.is_image and self.unused_models:
             self.unused_models.discard(needed_model(image_sections(record, self._model_id)) or "")
-        self.add_chunks(record.head, [record.body])
+        self.add_chunks(record.head, chunks_of(record.body))
 
     def copy(self, reader: PackReader, number: int) -> None:
         """Add another pack's record. If that is damaged, see `add_chunks`."""
@@ -43,7 +44,7 @@ class PackWriter:
         else:
             self.add_chunks(reader.heads[number], reader.body_chunks(number))
 
-    def add_chunks(self, head: int, body: Iterable[bytes]) -> None:
+    def add_chunks(self, head: int, body: Iterable[Buffer]) -> None:
         """If `body` raises, nothing counts as added: cut the output back to `size`."""
         size = self.size
         for piece in framed(head, body, len(self.heads), size):

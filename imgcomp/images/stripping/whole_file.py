@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from imgcomp.errors import ImageError, OutputError
+from imgcomp.formats.blobs import Blob, Buffer, chunks_of
+from imgcomp.formats.spool import spooled
 from imgcomp.images.extensions import is_image_name
 from imgcomp.images.signatures import format_of_content
 from imgcomp.images.source import reading, trailing_data
@@ -20,12 +22,18 @@ def strip_file(data: bytes, name: str) -> bytes:
     return b"".join(strip_stream([data], name))
 
 
-def strip_stream(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
+def strip_blob(data: Blob, name: str) -> Blob:
+    """`strip_file`, for a file of any size."""
+    return spooled(strip_stream(chunks_of(data), name))
+
+
+def strip_stream(pieces: Iterable[Buffer], name: str) -> Iterator[bytes]:
     """`strip_file` in pieces. Pictures are loaded whole; plain files and arrays pass as they come.
 
     The error may come after some pieces, which must then be thrown away.
     """
-    chunks, head = iter(chunks), b""
+    chunks: Iterator[bytes] = map(bytes, pieces)
+    head = b""
     while len(head) < foreign.HEAD_BYTES and (chunk := next(chunks, None)) is not None:
         head += chunk
     chunks = chain([head], chunks)
