@@ -31,6 +31,7 @@ from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.groups import promised_bound
 from imgcomp.formats.layout import Layout, read_layout
 from imgcomp.formats.model import Model, read_model
+from imgcomp.formats.page import Page
 from imgcomp.formats.segments import take_head
 from imgcomp.images import (
     Description,
@@ -44,7 +45,7 @@ from imgcomp.images import (
 from imgcomp.images.extensions import extension_of
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
-Watcher = Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]
+Watcher = Callable[[Iterator[Page]], Iterator[Page]]
 
 
 class Fidelity(StrEnum):

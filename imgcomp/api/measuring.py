@@ -1,11 +1,14 @@
 """Measure what decoding really returns against the source."""
 
+import operator
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from imgcomp.channels import Channels
+from imgcomp.formats.page import Page, windows
 from imgcomp.pipeline.distortion import Distortion, compare
 
 
@@ -24,12 +27,13 @@ class Meter:
         self.total += page
         self.pages += 1
 
-    def watch(
-        self, originals: Iterable[np.ndarray], decoded: Iterable[np.ndarray]
-    ) -> Iterator[np.ndarray]:
+    def watch(self, originals: Iterable[Page], decoded: Iterable[Page]) -> Iterator[Page]:
         """Pass the decoded pages on."""
         for original, page in zip(originals, decoded, strict=True):
-            self.add(compare(original, page, *self._settings))
+            is_whole = isinstance(original, np.ndarray) and isinstance(page, np.ndarray)
+            cuts = [np.s_[:]] if is_whole else windows(page)
+            parts = (compare(original[cut], page[cut], *self._settings) for cut in cuts)
+            self.add(reduce(operator.add, parts))
             yield page
 
     def broken_promise(self, bound: int | None) -> str | None:

@@ -1,12 +1,16 @@
 """Pages that need not be whole in memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
+from imgcomp.threads import spans
+
 Window = tuple[slice, slice]  # rows and columns, each with a start and a stop
 _WINDOW_SIDE = 1024
+_BAND_BYTES = 2 << 20
 
 
 class Page(Protocol):
@@ -47,3 +51,22 @@ def windows(page: Page, height: int = _WINDOW_SIDE, width: int = _WINDOW_SIDE) -
     for top in range(0, bottom, height):
         for left in range(0, right, width):
             yield slice(top, min(top + height, bottom)), slice(left, min(left + width, right))
+
+
+def page_bytes(page: Page) -> int:
+    return math.prod(page.shape) * page.dtype.itemsize
+
+
+def bands(page: Page) -> list[slice]:
+    """Runs of whole rows, of a few megabytes each, from the top down."""
+    height = page.shape[0]
+    return spans(height, _BAND_BYTES * height // page_bytes(page) + 1)
+
+
+def by_pixel(page: Page, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray | LazyPage:
+    """`change` takes and gives (h, w, C) samples, and treats each pixel on its own."""
+    if isinstance(page, np.ndarray):
+        return change(page)
+    pixel = change(np.zeros((1, 1, page.shape[2]), page.dtype))
+    shape = (*page.shape[:2], pixel.shape[2])
+    return LazyPage(shape, pixel.dtype, lambda rows, columns: change(page[rows, columns]))

@@ -8,10 +8,14 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
 
+from imgcomp.formats.blobs import Blob, blob_behind
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import LazyPage, Page, bands, by_pixel
+from imgcomp.formats.segments import Place
 from imgcomp.images.description import HEADER, Description, depth_records
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.pillow_bridge import to_page
+from imgcomp.images.placed_pages import placed_pages
 from imgcomp.images.samples import pack_rows, palette_record
 from imgcomp.images.source import Codes, SourceImage, damaged, page_shape, trailing_data
 
@@ -46,14 +50,24 @@ class _Header(NamedTuple):
     def row_bytes(self) -> int:
         return (self.width * self.depth + 31) // 32 * 4
 
+    def stored_page(self, data: Blob) -> np.ndarray | LazyPage:
+        """Of raw rows: each pixel's bytes as they lie, or its index."""
+        shape = abs(self.height), self.width, max(self.depth // 8, 1)
+        start, step = self.start, self.row_bytes
+        if self.height > 0:
+            start, step = start + (self.height - 1) * step, -step
+        place = Place(start, (0, 0, 0), shape, (step, shape[2], 1), min(self.depth, 8))
+        return next(placed_pages(data, [[place]], shape, np.dtype(np.uint8)))
+
     def rows(self, page: np.ndarray) -> np.ndarray:
         return page if self.height < 0 else page[::-1]
 
 
 def read(file: BinaryIO) -> SourceImage:
-    data = file.read()
-    header = _Header(*_FIXED.unpack(data[: _FIXED.size].ljust(_FIXED.size, b"\0")))
-    order = _byte_order(header, data)
+    data = blob_behind(file)
+    header = _Header(*_FIXED.unpack(file.read(_FIXED.size).ljust(_FIXED.size, b"\0")))
+    head = bytes(data[: max(header.start, _FILE_HEADER_BYTES + _V4_INFO_BYTES)])
+    order = _byte_order(header, head)
     height, width = abs(header.height), header.width
     size = header.image_bytes if header.compression in _RUNS else height * header.row_bytes
     is_indexed = header.depth in (1, 4, 8) and header.compression in (_RAW, *_RUNS)
@@ -64,26 +78,28 @@ def read(file: BinaryIO) -> SourceImage:
         or not (order or is_indexed)
         or not table_start + 4 * count <= header.start <= len(data) - size
     ):
-        return _rare_kind(header, data)
+        return _rare_kind(header, bytes(data))
     if width < 0:
         raise damaged("bmp", "its width is negative")
     records = Metadata(pixels_per_metre=(header.x_density, header.y_density)).to_records()
     compression = _RAW if header.compression in _RUNS else header.compression
     carried = header._replace(file_bytes=0, image_bytes=0, compression=compression)
-    records.append((HEADER, _FIXED.pack(*carried) + data[_FIXED.size : header.start]))
+    records.append((HEADER, _FIXED.pack(*carried) + head[_FIXED.size : header.start]))
     has_palette = False
-    if order:
-        rows = np.frombuffer(data, np.uint8, size, header.start).reshape(height, header.row_bytes)
-        pixels = header.rows(rows)[:, : width * len(order)].reshape(height, width, len(order))
-        if len(order) == 4 and not pixels[..., order[3]].any() and not _has_alpha(header, data):
+    if len(order) == 4 and width * height and not _has_alpha(header, head):
+        pixels = header.stored_page(data)
+        if not any(pixels[band][..., order[3]].any() for band in bands(pixels)):
             order = order[:3]  # else the spare byte is alpha, as many programs write it
-    else:
-        palette = np.frombuffer(data, np.uint8, 4 * count, table_start).reshape(-1, 4)[:256, 2::-1]
+    elif not order:
+        palette = np.frombuffer(head, np.uint8, 4 * count, table_start).reshape(-1, 4)[:256, 2::-1]
         if has_palette := not np.array_equal(palette, _GREYS):
             records += [*depth_records(header.depth), palette_record(palette)]
 
-    def decode() -> Iterator[np.ndarray]:
-        yield pixels.take(order, axis=2) if order else _indices(header, data)
+    def decode() -> Iterator[np.ndarray | LazyPage]:
+        if header.compression in _RUNS:
+            yield _indices(header, bytes(data))
+        else:
+            yield by_pixel(header.stored_page(data), lambda raw: raw.take(order or [0], axis=2))
 
     return SourceImage(
         page_shape(height, width, len(order) or 1),
@@ -91,30 +107,27 @@ def read(file: BinaryIO) -> SourceImage:
         Description("bmp", tuple(records)),
         decode,
         codes=Codes.PALETTE if has_palette else None,
-        unkeepable=trailing_data(data[header.start + size :]) or _calibration(header, data),
+        unkeepable=trailing_data(data[header.start + size :]) or _calibration(header, head),
     )
 
 
-def write(
-    file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
-) -> None:
+def write(file: BinaryIO, pages: Iterable[Page], layout: Layout, description: Description) -> None:
     (page,) = pages
     head = description.first(HEADER) or _new_head(layout, Metadata.of(description))
     header = _Header(*_FIXED.unpack_from(head))
     if (abs(header.height), header.width) != page.shape[:2] or header.depth > 32:
         raise ValueError("its header is that of another image")
-    if order := _byte_order(header, head):
-        samples = np.zeros((*page.shape[:2], len(order)), np.uint8)
-        samples[..., order[: layout.channels]] = page
-    else:
-        samples = page if header.depth == 8 else pack_rows(page, header.depth, has_palette=True)
-    rows = header.rows(samples).reshape(layout.height, -1)
-    rows = np.pad(rows, ((0, 0), (0, header.row_bytes - rows.shape[1])))
-    header = header._replace(
-        file_bytes=len(head) + rows.size, start=len(head), image_bytes=rows.size
-    )
+    order, size = _byte_order(header, head), layout.height * header.row_bytes
+    header = header._replace(file_bytes=len(head) + size, start=len(head), image_bytes=size)
     file.write(_FIXED.pack(*header) + head[_FIXED.size :])
-    file.write(np.ascontiguousarray(rows).data)
+    for band in map(page.__getitem__, bands(page)[:: 1 if header.height < 0 else -1]):
+        if order:
+            samples = np.zeros((*band.shape[:2], len(order)), np.uint8)
+            samples[..., order[: layout.channels]] = band
+        else:
+            samples = band if header.depth == 8 else pack_rows(band, header.depth, has_palette=True)
+        rows = header.rows(samples).reshape(len(band), -1)
+        file.write(np.pad(rows, ((0, 0), (0, header.row_bytes - rows.shape[1]))).tobytes())
 
 
 def _byte_order(header: _Header, head: bytes) -> list[int]:

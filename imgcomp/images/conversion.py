@@ -1,12 +1,14 @@
 """Fit pages and their description to a format other than the source's."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from imgcomp.errors import OutputError
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import Page, by_pixel
 from imgcomp.images.colour_profiles import with_colours_for
 from imgcomp.images.description import (
     CMYK,
@@ -26,8 +28,8 @@ _EXIF_SEGMENT = b"\xe1" + EXIF_PREFIX
 
 
 def convert(
-    pages: Iterable[np.ndarray], layout: Layout, description: Description, format: str
-) -> tuple[Iterable[np.ndarray], Layout, Description]:
+    pages: Iterable[Page], layout: Layout, description: Description, format: str
+) -> tuple[Iterable[Page], Layout, Description]:
     """The result keeps only records that the writer of `format` may rely on."""
     if format == description.format and description.lossless_format:
         return pages, layout, description
@@ -38,14 +40,16 @@ def convert(
     ink = source.first(INK)
     white = white_level(description, layout.dtype)
     if ink == WHITE_IS_ZERO:
-        pages = (np.dstack([white - np.minimum(p[..., 0], white), p[..., 1:]]) for p in pages)
+        pages = _changed(
+            pages, lambda p: np.dstack([white - np.minimum(p[..., 0], white), p[..., 1:]])
+        )
     elif ink and not (ink == CMYK and format in ("tiff", "jpeg")):
         colours = "CMYK" if ink == CMYK else "this image's kind of colour"
         raise OutputError(f"cannot write {colours} as {format.upper()}; choose TIFF")
 
     is_from_png, description = description.format == "png", source
     if not _holds_indices(format, layout, source):
-        pages = (expand(page, source) for page in pages)
+        pages = _changed(pages, partial(expand, description=source))
         layout, description = expanded_form(layout, source)
     if 1 < white < np.iinfo(layout.dtype).max and layout.dtype.kind == "u":
         pages, added = _in_range_of(format, pages, white, layout.channels)
@@ -55,7 +59,7 @@ def convert(
     if ink != CMYK:  # whose profile goes along as it is
         description = with_colours_for(format, description, _is_grey(layout, description))
     if format in _WITHOUT_ORIENTATION and 2 <= (turn := Metadata.of(source).orientation) <= 8:
-        pages = (upright(page, turn) for page in pages)
+        pages = (upright(page[:], turn) for page in pages)
         if turn >= 5 and layout.pages == 1:
             layout = replace(layout, shape=(layout.width, layout.height, layout.channels))
     return pages, layout, description
@@ -71,9 +75,13 @@ def is_more_than_samples(description: Description) -> bool:
     return bool(Metadata.of(source).orientation != 1 or source.first(b"PLTE") or source.first(INK))
 
 
+def _changed(pages: Iterable[Page], change: Callable[[np.ndarray], np.ndarray]) -> Iterable[Page]:
+    return (by_pixel(page, change) for page in pages)
+
+
 def _in_range_of(
-    format: str, pages: Iterable[np.ndarray], white: int, channels: int
-) -> tuple[Iterable[np.ndarray], list[Record]]:
+    format: str, pages: Iterable[Page], white: int, channels: int
+) -> tuple[Iterable[Page], list[Record]]:
     """Samples that end at `white`, short of their type's range, and the records that say so."""
     bits = white.bit_length()
     is_whole_bits = white == 2**bits - 1
@@ -82,7 +90,7 @@ def _in_range_of(
     if format == "pnm":
         return pages, depth_records(bits)
     significant = [(b"sBIT", bytes([bits] * channels))] if is_whole_bits else []
-    return (to_full_range(page, white) for page in pages), significant
+    return _changed(pages, partial(to_full_range, white=white)), significant
 
 
 def _portable(description: Description) -> Description:

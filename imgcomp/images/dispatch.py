@@ -16,6 +16,7 @@ import numpy as np
 from imgcomp.errors import Error, ImageError, LimitError, OutputError
 from imgcomp.formats.blobs import Blob, file_blob, open_blob
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import Page
 from imgcomp.images.description import FORMATS, Description
 from imgcomp.images.extensions import can_hold
 from imgcomp.images.signatures import SIGNATURE_BYTES, foreign_format, format_of_content
@@ -23,6 +24,8 @@ from imgcomp.images.source import ForeignFormatError, NotAnImageError, SourceIma
 from imgcomp.images.stripping import stripped
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.wording import counted
+
+_WRITTEN_WHOLE = ("avif", "gif", "jpeg", "webp")  # their libraries take no page in parts
 
 # These log remarks on files that they read correctly, which Python prints if nothing handles them.
 for library in "imagecodecs", "tifffile", "PIL":
@@ -99,7 +102,7 @@ def read_array(source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS) ->
 
 def write_image(
     file: BinaryIO,
-    pages: Iterable[np.ndarray],
+    pages: Iterable[Page],
     layout: Layout,
     description: Description | None,
     format: str,
@@ -112,7 +115,7 @@ def write_image(
         raise OutputError(f"cannot write {format!r}; the formats are {', '.join(FORMATS)}")
     faults_of_pages: list[Exception] = []
 
-    def watched() -> Iterator[np.ndarray]:
+    def watched() -> Iterator[Page]:
         try:
             yield from pages
         except Exception as error:
@@ -128,6 +131,8 @@ def write_image(
                 f"{counted(layout.channels, 'channel')} of {layout.dtype}; choose TIFF"
             )
         description = replace(description, format=format)
+        if format in _WRITTEN_WHOLE:
+            converted = (page[:] for page in converted)
         options = {"threads": threads} if format == "png" else {}
         _module(format).write(file, converted, layout, description, **options)
     except Exception as error:

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import Page
 from imgcomp.images.description import Description, Record, depth_records
 from imgcomp.images.png_animation import composited, read_frames
 from imgcomp.images.png_rows import deflate_rows
@@ -80,7 +81,7 @@ def read(file: BinaryIO) -> SourceImage:
 
 def write(
     file: BinaryIO,
-    pages: Iterable[np.ndarray],
+    pages: Iterable[Page],
     layout: Layout,
     description: Description,
     threads: int = 1,
@@ -91,13 +92,17 @@ def write(
     colour_type = PALETTE if has_palette else _COLOUR_TYPES[layout.channels]
     if depth not in _DEPTHS[colour_type]:
         raise ValueError(f"its samples cannot have {depth} bits")
-    if depth < 8:  # packed rows are filtered just as 8-bit grey ones are
-        page = pack_rows(page, depth, has_palette)
+
+    def to_rows(band: np.ndarray) -> np.ndarray:
+        """Packed rows are filtered just as 8-bit grey ones are."""
+        return pack_rows(band, depth, has_palette) if depth < 8 else band
+
     file.write(SIGNATURE + Header(layout.width, layout.height, depth, colour_type).to_chunk())
     records = list(description.records)
     split = records.index(_SAMPLES) if _SAMPLES in records else len(records)
     file.write(_carried_chunks(records[:split]))
-    file.writelines(chunk(b"IDAT", part) for part in deflate_rows(page, not has_palette, threads))
+    parts = deflate_rows(page, to_rows, not has_palette, threads)
+    file.writelines(chunk(b"IDAT", part) for part in parts)
     file.write(_carried_chunks(records[split:]) + END)
 
 

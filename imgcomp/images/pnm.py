@@ -7,10 +7,14 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from imgcomp.formats.blobs import Blob, LazyBytes, blob_behind, loaded, sliceable
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import LazyPage, Page, bands
+from imgcomp.formats.segments import Place
 from imgcomp.images.description import HEADER, Description, depth_records
 from imgcomp.images.metadata import COMMENT_KEY, TEXT_CHUNKS, Metadata, text_of
+from imgcomp.images.placed_pages import placed_pages
 from imgcomp.images.samples import white_level
 from imgcomp.images.source import (
     Codes,
@@ -27,6 +31,7 @@ _COMMENT = re.compile(rb"#([^\r\n]*)")
 _START = re.compile(rb"\s*+P([1-6])(?=[\s#])")
 _PLAIN_SAMPLES = re.compile(rb"(?:[\d\s]++|#[^\r\n]*+)*+")
 _PLAIN_BITS, _PLAIN_COLOUR, _RAW_BITS, _RAW_GREY, _RAW_COLOUR = 1, 3, 4, 5, 6
+_LONGEST_HEADER = 1 << 20  # that is sought in a file which is not in memory
 _PLAIN_PER_LINE = 11  # lines may have 70 characters
 
 
@@ -37,50 +42,58 @@ class _Page(NamedTuple):
     start: int  # of its samples in the file
     end: int
 
-    def values(self, data: bytes) -> np.ndarray:
-        """All that it holds, flat: too many or too large, if the file has them so."""
-        (height, width, channels), dtype = self.form
-        stored = memoryview(data)[self.start : self.end]
-        if self.kind == _RAW_BITS:
-            rows = np.frombuffer(stored, np.uint8).reshape(height, -1)
-            return np.unpackbits(rows, axis=1, count=width).ravel()
-        if self.kind > _RAW_BITS:
-            return np.frombuffer(stored, dtype.newbyteorder(">"))
-        values = _plain_values(bytes(stored), self.kind == _PLAIN_BITS)
-        if values.size < height * width * channels or values.max() > self.maximum:
+    @property
+    def place(self) -> Place:
+        """Of raw samples."""
+        (_, width, channels), size = self.form.shape, self.form.dtype.itemsize
+        depth = 1 if self.kind == _RAW_BITS else 8 * size
+        strides = -(-width * channels * depth // 8), channels * size, size
+        return Place(self.start, (0, 0, 0), self.form.shape, strides, depth, size > 1, depth == 1)
+
+    def samples(self, data: Blob) -> np.ndarray | LazyPage:
+        shape, dtype = self.form
+        if self.kind >= _RAW_BITS:
+            return next(placed_pages(data, [[self.place]], shape, dtype))
+        values = self.plain_values(data)[: math.prod(shape)]
+        return (1 - values if self.kind == _PLAIN_BITS else values).astype(dtype)  # 1 is black
+
+    def plain_values(self, data: Blob) -> np.ndarray:
+        """All that it holds, flat: too many, if the file has them so."""
+        values = _plain_values(bytes(data[self.start : self.end]), self.kind == _PLAIN_BITS)
+        if values.size < math.prod(self.form.shape) or values.max() > self.maximum:
             raise damaged("pnm", "its samples do not match its header")
         return values
 
+    def breaks_header(self, data: Blob) -> bool:
+        if self.kind < _RAW_BITS:
+            return self.plain_values(data).size > math.prod(self.form.shape)
+        if self.maximum == np.iinfo(self.form.dtype).max:
+            return False
+        page = self.samples(data)
+        return any(page[band].max() > self.maximum for band in bands(page))
+
 
 def read(file: BinaryIO) -> SourceImage:
-    data = file.read()
+    data = blob_behind(file)
     pages = list(read_pages(data))
     first, forms = pages[0], [page.form for page in pages]
 
-    def decode() -> Iterator[np.ndarray]:
-        for page in pages:
-            values = page.values(data)[: math.prod(page.form.shape)]
-            is_bilevel = page.kind in (_PLAIN_BITS, _RAW_BITS)  # in which 1 is black
-            yield (1 - values if is_bilevel else values).astype(page.form.dtype)
-
     def examine(description: Description) -> str | None:
-        values = first.values(data)
-        if values.size > math.prod(first.form.shape) or values.max() > first.maximum:
-            return "it has more or larger samples than its header allows"
-        return None
+        is_broken = first.breaks_header(data)
+        return "it has more or larger samples than its header allows" if is_broken else None
 
-    comments = _COMMENT.findall(data, 0, first.start if first.kind >= _RAW_BITS else first.end)
+    text = bytes(data[: first.start if first.kind >= _RAW_BITS else first.end])
     records = [
         (HEADER, bytes([first.kind]) + first.maximum.to_bytes(2, "little")),
         *depth_records(1 if first.maximum == 1 else 8),
-        *Metadata(comments=tuple(comments)).to_records(),
+        *Metadata(comments=tuple(_COMMENT.findall(text))).to_records(),
     ]
     codes = Codes.LOW_DEPTH if first.maximum < 128 else Codes.LOW_MAXIMUM
     return SourceImage(
         shape_of_pages(forms),
         first.form.dtype,
         Description("pnm", tuple(records)),
-        decode,
+        lambda: (page.samples(data) for page in pages),
         codes=codes if first.maximum < 255 else None,
         unkeepable="it holds several images" if pages[1:] else trailing_data(data[first.end :]),
         forms=forms,
@@ -88,9 +101,7 @@ def read(file: BinaryIO) -> SourceImage:
     )
 
 
-def write(
-    file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
-) -> None:
+def write(file: BinaryIO, pages: Iterable[Page], layout: Layout, description: Description) -> None:
     (page,) = pages
     kind = _RAW_GREY if layout.channels == 1 else _RAW_COLOUR
     kind = int.from_bytes(description.first(HEADER)[:1]) or kind
@@ -102,8 +113,8 @@ def write(
             lines += [b"#" + line for line in text_of(name, content).splitlines() or [b""]]
     lines += [b"%d %d" % (layout.width, layout.height)] + ([] if is_bilevel else [b"%d" % maximum])
     file.write(b"\n".join(lines) + b"\n")
-    for row in page.reshape(layout.height, -1):
-        row = np.minimum(row, maximum)  # loss may have pushed a sample past it
+    for row in (row for band in bands(page) for row in page[band]):
+        row = np.minimum(row.ravel(), maximum)  # loss may have pushed a sample past it
         row = 1 - row if is_bilevel else row
         if kind == _RAW_BITS:
             file.write(np.packbits(row).tobytes())
@@ -115,12 +126,14 @@ def write(
                 file.write(b" ".join(words[start : start + _PLAIN_PER_LINE]) + b"\n")
 
 
-def read_pages(data: bytes) -> Iterator[_Page]:
-    end = 0
-    while found := _START.match(data, end):
+def read_pages(data: Blob) -> Iterator[_Page]:
+    data, end = sliceable(data), 0
+    while found := _START.match(head := _head(data[end:])):
         kind = int(found[1])
-        count = 2 if kind in (_PLAIN_BITS, _RAW_BITS) else 3
-        numbers, start = read_header(data, count, found.end())
+        numbers, start = _read_header(
+            head, 2 if kind in (_PLAIN_BITS, _RAW_BITS) else 3, found.end()
+        )
+        start += end
         width, height, maximum = (*numbers, 1)[:3]
         if not 0 < maximum < 65536 or not width * height:
             raise damaged("pnm", f"its size is {width}×{height} and its maximum {maximum}")
@@ -130,14 +143,18 @@ def read_pages(data: bytes) -> Iterator[_Page]:
             end = start + height * ((width + 7) // 8)
         elif kind > _RAW_BITS:
             end = start + math.prod(shape) * dtype.itemsize
-        elif text := _PLAIN_SAMPLES.match(data, start):
+        elif text := _PLAIN_SAMPLES.match(data := memoryview(loaded(data)), start):
             end = text.end()
         if end > len(data):
             raise damaged("pnm")
         yield _Page(kind, maximum, PageForm(shape, dtype), start, end)
 
 
-def read_header(data: Buffer, count: int, position: int = 2) -> tuple[list[int], int]:
+def _head(data: Blob) -> Buffer:
+    return bytes(data[:_LONGEST_HEADER]) if isinstance(data, LazyBytes) else data
+
+
+def _read_header(data: Buffer, count: int, position: int) -> tuple[list[int], int]:
     """The header's numbers, and where the samples start."""
     numbers: list[int] = []
     while len(numbers) < count and (found := _NUMBER.match(data, position)):

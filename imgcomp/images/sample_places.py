@@ -14,7 +14,7 @@ from imgcomp.errors import ImageError
 from imgcomp.formats.blobs import Blob, loaded, open_blob
 from imgcomp.formats.segments import Place, are_valid, fit_page
 from imgcomp.images.placed_pages import holds_page
-from imgcomp.images.pnm import read_header
+from imgcomp.images.pnm import read_pages
 from imgcomp.images.source import SourceImage, reading
 from imgcomp.images.tiff import full_pages
 
@@ -22,7 +22,7 @@ Guess = list[list[Place]]  # for each page
 _ORIGIN = (0, 0, 0)
 _BMP_CORE_HEADER, _BMP_RAW, _BMP_MASKED = 12, 0, (3, 6)
 _MAX_PERMUTED_AXES = 5
-_HEADER_BYTES = 1 << 20
+_BMP_HEADER_BYTES = 34
 
 
 def is_uncompressed(data: Blob, image: SourceImage) -> bool:
@@ -129,7 +129,7 @@ def _append(places: list[Place], place: Place) -> None:
 
 def _bmp_header(data: Blob) -> tuple[int, int, int, int]:
     """Where the rows start, the signed height, the bits of a pixel, and the compression."""
-    data = loaded(data[:_HEADER_BYTES])
+    data = loaded(data[:_BMP_HEADER_BYTES])
     start, info_bytes = struct.unpack_from("<II", data, 10)
     if info_bytes == _BMP_CORE_HEADER:
         height, depth = struct.unpack_from("<H2xH", data, 20)
@@ -157,13 +157,8 @@ def _bmp_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
 
 
 def _pnm_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
-    if (magic := bytes(data[:2])) < b"P4":  # the samples are text
-        return
-    is_bilevel = magic == b"P4"
-    _, start = read_header(loaded(data[:_HEADER_BYTES]), 2 if is_bilevel else 3)
-    depth = 1 if is_bilevel else 8 * image.dtype.itemsize
-    place = _rows(start, image, depth, -(-image.width * image.channel_count * depth // 8))
-    yield [[place._replace(is_big_endian=depth > 8, is_inverted=is_bilevel)]]
+    if bytes(data[:2]) >= b"P4":  # else the samples are text
+        yield [[next(read_pages(data)).place]]
 
 
 def _npy_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:

@@ -17,7 +17,7 @@ from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import Error, ImageError, LimitError
 from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.layout import MAX_CHANNELS, Layout
-from imgcomp.formats.page import LazyPage, Page, windows
+from imgcomp.formats.page import LazyPage, Page, by_pixel, windows
 from imgcomp.images.description import Description
 from imgcomp.images.samples import expand, expanded_form
 
@@ -164,12 +164,13 @@ class SourceImage:
         if self.layout is None:
             return self
         layout, description = expanded_form(self.layout, self.description)
+        change = partial(expand, description=self.description)
         return replace(
             self,
             shape=layout.shape,
             dtype=layout.dtype,
             description=description,
-            decode=lambda: (expand(page, self.description) for page in self.pages()),
+            decode=lambda: (by_pixel(page, change) for page in self.lazy_pages()),
             forms=(),
             codes=self.codes if description == self.description else None,
             nodata=self.nodata if description == self.description else None,

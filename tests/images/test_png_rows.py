@@ -12,7 +12,7 @@ from imgcomp.images import png_rows, write_image
 @pytest.fixture(autouse=True, params=[0, 1 << 30], ids=["in bands", "at once"])
 def small_bands(monkeypatch, request):
     monkeypatch.setattr(png_rows, "_MOST_AT_ONCE", request.param)
-    monkeypatch.setattr(png_rows, "_BAND_BYTES", 70_000)
+    monkeypatch.setattr("imgcomp.formats.page._BAND_BYTES", 70_000)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
@@ -28,5 +28,5 @@ def test_libpng_reads_the_samples_and_threads_change_no_byte(random, shape, dtyp
 
 def test_unfiltered_rows_pass_zlibs_checksum(random):
     rows = random.integers(256, size=(500, 777), dtype=np.uint8)
-    stream = b"".join(png_rows.deflate_rows(rows, False, 2))
+    stream = b"".join(png_rows.deflate_rows(rows[..., None], np.asarray, False, 2))
     assert zlib.decompress(stream) == np.pad(rows, ((0, 0), (1, 0))).tobytes()
