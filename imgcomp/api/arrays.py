@@ -34,7 +34,8 @@ def encode(
     """
     recipe = Recipe.of(model, options, max_pixels=max_pixels)
     pages, layout = as_pages(pixels, max_pixels)
-    return recipe.encode_pages(pages, layout, channels_of(layout, alpha), thread_count(threads))
+    channels = channels_of(layout, alpha)
+    return bytes(recipe.encode_pages(pages, layout, channels, thread_count(threads)))
 
 
 def decode(

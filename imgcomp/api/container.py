@@ -10,7 +10,7 @@ from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain
-from typing import BinaryIO, NamedTuple, Self
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -19,20 +19,20 @@ from imgcomp.errors import (
     DamagedFileError,
     Error,
     ImageError,
-    LimitError,
     MissingModelError,
     OutputError,
     WrongModelError,
 )
+from imgcomp.formats.blobs import Blob, LazyBytes, chunks_of, loaded
 from imgcomp.formats.builtin import builtin_model, is_builtin
 from imgcomp.formats.container import Section, Sections, read_container
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.formats.fingerprint import Fingerprint
-from imgcomp.formats.groups import promised_bound
-from imgcomp.formats.layout import Layout, read_layout
+from imgcomp.formats.layout import Layout, check_pixel_limit
 from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.page import Page
 from imgcomp.formats.segments import take_head
+from imgcomp.formats.tiles import read_tiles
 from imgcomp.images import (
     Description,
     SourceImage,
@@ -46,6 +46,8 @@ from imgcomp.images.extensions import extension_of
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 Watcher = Callable[[Iterator[Page]], Iterator[Page]]
+if TYPE_CHECKING:
+    from imgcomp.pipeline.tile_reader import TileReader
 
 
 class Fidelity(StrEnum):
@@ -81,36 +83,35 @@ class Container:
             self.file_size, self.model_id = head.file_size, head.model_id
             self.codes_an_image |= head.has_streams
         if Section.PIXELS in sections:
-            self.layout, pixels_model = read_layout(reader := ByteReader(sections[Section.PIXELS]))
-            self.model_id, self._is_modelled = pixels_model or self.model_id, bool(pixels_model)
-            self.coded_pages = reader.parts(self.layout.pages)
+            self.tiles = read_tiles(sections[Section.PIXELS])
+            self.layout = self.tiles.head.grid.layout
+            self.model_id = self.tiles.head.model_id or self.model_id
+            self._reader: tuple[Decoding, TileReader] | None = None
 
     @classmethod
-    def from_bytes(cls, data: Buffer | bytearray) -> Self:
+    def from_bytes(cls, data: Blob | bytearray, *, in_part: bool = False) -> Self:
+        """If only some of it is to be decoded, `in_part` spares reading the rest where it can."""
         try:
-            view = memoryview(data).cast("B")
+            blob = data if isinstance(data, LazyBytes) else memoryview(data).cast("B")
         except TypeError as error:
             raise DamagedFileError(f"a container is bytes, not {type(data).__name__}") from error
-        return cls(read_container(view), len(view))
+        return cls(read_container(blob, in_part=in_part), len(blob))
 
     @property
     def fingerprint(self) -> Fingerprint | None:
         section = self.sections.get(Section.FINGERPRINT)
-        return None if section is None else Fingerprint.from_bytes(section)
+        return None if section is None else Fingerprint.from_bytes(loaded(section))
 
     @property
     def description(self) -> Description | None:
         """The metadata that goes with coded pages."""
         section = self.sections.get(Section.SOURCE)
-        return None if section is None else Description.from_bytes(section)
+        return None if section is None else Description.from_bytes(loaded(section))
 
     @property
-    def error_bound(self) -> int | None:
+    def error_bound(self) -> float | None:
         """The largest error that it allows a sample; None if there is no limit."""
-        if self.layout is None:
-            return 0
-        bounds = {promised_bound(page, self.layout.channels) for page in self.coded_pages}
-        return None if None in bounds else max(bound or 0 for bound in bounds)
+        return 0 if self.layout is None else self.tiles.bound
 
     @property
     def fidelity(self) -> Fidelity:
@@ -125,7 +126,7 @@ class Container:
             format = description.format if (description := self.description) else None
             return Outline(format, *layout.page_shape, layout.pages, layout.dtype.itemsize)
         if Section.OUTLINE in self.sections:
-            return Outline.from_bytes(self.sections[Section.OUTLINE])
+            return Outline.from_bytes(loaded(self.sections[Section.OUTLINE]))
         return self._stored_outline
 
     @property
@@ -138,6 +139,9 @@ class Container:
     @property
     def working_bytes(self) -> int:
         """Roughly what decoding holds at once."""
+        if self.layout is not None:
+            grid = self.tiles.head.grid
+            return grid.tile_bytes * grid.across
         outline = self.outline
         return max(self.size, outline.raw_bytes // max(outline.pages, 1) if outline else 0)
 
@@ -172,39 +176,45 @@ class Container:
             raise MissingModelError(f"the file needs the model {model_id}, which was not given")
         raise WrongModelError(f"the file needs the model {model_id}, not {given.id}")
 
-    def pages(self, how: Decoding, indices: Iterable[int] | None = None) -> Iterator[np.ndarray]:
-        """The coded pages, or some of them, as (H, W, C). Size and model are checked at once."""
-        from imgcomp.pipeline.pages import decode_pages
+    def reader(self, how: Decoding) -> "TileReader":
+        """Of the coded pages. The model and the size of a tile are checked at once."""
+        from imgcomp.pipeline.tile_reader import TileReader
 
+        if (kept := self._reader) is None or kept[0] != how:
+            grid = self.tiles.head.grid
+            what = "a tile" if grid.cuts_pages else "a page"
+            check_pixel_limit(grid.height, grid.width, grid.layout.channels, how.max_pixels, what)
+            model = self.model(how.model) if self.tiles.head.model_id else None
+            kept = self._reader = how, TileReader(self.tiles, model, how.threads)
+        return kept[1]
+
+    def lazy_pages(self, how: Decoding, indices: Iterable[int] | None = None) -> Iterator[Page]:
+        """The coded pages, or some of them. One that is cut into tiles decodes as it is sliced."""
+        return self.reader(how).pages(indices, how.max_pixels)
+
+    def pages(self, how: Decoding, indices: Iterable[int] | None = None) -> Iterator[np.ndarray]:
+        """`lazy_pages` as whole (H, W, C) arrays."""
         assert self.layout is not None
         self.layout.check_limit(how.max_pixels)
-        chosen = self.coded_pages if indices is None else [self.coded_pages[at] for at in indices]
-        model = self.model(how.model) if self._is_modelled else None
-        return decode_pages(chosen, self.layout, model, how.threads)
+        return map(np.asarray, self.lazy_pages(how, indices))
 
     def array(self, how: Decoding) -> np.ndarray:
         """Every page, in the shape that was encoded."""
         if (layout := self.layout) is None:
             return read_array(self.file_bytes(how), max_pixels=how.max_pixels)
-        pages = self.pages(how)
-        if layout.pages == 1:
-            return layout.from_stack(next(pages))
-        try:
-            stack = np.fromiter(pages, (layout.dtype, layout.page_shape), layout.pages)
-            return layout.from_stack(stack)
-        except MemoryError as error:
-            raise LimitError(f"an array of shape {layout.shape} does not fit in memory") from error
+        layout.check_limit(how.max_pixels)
+        return layout.from_stack(self.reader(how).whole())
 
     def file_chunks(self, how: Decoding) -> Iterator[Buffer]:
         """The source file, byte for byte."""
         if Section.STORED in self.sections:
-            return iter([self.sections[Section.STORED]])
+            return chunks_of(self.sections[Section.STORED])
         if Section.SEGMENTS not in self.sections:
             raise ImageError("it holds the source's pixels, but not its bytes")
         from imgcomp.pipeline.segments import decode_segments
 
         return decode_segments(
-            self.sections[Section.SEGMENTS],
+            loaded(self.sections[Section.SEGMENTS]),
             () if self.layout is None else self.pages(how),
             model=self.model(how.model),
             threads=how.threads,
@@ -246,7 +256,7 @@ class Container:
 
     @cached_property
     def _embedded_model(self) -> Model:
-        model = read_model(self.sections[Section.MODEL])
+        model = read_model(loaded(self.sections[Section.MODEL]))
         if model.id != self.model_id:
             raise DamagedFileError("the file is damaged: it embeds another model than it names")
         return model

@@ -89,7 +89,7 @@ def encode_sparing_codes(
     )
     if reason:
         check_size_target(len(data), image.layout, options, reason)
-    return data
+    return bytes(data)
 
 
 def loss_pays(lossy_bytes: int, exact_bytes: int) -> bool:

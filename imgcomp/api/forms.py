@@ -18,7 +18,13 @@ from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
 from imgcomp.errors import TargetError
 from imgcomp.formats.blobs import Blob, chunks_of, loaded
-from imgcomp.formats.container import Section, Sections, read_container, write_container
+from imgcomp.formats.container import (
+    Section,
+    Sections,
+    container_blob,
+    read_container,
+    write_container,
+)
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
 from imgcomp.formats.layout import Layout
@@ -113,7 +119,7 @@ class ImageEncoder:
         if meter.pages != self._layout.pages:  # the encoder did not measure them all as it went
             meter = self._measured(Container(sections), meter.anew())
         measured = self._fingerprint._replace(squared_error=meter.total.squared_error)
-        data = write_container({**sections, Section.FINGERPRINT: measured.to_bytes()})
+        data = container_blob({**sections, Section.FINGERPRINT: measured.to_bytes()})
         return Encoded(data, None, meter.total)
 
     def _reason_of_surroundings(self) -> str | None:
@@ -195,7 +201,7 @@ class ImageEncoder:
         decoded = Container.from_bytes(coded).file_chunks(Decoding(None, self._threads, max_pixels))
         return coded if digest_of(decoded) == digest_of(chunks_of(data)) else None
 
-    def _coded_samples(self, sections: Sections) -> bytes:
+    def _coded_samples(self, sections: Sections) -> Blob:
         return self._recipe.without_loss().encode_pages(
             self._pages(), self._layout, self._image.channels, self._threads, sections=sections
         )

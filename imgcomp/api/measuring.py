@@ -36,7 +36,7 @@ class Meter:
             self.add(reduce(operator.add, parts))
             yield page
 
-    def broken_promise(self, bound: int | None) -> str | None:
+    def broken_promise(self, bound: float | None) -> str | None:
         if bound is None or self.total.max_error <= bound:
             return None
         return f"its samples are off by up to {self.total.max_error}, where it promises {bound}"

@@ -65,7 +65,9 @@ class Pack:
             and model.is_lossy
         ):
             layout.check_limit(how.max_pixels)
-            pixels = self._shortcuts.learn(data, container.coded_pages[0], layout, coder_for(model))
+            pixels = self._shortcuts.learn(
+                data, container.tiles[0] or b"", layout, coder_for(model)
+            )
         return container.array(how) if pixels is None else pixels
 
     def __iter__(self) -> Iterator[np.ndarray]:

@@ -10,9 +10,11 @@ import numpy as np
 from imgcomp.channels import Channels
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
+from imgcomp.formats.blobs import Blob
 from imgcomp.formats.container import Sections
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model, check_model
+from imgcomp.formats.page import Page
 from imgcomp.options import (
     DEFAULT_EFFORT,
     DEFAULT_MAX_PIXELS,
@@ -121,7 +123,7 @@ class Recipe:
 
     def encode_pages(
         self,
-        pages: Iterable[np.ndarray],
+        pages: Iterable[Page],
         layout: Layout,
         channels: Channels,
         threads: int,
@@ -129,7 +131,7 @@ class Recipe:
         sections: Sections | None = None,
         find_codes: Callable[[np.ndarray], frozenset[int]] | None = None,
         watch: "Callable[[Distortion], None] | None" = None,
-    ) -> bytes:
+    ) -> Blob:
         """A container of the pages as they are. `pipeline.pages` explains the arguments."""
         from imgcomp.pipeline.pages import encode_pages  # opening a file must not wait for numba
 

@@ -1,11 +1,13 @@
 """The `.imgc` container: a signature, tagged sections and a checksum."""
 
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from enum import IntEnum
 
 from imgcomp.errors import DamagedFileError, NewerFormatError
-from imgcomp.formats.fields import Buffer, ByteReader, varint
+from imgcomp.formats.blobs import Blob, checksum_of, joined, loaded, sliceable
+from imgcomp.formats.fields import ByteReader, varint
+from imgcomp.formats.tiles import REPAIR_ADVICE, has_index
 
 MAGIC = b"\x8dI"
 VERSION = 1
@@ -22,44 +24,105 @@ class Section(IntEnum):
     SOURCE = _SKIPPABLE | 1
     FINGERPRINT = _SKIPPABLE | 2
     OUTLINE = _SKIPPABLE | 3  # about 8 bytes beside SEGMENTS alone, so most JPEG files have it
+    CHECKS = _SKIPPABLE | 4  # beside pixels with an index, a checksum for each other section
 
 
-Sections = Mapping[Section, Buffer]
+Sections = Mapping[Section, Blob]
+_UNCHECKED = Section.PIXELS, Section.FINGERPRINT, Section.CHECKS  # a pack rewrites a fingerprint
 _KNOWN = {section.value: section for section in Section}
 
 
 def write_container(sections: Sections) -> bytes:
+    return bytes(container_blob(sections))
+
+
+def container_blob(sections: Sections) -> Blob:
     """Sections go by falling tag, which leaves the pixels last and saves their length."""
+    sections = with_checks(sections)
     *leading, last = sorted(sections, reverse=True)
-    pieces: list[Buffer] = [MAGIC, bytes([VERSION])]
+    pieces: list[Blob] = [MAGIC + bytes([VERSION])]
     for tag in leading:
-        pieces += [bytes([tag]), varint(len(sections[tag])), sections[tag]]
+        pieces += [bytes([tag]) + varint(len(sections[tag])), sections[tag]]
     pieces += [bytes([last | _LAST]), sections[last]]
     checksum = 0
     for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
-    return b"".join([*pieces, checksum.to_bytes(_CHECKSUM_BYTES, "little")])
+        checksum = checksum_of(piece, checksum)
+    return joined([*pieces, checksum.to_bytes(_CHECKSUM_BYTES, "little")])
 
 
-def read_container(data: Buffer) -> dict[Section, memoryview]:
-    """Check the signature and the checksum, and return the sections that this release knows."""
-    view = memoryview(data)
-    if view[: len(MAGIC)] != MAGIC:
+def with_checks(sections: Sections) -> Sections:
+    """Whoever reads only some tiles, or repairs the file, cannot use the last checksum."""
+    checked = dict(sections)
+    checked.pop(Section.CHECKS, None)
+    if has_index(sections.get(Section.PIXELS, b"")):
+        tags = sorted(sections.keys() - _UNCHECKED, reverse=True)
+        checks = b"".join(bytes([tag]) + _checksum(sections[tag]) for tag in tags)
+        checked[Section.CHECKS] = checks + _checksum(checks)
+    return checked
+
+
+def stated_checks(sections: Sections) -> dict[int, bytes] | None:
+    """Each checksum by its section's tag; None if their list is missing or damaged."""
+    data = bytes(sections.get(Section.CHECKS, b""))
+    checks, entry = data[:-_CHECKSUM_BYTES], 1 + _CHECKSUM_BYTES
+    if _checksum(checks) != data[-_CHECKSUM_BYTES:]:
+        return None
+    return {checks[at]: checks[at + 1 : at + entry] for at in range(0, len(checks), entry)}
+
+
+def is_as_stated(sections: Sections, tag: Section, checks: Mapping[int, bytes]) -> bool:
+    return checks.get(tag) == (_checksum(sections[tag]) if tag in sections else None)
+
+
+def can_be_read_in_part(sections: Sections) -> bool:
+    """Tiles, a model and segments are each checked as they are read. This checks the rest."""
+    checks = has_index(sections.get(Section.PIXELS, b"")) and stated_checks(sections)
+    if not isinstance(checks, dict) or checks.keys() & _KNOWN != sections.keys() - _UNCHECKED:
+        return False
+    return is_as_stated(sections, Section.SOURCE, checks)
+
+
+def read_container(data: Blob, *, in_part: bool = False) -> dict[Section, Blob]:
+    """Check the signature and the checksum, and return the sections that this release knows.
+
+    A container that is to be read only `in_part` is spared its checksum if its parts have theirs.
+    """
+    data = sliceable(data)
+    start = bytes(data[: len(MAGIC) + 3])
+    if not start.startswith(MAGIC):
         raise DamagedFileError("not an imgcomp file")
-    if view[len(MAGIC) : len(MAGIC) + 2] == b"MG":
-        kind = "a pack" if view[4:5] == b"P" else "a model"
+    if start.startswith(MAGIC + b"MG"):
+        kind = "a pack" if start[4:5] == b"P" else "a model"
         raise DamagedFileError(f"this is {kind}, not an encoded image")
-    body, checksum = view[:-_CHECKSUM_BYTES], view[-_CHECKSUM_BYTES:]
-    if zlib.crc32(body) != int.from_bytes(checksum, "little"):
-        raise DamagedFileError("the file is damaged or cut short: its checksum does not match")
-    reader = ByteReader(body[len(MAGIC) :])
-    if (version := reader.byte()) != VERSION:
-        raise NewerFormatError(f"the file has format version {version}; upgrade imgcomp")
-    sections: dict[Section, memoryview] = {}
-    is_last = False
+    if in_part:
+        with suppress(DamagedFileError, NewerFormatError):
+            if can_be_read_in_part(sections := _known_sections(data)):
+                return sections
+    if not matches_checksum(data):
+        advice = f"; {REPAIR_ADVICE}" if _has_tiles(data) else ""
+        raise DamagedFileError(
+            f"the file is damaged or cut short: its checksum does not match{advice}"
+        )
+    return _known_sections(data)
+
+
+def matches_checksum(data: Blob) -> bool:
+    return _checksum(data[:-_CHECKSUM_BYTES]) == loaded(data[-_CHECKSUM_BYTES:])
+
+
+def walk_sections(data: Blob, end: int = -_CHECKSUM_BYTES) -> Iterator[tuple[int, Blob]]:
+    """Each one's tag and content. The last runs to `end`."""
+    reader, is_last = ByteReader(sliceable(data)[len(MAGIC) + 1 : end]), False
     while not is_last:
         is_last, tag = (byte := reader.byte()) >= _LAST, byte & ~_LAST
-        content = reader.rest() if is_last else reader.take(reader.varint())
+        yield tag, reader.rest_blob() if is_last else reader.take_blob(reader.varint())
+
+
+def _known_sections(data: Blob) -> dict[Section, Blob]:
+    if (version := ByteReader(data[len(MAGIC) :]).byte()) != VERSION:
+        raise NewerFormatError(f"the file has format version {version}; upgrade imgcomp")
+    sections: dict[Section, Blob] = {}
+    for tag, content in walk_sections(data):
         if tag in sections:
             raise DamagedFileError("the file is damaged: a section appears twice")
         if tag in _KNOWN:
@@ -68,6 +131,16 @@ def read_container(data: Buffer) -> dict[Section, memoryview]:
             raise NewerFormatError(f"the file needs section type {tag}; upgrade imgcomp")
     check_sections(sections)
     return sections
+
+
+def _has_tiles(data: Blob) -> bool:
+    with suppress(DamagedFileError):
+        return has_index(dict(walk_sections(data)).get(Section.PIXELS, b""))
+    return False
+
+
+def _checksum(data: Blob) -> bytes:
+    return checksum_of(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def check_sections(sections: Sections) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, NewerFormatError
-from imgcomp.formats.fields import Buffer, ByteReader, varint
+from imgcomp.formats.blobs import Blob, joined
+from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.model import ID_BYTES
 from imgcomp.options import AXIS_LETTERS, axes_fault
 
@@ -84,12 +85,17 @@ class Layout:
         return np.ascontiguousarray(turned.transpose(np.argsort(self.order)))
 
     def check_limit(self, max_pixels: int) -> None:
-        height, width, channels = self.page_shape
-        if height * width * max(channels / _SAMPLES_PER_ALLOWED_PIXEL, 1) > max_pixels:
-            raise LimitError(
-                f"a page of {width}×{height}×{channels} is over the limit of {max_pixels:,} "
-                "pixels; raise `max_pixels` to allow it"
-            )
+        check_pixel_limit(*self.page_shape, max_pixels)
+
+
+def check_pixel_limit(
+    height: int, width: int, channels: int, max_pixels: int, what: str = "a page"
+) -> None:
+    if height * width * max(channels / _SAMPLES_PER_ALLOWED_PIXEL, 1) > max_pixels:
+        raise LimitError(
+            f"{what} of {width}×{height}×{channels} is over the limit of {max_pixels:,} "
+            "pixels; raise `max_pixels` to allow it"
+        )
 
 
 def stack_shape(shape: tuple[int, ...], axes: str) -> list[int]:
@@ -126,22 +132,22 @@ def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     return layout, reader.take(ID_BYTES).hex() if form & _NEEDS_MODEL else None
 
 
-def without_model_id(pixels: Buffer) -> bytes:
+def without_model_id(pixels: Blob) -> Blob:
     """A pixel section as a pack keeps it."""
     end = _end_of_shape(pixels)
-    return b"".join([pixels[:end], pixels[end + ID_BYTES * bool(pixels[0] & _NEEDS_MODEL) :]])
+    return joined([pixels[:end], pixels[end + ID_BYTES * bool(pixels[0] & _NEEDS_MODEL) :]])
 
 
-def with_model_id(pixels: Buffer, model_id: str) -> bytes:
+def with_model_id(pixels: Blob, model_id: str) -> Blob:
     end = _end_of_shape(pixels)
     named = bytes.fromhex(model_id) if pixels[0] & _NEEDS_MODEL else b""
-    return b"".join([pixels[:end], named, pixels[end:]])
+    return joined([pixels[:end], named, pixels[end:]])
 
 
-def _end_of_shape(pixels: Buffer) -> int:
+def _end_of_shape(pixels: Blob) -> int:
     reader = ByteReader(pixels)
     _read_array_form(reader, reader.byte())
-    return len(pixels) - len(reader.rest())
+    return len(pixels) - len(reader.rest_blob())
 
 
 def _read_array_form(reader: ByteReader, form: int) -> tuple[tuple[int, ...], np.dtype, str]:

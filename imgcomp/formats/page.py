@@ -9,8 +9,8 @@ import numpy as np
 from imgcomp.threads import spans
 
 Window = tuple[slice, slice]  # rows and columns, each with a start and a stop
-_WINDOW_SIDE = 1024
 _BAND_BYTES = 2 << 20
+_WINDOW_SIDE = 1536  # a multiple of the usual sides of tiles
 
 
 class Page(Protocol):

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache
 
 from imgcomp.errors import DamagedFileError, Error
+from imgcomp.formats.blobs import Blob
 from imgcomp.formats.container import Section
-from imgcomp.formats.fields import Buffer
 from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack import records
 from imgcomp.formats.pack.details import Traits, pack_mode
@@ -52,7 +52,7 @@ def named_member(named: Input, pack: str) -> Input:
     return _Members(reader).item(number, named.path, named.name, None, named.name.count("/"))
 
 
-def sections_of(member: Member) -> dict[Section, Buffer]:
+def sections_of(member: Member) -> dict[Section, Blob]:
     return records.image_sections(member.reader.record(member.number))
 
 

@@ -23,7 +23,7 @@ from imgcomp.formats.layout import Layout
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.patches import encode_patches, restore_patches
 from imgcomp.primitives.colour import read_colour_map
-from imgcomp.primitives.picture import lossy_groups, new_picture
+from imgcomp.primitives.picture import Ranges, lossy_groups, new_picture
 from imgcomp.primitives.steps import COARSEST_CODE, code_offset
 
 # Takes the step code for data that fills its range, and returns the coded page or group.
@@ -51,8 +51,14 @@ def encode_bounded_run(
 
 
 def lossy_page_encoder(
-    page: np.ndarray, channels: Channels, coder: Coder, options: EncodeOptions, threads: int
+    page: np.ndarray,
+    channels: Channels,
+    coder: Coder,
+    options: EncodeOptions,
+    threads: int,
+    ranges: Ranges | None = None,
 ) -> StepEncoder:
+    """A tile is given the `ranges` of its page, so that a step means the same in all of them."""
     nodata = _nodata_of(page, channels)
     filled = _filled(page, nodata)
     may_reconstruct = page.size <= MOST_RECONSTRUCTED and nodata is None
@@ -62,7 +68,9 @@ def lossy_page_encoder(
         if is_alpha or group.start in channels.codes or _is_flat(page[:, :, group]):
             exact = Coded(_encode_bounded(page[None, :, :, group], 0, ExactCoder(), threads))
             return lambda code: exact
-        encode = _lossy_encoder(filled[:, :, group], coder, options, threads)
+        encode = _lossy_encoder(
+            filled[:, :, group], ranges and ranges[group], coder, options, threads
+        )
         if may_reconstruct:
             return encode
         masked = _masker(page[None, :, :, group], nodata, 0, threads)
@@ -70,7 +78,7 @@ def lossy_page_encoder(
 
     if len(channels.codes & {0, 1, 2}) in (1, 2):
         channels = channels._replace(colour=False)
-    groups = lossy_groups(filled, channels)
+    groups = lossy_groups(filled, channels, ranges)
     groups += [slice(page.shape[2] - 1, page.shape[2])] * channels.alpha
     encoders = list(map(group_encoder, groups))
 
@@ -118,9 +126,9 @@ def _encode_bounded(run: np.ndarray, bound: int, exact: ExactCoder, threads: int
 
 
 def _lossy_encoder(
-    pixels: np.ndarray, coder: Coder, options: EncodeOptions, threads: int
+    pixels: np.ndarray, ranges: Ranges | None, coder: Coder, options: EncodeOptions, threads: int
 ) -> StepEncoder:
-    picture = new_picture(pixels)
+    picture = new_picture(pixels, ranges)
     encode_planes = coder.encoder(picture, options, threads)
     patches = encode_patches(pixels, picture.colour)
     offset = code_offset(picture.spread)

@@ -1,16 +1,38 @@
-"""A small stand-in for a page, for estimates."""
+"""Small stand-ins for a page, for estimates."""
 
 import math
 
 import numpy as np
 
+from imgcomp.formats.page import Page, windows
+
 _SMALLEST_TILE, _LARGEST_TILE = 16, 64
 _FEWEST_TILES = 4  # a side
 _MOST_TILES = 16
+_SURVEYED_SAMPLES = 4 << 20
+_FEWEST_SURVEYED_PIXELS = 1 << 16
+_BAND_SAMPLES = 4 << 20
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def mosaic(page: np.ndarray, share: float) -> np.ndarray | None:
+def stand_in(page: Page) -> np.ndarray:
+    """An array as it is. Of a lazy page a mosaic, in which pixels keep their neighbours."""
+    if isinstance(page, np.ndarray):
+        return page
+    sample = mosaic(page, min(_SURVEYED_SAMPLES / math.prod(page.shape), 1))
+    return thinned(page) if sample is None else sample
+
+
+def thinned(page: Page) -> np.ndarray:
+    """Every nth pixel of every nth row, which is enough for the range of a large page's samples."""
+    height, width, channels = page.shape
+    wanted = max(_SURVEYED_SAMPLES // channels, _FEWEST_SURVEYED_PIXELS)
+    step = math.isqrt(height * width // wanted) | 1  # odd, to meet every colour of a sensor
+    rows = (_BAND_SAMPLES // (width * channels * step) + 1) * step
+    return np.vstack([page[band][::step, ::step].copy() for band in windows(page, rows, width)])
+
+
+def mosaic(page: Page, share: float) -> np.ndarray | None:
     """Tiles from all over the page, at most about `share` of it; None if that is too little."""
     height, width, channels = page.shape
     side = math.sqrt(height * width * share)

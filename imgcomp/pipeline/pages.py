@@ -1,7 +1,8 @@
-"""Pages of pixels to a container, and back."""
+"""Pages of pixels to a container. `tile_reader` goes back."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -10,23 +11,29 @@ from imgcomp.coders.exact import ExactCoder
 from imgcomp.errors import (
     TargetError,
 )
+from imgcomp.formats.blobs import Blob, Buffer, loaded
 from imgcomp.formats.builtin import builtin_model, is_builtin
-from imgcomp.formats.container import Section, Sections, write_container
-from imgcomp.formats.fields import join_parts, varint
-from imgcomp.formats.layout import Layout, write_layout
+from imgcomp.formats.container import Section, Sections, container_blob
+from imgcomp.formats.grid import Grid
+from imgcomp.formats.groups import promised_bound
+from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
+from imgcomp.formats.page import Page, Window, windows
+from imgcomp.formats.tiles import Head, TileWriter, join_run, largest_framing, read_tiles
 from imgcomp.options import DEFAULT_EFFORT, EncodeOptions
 from imgcomp.pipeline.distortion import Distortion
-from imgcomp.pipeline.groups import decode_run, encode_bounded_run
+from imgcomp.pipeline.groups import encode_bounded_run
+from imgcomp.pipeline.mosaic import stand_in
 from imgcomp.pipeline.registry import coder_for
-from imgcomp.pipeline.shortcuts import decode_small
 from imgcomp.pipeline.targets import PageEncoder
+from imgcomp.pipeline.tiling import map_tiles, plan_grid
+from imgcomp.threads import Item
 
 Learner = Callable[[Iterable[np.ndarray]], Model]
 
 
 def encode_pages(
-    pages: Iterable[np.ndarray],
+    pages: Iterable[Page],
     layout: Layout,
     model: Model | Learner | None,
     options: EncodeOptions,
@@ -36,7 +43,7 @@ def encode_pages(
     find_codes: Callable[[np.ndarray], frozenset[int]] | None = None,
     threads: int = 1,
     watch: Callable[[Distortion], None] | None = None,
-) -> bytes:
+) -> Blob:
     """The whole container for (H, W, C) `pages`, with `sections` counted in any size target.
 
     With no target, 8-bit pages get the default quality. A learner makes the model from the pages
@@ -49,38 +56,42 @@ def encode_pages(
         meaning = meaning._replace(nodata=int(options.nodata))
     extra = dict(sections or {})
 
-    def container(parts: list[bytes], model_id: str | None) -> bytes:
-        pixels = write_layout(layout, model_id) + join_parts(parts)
-        return write_container({**extra, Section.PIXELS: pixels})
+    def channels_of(page: Page) -> Channels:
+        return meaning._replace(codes=find_codes(stand_in(page))) if find_codes else meaning
 
-    def channels_of(page: np.ndarray) -> Channels:
-        return meaning._replace(codes=find_codes(page)) if find_codes else meaning
-
-    exact_model = model if isinstance(model, Model) and not model.is_lossy else None
-    if (bound := options.bound_for(layout.dtype.itemsize)) is not None:
-        exact = ExactCoder(exact_model, options.effort or DEFAULT_EFFORT)
-        parts = [
-            encode_bounded_run(page[None], channels_of(page), bound, exact, threads)
-            for page in pages
-        ]
-        return container(parts, exact_model.id if exact_model and exact.has_used_model else None)
+    bound = options.bound_for(layout.dtype.itemsize)
+    writer = TileWriter(grid := plan_grid(layout, is_lossy=bound is None))
+    if bound is not None:
+        exact_model = model if isinstance(model, Model) and not model.is_lossy else None
+        exact, promised = ExactCoder(exact_model, options.effort or DEFAULT_EFFORT), 0.0
+        for tile, promise in _bounded_tiles(pages, grid, channels_of, bound, exact, threads):
+            writer.extend([tile])
+            promised = max(promised, promise)
+        model_id = exact_model.id if exact_model and exact.has_used_model else None
+        section = writer.section(Head(grid, model_id, promised))
+        return container_blob({**extra, Section.PIXELS: section})
     is_embedded = options.embed_model or callable(model)
     if callable(model):
         pages = list(pages)
-        model = model(page[:, :, : layout.channels - meaning.alpha] for page in pages)
+        model = model(stand_in(page)[:, :, : layout.channels - meaning.alpha] for page in pages)
     model = model if model and model.is_lossy else builtin_model()
     if is_embedded and not is_builtin(model.id):
         extra[Section.MODEL] = model.to_embedded_bytes()
-    coder = coder_for(model)
-    encoders = (PageEncoder(page, channels_of(page), coder, options, threads) for page in pages)
+    coder, head, cap = coder_for(model), Head(grid, model.id, None), size_cap(options, layout)
+    encoders = (
+        PageEncoder(page, grid, channels_of(page), coder, options, threads) for page in pages
+    )
     if options.psnr is not None:
-        return container([encoder.at_psnr(options.psnr) for encoder in encoders], model.id)
-    if (cap := size_cap(options, layout)) is None:
-        return container([encoder.at_quality(watch) for encoder in encoders], model.id)
-    overhead = len(container([], model.id)) + (layout.pages - 1) * len(varint(cap))
-    room = (cap - overhead) // layout.pages
-    parts = [encoder.within(room, overhead / layout.pages) for encoder in encoders]
-    if len(data := container(parts, model.id)) > cap:
+        coded = (encoder.at_psnr(options.psnr) for encoder in encoders)
+    elif cap is None:
+        coded = (encoder.at_quality(watch) for encoder in encoders)
+    else:
+        overhead = len(container_blob({**extra, Section.PIXELS: largest_framing(head, cap)}))
+        room = (cap - overhead) // layout.pages
+        coded = (encoder.within(room, overhead / layout.pages) for encoder in encoders)
+    writer.extend(_lossy_tiles(coded, grid))
+    data = container_blob({**extra, Section.PIXELS: writer.section(head)})
+    if cap is not None and len(data) > cap:
         raise TargetError(
             f"the smallest file that this model can make is {len(data):,} bytes "
             f"({len(data) * 8 / layout.pixels:.3g} bpp, ratio {layout.raw_bytes / len(data):.3g})"
@@ -89,21 +100,46 @@ def encode_pages(
     return data
 
 
-def decode_pages(
-    parts: Sequence[memoryview], layout: Layout, model: Model | None, threads: int
-) -> Iterator[np.ndarray]:
-    """Coded pages as (H, W, C). The model is checked at once."""
-    coder = coder_for(model) if model and model.is_lossy else None
-    exact = ExactCoder(None if coder else model)
-    if coder and (page := decode_small(parts[0], layout, coder)) is not None:
-        return iter([page])
+def _bounded_tiles(
+    pages: Iterable[Page],
+    grid: Grid,
+    channels_of: Callable[[Page], Channels],
+    bound: int,
+    exact: ExactCoder,
+    threads: int,
+) -> Iterator[tuple[bytes, float]]:
+    """Each tile, and the largest error that it allows itself."""
 
-    def decode(part: memoryview) -> np.ndarray:
-        page = np.empty(layout.page_shape, layout.dtype)
-        decode_run(part, coder, exact, page[None], threads)
-        return page
+    def alike_pages() -> Iterator[list[tuple[Channels, np.ndarray]]]:
+        """For each tile. A page of labels stays exact, so it is coded apart from its neighbours."""
+        for run in _runs(pages, grid.run):
+            kinds = [(channels, list(alike)) for channels, alike in groupby(run, channels_of)]
+            for window in windows(run[0], grid.height, grid.width):
+                yield [(channels, _stacked(alike, window)) for channels, alike in kinds]
 
-    return map(decode, parts)
+    def encode(kinds: list[tuple[Channels, np.ndarray]], threads: int) -> tuple[bytes, float]:
+        parts = [encode_bounded_run(run, own, bound, exact, threads) for own, run in kinds]
+        promise = max(promised_bound(part, grid.layout.channels) or 0 for part in parts)
+        return join_run([len(run) for _, run in kinds], parts), promise
+
+    return map_tiles(encode, alike_pages(), grid, threads)
+
+
+def _stacked(pages: list[Page], window: Window) -> np.ndarray:
+    return np.stack([page[window] for page in pages]) if pages[1:] else pages[0][window][None]
+
+
+def _lossy_tiles(coded_pages: Iterable[Blob], grid: Grid) -> Iterator[Buffer | None]:
+    for run in _runs(coded_pages, grid.run):
+        if grid.cuts_pages:
+            yield from read_tiles(run[0])
+        else:
+            yield join_run([1] * len(run), list(map(loaded, run)))
+
+
+def _runs(items: Iterable[Item], length: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, length)), [])
 
 
 def size_cap(options: EncodeOptions, layout: Layout) -> int | None:

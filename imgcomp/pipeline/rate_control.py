@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from imgcomp.formats.blobs import Blob
+
 _MOST_FREE_TRIALS = 6  # after these, bisection bounds the rest
 _LONGEST_JUMP = 1024
 _SHORTEST_BASE = 96  # between two rough trials, for their slope to mean something
@@ -12,7 +14,7 @@ _SHORTEST_BASE = 96  # between two rough trials, for their slope to mean somethi
 class Trial(NamedTuple):
     setting: int
     margin: float  # by how much the target is met; negative when it is missed
-    data: bytes
+    data: Blob
 
 
 def just_meet(

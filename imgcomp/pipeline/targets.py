@@ -3,15 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from imgcomp.channels import Channels
-from imgcomp.coders.protocol import Coded, Coder
+from imgcomp.coders.protocol import Coder
 from imgcomp.errors import TargetError
+from imgcomp.formats.blobs import Blob
+from imgcomp.formats.grid import Grid
+from imgcomp.formats.page import Page
 from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
 from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
 from imgcomp.pipeline.groups import lossy_page_encoder
+from imgcomp.pipeline.lossy_tiles import LossyTiles
 from imgcomp.pipeline.mosaic import mosaic
 from imgcomp.pipeline.rate_control import Trial, estimate, jump, just_meet
 from imgcomp.primitives.steps import (
@@ -31,31 +36,43 @@ _EXACT_MARGIN = 50.0
 _ALL_CODES = range(2 * COARSEST_CODE)  # the upper half serves data that uses little of its range
 
 
+class Attempt(NamedTuple):
+    data: Blob
+    distortion: Callable[[int | None], Distortion]  # takes the peak
+
+
 class PageEncoder:
+    """Where `grid` cuts the page, its data is a pixel section that holds this page alone."""
+
     def __init__(
         self,
-        page: np.ndarray,
+        page: Page,
+        grid: Grid | None,
         channels: Channels,
         coder: Coder,
         options: EncodeOptions,
         threads: int,
     ) -> None:
-        self._page, self._channels, self._coder = page, channels, coder
+        self._channels, self._coder = channels, coder
         self._options, self._threads = options, threads
-        self._encode = lossy_page_encoder(page, channels, coder, options, threads)
+        is_cut = grid is not None and grid.cuts_pages
+        self._page = page = page if is_cut else np.asarray(page)
+        self._tiles = LossyTiles(page, grid, channels, coder, threads) if grid and is_cut else None
+        self._encode = self._encoder(page, options)
 
-    def at_quality(self, watch: Callable[[Distortion], None] | None) -> bytes:
+    def at_quality(self, watch: Callable[[Distortion], None] | None) -> Blob:
         quality = self._options.quality
         coded = self._encode(self._code_at(DEFAULT_QUALITY if quality is None else quality))
         if watch is not None:
-            watch(self._distortion(coded, self._options.peak))
+            watch(coded.distortion(self._options.peak))
         return coded.data
 
-    def at_psnr(self, floor: float) -> bytes:
-        peak = peak_of(measured_samples(self._page, self._channels), self._options.peak)
+    def at_psnr(self, floor: float) -> Blob:
+        sample = np.asarray(self._page) if self._tiles is None else self._tiles.sample
+        peak = peak_of(measured_samples(sample, self._channels), self._options.peak)
 
-        def margin(encoder: PageEncoder, coded: Coded) -> float:
-            psnr = encoder._distortion(coded, peak).psnr
+        def margin(coded: Attempt, share: float) -> float:
+            psnr = coded.distortion(peak).psnr
             return _EXACT_MARGIN if psnr is None else psnr - floor
 
         slope = -DB_PER_OCTAVE / CODES_PER_OCTAVE
@@ -67,17 +84,17 @@ class PageEncoder:
             raise TargetError(f"this model reaches {reached:.2f} dB at best, not {floor:g}")
         return best.data
 
-    def within(self, room: int, overhead: float) -> bytes:
+    def within(self, room: int, overhead: float) -> Blob:
         """At most `room` bytes if that is possible, else as few as are.
 
         `overhead` is the page's share of the rest of the file.
         """
 
-        def margin(encoder: PageEncoder, coded: Coded) -> float:
-            size = len(coded.data) * self._page.size / encoder._page.size
+        def margin(coded: Attempt, share: float) -> float:
+            size = len(coded.data) / share
             return math.log(max(room + overhead, 1) / (size + overhead))
 
-        quality = 66 + 19 * math.log2(max(room, 1) * 8 / self._page[:, :, 0].size)
+        quality = 66 + 19 * math.log2(max(room, 1) * 8 / math.prod(self._page.shape[:2]))
         # At a fixed rate, trials are cheap and every bit that fits is wanted.
         tolerance = 0 if self._options.fixed_rate else _SIZE_TOLERANCE
         slope = _LOG_SIZE_PER_OCTAVE / CODES_PER_OCTAVE
@@ -85,7 +102,7 @@ class PageEncoder:
 
     def _search(
         self,
-        margin: Callable[["PageEncoder", Coded], float],
+        margin: Callable[[Attempt, float], float],
         likely_quality: float,
         slope: float,
         tolerance: float,
@@ -93,18 +110,17 @@ class PageEncoder:
     ) -> Trial:
         """A mosaic and then a fast pass come close, which leaves one or two real trials.
 
-        `fast_loss` is the margin that a fast pass usually loses.
+        `margin` also takes the share of the page that was coded. `fast_loss` is the margin that a
+        fast pass usually loses.
         """
 
-        def attempt(encoder: PageEncoder, code: int) -> Trial:
-            coded = encoder._encode(code)
-            return Trial(code, margin(encoder, coded), coded.data)
+        def attempt(encode: Callable[[int], Attempt], share: float, code: int) -> Trial:
+            coded = encode(code)
+            return Trial(code, margin(coded, share), coded.data)
 
-        def draft(page: np.ndarray) -> Callable[[int], Trial]:
-            options = fast or self._options
-            return partial(
-                attempt, PageEncoder(page, self._channels, self._coder, options, self._threads)
-            )
+        def draft(page: Page) -> Callable[[int], Trial]:
+            share = math.prod(page.shape) / math.prod(self._page.shape)
+            return partial(attempt, self._encoder(page, fast or self._options), share)
 
         start, fast = self._code_at(likely_quality), self._coder.fast_options(self._options)
         sample = None if self._options.fixed_rate else mosaic(self._page, _DRAFT_SHARE)
@@ -113,12 +129,32 @@ class PageEncoder:
             if fast:
                 expected = draft(self._page)(start).margin + fast_loss
                 start += jump(expected, slope, tolerance)
-        return just_meet(partial(attempt, self), start, _ALL_CODES, slope, tolerance)
+        return just_meet(partial(attempt, self._encode, 1), start, _ALL_CODES, slope, tolerance)
 
-    def _distortion(self, coded: Coded, peak: int | None) -> Distortion:
-        assert coded.reconstruct is not None  # a page can always be reconstructed
-        coded.reconstruct(decoded := np.empty(self._page.shape, self._page.dtype))
-        return compare(self._page, decoded, self._channels, peak, self._threads)
+    def _encoder(self, page: Page, options: EncodeOptions) -> Callable[[int], Attempt]:
+        """For the page, or for a mosaic of it."""
+        channels, threads, tiles = self._channels, self._threads, self._tiles
+        if tiles is not None and page is self._page:
+
+            def encode_tiles(code: int) -> Attempt:
+                section = tiles.encode(code, options)
+                return Attempt(section, partial(tiles.distortion, section))
+
+            return encode_tiles
+        pixels = np.asarray(page)
+        encode = lossy_page_encoder(pixels, channels, self._coder, options, threads)
+
+        def encode_whole(code: int) -> Attempt:
+            coded = encode(code)
+
+            def distortion(peak: int | None) -> Distortion:
+                assert coded.reconstruct is not None  # a page can always be reconstructed
+                coded.reconstruct(decoded := np.empty(pixels.shape, pixels.dtype))
+                return compare(pixels, decoded, channels, peak, threads)
+
+            return Attempt(coded.data, distortion)
+
+        return encode_whole
 
     def _code_at(self, quality: float) -> int:
         is_deep = self._page.dtype != np.uint8

@@ -1,5 +1,6 @@
 """A group of channels that is coded together, as the coders see it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from imgcomp.channels import Channels
 from imgcomp.primitives.colour import PLANE_RANGE, ColourMap, fit_colour_map
 from imgcomp.primitives.steps import STEP_FRACTION_BITS, code_for_quality, code_offset, step_size
 
+Ranges = Sequence[tuple[int, int]]  # the `used_range` of each channel
 _COLOUR_RANGE_RATIO = 4  # deep channels further apart in range than this are coded one by one
 
 
@@ -29,10 +31,11 @@ class Picture(NamedTuple):
         return min(half_step, (1 << 8 * self.pixels.itemsize - 1) - 1)
 
 
-def new_picture(pixels: np.ndarray) -> Picture:
+def new_picture(pixels: np.ndarray, ranges: Ranges | None = None) -> Picture:
+    """A tile is given the `ranges` of its page."""
     if pixels.dtype == np.uint8:
         return Picture(pixels, fit_colour_map(pixels, 0, 255), 1.0)
-    ranges = [used_range(pixels[:, :, channel]) for channel in range(pixels.shape[2])]
+    ranges = ranges or [used_range(pixels[:, :, channel]) for channel in range(pixels.shape[2])]
     low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
     colour = fit_colour_map(pixels, low, high)
     return Picture(pixels, colour, max(high - low, 1) * 2.0**colour.shift / PLANE_RANGE)
@@ -46,14 +49,15 @@ def used_range(channel: np.ndarray) -> tuple[int, int]:
     return int(samples[spared]), int(samples[-1 - spared])
 
 
-def lossy_groups(page: np.ndarray, channels: Channels) -> list[slice]:
+def lossy_groups(page: np.ndarray, channels: Channels, ranges: Ranges | None = None) -> list[slice]:
     """The channels of an (H, W, C) page that are coded together. Alpha is in none."""
     count = page.shape[2] - channels.alpha
     singles = [slice(channel, channel + 1) for channel in range(count)]
     if not channels.colour or count < 3:
         return singles
     if page.dtype != np.uint8:
-        spans = [high - low for low, high in (used_range(page[:, :, one]) for one in singles[:3])]
+        ranges = ranges or [used_range(page[:, :, one]) for one in singles[:3]]
+        spans = [high - low for low, high in ranges[:3]]
         if max(spans) > _COLOUR_RANGE_RATIO * min(spans):
             return singles
     return [slice(0, 3), *singles[3:]]

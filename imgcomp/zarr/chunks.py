@@ -101,7 +101,7 @@ class PageCoder:
 
     def _encode(self, page: np.ndarray, options: EncodeOptions) -> bytes:
         recipe, layout = replace(self.recipe, options=options), Layout(page.shape, page.dtype)
-        return recipe.encode_pages([np.ascontiguousarray(page)], layout, self.channels, 1)
+        return bytes(recipe.encode_pages([np.ascontiguousarray(page)], layout, self.channels, 1))
 
     def _on_lattice(self, page: np.ndarray, bound: int) -> np.ndarray:
         """Round to the fill value plus multiples of 2·bound + 1, but for what must stay exact.

@@ -89,7 +89,7 @@ def _target(options: EncodeOptions) -> str:
 def _fixed_rate_header(container: Container) -> BitReader | None:
     """The first, from its quantisers on. A flat image has none, since it is kept exact."""
     assert container.layout is not None
-    for channels, group in split_groups(container.coded_pages[0], container.layout.channels):
+    for channels, group in split_groups(container.tiles[0] or b"", container.layout.channels):
         mode, header = open_group(group)
         if mode is Mode.PATCHED:
             mode, header = open_group(header.source.parts(2)[1])

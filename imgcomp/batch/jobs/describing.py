@@ -71,7 +71,7 @@ def _describe_container(path: str, container: Container, models_place: str = "se
     report = Report.of(path, container)
     place = method = None
     if Section.MODEL in container.sections:
-        place, method = "embedded", read_model(container.sections[Section.MODEL]).method
+        place, method = "embedded", read_model(bytes(container.sections[Section.MODEL])).method
     elif container.model_id is not None:
         place = "built-in" if is_builtin(container.model_id) else models_place
     report.details = {

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from imgcomp.errors import NewerFormatError
 from imgcomp.formats.blobs import Blob, joined, loaded
 from imgcomp.formats.container import Section, Sections, check_sections
-from imgcomp.formats.fields import Buffer, ByteReader, join_blobs, varint
+from imgcomp.formats.fields import ByteReader, join_blobs, varint
 from imgcomp.formats.frames import KIND_BITS, KIND_MASK
-from imgcomp.formats.layout import read_layout, with_model_id, without_model_id
+from imgcomp.formats.layout import with_model_id, without_model_id
 from imgcomp.formats.pack.deflate import RAW
 from imgcomp.formats.segments import take_head
+from imgcomp.formats.tiles import is_tiled, named_model
 
 SOURCE_HASH_BYTES = 3  # the first half of a fingerprint; the catalogue holds the recipe
 _FINGERPRINT_BYTES = 6  # before the measured error
@@ -73,8 +74,8 @@ def image_record(sections: Sections, pack_model_id: str | None = None) -> Record
         if error := whole[_FINGERPRINT_BYTES:]:
             fingerprint += varint(ByteReader(error).varint())
             form |= _HAS_ERROR
-    named = read_layout(ByteReader(parts[Section.PIXELS]))[1] if Section.PIXELS in parts else None
-    if named and pack_model_id in (None, named):
+    named = named_model(parts[Section.PIXELS]) if Section.PIXELS in parts else None
+    if named and pack_model_id in (None, named) and not is_tiled(parts[Section.PIXELS]):
         parts[Section.PIXELS] = without_model_id(parts[Section.PIXELS])
     elif named:
         form |= _KEEPS_MODEL_ID
@@ -82,23 +83,24 @@ def image_record(sections: Sections, pack_model_id: str | None = None) -> Record
     return Record(Kind.IMAGE, body, named and (pack_model_id or named))
 
 
-def image_sections(record: Record, model_id: str | None = None) -> dict[Section, Buffer]:
+def image_sections(record: Record, model_id: str | None = None) -> dict[Section, Blob]:
     """`model_id` stands in for the record's. The fingerprint has zeros in place of its recipe."""
     reader = ByteReader(record.body)
     form = _FIXED_FORMS.get(record.kind) or reader.varint()
     if form & ~_KNOWN_BITS:
         raise NewerFormatError("the file holds an unknown type of section; upgrade imgcomp")
-    sections: dict[Section, Buffer] = {}
+    sections: dict[Section, Blob] = {}
     if form & _HAS_HASH:
         fingerprint = bytes(reader.take(SOURCE_HASH_BYTES)).ljust(_FINGERPRINT_BYTES, b"\0")
         error = varint(reader.varint()) if form & _HAS_ERROR else b""
         sections[Section.FINGERPRINT] = fingerprint + error
     tags = [tag for tag, bit in _BITS.items() if form & bit]
-    sections.update(zip(tags, reader.parts(len(tags)), strict=False))
+    sections.update(zip(tags, reader.part_blobs(len(tags)), strict=False))
     check_sections(sections)
     model_id = model_id or record.model_id
-    if model_id and Section.PIXELS in sections and not form & _KEEPS_MODEL_ID:
-        sections[Section.PIXELS] = with_model_id(sections[Section.PIXELS], model_id)
+    pixels = sections.get(Section.PIXELS)
+    if model_id and pixels is not None and not form & _KEEPS_MODEL_ID and not is_tiled(pixels):
+        sections[Section.PIXELS] = with_model_id(pixels, model_id)
     return sections
 
 
@@ -121,7 +123,7 @@ def needed_model(sections: Sections) -> str | None:
     """The id of the model that decoding must find outside the sections."""
     if Section.MODEL in sections:
         return None
-    if (pixels := sections.get(Section.PIXELS)) and (named := read_layout(ByteReader(pixels))[1]):
+    if (pixels := sections.get(Section.PIXELS)) and (named := named_model(pixels)):
         return named
     segments = sections.get(Section.SEGMENTS)
     return None if segments is None else take_head(ByteReader(segments)).model_id

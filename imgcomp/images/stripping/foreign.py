@@ -102,7 +102,7 @@ def _check_j2k_comments(stream: bytes) -> None:
 def _check_container(data: bytes) -> None:
     try:
         sections = read_container(data)
-        description = Description.from_bytes(sections.get(Section.SOURCE, b"\0"))
+        description = Description.from_bytes(bytes(sections.get(Section.SOURCE, b"\0")))
         is_bare = Section.PIXELS in sections and stripped(description) == description
     except (DamagedFileError, NewerFormatError):
         is_bare = False

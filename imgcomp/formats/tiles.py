@@ -1,0 +1,254 @@
+"""The pixel section: coded tiles, behind an index unless they are few bytes.
+
+docs/format-tiles.md specifies it.
+"""
+
+import math
+import struct
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from imgcomp.errors import DamagedFileError, NewerFormatError
+from imgcomp.formats.blobs import Blob, Buffer, joined, loaded
+from imgcomp.formats.fields import ByteReader, join_blobs, join_parts, varint
+from imgcomp.formats.frames import CHECK_BYTES, KIND_BITS, framed, framed_sizes
+from imgcomp.formats.grid import LONGEST_RUN, Box, Grid
+from imgcomp.formats.groups import promised_bound
+from imgcomp.formats.layout import PICTURE_TYPES, read_layout, write_layout
+from imgcomp.formats.spool import Spool
+
+LISTED, INDEXED = 0xFE, 0xFF  # a section's first byte; a lower one starts a layout
+MOST_LISTED_BYTES = 1 << 14  # an index would cost fewer bytes than these too large a share
+SHORTEST_SIDE = 8
+MISSING = 0  # the head of the frame of a tile that `repair` could not save
+REPAIR_ADVICE = "`imgcomp repair` recovers the rest"
+_PRESENT = 1  # the kind of any other frame
+_TAIL_BYTES = 8
+_CUTS_PAGES, _IS_LOSSY, _HAS_BOUND, _HAS_LOSSES = 8, 16, 32, 64
+_BOUND = struct.Struct("<d")
+
+
+class Head(NamedTuple):
+    grid: Grid
+    model_id: str | None = None
+    bound: float | None = 0  # on any sample's error; None if it is lossy
+    has_losses: bool = False  # `repair` made it, and could not save all of the file
+
+    @property
+    def has_seams(self) -> bool:
+        return self.bound is None and self.grid.cuts_pages
+
+    def to_bytes(self) -> bytes:
+        grid = self.grid
+        flags = grid.run - 1 | _CUTS_PAGES * grid.cuts_pages | _HAS_LOSSES * self.has_losses
+        flags |= _IS_LOSSY if self.bound is None else _HAS_BOUND * bool(self.bound)
+        sides = varint(grid.height) + varint(grid.width) if grid.cuts_pages else b""
+        bound = _BOUND.pack(self.bound) if self.bound else b""
+        return write_layout(grid.layout, self.model_id) + bytes([flags]) + sides + bound
+
+    @classmethod
+    def read(cls, reader: ByteReader) -> Self:
+        layout, model_id = read_layout(reader)
+        if (flags := reader.byte()) >= 2 * _HAS_LOSSES:
+            raise NewerFormatError("the file holds an unknown kind of tiles; upgrade imgcomp")
+        grid = Grid.of_pages(layout, flags % LONGEST_RUN + 1)
+        if flags & _CUTS_PAGES:
+            grid = grid._replace(height=reader.varint(), width=reader.varint())
+        (bound,) = _BOUND.unpack(reader.take(_BOUND.size)) if flags & _HAS_BOUND else (0.0,)
+        sides = (grid.height, layout.height), (grid.width, layout.width)
+        if (
+            not all(min(SHORTEST_SIDE, length) <= side <= length for side, length in sides)
+            or grid.run > (1 if grid.cuts_pages else layout.pages)
+            or not 0 <= bound < math.inf
+            or (flags & _IS_LOSSY and layout.dtype not in PICTURE_TYPES)
+        ):
+            raise DamagedFileError("the file is damaged: its tiles do not suit its pixels")
+        bound = None if flags & _IS_LOSSY else int(bound) if bound.is_integer() else bound
+        return cls(grid, model_id, bound, bool(flags & _HAS_LOSSES))
+
+    def front(self) -> bytes:
+        """All that comes before the first frame, in a section with an index."""
+        start = bytes([INDEXED]) + self.to_bytes()
+        return start + zlib.crc32(start).to_bytes(CHECK_BYTES, "little")
+
+
+class Tiles:
+    """The coded tiles of a section, by number. One that is missing is None."""
+
+    missing: Sequence[int] = ()
+
+    def __init__(self, head: Head, parts: Sequence[Blob]) -> None:
+        self.head, self._parts = head, parts
+
+    def __getitem__(self, number: int) -> Buffer | None:
+        return loaded(self._parts[number])
+
+    def __iter__(self) -> Iterator[Buffer | None]:
+        return map(self.__getitem__, range(self.head.grid.tile_count))
+
+    @property
+    def bound(self) -> float | None:
+        """The largest error that it allows a sample; None if there is no limit."""
+        return None if self.missing else self.head.bound
+
+
+class _Pages(Tiles):
+    """The form with no head but the layout, in which each page is a tile."""
+
+    @property
+    def bound(self) -> float | None:
+        channels = self.head.grid.layout.channels
+        bounds = {promised_bound(loaded(page), channels) for page in self._parts}
+        return None if None in bounds else max(bound or 0 for bound in bounds)
+
+
+class IndexedTiles(Tiles):
+    """`frames` runs from the first frame on. `offsets` lead into it, and `heads` are theirs."""
+
+    def __init__(self, head: Head, frames: Blob, heads: np.ndarray, offsets: np.ndarray) -> None:
+        self.head, self.frames, self._heads, self._offsets = head, frames, heads, offsets
+        self.missing = np.flatnonzero(heads == MISSING).tolist()
+
+    def __getitem__(self, number: int) -> Buffer | None:
+        if (head := int(self._heads[number])) == MISSING:
+            return None
+        start, offset = len(varint(head)), int(self._offsets[number])
+        end = start + (head >> KIND_BITS)
+        frame = memoryview(loaded(self.frames[offset : offset + end + CHECK_BYTES]))
+        if zlib.crc32(frame[:end], offset) ^ number != int.from_bytes(frame[end:], "little"):
+            place = describe(self.head.grid, self.head.grid.box(number))
+            raise DamagedFileError(f"the file is damaged at {place}; {REPAIR_ADVICE}")
+        return frame[start:end]
+
+
+def is_tiled(section: Blob) -> bool:
+    return len(section) > 0 and section[0] >= LISTED
+
+
+def has_index(section: Blob) -> bool:
+    return len(section) > 0 and section[0] == INDEXED
+
+
+def named_model(section: Blob) -> str | None:
+    return read_layout(ByteReader(section[1:] if is_tiled(section) else section))[1]
+
+
+def read_tiles(section: Blob) -> Tiles:
+    reader = ByteReader(section)
+    if not is_tiled(section):
+        layout, model_id = read_layout(reader)
+        return _Pages(Head(Grid.of_pages(layout), model_id), reader.part_blobs(layout.pages))
+    if reader.byte() == LISTED:
+        head = Head.read(reader)
+        return Tiles(head, reader.part_blobs(head.grid.tile_count))
+    return read_index(reader.rest_blob())
+
+
+def read_index(data: Blob) -> IndexedTiles:
+    """`data` ends where the section does. All that comes before the first frame is ignored."""
+    tail = bytes(data[-_TAIL_BYTES:])
+    size = int.from_bytes(tail[:-CHECK_BYTES], "little") + _TAIL_BYTES
+    index = bytes(data[-size:]) if size <= len(data) else b""
+    if not index or zlib.crc32(index[:-CHECK_BYTES]).to_bytes(4, "little") != tail[-CHECK_BYTES:]:
+        raise DamagedFileError(f"the file is cut short, or its index is damaged; {REPAIR_ADVICE}")
+    head = Head.read(reader := ByteReader(index[:-_TAIL_BYTES]))
+    width, table = reader.byte(), np.frombuffer(reader.rest(), np.uint8)
+    if 0 < width < 8 and len(table) == width * head.grid.tile_count:
+        heads = np.pad(table.reshape(-1, width), ((0, 0), (0, 8 - width))).view("<u8").ravel()
+        sizes = framed_sizes(heads)
+        if (start := len(data) - size - sizes.sum(dtype=float)) >= 0:
+            frames = ByteReader(data[int(start) : -size]).rest_blob()
+            return IndexedTiles(head, frames, heads, np.cumsum(sizes) - sizes)
+    raise DamagedFileError("the file is damaged: its index does not add up")
+
+
+class TileWriter:
+    """Takes every tile in order, and holds no more than a few bytes for each."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._listed: list[Buffer] | None = []  # for as long as no index is called for
+        self._listed_bytes = 0
+        self._frames, self._heads = Spool(), array("Q")
+
+    def extend(self, tiles: Iterable[Buffer | None]) -> None:
+        for tile in tiles:
+            if self._listed is not None and tile is not None:
+                self._listed.append(tile)
+                self._listed_bytes += len(tile)
+                if self._grid.tile_count > 1 and self._listed_bytes > MOST_LISTED_BYTES:
+                    self._frame([])
+            else:
+                self._frame([tile])
+
+    def section(self, head: Head) -> Blob:
+        grid = self._grid
+        if self._listed is not None:
+            is_plain = grid.layout.pages == grid.tile_count == 1 and not head.has_losses
+            start = bytes([LISTED]) + head.to_bytes()
+            start = write_layout(grid.layout, head.model_id) if is_plain else start
+            return joined([start, join_blobs(self._listed)])
+        heads = np.array(self._heads, "<u8")
+        width = _index_width(int(heads.max()))
+        table = heads.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
+        index = head.to_bytes() + bytes([width]) + table
+        index += len(index).to_bytes(_TAIL_BYTES - CHECK_BYTES, "little")
+        index += zlib.crc32(index).to_bytes(CHECK_BYTES, "little")
+        return joined([head.front(), self._frames.blob(), index])
+
+    def _frame(self, tiles: Iterable[Buffer | None]) -> None:
+        """Those that were held back, and then these."""
+        for tile in chain(self._listed or (), tiles):
+            head = MISSING if tile is None else len(tile) << KIND_BITS | _PRESENT
+            body = [bytes(tile or b"")]
+            self._frames.write(b"".join(framed(head, body, len(self._heads), self._frames.size)))
+            self._heads.append(head)
+        self._listed = None
+
+
+def largest_framing(head: Head, size: int) -> bytes:
+    """A stand-in for all that a section of up to `size` bytes may add to its coded pages."""
+    grid, layout = head.grid, head.grid.layout
+    if layout.pages == grid.tile_count == 1:
+        return write_layout(layout, head.model_id)
+    length = len(varint(size))
+    listed = len(head.to_bytes()) + grid.tile_count + (layout.pages - 1) * length
+    if grid.tile_count == 1 or size <= MOST_LISTED_BYTES:
+        return bytes([LISTED]) + bytes(listed)
+    frame = 1 + CHECK_BYTES + _index_width(size << KIND_BITS)
+    return head.front() + bytes(listed + length + _TAIL_BYTES + grid.tile_count * frame)
+
+
+def join_run(counts: Sequence[int], parts: Sequence[Buffer]) -> bytes:
+    """A tile from parts that were coded apart, each with its count of pages."""
+    starts = np.cumsum(counts[:-1], dtype=int).tolist()
+    breaks = bytes([sum(1 << start - 1 for start in starts)] if sum(counts) > 1 else [])
+    return breaks + join_parts(parts)
+
+
+def split_run(tile: Buffer, pages: int) -> Iterator[tuple[slice, memoryview]]:
+    """Undo `join_run`: each part's pages, and its bytes."""
+    reader = ByteReader(tile)
+    breaks = reader.byte() if pages > 1 else 0
+    edges = [0, *(page for page in range(1, pages) if breaks >> page - 1 & 1), pages]
+    cuts = [slice(*ends) for ends in pairwise(edges)]
+    return zip(cuts, reader.parts(len(cuts)), strict=True)
+
+
+def describe(grid: Grid, box: Box) -> str:
+    """In the terms of `decode`'s options, so counted from 0."""
+    first, last = box.pages.start, box.pages.stop - 1
+    pages = f"page {first}" if first == last else f"pages {first} to {last}"
+    if box.shape[1:] == grid.layout.page_shape[:2]:
+        return pages
+    region = "region {},{},{},{}".format(box.rows.start, box.columns.start, *box.shape[1:])
+    return region if grid.layout.pages == 1 else f"{region} of {pages}"
+
+
+def _index_width(largest_head: int) -> int:
+    return (largest_head.bit_length() + 7) // 8 or 1
