@@ -10,11 +10,12 @@ import threading
 import time
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from benchmark_inputs import SAMPLES, Inputs, png_files
+from benchmark_inputs import HUGE, SAMPLES, Inputs, png_files
 
 from imgcomp.options import METHODS
 
@@ -159,6 +160,23 @@ def scaling(inputs: Inputs) -> None:
         row(f"encode, ten times the {name}", f"{more / less:.1f}× the time")
 
 
+def streaming(inputs: Inputs) -> None:
+    """A gigapixel and 4 GB, each after a tenth of that. It needs 12 GB of disk."""
+    coded, decoded = inputs.work / "huge.imgc", inputs.work / "decoded"
+    row("input | bytes | target | encode | decode | verify --source")
+    for name, scale in product(HUGE, (0.1, 1)):
+        source = inputs.huge(name, scale)
+        for target in (), LOSSY:
+            costs = (
+                writing("encode", source, *target, to=coded),
+                writing("decode", coded, to=decoded / name),
+                command("verify", coded, "--source", source, "--quiet"),
+            )
+            row(name, f"{source.stat().st_size:,}", "lossy" if target else "exact", *costs)
+            shutil.rmtree(decoded)
+        source.unlink()
+
+
 def packs(inputs: Inputs) -> None:
     folder, pack = inputs.thumbnails / "test", inputs.work / "set.imgp"
     own = trained(inputs.thumbnails / "train", "mixture", inputs.work)[0]
@@ -198,7 +216,7 @@ def learners(inputs: Inputs) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (start_up, training, coding, scaling, packs, analysis, learners, million)
+    for part in (start_up, training, coding, scaling, streaming, packs, analysis, learners, million)
 }
 
 

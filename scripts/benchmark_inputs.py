@@ -1,8 +1,9 @@
 """The benchmark's inputs, built from folders of PNG files."""
 
 import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -83,6 +84,50 @@ class Inputs:
             with ProcessPoolExecutor(1) as pool:  # a command's peak memory starts at its parent's
                 pool.submit(_save_mosaic, self.photos, round(1000 * megapixels**0.5), path).result()
         return path
+
+    def huge(self, name: str, scale: float) -> Path:
+        """One of `HUGE`, with `scale` times its samples. The caller deletes it."""
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(HUGE[name], png_files(self.photos)[0], self.work / name, scale).result()
+        return self.work / name
+
+
+def _save_tiled(photo: Path, path: Path, scale: float, **options: object) -> None:
+    """A gigapixel of colour."""
+    tiles = round(128 * scale**0.5)
+    crops = islice(_crops(imageio.imread(photo, mode="RGB"), 256), tiles**2)
+    shape = 256 * tiles, 256 * tiles, 3
+    tifffile.imwrite(path, crops, shape=shape, dtype="u1", tile=(256, 256), bigtiff=True, **options)
+
+
+def _save_stack(photo: Path, path: Path, scale: float) -> None:
+    """4 GB, in pages of 1024×1024 samples of 12 bits."""
+    grey = np.tile(imageio.imread(photo, mode="L"), (4, 4)) * np.uint16(16)
+    noise = np.random.default_rng(0).integers(16, size=(1024, 1024), dtype=np.uint16)
+    shape = round(2000 * scale), *noise.shape
+    pages = (crop + noise for crop in islice(_crops(grey, 1024), shape[0]))
+    if path.suffix == ".tif":
+        tifffile.imwrite(path, pages, shape=shape, dtype="u2", bigtiff=True)
+        return
+    with path.open("wb") as file:
+        header = {"descr": "<u2", "fortran_order": False, "shape": (*shape, 1)}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(page.data for page in pages)
+
+
+def _crops(picture: np.ndarray, side: int) -> Iterator[np.ndarray]:
+    random = np.random.default_rng(0)
+    while True:
+        top, left = random.integers(np.subtract(picture.shape[:2], side - 1))
+        yield picture[top : top + side, left : left + side]
+
+
+HUGE: dict[str, Callable[[Path, Path, float], None]] = {
+    "tiled.tif": _save_tiled,
+    "deflate.tif": partial(_save_tiled, compression="zlib", compressionargs={"level": 1}),
+    "stack.tif": _save_stack,
+    "stack.npy": _save_stack,
+}
 
 
 def _save_mosaic(photos: Path, side: int, path: Path) -> None:
