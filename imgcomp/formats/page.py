@@ -14,7 +14,7 @@ _WINDOW_SIDE = 1536  # a multiple of the usual sides of tiles
 
 
 class Page(Protocol):
-    """(H, W, C) samples, of which `page[rows, columns]` gives an array. An array is one."""
+    """(H, W, C) samples, of which one to three slices give an array. An array is one."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -33,13 +33,16 @@ class LazyPage:
     ) -> None:
         self.shape, self.dtype, self._read = shape, dtype, read
 
-    def __getitem__(self, window: slice | Window, /) -> np.ndarray:
-        cuts = window if isinstance(window, tuple) else (window, slice(None))
-        rows, columns = (range(self.shape[axis])[cut] for axis, cut in enumerate(cuts))
-        assert rows.step == columns.step == 1
-        if not rows or not columns:
-            return np.empty((len(rows), len(columns), self.shape[2]), self.dtype)
-        return self._read(slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+    def __getitem__(self, window: slice | tuple[slice, ...], /) -> np.ndarray:
+        cuts = (*(window if isinstance(window, tuple) else [window]), slice(None), slice(None))
+        ranges = [range(length)[cut] for length, cut in zip(self.shape, cuts, strict=False)]
+        assert all(indices.step == 1 for indices in ranges)
+        if not all(ranges):
+            return np.empty(tuple(map(len, ranges)), self.dtype)
+        return self._samples(*(slice(indices.start, indices.stop) for indices in ranges))
+
+    def _samples(self, rows: slice, columns: slice, channels: slice) -> np.ndarray:
+        return self._read(rows, columns)[..., channels]
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self[:], dtype, copy=copy or None)

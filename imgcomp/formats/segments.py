@@ -3,10 +3,9 @@
 docs/format-segments.md specifies both.
 """
 
-import heapq
 import math
+import operator
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from imgcomp.formats.model import ID_BYTES
 from imgcomp.formats.page import Page
 
 MAX_PLACES = 1 << 20
-MAX_WAITING_BYTES = 1 << 30  # of pages that a decoder must keep while it reads a later one
 _WHOLE_DEPTHS = (8, 16, 32, 64)
 _PACKED_BYTES_AT_ONCE = 1 << 20
 _NEEDS_MODEL, _HAS_PLACES, _HAS_STREAMS = 1, 2, 4
@@ -86,9 +84,9 @@ class Place(NamedTuple):
         offset = self.offset + start * self.strides[axis]
         return Place(offset, tuple(corner), tuple(shape), *self[3:])  # type: ignore[arg-type]
 
-    def window(self, top: int = 0, left: int = 0) -> tuple[slice, ...]:
-        """Its rows, columns and channels in the part of the page from (`top`, `left`) on."""
-        starts = self.corner[0] - top, self.corner[1] - left, self.corner[2]
+    def window(self, origin: Sequence[int] = (0, 0, 0)) -> tuple[slice, ...]:
+        """Its rows, columns and channels in the part of the page from `origin` on."""
+        starts = map(operator.sub, self.corner, origin)
         return tuple(slice(at, at + n) for at, n in zip(starts, self.shape, strict=True))
 
     def is_valid(self) -> bool:
@@ -107,8 +105,7 @@ class Place(NamedTuple):
 
     def stored_samples(self, page: Page) -> np.ndarray:
         """What the view holds, as unsigned numbers of `stored_shape`."""
-        rows, columns, channels = self.window()
-        window = page[rows, columns][..., channels].view(f"u{page.dtype.itemsize}")
+        window = page[self.window()].view(f"u{page.dtype.itemsize}")
         window = self._flipped(window)
         if self.is_bit_stream:
             return np.packbits(window & 1, bitorder="little").reshape(self.stored_shape)
@@ -142,29 +139,14 @@ Places = Sequence[Sequence[Place]]  # for each page
 
 
 def are_valid(places: Places, file_size: int) -> bool:
-    """Whether every place lies within the file, and the file can be written in bounded memory."""
+    """Whether every place is sound, and lies within the file."""
     if not all(places) or sum(map(len, places)) > MAX_PLACES:
         return False
-    if not all(place.is_valid() for of_page in places for place in of_page):
-        return False
-    waiting: list[tuple[int, int]] = []  # the end and the bytes of each page that is still needed
-    waiting_bytes = 0
-    for of_page, needed_at in zip(places, first_needed(places), strict=True):
-        while waiting and waiting[0][0] <= needed_at:
-            waiting_bytes -= heapq.heappop(waiting)[1]
-        end = max(place.span[1] for place in of_page)
-        if needed_at < 0 or end > file_size or waiting_bytes > MAX_WAITING_BYTES:
-            return False
-        size = sum(math.prod(place.stored_shape) * place.stored_type.itemsize for place in of_page)
-        heapq.heappush(waiting, (end, size))
-        waiting_bytes += size
-    return True
-
-
-def first_needed(places: Places) -> list[int]:
-    """For each page, the first byte of the file that belongs to it or to a later page."""
-    starts = (min(place.span[0] for place in of_page) for of_page in reversed(places))
-    return list(accumulate(starts, min))[::-1]
+    return all(
+        place.is_valid() and (span := place.span)[0] >= 0 and span[1] <= file_size
+        for of_page in places
+        for place in of_page
+    )
 
 
 def fit_page(places: Sequence[Place], page: Page) -> bool:

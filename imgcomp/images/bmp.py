@@ -11,11 +11,11 @@ from PIL.BmpImagePlugin import BmpImageFile
 from imgcomp.formats.blobs import Blob, blob_behind
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import LazyPage, Page, bands, by_pixel
+from imgcomp.formats.placed_pages import placed_pages
 from imgcomp.formats.segments import Place
 from imgcomp.images.description import HEADER, Description, depth_records
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.pillow_bridge import to_page
-from imgcomp.images.placed_pages import placed_pages
 from imgcomp.images.samples import pack_rows, palette_record
 from imgcomp.images.source import Codes, SourceImage, damaged, page_shape, trailing_data
 

@@ -11,10 +11,10 @@ from imgcomp.formats.blobs import Blob, LazyBytes, blob_behind, loaded, sliceabl
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import LazyPage, Page, bands
+from imgcomp.formats.placed_pages import placed_pages
 from imgcomp.formats.segments import Place
 from imgcomp.images.description import HEADER, Description, depth_records
 from imgcomp.images.metadata import COMMENT_KEY, TEXT_CHUNKS, Metadata, text_of
-from imgcomp.images.placed_pages import placed_pages
 from imgcomp.images.samples import white_level
 from imgcomp.images.source import (
     Codes,

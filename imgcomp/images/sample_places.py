@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from imgcomp.errors import ImageError
 from imgcomp.formats.blobs import Blob, loaded, open_blob
+from imgcomp.formats.placed_pages import holds_page
 from imgcomp.formats.segments import Place, are_valid, fit_page
-from imgcomp.images.placed_pages import holds_page
 from imgcomp.images.pnm import read_pages
 from imgcomp.images.source import SourceImage, reading
 from imgcomp.images.tiff import full_pages

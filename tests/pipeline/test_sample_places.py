@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from uncompressed_files import FILES, noise, pillow, tiff, written
 
-from imgcomp.formats import segments
+from imgcomp.formats import placed_pages
 from imgcomp.formats.blobs import LazyBytes
+from imgcomp.formats.page import windows
 from imgcomp.formats.segments import Place, are_valid
-from imgcomp.images import open_image, placed_pages
+from imgcomp.images import open_image
 from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.pipeline.segments import decode_segments, encode_segments, raw_samples
 
@@ -54,9 +55,9 @@ def test_any_window_is_read_from_the_places(name, monkeypatch):
     lazy = LazyBytes(lambda offset, count: data[offset : offset + count], len(data))
     with open_image(data) as image:
         for of_page, page in zip(find_places(lazy, image), image.pages(), strict=True):
-            found = placed_pages.placed_page(lazy, of_page, page.shape, page.dtype)
+            found = placed_pages.PlacedPage(lazy, of_page, page.shape, page.dtype)
             for _ in range(5):
-                cut = tuple(slice(*sorted(chance.integers(0, n + 1, 2))) for n in page.shape[:2])
+                cut = tuple(slice(*sorted(chance.integers(0, n + 1, 2))) for n in page.shape)
                 assert np.array_equal(found[cut], page[cut])
 
 
@@ -90,13 +91,27 @@ def test_other_files_have_no_places(data, uncompressed):
         assert find_places(data, image) is None
 
 
-def test_places_must_lie_in_the_file_and_not_hold_too_many_pages_back(monkeypatch):
+def test_places_must_lie_in_the_file():
     place = Place(0, (0, 0, 0), (4, 5, 1), (5, 1, 1))
     assert are_valid([[place]], 20)
     assert not are_valid([[place]], 19)
     for change in {"strides": (-5, 1, 1)}, {"strides": (4, 1, 1)}, {"depth": 24}:
         assert not are_valid([[place._replace(**change)]], 1000)
-    monkeypatch.setattr(segments, "MAX_WAITING_BYTES", 30)
-    in_order = [[place._replace(offset=20 * page)] for page in range(3)]
-    assert are_valid(in_order, 60)
-    assert not are_valid(in_order[::-1], 60)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_pages_in_any_order_go_through_a_spool(name, monkeypatch):
+    monkeypatch.setattr(raw_samples, "_follow_file", lambda places: False)
+    monkeypatch.setattr(raw_samples, "STRETCH_BYTES", 999)
+    monkeypatch.setattr(placed_pages, "windows", lambda page: windows(page, 30, 17))
+    round_trip(FILES[name])
+
+
+def test_interleaved_pages_share_a_pass_over_the_file(monkeypatch):
+    monkeypatch.setattr(placed_pages, "_INTERLEAVED_BYTES", 20 * 30 * 25)
+    monkeypatch.setattr(placed_pages, "_READ_BYTES", 4000)
+    stack, reads = noise(20, 30, 50), []
+    data = LazyBytes(lambda at, count: reads.append(count) or stack.tobytes()[at:][:count], 30_000)
+    places = [[Place(page, (0, 0, 0), (20, 30, 1), (1500, 50, 1))] for page in range(50)]
+    pages = list(placed_pages.placed_pages(data, places, (20, 30, 1), stack.dtype))
+    assert np.array_equal(np.dstack(pages), stack) and sum(reads) <= 2 * len(data)

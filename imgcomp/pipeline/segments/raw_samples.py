@@ -1,9 +1,10 @@
 """Cut the samples out of a file, and put them back, a few megabytes of the file at a time."""
 
 import heapq
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import count, repeat
+from itertools import accumulate, count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from imgcomp.formats.blobs import Blob, loaded, sliceable
 from imgcomp.formats.compression import PieceReader
 from imgcomp.formats.fields import Buffer, varint
 from imgcomp.formats.page import Page
-from imgcomp.formats.segments import MAX_PLACES, Place, Places, are_valid, first_needed, fit_page
+from imgcomp.formats.placed_pages import spilled
+from imgcomp.formats.segments import MAX_PLACES, Place, Places, are_valid, fit_page
 
 STRETCH_BYTES = 1 << 22
+_HELD_BYTES = 64 << 20
 _ORIGIN = Place(0, (0, 0, 0), (1, 1, 1), (0, 0, 0))
 _MISFIT = "the file is damaged: its samples do not fit the places given for them"
 
@@ -75,7 +78,10 @@ def with_samples(
             raise DamagedFileError(_MISFIT)
         return page
 
-    for stretch, present in _stretches(file_size, places, map(page_for, places)):
+    fitting: Iterator[Page] = map(page_for, places)
+    if not _follow_file(places):
+        fitting = spilled(fitting)
+    for stretch, present in _stretches(file_size, places, fitting):
         is_other = _is_other(stretch, present)
         piece = np.empty(len(is_other), np.uint8)
         piece[is_other] = np.frombuffer(others.take(int(np.count_nonzero(is_other))), np.uint8)
@@ -101,11 +107,40 @@ def _place(offset: int, *numbers: int) -> Place:
     return Place(offset, corner, shape, strides, form >> 2 & 127, *flags)
 
 
+def _first_needed(places: Places) -> list[int]:
+    """For each page, the first byte of the file that belongs to it or to a later page."""
+    starts = (min(place.span[0] for place in of_page) for of_page in reversed(places))
+    return list(accumulate(starts, min))[::-1]
+
+
+def _follow_file(places: Places) -> bool:
+    """Whether writing the file in order holds few pages back, and takes large ones row by row."""
+    waiting: list[tuple[int, int]] = []  # the end and the bytes of each page that is still needed
+    waiting_bytes = 0
+    for of_page, needed_at in zip(places, _first_needed(places), strict=True):
+        while waiting and waiting[0][0] <= needed_at:
+            waiting_bytes -= heapq.heappop(waiting)[1]
+        size = sum(math.prod(place.shape) * place.stored_type.itemsize for place in of_page)
+        if waiting_bytes > _HELD_BYTES or (size > _HELD_BYTES and not _is_by_rows(of_page)):
+            return False
+        heapq.heappush(waiting, (max(place.span[1] for place in of_page), size))
+        waiting_bytes += size
+    return True
+
+
+def _is_by_rows(places: Sequence[Place]) -> bool:
+    in_file = sorted(places)
+    tops = [place.corner[0] for place in in_file]
+    is_whole_pixels = all(place.corner[2] == 0 for place in places)
+    is_down = all(place.coarsest_axis == 0 or place.shape[0] == 1 for place in places)
+    return is_whole_pixels and is_down and tops == sorted(tops)
+
+
 def _stretches(
     file_size: int, places: Places, pages: Iterator[Page | None]
 ) -> Iterator[tuple[slice, list[_Placed]]]:
     """Each stretch of the file with the places that reach into it. Pages are taken when needed."""
-    waiting, serial = deque(zip(first_needed(places), places, strict=True)), count()
+    waiting, serial = deque(zip(_first_needed(places), places, strict=True)), count()
     ahead: list[tuple[int, int, _Placed]] = []
     present: list[_Placed] = []
     for start in range(0, file_size, STRETCH_BYTES):
