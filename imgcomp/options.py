@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from imgcomp.errors import OptionError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 BLOCK_METHODS = ("pca", "gha", "kmeans", "som", "autoencoder")
 METHODS = ("mixture", *BLOCK_METHODS)
@@ -23,7 +26,17 @@ DEFAULT_MAX_PIXELS = 10**9
 MAX_CODEBOOK_SIZE = 4096
 AXIS_LETTERS = "TZCYX"
 MAX_AXES = 32
+LOSSY_TYPES = (
+    "uint8",
+    "uint16",
+    "int16",
+    "int8",
+    "uint32",
+    "int32",
+    "float32",
+)  # others stay exact
 
+_HUGE = 2**129  # beyond the range of any sample that bears loss
 _TARGETS = ("quality", "psnr", "bpp", "ratio", "max_error", "lossless")
 _METHODS_THAT_TAKE = {
     "components": ("pca", "gha", "autoencoder"),
@@ -80,13 +93,13 @@ class EncodeOptions:
     psnr: float | None = None
     bpp: float | None = None
     ratio: float | None = None
-    max_error: int | None = None
+    max_error: float | None = None
     lossless: bool = False
     fixed_rate: bool = False
     effort: int | None = None
     tune: str | None = None
-    peak: int | None = None
-    nodata: int | None = None
+    peak: float | None = None
+    nodata: float | None = None
     embed_model: bool = False
     device: str = AUTO
 
@@ -98,12 +111,15 @@ class EncodeOptions:
             raise OptionError(f"`quality` must be from 0 to 100, not {self.quality!r}")
         for name in ("psnr", "bpp", "ratio"):
             check_positive(name, getattr(self, name), 10**9)
-        check_whole("max_error", self.max_error, 0, 65535)
+        for name in ("max_error", "peak", "nodata"):
+            object.__setattr__(self, name, _plain_number(name, getattr(self, name)))
+        if self.max_error is not None and not 0 <= self.max_error < math.inf:
+            raise OptionError(f"`max_error` must be finite and at least 0, not {self.max_error}")
+        if self.peak is not None and not 0 < self.peak < _HUGE:
+            raise OptionError(
+                f"`peak` must be above 0 and within a sample's range, not {self.peak}"
+            )
         check_whole("effort", self.effort, 1, 5)
-        check_whole("peak", self.peak, 1, 65535)
-        if isinstance(self.nodata, Real) and self.nodata % 1 == 0:  # GDAL gives it as a float
-            object.__setattr__(self, "nodata", int(self.nodata))
-        check_whole("nodata", self.nodata, -(2**63), 2**63 - 1)
         if self.tune is not None:
             _check_choice("tune", self.tune, TUNINGS)
         _check_choice("device", self.device, DEVICES)
@@ -111,7 +127,7 @@ class EncodeOptions:
             raise OptionError(f"`fixed_rate` cannot promise {targets[0]}")
 
     @property
-    def error_bound(self) -> int | None:
+    def error_bound(self) -> float | None:
         """The limit on every sample's error, if one was asked for."""
         return 0 if self.lossless else self.max_error
 
@@ -123,11 +139,13 @@ class EncodeOptions:
     def has_target(self) -> bool:
         return self.targets_size or (self.quality, self.psnr, self.error_bound) != (None,) * 3
 
-    def bound_for(self, sample_bytes: int) -> int | None:
-        """The limit that applies: deep samples are measurements, so exact by default."""
-        if self.error_bound is not None:
-            return int(self.error_bound)
-        return 0 if sample_bytes > 1 and not self.has_target else None
+    def bound_for(self, dtype: "np.dtype") -> float | None:
+        """The limit that applies. All samples but uint8 are measurements, so exact by default."""
+        if dtype.name not in LOSSY_TYPES:
+            return 0
+        if (bound := self.error_bound) is None:
+            return None if dtype.name == "uint8" or self.has_target else 0
+        return bound if dtype.kind == "f" else min(int(bound), 256 ** max(dtype.itemsize, 2) - 1)
 
     def check_method(self, method: str) -> None:
         _check_applies(self, method)
@@ -183,6 +201,16 @@ def check_max_pixels(max_pixels: int) -> None:
 def check_positive(name: str, value: object, high: float) -> None:
     if value is not None and not _is_within(value, Real, math.ulp(0), high):
         raise OptionError(f"{_keyword(name)} must be above 0 and at most {high}, not {value!r}")
+
+
+def _plain_number(name: str, value: Any) -> float | None:
+    """An int if it is whole, since the command line and GDAL give every number as a float."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise OptionError(f"{_keyword(name)} must be a number, not {value!r:.40}")
+    number = float(min(max(value, -_HUGE), _HUGE) if isinstance(value, int) else value)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _is_within(value: Any, kind: type, low: float, high: float) -> bool:

@@ -11,7 +11,7 @@ from imgcomp.errors import TargetError
 from imgcomp.formats.container import Sections
 from imgcomp.formats.layout import Layout
 from imgcomp.images import SourceImage
-from imgcomp.options import EncodeOptions
+from imgcomp.options import LOSSY_TYPES, EncodeOptions
 from imgcomp.pipeline.codes import find_codes
 from imgcomp.pipeline.pages import size_cap
 
@@ -20,7 +20,9 @@ _FAINT_SPAN = 32  # the default quality's step would wipe out a channel that var
 
 
 class Reason(StrEnum):
-    DEEP = "samples of over 8 bits stay exact unless a target is given"
+    DEEP = "samples other than uint8 stay exact unless a target is given"
+    EXACT_TYPE = "samples of its type always stay exact"
+    WHOLE = "a bound under 1 lets no integer change"
     CODES = "it looks like labels, or has very few levels"
     LISTED = "it matches `lossless_for`"
     SMALL_SAVING = f"loss would save under {LEAST_SAVING:.0%}"
@@ -51,8 +53,10 @@ def reason_to_stay_exact(
     image: SourceImage, pages: Iterable[np.ndarray], options: EncodeOptions, codes_of: CodeFinder
 ) -> str | None:
     """What the image itself says. Of a stack that holds only some labels, the rest bears loss."""
-    if options.bound_for(image.dtype.itemsize) == 0:
-        return Reason.DEEP
+    if options.bound_for(image.dtype) == 0:
+        if image.dtype.name not in LOSSY_TYPES:
+            return Reason.EXACT_TYPE
+        return Reason.WHOLE if options.max_error else Reason.DEEP
     if image.codes is not None:
         return image.codes
     if _has_leading_codes(image):

@@ -1,5 +1,6 @@
 """Choose the form that an image file takes in its container: lossy, its samples, or its bytes."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from imgcomp.api.exactness import (
 from imgcomp.api.measuring import Meter
 from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
+from imgcomp.channels import nodata_in
 from imgcomp.errors import TargetError
 from imgcomp.formats.blobs import Blob, chunks_of, loaded
 from imgcomp.formats.container import (
@@ -27,7 +29,7 @@ from imgcomp.formats.container import (
 )
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
-from imgcomp.formats.layout import Layout
+from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.names import base_name, length_fault
 from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
@@ -47,7 +49,7 @@ class Surroundings(NamedTuple):
     is_listed: bool = False  # it matches `lossless_for`
     has_sidecar: bool = False
     taken_suffixes: tuple[str, ...] = ()  # with one of these, its name would be another file's
-    nodata: frozenset[int] = frozenset()
+    nodata: frozenset[float] = frozenset()
     has_classes: bool = False  # a sidecar says that its samples are classes
 
 
@@ -90,7 +92,8 @@ class ImageEncoder:
     def _lossy(self) -> Encoded | str:
         """The lossy form, or the reason to stay exact."""
         image, options = self._image, self._recipe.options
-        nodata = {*self._surroundings.nodata, image.nodata, options.nodata} - {None}
+        declared = *self._surroundings.nodata, image.nodata, options.nodata
+        nodata = {nodata_in(image.dtype, value) for value in declared} - {None}
         channels = image.channels._replace(nodata=next(iter(nodata), None))
         codes_of = CodeFinder(channels, options)
         if reason := (
@@ -102,7 +105,8 @@ class ImageEncoder:
             return reason
         meter = Meter(channels, options.peak, self._threads)
         # The largest error that there can be takes the place of the real one in a size target.
-        worst = self._layout.raw_bytes << 16 * image.dtype.itemsize
+        largest = self._layout.raw_bytes << 16 * image.dtype.itemsize
+        worst = largest if image.dtype in PICTURE_TYPES else math.inf
         data = self._recipe.encode_pages(
             self._pages(),
             self._layout,

@@ -15,7 +15,7 @@ from imgcomp.pipeline.distortion import Distortion, compare
 class Meter:
     """The distortion of all the pages so far."""
 
-    def __init__(self, channels: Channels, peak: int | None, threads: int) -> None:
+    def __init__(self, channels: Channels, peak: float | None, threads: int) -> None:
         self._settings = channels, peak, threads
         self.total = Distortion(0, 0, 0, 0)
         self.pages = 0

@@ -45,8 +45,8 @@ class Report:
     bytes: int | None = None
     source_bytes: int | None = None
     psnr: float | None = None
-    peak: int | None = None
-    max_error: int | None = None
+    peak: float | None = None
+    max_error: float | None = None
     container_bytes: int | None = None  # what `ratio` and `bpp` are of, if that is not the output
     kept_model: tuple[str, int] | None = None  # the path and the size of one that the output needs
     is_warning: bool = False

@@ -45,7 +45,10 @@ def encode(
         _loss(metavar="R", help="Make each file this many times smaller than its raw samples."),
     ] = None,
     max_error: Annotated[
-        int | None, _loss(metavar="N", help="Change no sample by more than this.")
+        float | None,
+        _loss(
+            metavar="E", help="Change no sample by more than this; for floats it may be a fraction."
+        ),
     ] = None,
     fixed_rate: Annotated[bool, _loss("--fixed-rate", help=shared.FIXED_RATE_HELP)] = False,
     tune: Annotated[
@@ -64,7 +67,7 @@ def encode(
         _keeping(metavar="GLOB", help="With loss, keep matching files exact. Repeatable."),
     ] = None,
     nodata: Annotated[
-        int | None,
+        float | None,
         _keeping(
             metavar="V",
             help="With loss, keep samples of this no-data value exact, and give it to no others.",

@@ -1,5 +1,7 @@
 """A coded page is a run of channel groups, and each group starts by saying how it is coded."""
 
+import math
+import struct
 from collections.abc import Iterator
 from enum import IntEnum
 
@@ -10,6 +12,7 @@ _MODE_BITS = 2
 _EXTENDED = 3
 _EXTENSION_BITS = 6
 _BOUND_LENGTH_BITS = 5
+_FRACTION = struct.Struct("<d")
 
 
 class Mode(IntEnum):
@@ -21,10 +24,13 @@ class Mode(IntEnum):
     MASKED = _EXTENDED  # the places of a no-data value, around another group
     EXACT = _EXTENDED | 1 << _MODE_BITS
     WITHIN = _EXTENDED | 2 << _MODE_BITS  # the same coders, within a bound
+    MAPPED = _EXTENDED | 3 << _MODE_BITS  # samples of another type, exactly, as groups of integers
+    MAPPED_WITHIN = _EXTENDED | 4 << _MODE_BITS
+    MAPPED_LOSSY = _EXTENDED | 5 << _MODE_BITS
 
 
 _MODES = {mode.value: mode for mode in Mode}
-WITH_A_BOUND = (Mode.BOUNDED, Mode.EXACT, Mode.WITHIN)
+WITH_A_BOUND = (Mode.BOUNDED, Mode.EXACT, Mode.WITHIN, Mode.MAPPED, Mode.MAPPED_WITHIN)
 
 
 def start_group(mode: Mode) -> BitWriter:
@@ -44,6 +50,18 @@ def open_group(data: Buffer) -> tuple[Mode, BitReader]:
 
 def bounded_head(bound: int) -> bytes:
     return bytes([Mode.WITHIN]) + varint(bound) if bound else bytes([Mode.EXACT])
+
+
+def mapped_head(bound: float) -> bytes:
+    return bytes([Mode.MAPPED_WITHIN]) + _FRACTION.pack(bound) if bound else bytes([Mode.MAPPED])
+
+
+def read_fractional_bound(mode: Mode, header: BitReader) -> float:
+    if mode is not Mode.MAPPED_WITHIN:
+        return read_bound(mode, header)
+    if not 0 < (bound := _FRACTION.unpack(header.source.take(_FRACTION.size))[0]) < math.inf:
+        raise DamagedFileError("the file is damaged: its error bound is out of range")
+    return int(bound) if bound % 1 == 0 and bound < 2**53 else float(bound)
 
 
 def read_bound(mode: Mode, header: BitReader) -> int:
@@ -71,14 +89,14 @@ def split_groups(page: Buffer, channels: int) -> Iterator[tuple[slice, memoryvie
     return zip(map(slice, edges, edges[1:]), reader.parts(len(edges) - 1), strict=True)
 
 
-def promised_bound(page: Buffer, channels: int) -> int | None:
+def promised_bound(page: Buffer, channels: int) -> float | None:
     """The largest error that a page allows itself; None if any of it is lossy."""
-    largest = 0
+    largest: float = 0
     for _, group in split_groups(page, channels):
         mode, header = open_group(group)
         if mode is Mode.MASKED:
             mode, header = open_group(header.source.parts(2)[1])
         if mode not in WITH_A_BOUND:
             return None
-        largest = max(largest, read_bound(mode, header))
+        largest = max(largest, read_fractional_bound(mode, header))
     return largest

@@ -11,9 +11,8 @@ from imgcomp.formats.model import ID_BYTES
 from imgcomp.options import AXIS_LETTERS, axes_fault
 
 PICTURE_TYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16")))  # the lossy coders take these
-CODED_TYPES = (*PICTURE_TYPES, *map(np.dtype, ("bool", "int8", "uint32", "int32", "float32")))
-_EXACT_ONLY = ("float16", "float64", "uint64", "int64", "complex64", "complex128")
-SAMPLE_TYPES = (*CODED_TYPES, *map(np.dtype, _EXACT_ONLY))  # by stored number
+_OTHER_TYPES = "bool int8 uint32 int32 float32 float16 float64 uint64 int64 complex64 complex128"
+SAMPLE_TYPES = (*PICTURE_TYPES, *map(np.dtype, _OTHER_TYPES.split()))  # by stored number
 MAX_CHANNELS = 65535
 _USUAL_AXES = ("YX", "YXC", "ZYXC")
 _ROLES = {"T": 0, "Z": 0, "Y": 1, "X": 2, "C": 3}  # each letter's place in (pages, H, W, C)

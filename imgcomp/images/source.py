@@ -89,7 +89,7 @@ class SourceImage:
     description: Description
     decode: Decoder
     codes: Codes | None = None
-    nodata: int | None = None  # the sample that marks a missing one
+    nodata: float | None = None  # the sample that marks a missing one
     unkeepable: str | None = None
     declared_channels: Channels | None = None
     forms: Sequence[PageForm] = ()  # one for each page, in formats whose pages may differ

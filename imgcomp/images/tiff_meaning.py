@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
-from imgcomp.channels import Channels
+from imgcomp.channels import Channels, nodata_in
 from imgcomp.images.samples import stretch
 from imgcomp.images.source import GDAL_CLASSES, Codes
 
@@ -30,7 +30,7 @@ def channels_of(page: TiffPage) -> Channels:
     )
 
 
-def codes_of(page: TiffPage, nodata: set[int]) -> Codes | None:
+def codes_of(page: TiffPage, nodata: set[float]) -> Codes | None:
     has_pattern = _CFA_PATTERN in page.tags and page.samplesperpixel == 1
     applies = {
         Codes.PALETTE: page.photometric == PHOTOMETRIC.PALETTE,
@@ -45,17 +45,19 @@ def codes_of(page: TiffPage, nodata: set[int]) -> Codes | None:
     return next((codes for codes in applies if applies[codes]), None)
 
 
-def nodata_values(pages: list[TiffPage]) -> set[int]:
+def nodata_values(pages: list[TiffPage]) -> set[float]:
     """Those that GDAL's tags give and a sample can equal, as the samples are read."""
-    values = set()
+    values: set[float | None] = set()
     for page in pages:
         texts = [_text(page, _GDAL_NODATA), *_NODATA_ITEM.findall(_text(page, _GDAL_METADATA))]
         for word in " ".join(texts).replace("\0", " ").split():
             with suppress(ValueError):
                 number = float(word.replace(",", "."))  # some writers follow their locale
-                if number.is_integer() and _can_hold(page, int(number)):
+                if page.dtype is not None and page.dtype.kind == "f":
+                    values.add(nodata_in(page.dtype, number))
+                elif number.is_integer() and _can_hold(page, int(number)):
                     values.add(int(as_read(page, np.array(int(number)))))
-    return values
+    return {value for value in values if value is not None}
 
 
 def as_read(page: TiffPage, stored: np.ndarray) -> np.ndarray:
@@ -75,7 +77,7 @@ def is_inverted_on_reading(page: TiffPage) -> bool:
 def _can_hold(page: TiffPage, value: int) -> bool:
     if page.dtype is None or not isinstance(page.bitspersample, int):
         return False
-    lowest = -(2 ** (page.bitspersample - 1)) if page.dtype.kind in "if" else 0
+    lowest = -(2 ** (page.bitspersample - 1)) if page.dtype.kind == "i" else 0
     return lowest <= value < lowest + 2**page.bitspersample
 
 

@@ -3,6 +3,7 @@
 # Paths stay strings here: a million Path objects are slow to make.
 # ruff: noqa: PTH116, PTH120, PTH123, PTH208
 
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -33,14 +34,14 @@ def has_sidecar(item: Input) -> bool:
     return name.rpartition(".")[0].lower() in stems
 
 
-def nodata_values(item: Input) -> set[int]:
-    """What GDAL's sidecar declares, for any band. A value that is not whole fits no sample."""
+def nodata_values(item: Input) -> set[float]:
+    """What GDAL's sidecar declares, for any band. NaN and infinities always stay as they are."""
     values = set()
     for found in _NODATA.finditer(_gdal_sidecar(item)):
         for word in (found[1] or found[2] or b"").split():
             with suppress(ValueError):
-                if (value := float(word)).is_integer():
-                    values.add(int(value))
+                if math.isfinite(value := float(word)):
+                    values.add(value)
     return values
 
 

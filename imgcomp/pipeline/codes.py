@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.channels import Channels
+from imgcomp.formats.layout import PICTURE_TYPES
 from imgcomp.jit.decorators import as_int, kernel
 from imgcomp.jit.vectors import scratch
 
@@ -39,6 +40,8 @@ def find_codes(page: np.ndarray, channels: Channels, least_span: int = 0) -> fro
     Alpha is not among them.
     """
     count = page.shape[2] - channels.alpha
+    if page.dtype not in PICTURE_TYPES:
+        return frozenset(at for at in range(count) if _holds_wide_codes(page[:, :, at : at + 1]))
     colours = 3 if channels.colour and count >= 3 else 0
     found = {at for at in range(colours) if _holds_codes(page, at, 1, _FEW_IN_A_COLOUR, 0)}
     for first, size in [(0, colours)] * bool(colours) + [(at, 1) for at in range(colours, count)]:
@@ -47,16 +50,32 @@ def find_codes(page: np.ndarray, channels: Channels, least_span: int = 0) -> fro
     return frozenset(found)
 
 
-def _holds_codes(
-    page: np.ndarray, first: int, count: int, few_values: int, least_span: int
-) -> bool:
+def _holds_wide_codes(plane: np.ndarray) -> bool:
+    """Fractions say nothing by their jumps, so only very few of them count as labels."""
+    if plane.dtype.kind == "f":
+        plane = np.where(np.isfinite(plane), plane, 0)
+        if not np.array_equal(plane, np.rint(plane)):
+            some = plane.ravel()[:: _stride(plane)]
+            values = len(np.unique(some))
+            return values <= _FEW_VALUES and values * _PIXELS_PER_VALUE <= len(some)
+        plane = plane.clip(-(2**30), 2**30)
+    return _holds_codes(plane.astype(np.int32, copy=False), 0, 1, _FEW_VALUES, 0)
+
+
+def _stride(page: np.ndarray) -> int:
     height, width, _ = page.shape
     stride = height * width // _SURVEYED_PIXELS + 1
     while math.gcd(stride, width) > 1:  # or some columns would never be seen
         stride += 1
+    return stride
+
+
+def _holds_codes(
+    page: np.ndarray, first: int, count: int, few_values: int, least_span: int
+) -> bool:
     samples = np.ascontiguousarray(page).view()
     samples.flags.writeable = False  # or numba would compile once for each
-    found = _Survey(*_survey(samples, first, count, stride))
+    found = _Survey(*_survey(samples, first, count, _stride(page)))
     if found.span < least_span or found.values <= 2:
         return True
     if found.values * _PIXELS_PER_VALUE <= found.pixels:
@@ -73,22 +92,22 @@ def _holds_codes(
 
 @kernel
 def _survey(page: np.ndarray, first: int, count: int, stride: int) -> tuple[int, ...]:
-    """`_Survey`'s fields, over every `stride`-th pixel of (H, W, C) samples of up to 16 bits.
+    """`_Survey`'s fields, over every `stride`-th pixel of (H, W, C) samples.
 
-    The `count` channels from `first` on, at most three, make up a pixel's value.
+    The `count` channels from `first` on, three of 16 bits or one of 32, make a pixel's value.
     """
     height, width, _ = page.shape
     keys, sizes = scratch(_SLOTS, np.int64), scratch(_SLOTS, np.int64)
     repeats_of = scratch(_SLOTS, np.int64)
     sizes[:] = 0
     pixels = values = repeats = jumps = 0
-    lowest, highest = 1 << 16, -(1 << 16)
+    lowest, highest = 1 << 32, -(1 << 32)
     for place in range(0, height * width, stride):
         y, x = divmod(place, width)
         key = across = down = 0
         for channel in range(first, first + count):
             sample = as_int(page[y, x, channel])
-            key = key << 16 | sample & 0xFFFF
+            key = (key << 16) + sample
             lowest, highest = min(lowest, sample), max(highest, sample)
             # The first row and column look the other way.
             across = max(across, abs(sample - page[y, min(abs(x - 1), width - 1), channel]))

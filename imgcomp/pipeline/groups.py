@@ -1,52 +1,58 @@
 """A page as groups of channels, each coded with loss or within a bound."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.channels import Channels
+from imgcomp.channels import Channels, nodata_in
 from imgcomp.coders.exact import ExactCoder
 from imgcomp.coders.protocol import MOST_RECONSTRUCTED, Coded, Coder, SmallDecoder
 from imgcomp.errors import DamagedFileError
-from imgcomp.formats.fields import Buffer, ByteReader, join_parts
+from imgcomp.formats.fields import BitReader, Buffer, ByteReader, join_parts
 from imgcomp.formats.groups import (
     Mode,
     bounded_head,
     join_groups,
+    mapped_head,
     open_group,
     read_bound,
+    read_fractional_bound,
     split_groups,
     start_group,
 )
-from imgcomp.formats.layout import Layout
+from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.options import EncodeOptions
+from imgcomp.pipeline.distortion import measured_samples
+from imgcomp.pipeline.nodata import Mask, encode_mask, fill_holes, is_near
 from imgcomp.pipeline.patches import encode_patches, restore_patches
 from imgcomp.primitives.colour import read_colour_map
-from imgcomp.primitives.picture import Ranges, lossy_groups, new_picture
+from imgcomp.primitives.picture import Ranges, lossy_groups, new_picture, used_range
 from imgcomp.primitives.steps import COARSEST_CODE, code_offset
 
 # Takes the step code for data that fills its range, and returns the coded page or group.
 StepEncoder = Callable[[int], Coded]
+_MAPPED_MODES = (Mode.MAPPED, Mode.MAPPED_WITHIN, Mode.MAPPED_LOSSY)
+# A group holds only groups of a lower rank.
+_RANKS = {Mode.MASKED: 3, **dict.fromkeys(_MAPPED_MODES, 2), Mode.PATCHED: 1}
 
 
 def encode_bounded_run(
-    run: np.ndarray, channels: Channels, bound: int, exact: ExactCoder, threads: int
+    run: np.ndarray, channels: Channels, bound: float, exact: ExactCoder, threads: int
 ) -> bytes:
-    """(pages, H, W, C) with every sample within `bound`, and alpha and codes exact."""
-    nodata = _nodata_of(run, channels) if bound else None
-    filled = run if nodata is None else np.stack([_filled(page, nodata) for page in run])
-    count = run.shape[3]
+    """(pages, H, W, C) with every sample within `bound`, and alpha, codes and holes exact."""
+    nodata, count = nodata_in(run.dtype, channels.nodata), run.shape[3]
     # Alpha is always a group of its own, since it has little in common with the colours.
     kinds = [(0 if index in channels.codes else bound, False) for index in range(count)]
     kinds[count - channels.alpha :] = [(0, True)] * channels.alpha
     counts, groups = [], []
     for (limit, _), alike in groupby(range(count), kinds.__getitem__):
         members = list(alike)
-        own = np.s_[..., members[0] : members[-1] + 1]
-        data = _encode_bounded((filled if limit else run)[own], limit, exact, threads)
         counts.append(len(members))
-        groups.append(_masker(run[own], nodata if limit else None, limit, threads)(data))
+        own = run[..., members[0] : members[-1] + 1]
+        groups.append(_encode_bounded(own, limit, nodata, exact, threads))
     return join_groups(counts, groups)
 
 
@@ -59,22 +65,33 @@ def lossy_page_encoder(
     ranges: Ranges | None = None,
 ) -> StepEncoder:
     """A tile is given the `ranges` of its page, so that a step means the same in all of them."""
-    nodata = _nodata_of(page, channels)
-    filled = _filled(page, nodata)
+    if page.dtype not in PICTURE_TYPES:
+        ranges = ranges or used_ranges(page, channels)
+    nodata = nodata_in(page.dtype, channels.nodata)
+    # A map keeps floats off their no-data value. Integers need a mask for that.
+    masked = None if nodata is None or page.dtype.kind == "f" else int(nodata)
+    filled = page if masked is None else fill_holes(page, page == masked)
     may_reconstruct = page.size <= MOST_RECONSTRUCTED and nodata is None
 
     def group_encoder(group: slice) -> StepEncoder:
+        pixels, encode = page[None, :, :, group], None
         is_alpha = channels.alpha and group.stop == page.shape[2]
-        if is_alpha or group.start in channels.codes or _is_flat(page[:, :, group]):
-            exact = Coded(_encode_bounded(page[None, :, :, group], 0, ExactCoder(), threads))
+        if not (is_alpha or group.start in channels.codes or _is_flat(pixels[0])):
+            own, own_ranges = filled[:, :, group], ranges and ranges[group]
+            if page.dtype in PICTURE_TYPES:
+                holes = None if masked is None else pixels == masked
+                encode = _lossy_encoder(own, holes, own_ranges, coder, options, threads)
+            elif own_ranges:
+                encode = _mapping_encoder(own, nodata, own_ranges, coder, options, threads)
+        if encode is None:
+            exact = Coded(_encode_bounded(pixels, 0, None, ExactCoder(), threads))
             return lambda code: exact
-        encode = _lossy_encoder(
-            filled[:, :, group], ranges and ranges[group], coder, options, threads
-        )
         if may_reconstruct:
             return encode
-        masked = _masker(page[None, :, :, group], nodata, 0, threads)
-        return lambda code: Coded(masked(encode(code).data))
+        if masked is None:
+            return lambda code: Coded(encode(code).data)
+        mask = encode_mask(pixels, masked, 0, ExactCoder(), threads)
+        return lambda code: Coded(_wrapped(Mode.MASKED, mask, encode(code).data))
 
     if len(channels.codes & {0, 1, 2}) in (1, 2):
         channels = channels._replace(colour=False)
@@ -88,7 +105,9 @@ def lossy_page_encoder(
         def reconstruct(out: np.ndarray) -> None:
             for own, group in zip(groups, coded, strict=True):
                 if group.reconstruct is None:
-                    _decode_group(group.data, coder, ExactCoder(), out[None, :, :, own], threads)
+                    _GroupDecoder(coder, ExactCoder(), threads).decode(
+                        group.data, out[None, :, :, own]
+                    )
                 else:
                     group.reconstruct(out[:, :, own])
 
@@ -98,12 +117,22 @@ def lossy_page_encoder(
     return encode
 
 
+def used_ranges(page: np.ndarray, channels: Channels) -> Ranges:
+    """The `used_range` of each channel of (H, W, C) samples, holes aside."""
+    planes = (
+        measured_samples(page[:, :, at, None], channels._replace(alpha=False))
+        for at in range(page.shape[2])
+    )
+    return [used_range(plane) if plane.size else (0, 0) for plane in planes]
+
+
 def decode_run(
     data: Buffer, coder: Coder | None, exact: ExactCoder, out: np.ndarray, threads: int
 ) -> None:
     """Fill (pages, H, W, C)."""
+    decoder = _GroupDecoder(coder, exact, threads)
     for channels, group in split_groups(data, out.shape[3]):
-        _decode_group(group, coder, exact, out[..., channels], threads)
+        decoder.decode(group, out[..., channels])
 
 
 def small_page_decoder(
@@ -121,12 +150,71 @@ def small_page_decoder(
     return decoder and (decoder, len(header.source.rest()))
 
 
-def _encode_bounded(run: np.ndarray, bound: int, exact: ExactCoder, threads: int) -> bytes:
-    return bounded_head(bound) + exact.encode(run, bound, threads)
+def _encode_bounded(
+    run: np.ndarray, bound: float, nodata: float | None, exact: ExactCoder, threads: int
+) -> bytes:
+    if not _is_coded_directly(run.dtype):
+        return _encode_mapped(np.ascontiguousarray(run), bound, nodata, exact, threads)
+    encode = partial(
+        _encode_integers, run, bound=(whole := int(bound)), exact=exact, threads=threads
+    )
+    if not whole or nodata is None or not is_near(run, value := int(nodata), whole):
+        return encode(None)
+    mask = encode_mask(run, value, whole, exact, threads)
+    return _wrapped(Mode.MASKED, mask, encode(run == value))
+
+
+def _encode_integers(
+    run: np.ndarray, holes: np.ndarray | None, bound: int, exact: ExactCoder, threads: int
+) -> bytes:
+    return bounded_head(bound) + exact.encode(run, bound, threads, _if_any(holes))
+
+
+def _encode_mapped(
+    run: np.ndarray, bound: float, nodata: float | None, exact: ExactCoder, threads: int
+) -> bytes:
+    from imgcomp.coders.mapped.exact_choice import map_exactly
+    from imgcomp.coders.mapped.rounding import map_within
+    from imgcomp.coders.mapped.stream import Mapped, encode_mapped
+
+    encode = partial(_encode_integers, bound=0, exact=exact, threads=threads)
+    if bound and run.dtype == np.float32 and (mapping := map_within(run, bound, nodata)):
+        return mapped_head(bound) + encode_mapped(Mapped.of_whole(run, mapping), encode)
+    return mapped_head(0) + encode_mapped(map_exactly(_as_real(run), encode), encode)
+
+
+def _mapping_encoder(
+    pixels: np.ndarray,
+    nodata: float | None,
+    ranges: Ranges,
+    coder: Coder,
+    options: EncodeOptions,
+    threads: int,
+) -> StepEncoder | None:
+    """For samples that are first mapped to a picture of 16 bits. None if they must stay exact."""
+    from imgcomp.coders.mapped.integers import around_picture
+    from imgcomp.coders.mapped.rounding import map_to_picture
+    from imgcomp.coders.mapped.stream import Mapped
+
+    run = np.ascontiguousarray(pixels[None])
+    usual = min(low for low, _ in ranges), max(high for _, high in ranges)
+    if (found := map_to_picture(run, nodata, *usual)) is None:
+        return None
+    mapping, mapped_range = found
+    encode_exactly = partial(_encode_integers, bound=0, exact=ExactCoder(), threads=threads)
+    head = bytes([Mode.MAPPED_LOSSY]) + Mapped.of_whole(run, mapping).head(encode_exactly)
+    picture = fill_holes(mapping.integers[0].astype(np.uint16), mapping.holes[0])
+    encode = _lossy_encoder(picture, mapping.holes, [mapped_range], coder, options, threads)
+    return lambda code: Coded(head + around_picture(encode(code).data))
 
 
 def _lossy_encoder(
-    pixels: np.ndarray, ranges: Ranges | None, coder: Coder, options: EncodeOptions, threads: int
+    pixels: np.ndarray,
+    holes: np.ndarray | None,
+    ranges: Ranges | None,
+    coder: Coder,
+    options: EncodeOptions,
+    threads: int,
 ) -> StepEncoder:
     picture = new_picture(pixels, ranges)
     encode_planes = coder.encoder(picture, options, threads)
@@ -138,9 +226,8 @@ def _lossy_encoder(
         code = min(max(code + offset, coder.finest_code), COARSEST_CODE)
         body = encode_planes(code, header)
         if not body.is_sound:  # bounded coding needs no model, so no model can spoil it
-            return Coded(
-                _encode_bounded(pixels[None], picture.bound_for(code), ExactCoder(), threads)
-            )
+            bound = picture.bound_for(code)
+            return Coded(_encode_integers(pixels[None], holes, bound, ExactCoder(), threads))
         data = header.to_bytes() + body.data
         if patches:
             return Coded(_wrapped(Mode.PATCHED, patches, data))
@@ -149,69 +236,79 @@ def _lossy_encoder(
     return encode
 
 
-def _decode_group(
-    data: Buffer, coder: Coder | None, exact: ExactCoder, out: np.ndarray, threads: int
-) -> None:
-    mode, header = open_group(data)
-    wrappers = {}
-    for wrapper in Mode.MASKED, Mode.PATCHED:
-        if mode is wrapper:
-            wrappers[wrapper], inner = header.source.parts(2)
-            mode, header = open_group(inner)
-    if mode in (Mode.EXACT, Mode.WITHIN):
-        bound = read_bound(mode, header)
-        exact.decode(header.source.rest(), out, bound, threads)
-    elif len(out) > 1:
-        raise DamagedFileError("the file is damaged: a group of one page stands for several")
-    elif mode is Mode.BOUNDED:
-        from imgcomp.coders.bounded import decode_bounded
+class _GroupDecoder(NamedTuple):
+    coder: Coder | None
+    exact: ExactCoder
+    threads: int
+    highest_rank: int = max(_RANKS.values())
 
-        bound = read_bound(mode, header)
-        decode_bounded(header.source.rest(), out[0], bound, threads=threads)
-    elif mode is not Mode.LOSSY:
-        raise DamagedFileError("the file is damaged: its channel groups are nested wrongly")
-    elif coder is None:
-        raise DamagedFileError("the file is damaged: it needs a model but names none")
-    else:
-        coder.decode(header, read_colour_map(header, out.shape[3], out.dtype), out[0], threads)
-    if Mode.PATCHED in wrappers:
-        restore_patches(wrappers[Mode.PATCHED], out[0])
-    if Mode.MASKED in wrappers:
-        from imgcomp.pipeline.nodata import apply_mask
+    def decode(self, data: Buffer, out: np.ndarray, holes: np.ndarray | None = None) -> None:
+        mode, header = open_group(data)
+        if (rank := _RANKS.get(mode, 0)) > self.highest_rank:
+            raise DamagedFileError("the file is damaged: its channel groups are nested wrongly")
+        if not _suits(mode, out):
+            raise DamagedFileError("the file is damaged: a group does not suit its samples")
+        if mode in (Mode.EXACT, Mode.WITHIN):
+            bound = read_bound(mode, header)
+            self.exact.decode(header.source.rest(), out, bound, self.threads, _if_any(holes))
+        elif mode is Mode.BOUNDED:
+            from imgcomp.coders.bounded import decode_bounded
 
-        apply_mask(wrappers[Mode.MASKED], out, threads)
+            bound = read_bound(mode, header)
+            decode_bounded(header.source.rest(), out[0], bound, threads=self.threads)
+        elif mode is not Mode.LOSSY:
+            self._replace(highest_rank=rank - 1)._unwrap(mode, header, out, holes)
+        elif self.coder is None:
+            raise DamagedFileError("the file is damaged: it needs a model but names none")
+        else:
+            colour = read_colour_map(header, out.shape[3], out.dtype)
+            self.coder.decode(header, colour, out[0], self.threads)
+
+    def _unwrap(
+        self, mode: Mode, header: BitReader, out: np.ndarray, holes: np.ndarray | None
+    ) -> None:
+        if mode is Mode.PATCHED:
+            patches, inner = header.source.parts(2)
+            self.decode(inner, out, holes)
+            restore_patches(patches, out[0])
+        elif mode is Mode.MASKED:
+            coded_mask, inner = header.source.parts(2)
+            mask = Mask.decode(coded_mask, out, self.exact, self.threads)
+            self.decode(inner, out, mask.holes)
+            mask.apply(out)
+        else:
+            from imgcomp.coders.mapped.stream import decode_mapped
+
+            read_fractional_bound(mode, header)
+            whole = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
+            decode_mapped(header.source.rest(), _as_real(whole), self.decode)
+            if whole is not out:
+                out[...] = whole
+
+
+def _suits(mode: Mode, out: np.ndarray) -> bool:
+    if mode in _MAPPED_MODES:
+        return True  # each map checks its own
+    if mode in (Mode.EXACT, Mode.WITHIN, Mode.MASKED):
+        return _is_coded_directly(out.dtype) and (mode is Mode.EXACT or out.dtype != bool)
+    return len(out) == 1 and out.dtype in PICTURE_TYPES
+
+
+def _is_coded_directly(dtype: np.dtype) -> bool:
+    return dtype.kind in "biu" and dtype.itemsize <= 4
+
+
+def _as_real(samples: np.ndarray) -> np.ndarray:
+    """A complex channel is two real ones."""
+    return samples.view(samples.real.dtype)
+
+
+def _if_any(holes: np.ndarray | None) -> np.ndarray | None:
+    return holes if holes is not None and holes.any() else None
 
 
 def _wrapped(mode: Mode, extra: bytes, group: bytes) -> bytes:
     return start_group(mode).to_bytes() + join_parts([extra, group])
-
-
-def _nodata_of(page: np.ndarray, channels: Channels) -> int | None:
-    """None too if no sample of this type can have the value."""
-    if channels.nodata is None:
-        return None
-    limits = np.iinfo(page.dtype)
-    return channels.nodata if limits.min <= channels.nodata <= limits.max else None
-
-
-def _filled(page: np.ndarray, nodata: int | None) -> np.ndarray:
-    if nodata is None:
-        return page
-    from imgcomp.pipeline.nodata import fill_holes
-
-    return fill_holes(page, nodata)
-
-
-def _masker(
-    pixels: np.ndarray, nodata: int | None, bound: int, threads: int
-) -> Callable[[bytes], bytes]:
-    """What puts the mask of `pixels` around their coded group."""
-    if nodata is None:
-        return lambda group: group
-    from imgcomp.pipeline.nodata import encode_mask
-
-    mask = encode_mask(pixels, nodata, bound, threads)
-    return lambda group: _wrapped(Mode.MASKED, mask, group)
 
 
 def _is_flat(pixels: np.ndarray) -> bool:

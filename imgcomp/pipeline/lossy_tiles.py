@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from imgcomp.channels import Channels
+from imgcomp.channels import Channels, nodata_in
 from imgcomp.coders.protocol import Coder
 from imgcomp.formats.blobs import Blob
 from imgcomp.formats.grid import Grid
@@ -15,12 +15,12 @@ from imgcomp.formats.page import Page, windows
 from imgcomp.formats.tiles import Head, TileWriter, read_tiles
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
-from imgcomp.pipeline.groups import lossy_page_encoder
+from imgcomp.pipeline.groups import lossy_page_encoder, used_ranges
 from imgcomp.pipeline.mosaic import thinned
 from imgcomp.pipeline.seams import Smoothing
 from imgcomp.pipeline.tile_reader import TileReader
 from imgcomp.pipeline.tiling import map_tiles
-from imgcomp.primitives.picture import Ranges, used_range
+from imgcomp.primitives.picture import Ranges
 
 
 class LossyTiles:
@@ -35,20 +35,22 @@ class LossyTiles:
 
     def encode(self, code: int, options: EncodeOptions) -> Blob:
         """A pixel section that holds this page alone, and names no model."""
-        channels, ranges = self._channels, self._ranges
+        channels, ranges, head = self._channels, self._ranges, Head(self._grid, None, None)
 
         def encode_tile(tile: np.ndarray, threads: int) -> bytes:
             coded = lossy_page_encoder(tile, channels, self._coder, options, threads, ranges)(code)
+            if not head.has_seams:
+                return coded.data
             assert coded.reconstruct is not None  # a page can always be reconstructed
             coded.reconstruct(decoded := np.empty(tile.shape, tile.dtype))
-            smoothing = Smoothing.measure(tile, decoded, channels.nodata)
+            smoothing = Smoothing.measure(tile, decoded, nodata_in(tile.dtype, channels.nodata))
             return smoothing.to_bytes(tile.dtype) + coded.data
 
         writer, tiles = TileWriter(self._grid), map(self._page.__getitem__, self._windows)
         writer.extend(map_tiles(encode_tile, tiles, self._grid, self._threads))
-        return writer.section(Head(self._grid, None, None))
+        return writer.section(head)
 
-    def distortion(self, section: Blob, peak: int | None) -> Distortion:
+    def distortion(self, section: Blob, peak: float | None) -> Distortion:
         """It takes decoding, since the seams are smoothed only then."""
         reader = TileReader(read_tiles(section), self._coder, self._threads)
         (decoded,) = reader.pages(None, sys.maxsize)
@@ -58,8 +60,4 @@ class LossyTiles:
 
     @cached_property
     def _ranges(self) -> Ranges | None:
-        if self._page.dtype == np.uint8:
-            return None
-        planes = [plane[plane != self._channels.nodata] for plane in np.moveaxis(self.sample, 2, 0)]
-        limits = np.iinfo(self._page.dtype)
-        return [used_range(plane) if plane.size else (limits.min, limits.max) for plane in planes]
+        return None if self._page.dtype == np.uint8 else used_ranges(self.sample, self._channels)

@@ -1,4 +1,6 @@
-"""Keep a no-data value where it is, and off every other sample, whatever the loss."""
+"""Keep the no-data value of integers where it is, and off every other sample, whatever the loss."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,33 +12,54 @@ from imgcomp.formats.fields import Buffer, ByteReader, varint
 _HOLE, _MOVES_UP, _MOVES_DOWN = 1, 0, 2
 
 
-def encode_mask(pixels: np.ndarray, value: int, bound: int, threads: int) -> bytes:
+class Mask(NamedTuple):
+    value: int
+    marks: np.ndarray
+
+    @classmethod
+    def decode(cls, data: Buffer, out: np.ndarray, exact: ExactCoder, threads: int) -> Self:
+        """For samples like those of `out`."""
+        reader, limits = ByteReader(data), np.iinfo(out.dtype)
+        if (value := reader.varint() + limits.min) > limits.max:
+            raise DamagedFileError("the file is damaged: its no-data value is out of range")
+        exact.decode(reader.rest(), marks := np.empty(out.shape, np.uint8), 0, threads)
+        return cls(value, marks)
+
+    @property
+    def holes(self) -> np.ndarray:
+        return self.marks == _HOLE
+
+    def apply(self, out: np.ndarray) -> None:
+        value, limits = self.value, np.iinfo(out.dtype)
+        strays = out == value
+        above = value + 1 if value < limits.max else value - 1
+        below = value - 1 if value > limits.min else value + 1
+        out[strays] = np.where(self.marks[strays] == _MOVES_DOWN, below, above)
+        out[self.holes] = value
+
+
+def encode_mask(
+    pixels: np.ndarray, value: int, bound: int, exact: ExactCoder, threads: int
+) -> bytes:
     """For (pages, H, W, C). A sample just below the value moves down, to stay within `bound`."""
-    mask = np.where(pixels == value, np.uint8(_HOLE), np.uint8(_MOVES_UP))
+    marks = np.where(pixels == value, np.uint8(_HOLE), np.uint8(_MOVES_UP))
     if bound:
-        mask[(pixels < value) & (pixels >= value - bound)] = _MOVES_DOWN
-    return varint(value - np.iinfo(pixels.dtype).min) + ExactCoder().encode(mask, 0, threads)
+        marks[(pixels < value) & (pixels >= value - bound)] = _MOVES_DOWN
+    return varint(value - np.iinfo(pixels.dtype).min) + exact.encode(marks, 0, threads)
 
 
-def apply_mask(data: Buffer, out: np.ndarray, threads: int) -> None:
-    reader, limits = ByteReader(data), np.iinfo(out.dtype)
-    if (value := reader.varint() + limits.min) > limits.max:
-        raise DamagedFileError("the file is damaged: its no-data value is out of range")
-    ExactCoder().decode(reader.rest(), mask := np.empty(out.shape, np.uint8), 0, threads)
-    strays = out == value
-    above = value + 1 if value < limits.max else value - 1
-    below = value - 1 if value > limits.min else value + 1
-    out[strays] = np.where(mask[strays] == _MOVES_DOWN, below, above)
-    out[mask == _HOLE] = value
+def is_near(pixels: np.ndarray, value: int, bound: int) -> bool:
+    """Whether any sample has the value, or might decode to it."""
+    return bool(((pixels >= value - bound) & (pixels <= value + bound)).any())
 
 
-def fill_holes(page: np.ndarray, value: int) -> np.ndarray:
-    """Each hole takes the mean of the nearest data, so that its edge costs few bits."""
-    filled = page.copy()
-    for plane in np.moveaxis(filled, 2, 0):
-        is_data = plane != value
+def fill_holes(page: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    """Of (H, W, C) integers. A hole takes the mean of the nearest data: its edge costs little."""
+    filled, real = page.copy(), np.result_type(page, np.float32)
+    for channel in range(page.shape[2]):
+        plane, is_data = filled[:, :, channel], ~holes[:, :, channel]
         if is_data.any() and not is_data.all():
-            plane[:] = np.rint(_pull_push(plane.astype(np.float32), is_data))
+            plane[:] = np.rint(_pull_push(plane.astype(real), is_data))
     return filled
 
 

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from imgcomp.channels import Channels, usual_channels
+from imgcomp.channels import Channels, nodata_in, usual_channels
 from imgcomp.coders.exact import ExactCoder
 from imgcomp.errors import (
     TargetError,
@@ -52,14 +52,14 @@ def encode_pages(
     decoding it.
     """
     meaning = channels or usual_channels(layout.channels)
-    if options.nodata is not None:
-        meaning = meaning._replace(nodata=int(options.nodata))
+    if nodata_in(layout.dtype, options.nodata) is not None:
+        meaning = meaning._replace(nodata=options.nodata)
     extra = dict(sections or {})
 
     def channels_of(page: Page) -> Channels:
         return meaning._replace(codes=find_codes(stand_in(page))) if find_codes else meaning
 
-    bound = options.bound_for(layout.dtype.itemsize)
+    bound = options.bound_for(layout.dtype)
     writer = TileWriter(grid := plan_grid(layout, is_lossy=bound is None))
     if bound is not None:
         exact_model = model if isinstance(model, Model) and not model.is_lossy else None
@@ -104,7 +104,7 @@ def _bounded_tiles(
     pages: Iterable[Page],
     grid: Grid,
     channels_of: Callable[[Page], Channels],
-    bound: int,
+    bound: float,
     exact: ExactCoder,
     threads: int,
 ) -> Iterator[tuple[bytes, float]]:

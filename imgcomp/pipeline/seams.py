@@ -34,16 +34,14 @@ class Smoothing(NamedTuple):
     """What a lossy tile says about its seams. A limit of 0 keeps a channel as it is."""
 
     limits: np.ndarray
-    nodata: int | None
+    nodata: float | None
 
     @classmethod
-    def measure(cls, tile: np.ndarray, decoded: np.ndarray, nodata: int | None) -> Self:
+    def measure(cls, tile: np.ndarray, decoded: np.ndarray, nodata: float | None) -> Self:
         """From the error along the borders of (H, W, C) samples."""
         errors = np.concatenate([_rim(tile, side) - _rim(decoded, side) for side in SIDES], axis=1)
         limits = np.rint(_LIMIT_PER_ERROR * np.sqrt(np.mean(errors**2, axis=(0, 1))))
-        type_limits = np.iinfo(tile.dtype)
-        is_possible = nodata is not None and type_limits.min <= nodata <= type_limits.max
-        return cls(np.minimum(limits, _LARGEST_LIMIT).astype(int), nodata if is_possible else None)
+        return cls(np.minimum(limits, _LARGEST_LIMIT).astype(int), nodata)
 
     def to_bytes(self, dtype: np.dtype) -> bytes:
         nodata = 0 if self.nodata is None else int(self.nodata) - np.iinfo(dtype).min + 1

@@ -38,7 +38,7 @@ _ALL_CODES = range(2 * COARSEST_CODE)  # the upper half serves data that uses li
 
 class Attempt(NamedTuple):
     data: Blob
-    distortion: Callable[[int | None], Distortion]  # takes the peak
+    distortion: Callable[[float | None], Distortion]  # takes the peak
 
 
 class PageEncoder:
@@ -147,7 +147,7 @@ class PageEncoder:
         def encode_whole(code: int) -> Attempt:
             coded = encode(code)
 
-            def distortion(peak: int | None) -> Distortion:
+            def distortion(peak: float | None) -> Distortion:
                 assert coded.reconstruct is not None  # a page can always be reconstructed
                 coded.reconstruct(decoded := np.empty(pixels.shape, pixels.dtype))
                 return compare(pixels, decoded, channels, peak, threads)

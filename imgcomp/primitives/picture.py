@@ -1,7 +1,7 @@
 """A group of channels that is coded together, as the coders see it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from imgcomp.channels import Channels
 from imgcomp.primitives.colour import PLANE_RANGE, ColourMap, fit_colour_map
 from imgcomp.primitives.steps import STEP_FRACTION_BITS, code_for_quality, code_offset, step_size
 
-Ranges = Sequence[tuple[int, int]]  # the `used_range` of each channel
+Ranges = Sequence[tuple[Any, Any]]  # the `used_range` of each channel
 _COLOUR_RANGE_RATIO = 4  # deep channels further apart in range than this are coded one by one
 
 
@@ -41,12 +41,12 @@ def new_picture(pixels: np.ndarray, ranges: Ranges | None = None) -> Picture:
     return Picture(pixels, colour, max(high - low, 1) * 2.0**colour.shift / PLANE_RANGE)
 
 
-def used_range(channel: np.ndarray) -> tuple[int, int]:
-    """The lowest and highest sample, a few hot or dead pixels aside."""
+def used_range(channel: np.ndarray) -> tuple[Any, Any]:
+    """The lowest and highest sample, a few hot or dead pixels aside, as ints or floats."""
     samples = channel.flatten()
     spared = max(len(samples) // 10_000, min(len(samples) // 256, 2))
     samples.partition([spared, len(samples) - 1 - spared])
-    return int(samples[spared]), int(samples[-1 - spared])
+    return samples[spared].item(), samples[-1 - spared].item()
 
 
 def lossy_groups(page: np.ndarray, channels: Channels, ranges: Ranges | None = None) -> list[slice]:

@@ -56,7 +56,7 @@ class PageCoder:
     def encode(self, page: np.ndarray) -> bytes:
         """A page whose samples are all new."""
         used = page[self.used(page)]
-        if not used.size or self.recipe.options.bound_for(page.itemsize) is not None:
+        if not used.size or self.recipe.options.bound_for(page.dtype) is not None:
             return self.rewrite(page)
         stated = [] if self.recipe.options.nodata is None else [self.recipe.options.nodata]
         kept = list(dict.fromkeys(stated + sentinels(self._colours(used), self.fill)))
@@ -78,7 +78,7 @@ class PageCoder:
         used = page[self.used(page)]
         used = used if used.size else page[:1, :1]
         if bound := self.recipe.options.error_bound:
-            used = self._on_lattice(used, bound)
+            used = self._on_lattice(used, int(bound))
         return self._encode(used, self.recipe.without_loss().options)
 
     def decode(self, data: Buffer, out: np.ndarray) -> None:

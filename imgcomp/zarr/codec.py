@@ -152,7 +152,7 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         parts = fields.ByteReader(chunk.to_bytes()).parts(shape[0])
         pages = np.full(shape, coder.fill, _sample_type(spec))
         map_threads(lambda at: coder.decode(parts[at], pages[at]), range(len(pages)), self.threads)
-        if (edges := self.edges) and coder.recipe.options.bound_for(pages.itemsize) is None:
+        if (edges := self.edges) and coder.recipe.options.bound_for(pages.dtype) is None:
             for page in pages:
                 edges.remember(page)
         decoded = DecodedChunk.from_numpy_array(pages.reshape(spec.shape))

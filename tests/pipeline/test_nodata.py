@@ -42,6 +42,6 @@ def test_a_value_that_no_sample_can_have_changes_nothing(sample):
 def test_filling_keeps_the_data_and_stays_within_its_range(random):
     page = random.integers(50, 60, (37, 21, 2)).astype(np.uint8)
     page[random.random(page.shape) < 0.9] = 0
-    filled = fill_holes(page, 0)
+    filled = fill_holes(page, page == 0)
     assert np.array_equal(filled[page > 0], page[page > 0])
     assert filled.min() >= 50 and filled.max() < 60

@@ -34,7 +34,7 @@ class Subject(NamedTuple):
     pages: list[np.ndarray]
     layout: Layout
     channels: Channels
-    peak: int | None = None
+    peak: float | None = None
 
     def corner(self, side: int) -> "Subject":
         page = np.ascontiguousarray(self.pages[0][:side, :side])

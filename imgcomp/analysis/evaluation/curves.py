@@ -16,8 +16,8 @@ class Point(NamedTuple):
 
     bytes: int
     psnr: float | None  # None when exact
-    max_error: int
-    peak: int
+    max_error: float
+    peak: float
     encode_seconds: float
     decode_seconds: float
 

@@ -1,5 +1,6 @@
 """The job of `verify`: decode each container, and compare it with its source if it has one."""
 
+import math
 import os
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -158,8 +159,13 @@ def _check_error(meter: Meter, fingerprint: Fingerprint | None, original: Input)
     if fingerprint.squared_error is None:
         if (meter.total.psnr or 0) < _LEAST_UNRECORDED_PSNR:
             raise MismatchError(f"{found}, and has no record to show that this was meant")
-    elif fingerprint.squared_error != meter.total.squared_error:
+    elif not _is_same_sum(fingerprint.squared_error, meter.total.squared_error):
         raise MismatchError(f"{found}, which is not the error that its encoder measured")
+
+
+def _is_same_sum(recorded: float, measured: float) -> bool:
+    """A sum of floats depends on the order of its terms."""
+    return math.isclose(recorded, measured) if isinstance(measured, float) else recorded == measured
 
 
 def _as_encoded(

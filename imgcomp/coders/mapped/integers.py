@@ -1,0 +1,88 @@
+"""What every map makes of samples, and how an array of integers reaches the other coders."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.errors import DamagedFileError, NewerFormatError
+from imgcomp.formats.fields import Buffer, ByteReader, varint
+
+# These code a (pages, H, W, C) array of integers as a group, given its holes if it has any.
+GroupEncoder = Callable[[np.ndarray, np.ndarray | None], bytes]
+GroupDecoder = Callable[[Buffer, np.ndarray, np.ndarray | None], None]
+
+_TYPES = tuple(map(np.dtype, ("uint8", "uint16", "uint32")))
+_CONSTANT = len(_TYPES)  # in place of a type: no group follows
+
+
+class Kind(IntEnum):
+    """A map's first byte."""
+
+    LATTICE = 0
+    FIELDS = 1
+    STEPS = 2
+    TABLE = 3
+
+
+class Mapping(NamedTuple):
+    integers: np.ndarray  # int32, and meaningless in holes
+    holes: np.ndarray  # those that were given, and the samples that the map cannot give back
+    data: bytes  # the map: all else that leads from the integers to the samples
+
+
+def encode_integers(integers: np.ndarray, holes: np.ndarray, encode: GroupEncoder) -> bytes:
+    """int32 as offsets from the lowest, in the narrowest type, which is the quickest to code."""
+    present = integers[~holes] if holes.any() else integers
+    low, high = (int(present.min()), int(present.max())) if present.size else (0, 0)
+    if low == high:
+        return _head(_CONSTANT, low)
+    dtype = np.min_scalar_type(high - low)
+    offsets = (integers - np.int32(low)).astype(dtype)
+    np.copyto(offsets, 0, where=holes)
+    return _head(_TYPES.index(dtype), low) + encode(offsets, holes)
+
+
+def around_picture(group: bytes) -> bytes:
+    """In place of `encode_integers`, given the group of their uint16 picture."""
+    return _head(_TYPES.index(np.dtype(np.uint16)), 0) + group
+
+
+def decode_integers(
+    data: Buffer, shape: tuple[int, ...], holes: np.ndarray | None, decode: GroupDecoder
+) -> np.ndarray:
+    reader = ByteReader(data)
+    if (number := reader.byte()) > _CONSTANT:
+        raise unknown_map()
+    if (folded := reader.varint()) >> 32:
+        raise DamagedFileError("the file is damaged: its integers are out of range")
+    low = np.int32(folded >> 1 ^ -(folded & 1))
+    if number == _CONSTANT:
+        return np.full(shape, low)
+    offsets = np.empty(shape, _TYPES[number])
+    decode(reader.rest(), offsets, holes)
+    is_wide = offsets.itemsize == low.itemsize
+    integers = offsets.view(np.int32) if is_wide else offsets.astype(np.int32)
+    integers += low
+    return integers
+
+
+def bits_of(samples: np.ndarray) -> np.ndarray:
+    """A view as signed integers, in which a NaN equals itself and −0 differs from 0."""
+    return samples.view(f"i{samples.itemsize}")
+
+
+def flat(array: np.ndarray) -> np.ndarray:
+    """As a kernel's input. It is read-only, or numba would compile once for each."""
+    values = array.ravel().view()
+    values.flags.writeable = False
+    return values
+
+
+def unknown_map() -> NewerFormatError:
+    return NewerFormatError("the file maps its samples in an unknown way; upgrade imgcomp")
+
+
+def _head(number: int, low: int) -> bytes:
+    return bytes([number]) + varint(low << 1 ^ low >> 31)

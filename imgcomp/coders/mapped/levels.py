@@ -1,0 +1,71 @@
+"""The distinct values of some samples, and which of them mark missing data."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+FEW_LEVELS = 8  # so few are labels or flags, none of which lies apart, and none bears loss
+_OUTERMOST = 3  # there may be a second marker, or a hot pixel, beyond the first
+_CUSTOMARY = (-99999, -32768, -32767, -9999, -999, 9999, 32767, 65535, 99999)
+_USUAL_GAPS = 8
+_SHARE_OF_SPREAD = 1 / 256
+
+
+class Levels(NamedTuple):
+    """The finite values, rising, and how many samples have each."""
+
+    values: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> Self:
+        present = samples[np.isfinite(samples)]
+        return cls(*np.unique(present, return_counts=True))
+
+    def without(self, values: np.ndarray) -> Self:
+        if not len(values):
+            return self
+        is_kept = ~np.isin(self.values, values)
+        return type(self)(self.values[is_kept], self.counts[is_kept])
+
+    def spread_evenly(self, count: int) -> np.ndarray:
+        """This many of the samples, rising, from the lowest to the highest."""
+        ends = np.cumsum(self.counts)
+        return self.values[np.searchsorted(ends, np.linspace(1, ends[-1], count))]
+
+    def sentinels(self, least_gap: float = 0) -> np.ndarray:
+        """The extremes that lie apart from the rest, by over `least_gap`, such as −9999.
+
+        One that is repeated or customary need not lie as far. Mistaking a measurement for one
+        costs only its place in a mask.
+        """
+        if len(self.values) <= FEW_LEVELS:
+            return self.values[:0]
+        values = self.values.astype(np.float64)
+        inner = values[_OUTERMOST:-_OUTERMOST]
+        spread, gaps = np.ptp(inner), np.diff(inner[:1000])
+        likely_gap = max(_SHARE_OF_SPREAD * spread, _USUAL_GAPS * np.median(gaps))
+        found = []
+        for end in np.arange(_OUTERMOST + 1), -1 - np.arange(_OUTERMOST + 1):
+            outer, gaps = end[:-1], np.abs(np.diff(values[end]))
+            is_likely = (self.counts[outer] > 1) | np.isin(values[outer], _CUSTOMARY)
+            needed = np.where(is_likely, min(likely_gap, spread), spread)
+            is_apart = gaps > np.maximum(needed, least_gap)
+            found.append(outer[: np.flatnonzero(is_apart).max(initial=-1) + 1])
+        return self.values[np.concatenate(found)]
+
+
+class Survey(NamedTuple):
+    holes: np.ndarray
+    levels: Levels  # of the other samples
+
+
+def survey(samples: np.ndarray, nodata: float | None = None, least_gap: float = 0) -> Survey:
+    """Holes are NaN, infinities, `nodata`, which is of the samples' type, and sentinels."""
+    declared = np.array([] if nodata is None else [nodata], samples.dtype)
+    levels = Levels.of(samples).without(declared)
+    sentinels = levels.sentinels(least_gap)
+    holes = ~np.isfinite(samples)
+    for value in *declared, *sentinels:
+        holes |= samples == value
+    return Survey(holes, levels.without(sentinels))
