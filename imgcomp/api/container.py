@@ -42,7 +42,9 @@ from imgcomp.images import (
     read_array,
     write_image,
 )
-from imgcomp.images.extensions import extension_of
+from imgcomp.images.description import SCIENTIFIC
+from imgcomp.images.extensions import extension_of, usual_extension
+from imgcomp.images.gzip_files import PLAIN_HEADER, repack
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
 Watcher = Callable[[Iterator[Page]], Iterator[Page]]
@@ -75,13 +77,15 @@ class Container:
         self.layout: Layout | None = None
         self.model_id: str | None = None
         self.file_size: int | None = None  # of the file whose bytes it holds
+        self.gzip_header = b""  # if the source was that file in gzip
         self.codes_an_image = Section.PIXELS in sections  # or stores one as any compressor would
         if Section.STORED in sections:
             self.file_size = len(sections[Section.STORED])
         if Section.SEGMENTS in sections:
             head = take_head(ByteReader(sections[Section.SEGMENTS]))
             self.file_size, self.model_id = head.file_size, head.model_id
-            self.codes_an_image |= head.has_streams
+            self.gzip_header = head.gzip_header
+            self.codes_an_image |= head.has_parts
         if Section.PIXELS in sections:
             self.tiles = read_tiles(sections[Section.PIXELS])
             self.layout = self.tiles.head.grid.layout
@@ -115,9 +119,9 @@ class Container:
 
     @property
     def fidelity(self) -> Fidelity:
-        if self.file_size is not None:
-            return Fidelity.BYTES
-        return Fidelity.SAMPLES if self.error_bound == 0 else Fidelity.LOSSY
+        if self.error_bound != 0:
+            return Fidelity.LOSSY
+        return Fidelity.SAMPLES if self.file_size is None or self.gzip_header else Fidelity.BYTES
 
     @property
     def outline(self) -> Outline | None:
@@ -148,9 +152,11 @@ class Container:
     @property
     def extension(self) -> str:
         """That of the file which decoding writes unless asked for another format."""
+        if (outline := self.outline) and outline.format in SCIENTIFIC:
+            return usual_extension(outline.format)
         if self.layout is not None:
             return default_extension(self.description, self.layout)
-        return f".{outline.format}" if (outline := self.outline) else ""
+        return f".{outline.format}" if outline else ""
 
     def added_extension(self, name: str) -> str:
         """What decoding adds to `name`, the source's, so that it shows the format."""
@@ -158,7 +164,7 @@ class Container:
         if format_of_extension(extension_of(name)) == format_of_extension(extension):
             return ""
         description, fingerprint = self.description, self.fingerprint
-        is_restored = self.layout is None or (description and description.lossless_format)
+        is_restored = self.file_size is not None or (description and description.lossless_format)
         keeps_name = fingerprint is not None and fingerprint.own_name and is_restored
         return "" if keeps_name else extension
 
@@ -205,8 +211,8 @@ class Container:
         layout.check_limit(how.max_pixels)
         return layout.from_stack(self.reader(how).whole())
 
-    def file_chunks(self, how: Decoding) -> Iterator[Buffer]:
-        """The source file, byte for byte."""
+    def file_chunks(self, how: Decoding, watch: Watcher = iter) -> Iterator[Buffer]:
+        """The source file, but for any loss in its pages, and without its gzip."""
         if Section.STORED in self.sections:
             return chunks_of(self.sections[Section.STORED])
         if Section.SEGMENTS not in self.sections:
@@ -214,8 +220,8 @@ class Container:
         from imgcomp.pipeline.segments import decode_segments
 
         return decode_segments(
-            loaded(self.sections[Section.SEGMENTS]),
-            () if self.layout is None else self.pages(how),
+            self.sections[Section.SEGMENTS],
+            () if self.layout is None else watch(self.pages(how)),
             model=self.model(how.model),
             threads=how.threads,
             max_pixels=how.max_pixels,
@@ -231,7 +237,12 @@ class Container:
         """The decoded file. `watch` passes on the pages, if the file is made from those."""
         own_format = format_of_extension(self.extension)
         if self.file_size is not None and format in (None, own_format):
-            file.writelines(self.file_chunks(how))
+            chunks = self.file_chunks(how, watch)
+            file.writelines(repack(self.gzip_header, chunks) if self.gzip_header else chunks)
+        elif self.gzip_header and f"{format}.gz" == own_format:
+            file.writelines(self.file_chunks(how, watch))
+        elif self.file_size is not None and format == f"{own_format}.gz":
+            file.writelines(repack(PLAIN_HEADER, self.file_chunks(how, watch)))
         elif self.layout is not None:
             pages, format = watch(self.pages(how)), format or own_format or ""
             write_image(file, pages, self.layout, self.description, format, how.threads)

@@ -31,6 +31,7 @@ class Reason(StrEnum):
     NAME_TAKEN = "with loss it would be renamed, and take the name of another file"
     NAME_LONG = "with loss it would be renamed, and its name would be too long"
     SMALLEST = "the source is its smallest exact form"
+    UNCODED = "coding its samples would not make it smaller"
     RESERVED_NAME = "its name is that of one of imgcomp's own files"
 
 

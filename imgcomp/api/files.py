@@ -15,11 +15,13 @@ from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model, check_model
 from imgcomp.images import ForeignFormatError, format_of_extension, open_image
-from imgcomp.images.extensions import extension_of
+from imgcomp.images.description import SCIENTIFIC
+from imgcomp.images.extensions import SPECIAL_TIFFS, extension_of
 from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
+from imgcomp.images.source import UncodedFileError
 from imgcomp.images.stripping import strip_blob
 from imgcomp.inputs.item import Input
-from imgcomp.inputs.sidecars import declares_classes, has_sidecar, nodata_values
+from imgcomp.inputs.sidecars import declares_classes, has_sidecar, nodata_values, pair_header
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.threads import thread_count
 
@@ -88,11 +90,14 @@ def fingerprint_of(source: Blob, recipe: Recipe, is_listed: bool) -> Fingerprint
 
 
 def is_unmarked_image(item: Input, recipe: Recipe) -> bool:
-    """An image without an image's extension, but no TIFF: camera raw files and slides are TIFFs."""
-    if _format_of(next(item.chunks(), b"")) is None:
-        return False
+    """An image without an image's extension, but not every TIFF: camera raw files are TIFFs."""
+    format = _format_of(next(item.chunks(), b""))
+    if format in SCIENTIFIC or pair_header(item):
+        return True  # if it has no samples after all, the report says why
+    if format in (None, "tiff"):
+        return format is not None and extension_of(item.path).lower() in SPECIAL_TIFFS
     with suppress(Error), open_image(item.source, max_pixels=recipe.max_pixels) as image:
-        return image.unkeepable is None and image.description.format != "tiff"
+        return image.unkeepable is None
     return False
 
 
@@ -111,18 +116,25 @@ def surroundings_of(
     is_listed = bool(recipe.lossless_for) and item.matches(recipe.lossless_for)
     nodata = frozenset(nodata_values(item) if recipe.allows_loss else ())
     has_classes = recipe.allows_loss and declares_classes(item)
-    return Surroundings(item.path, is_listed, has_sidecar, taken_suffixes, nodata, has_classes)
+    return Surroundings(
+        item.path, is_listed, has_sidecar, taken_suffixes, nodata, has_classes, pair_header(item)
+    )
 
 
 def encode_image(
     source: Blob, around: Surroundings, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
 ) -> Encoded:
+    format, named_format = _format_of(source), format_of_extension(extension_of(around.name))
+    if format is None and named_format in SCIENTIFIC:
+        raise UncodedFileError(f"it has no {SCIENTIFIC[named_format]} header")
     # Coding a JPEG exactly reads all its codes, so checking them first would be wasted.
-    is_checked_later = not recipe.allows_loss and _format_of(source) == "jpeg"
     with open_image(
-        source, max_pixels=recipe.max_pixels, strip=recipe.strip, headers_only=is_checked_later
+        source,
+        max_pixels=recipe.max_pixels,
+        strip=recipe.strip,
+        headers_only=not recipe.allows_loss and format == "jpeg",
+        pair_header=around.pair_header,
     ) as image:
-        named_format = format_of_extension(extension_of(around.name))
         own_name = bool(around.name) and named_format != image.description.format
         page_bytes = image.layout.raw_bytes // image.layout.pages if image.layout else 0
         with reserve(max(page_bytes, len(source))) as threads:

@@ -1,7 +1,7 @@
 """Choose the form that an image file takes in its container: lossy, its samples, or its bytes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
 from imgcomp.channels import nodata_in
 from imgcomp.errors import TargetError
-from imgcomp.formats.blobs import Blob, chunks_of, loaded
+from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.container import (
     Section,
     Sections,
@@ -27,13 +27,13 @@ from imgcomp.formats.container import (
     read_container,
     write_container,
 )
-from imgcomp.formats.fields import Buffer
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
+from imgcomp.formats.inserts import Insert
 from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.names import base_name, length_fault
 from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
-from imgcomp.images.sample_places import find_places, is_uncompressed
+from imgcomp.images.sample_places import find_places, has_jpeg_pages, is_uncompressed
 from imgcomp.images.source import Obstacle
 from imgcomp.images.stripping import strip_blob
 from imgcomp.pipeline.distortion import Distortion
@@ -51,6 +51,7 @@ class Surroundings(NamedTuple):
     taken_suffixes: tuple[str, ...] = ()  # with one of these, its name would be another file's
     nodata: frozenset[float] = frozenset()
     has_classes: bool = False  # a sidecar says that its samples are classes
+    pair_header: bytes = b""  # the `.hdr` of an `.img`
 
 
 class Encoded(NamedTuple):
@@ -73,7 +74,7 @@ class ImageEncoder:
     ) -> None:
         self._image, self._surroundings = image, surroundings
         self._recipe, self._fingerprint, self._threads = recipe, fingerprint, threads
-        self._data = source
+        self._data, self._decoding = source, Decoding(recipe.model, threads, recipe.max_pixels)
         # Not cached properties: in Python 3.11 one lock serves all instances, so all files.
         self._lone_page: list[np.ndarray] = []
         self._exact_form: Encoded | None = None
@@ -97,7 +98,8 @@ class ImageEncoder:
         channels = image.channels._replace(nodata=next(iter(nodata), None))
         codes_of = CodeFinder(channels, options)
         if reason := (
-            image.unkeepable
+            image.protection
+            or image.unkeepable
             or self._reason_of_surroundings()
             or (len(nodata) > 1 and Codes.SEVERAL_NODATA)
             or reason_to_stay_exact(image, self._pages(), options, codes_of)
@@ -107,19 +109,24 @@ class ImageEncoder:
         # The largest error that there can be takes the place of the real one in a size target.
         largest = self._layout.raw_bytes << 16 * image.dtype.itemsize
         worst = largest if image.dtype in PICTURE_TYPES else math.inf
+        sections = self._sections(self._fingerprint._replace(squared_error=worst))
+        if image.places:  # no writer knows its format, so its header goes along as it is
+            sections[Section.SEGMENTS] = self._other_bytes(self._data, image, image.places)
         data = self._recipe.encode_pages(
             self._pages(),
             self._layout,
             channels,
             self._threads,
-            sections=self._sections(self._fingerprint._replace(squared_error=worst)),
+            sections=sections,
             find_codes=codes_of,
             watch=meter.add,
         )
         is_optional = self._recipe.training is None and not options.targets_size
         if is_optional and not self._loss_pays(len(data)):
             return Reason.SMALL_SAVING
-        sections = read_container(data)
+        sections = {**read_container(data)}
+        if image.places:
+            sections[Section.SEGMENTS] = self._around_lossy_pages(Container(sections))
         if meter.pages != self._layout.pages:  # the encoder did not measure them all as it went
             meter = self._measured(Container(sections), meter.anew())
         measured = self._fingerprint._replace(squared_error=meter.total.squared_error)
@@ -134,7 +141,7 @@ class ImageEncoder:
             return Reason.HIDDEN_FORMAT
         if around.has_classes:
             return Codes.CLASSES
-        if description.lossless_format:  # so it keeps its name
+        if description.lossless_format or self._image.places:  # so it keeps its name
             return None
         if around.has_sidecar:
             return Reason.SIDECAR
@@ -167,6 +174,7 @@ class ImageEncoder:
             or image.unkeepable is not None
             or not image.description.lossless_format
             or is_uncompressed(self._data, image)
+            or has_jpeg_pages(self._data, image)
         )
 
     def _as_samples(self) -> Encoded:
@@ -181,29 +189,60 @@ class ImageEncoder:
         if recipe.strip:
             data = strip_blob(data, self._surroundings.name)
             image = open_image(data, max_pixels=recipe.max_pixels, strip=True)
-        if (places := find_places(data, image)) and (coded := self._around_samples(data, places)):
+        keeps_gzip = image.unpack and (
+            recipe.identical or self._fingerprint.own_name or image.unkeepable
+        )
+        if not keeps_gzip and (coded := self._around_samples(data, image)):
             return Encoded(coded)
-        form = bytes_form(data, Outline.of(image), self._fingerprint, recipe, self._threads)
+        outline, inserts = Outline.of(image), list(image.inserts())
+        form = bytes_form(data, outline, self._fingerprint, recipe, self._threads, inserts)
         is_jpeg = image.description.format == "jpeg"
         is_whole = is_jpeg and form.reason is None and image.unkeepable is not Obstacle.UNENDED
-        if is_whole and Container.from_bytes(loaded(form.data)).codes_an_image:
+        if is_whole and Container.from_bytes(form.data).codes_an_image:
             return form  # every code of its picture has been read, so it is sound
         # A damaged image is an error, even when it is only copied.
         obstacle = image.examine(image.description) if is_jpeg else None
         image.check_pixels()
-        return form._replace(reason=form.reason or image.unkeepable or obstacle)
+        if inserts and Container.from_bytes(form.data).codes_an_image:
+            return form
+        was_tried = not keeps_gzip and (inserts or image.places)
+        fallback = Reason.UNCODED if was_tried else obstacle
+        return form._replace(reason=form.reason or image.unkeepable or fallback)
 
-    def _around_samples(self, data: Blob, places: Places) -> Blob | None:
+    def _around_samples(self, data: Blob, image: SourceImage) -> Blob | None:
         """The coded samples and the file's other bytes, if that is smaller and gives the file."""
-        from imgcomp.pipeline.segments import encode_segments
-
-        effort, max_pixels = self._recipe.effort, self._recipe.max_pixels
-        others = encode_segments(loaded(data), places, effort=effort, max_pixels=max_pixels).section
+        contents = image.unpack().contents if image.unpack else data
+        if not (places := find_places(contents, image)):
+            return None
+        others = self._other_bytes(data, image, places)
         coded = self._coded_samples({**self._sections(self._fingerprint), Section.SEGMENTS: others})
         if len(coded) > len(data) + _STORING_BYTES:
             return None
-        decoded = Container.from_bytes(coded).file_chunks(Decoding(None, self._threads, max_pixels))
-        return coded if digest_of(decoded) == digest_of(chunks_of(data)) else None
+        decoded = Container.from_bytes(coded).file_chunks(self._decoding)
+        return coded if digest_of(decoded) == digest_of(chunks_of(contents)) else None
+
+    def _other_bytes(self, data: Blob, image: SourceImage, places: Places) -> Blob:
+        """The segments section around the pages."""
+        from imgcomp.pipeline.segments import encode_segments
+
+        contents, gzip_header, _ = image.unpack() if image.unpack else (data, b"", None)
+        return encode_segments(
+            contents,
+            places,
+            list(image.inserts()),
+            gzip_header=gzip_header,
+            effort=self._recipe.effort,
+            threads=self._threads,
+            max_pixels=self._recipe.max_pixels,
+        ).section
+
+    def _around_lossy_pages(self, container: Container) -> Blob:
+        from imgcomp.pipeline.segments import around_other_pages
+
+        section, pages = container.sections[Section.SEGMENTS], container.pages(self._decoding)
+        return around_other_pages(
+            section, pages, threads=self._threads, max_pixels=self._recipe.max_pixels
+        )
 
     def _coded_samples(self, sections: Sections) -> Blob:
         return self._recipe.without_loss().encode_pages(
@@ -212,14 +251,13 @@ class ImageEncoder:
 
     def _measured(self, container: Container, meter: Meter) -> Meter:
         """Decode it, and refuse it if it breaks its own promise."""
-        how = Decoding(self._recipe.model, self._threads, self._recipe.max_pixels)
-        for _ in meter.watch(self._pages(), container.pages(how)):
+        for _ in meter.watch(self._pages(), container.pages(self._decoding)):
             pass
         if fault := meter.broken_promise(container.error_bound):
             raise TargetError(f"it was not written: {fault}")
         return meter
 
-    def _sections(self, fingerprint: Fingerprint) -> Sections:
+    def _sections(self, fingerprint: Fingerprint) -> dict[Section, Blob]:
         description = self._image.description.to_bytes()
         return {Section.SOURCE: description, Section.FINGERPRINT: fingerprint.to_bytes()}
 
@@ -237,18 +275,24 @@ class ImageEncoder:
 
 
 def bytes_form(
-    data: Blob, outline: Outline | None, fingerprint: Fingerprint, recipe: Recipe, threads: int
+    data: Blob,
+    outline: Outline | None,
+    fingerprint: Fingerprint,
+    recipe: Recipe,
+    threads: int,
+    inserts: Sequence[Insert] = (),
 ) -> Encoded:
     from imgcomp.pipeline.segments import encode_segments  # a PNG need not wait for its kernels
 
     section, reason = encode_segments(
-        data := loaded(data),
+        data,
+        inserts=inserts,
         model=recipe.exact_model,
         effort=recipe.effort,
         threads=threads,
         max_pixels=recipe.max_pixels,
     )
-    sections: dict[Section, Buffer] = {Section.SEGMENTS: section}
+    sections: dict[Section, Blob] = {Section.SEGMENTS: section}
     if outline is not None:
         sections[Section.OUTLINE] = outline.to_bytes()
     if sum(map(len, sections.values())) >= len(data):

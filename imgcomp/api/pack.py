@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from imgcomp.api.container import Container, Decoding
+from imgcomp.api.container import Container, Decoding, Fidelity
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
 from imgcomp.formats.frames import KIND_MASK
 from imgcomp.formats.model import Model, check_model
@@ -99,7 +99,7 @@ class Pack:
         if not self._reader.kind(number := self._number(name)).is_image:
             return b"".join(self._reader.file_chunks(number))
         container, how = self._image(number, self._reader.record(number))
-        if container.file_size is None:
+        if container.fidelity is not Fidelity.BYTES:
             raise ImageError(f"{name} has pixels but no bytes: index the pack, or use image_file")
         return container.file_bytes(how)
 

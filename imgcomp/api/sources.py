@@ -1,18 +1,27 @@
 """The inputs of the commands that read images, which may lie in packs."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
+from imgcomp.errors import Error
 from imgcomp.images import SourceImage, is_image_name, open_image
+from imgcomp.images.description import SCIENTIFIC
+from imgcomp.images.signatures import format_of_content
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.pack_members import sections_of
+from imgcomp.inputs.sidecars import pair_header
 from imgcomp.inputs.walk import Selection, find_inputs
 
 
 def find_images(selection: Selection) -> list[Input]:
     """Named files, the images in folders, and what could not be read, which is to be reported."""
-    return [item for item in find_inputs(selection) if not item.is_file or is_image(item)]
+    return [
+        item
+        for item in find_inputs(selection)
+        if not item.is_file or is_image(item) or _has_samples(item)
+    ]
 
 
 def is_image(item: Input) -> bool:
@@ -22,8 +31,21 @@ def is_image(item: Input) -> bool:
     return is_image_name(item.path) if item.member is None else item.member.is_image
 
 
+def _has_samples(item: Input) -> bool:
+    """Scientific files often have no extension, or an ambiguous one."""
+    with suppress(Error, OSError):
+        if item.member is not None:  # a pack knows its images
+            return False
+        header = pair_header(item)
+        if header or (format_of_content(next(item.chunks(), b"")) or "") in SCIENTIFIC:
+            with open_image(item.source, headers_only=True, pair_header=header):
+                return True
+    return False
+
+
 def open_input(item: Input, max_pixels: int) -> SourceImage:
-    return open_image(unpacked(item, max_pixels).source, max_pixels=max_pixels)
+    source = unpacked(item, max_pixels).source
+    return open_image(source, max_pixels=max_pixels, pair_header=pair_header(item))
 
 
 def open_container(item: Input) -> Container:

@@ -58,7 +58,8 @@ class Report:
     def of(cls, path: str, container: Container, source_name: str = "") -> Self:
         """What a container says of itself."""
         report = cls(path, model=container.model_id, bytes=container.size)
-        report.fidelity, report.source_bytes = container.fidelity, container.file_size
+        report.fidelity = container.fidelity
+        report.source_bytes = None if container.gzip_header else container.file_size
         report.is_renamed = bool(source_name and container.added_extension(source_name))
         if report.fidelity is not Fidelity.LOSSY:
             report.max_error = 0

@@ -142,6 +142,8 @@ class _BlobFile(io.BufferedReader):
 
 
 class _UnbufferedFile(io.RawIOBase):
+    name = ""  # pydicom expects one of every buffered file
+
     def __init__(self, blob: Blob) -> None:
         self._blob, self._position = blob, 0
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import imagecodecs
 
 from imgcomp.errors import DamagedFileError, NewerFormatError
+from imgcomp.formats.blobs import Blob
 from imgcomp.formats.fields import Buffer, ByteReader, VarintReader, varint
 from imgcomp.threads import map_lazily
 
@@ -23,15 +24,17 @@ _ZSTD_LEVELS = {1: 3, 2: 6, 3: 9, 4: 15, 5: 19}  # by effort
 _COMPRESSIBLE = 0.97  # a block of which the trial keeps more is not worth a slower level
 
 
-def pack_blocks(pieces: Iterable[Buffer], effort: int, threads: int) -> list[Buffer]:
-    """The pieces end to end, compressed. What does not shrink is passed on without a copy."""
-    pack = partial(_pack, effort=effort)
-    *leading, (last_method, last) = map_lazily(pack, _blocks(pieces), threads)
-    sized = [(varint(len(packed) * _METHODS + method), packed) for method, packed in leading]
-    return [*(part for pair in sized for part in pair), varint(last_method), last]
+def pack_blocks(pieces: Iterable[Buffer | None], effort: int, threads: int) -> Iterator[Buffer]:
+    """The pieces end to end, compressed. None among them ends a block early."""
+    blocks = map_lazily(partial(_pack, effort=effort), _blocks(pieces), threads)
+    method, packed = next(blocks)
+    for following in blocks:
+        yield from (varint(len(packed) * _METHODS + method), packed)
+        method, packed = following
+    yield from (varint(method), packed)
 
 
-def unpack_blocks(data: Buffer) -> Iterator[Buffer]:
+def unpack_blocks(data: Blob) -> Iterator[Buffer]:
     reader, is_last = ByteReader(data), False
     while not is_last:
         size, method = divmod(reader.varint(), _METHODS)
@@ -74,11 +77,15 @@ def zstd(data: Buffer, level: int = _TRIAL_LEVEL) -> bytes:
     return bytes(imagecodecs.zstd_encode(data, level))  # type: ignore[arg-type]
 
 
-def _blocks(pieces: Iterable[Buffer]) -> Iterator[Buffer]:
-    """At least one block, and all but the last full."""
+def _blocks(pieces: Iterable[Buffer | None]) -> Iterator[Buffer]:
+    """At least one block, and only the last may be empty."""
     held: list[memoryview] = []
     room = BLOCK_BYTES
-    for piece in (memoryview(piece) for piece in pieces):
+    for given in pieces:
+        if given is None and room < BLOCK_BYTES:
+            yield b"".join(held)
+            held, room = [], BLOCK_BYTES
+        piece = memoryview(given or b"")
         while len(piece) > room:
             yield b"".join([*held, piece[:room]]) if held else piece[:room]
             held, piece, room = [], piece[room:], BLOCK_BYTES

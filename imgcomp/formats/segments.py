@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from imgcomp.errors import NewerFormatError
+from imgcomp.formats.blobs import Blob
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.model import ID_BYTES
 from imgcomp.formats.page import Page
@@ -18,7 +19,7 @@ from imgcomp.formats.page import Page
 MAX_PLACES = 1 << 20
 _WHOLE_DEPTHS = (8, 16, 32, 64)
 _PACKED_BYTES_AT_ONCE = 1 << 20
-_NEEDS_MODEL, _HAS_PLACES, _HAS_STREAMS = 1, 2, 4
+_NEEDS_MODEL, _HAS_PLACES, _HAS_PARTS, _WAS_GZIPPED = 1, 2, 4, 8
 
 Triple = tuple[int, int, int]
 
@@ -41,6 +42,7 @@ class Place(NamedTuple):
     is_inverted: bool = False
     flips_sign: bool = False  # the highest bit, as FITS keeps unsigned samples in a signed type
     is_bit_stream: bool = False
+    spare_bits: int = 0  # so many of the highest repeat the sign in the page, and are 0 in the file
 
     @property
     def is_packed(self) -> bool:
@@ -96,6 +98,8 @@ class Place(NamedTuple):
             return False
         if self.is_bit_stream and self.depth != 1:
             return False
+        if not 0 <= self.spare_bits < (1 if self.is_packed else self.depth):
+            return False
         extent = self.stored_type.itemsize
         for stride, length in sorted(zip(map(abs, self.strides), self.stored_shape, strict=True)):
             if length > 1 and stride < extent:
@@ -107,12 +111,16 @@ class Place(NamedTuple):
         """What the view holds, as unsigned numbers of `stored_shape`."""
         window = page[self.window()].view(f"u{page.dtype.itemsize}")
         window = self._flipped(window)
+        window = window << self.spare_bits >> self.spare_bits if self.spare_bits else window
         if self.is_bit_stream:
             return np.packbits(window & 1, bitorder="little").reshape(self.stored_shape)
         return self._packed(window) if self.is_packed else window
 
     def unpacked(self, stored: np.ndarray) -> np.ndarray:
         """Undo `stored_samples`: the window, as unsigned numbers of `depth` bits."""
+        if self.spare_bits:
+            signed = (stored << self.spare_bits).view(f"i{stored.itemsize}") >> self.spare_bits
+            stored = signed.view(f"u{stored.itemsize}")
         if not self.is_packed:
             return self._flipped(stored)
         order: Literal["big", "little"] = "little" if self.is_bit_stream else "big"
@@ -164,18 +172,27 @@ class Head(NamedTuple):
     checksum: int  # the file's CRC-32
     model_id: str | None
     has_places: bool
-    has_streams: bool
+    has_parts: bool
+    gzip_header: bytes = b""  # if the source was the file in gzip
 
     def to_bytes(self) -> bytes:
         flags = _NEEDS_MODEL * bool(self.model_id)
-        flags |= _HAS_PLACES * self.has_places | _HAS_STREAMS * self.has_streams
+        flags |= _HAS_PLACES * self.has_places | _HAS_PARTS * self.has_parts
+        flags |= _WAS_GZIPPED * bool(self.gzip_header)
         named = bytes([flags]) + bytes.fromhex(self.model_id or "")
-        return named + varint(self.file_size) + self.checksum.to_bytes(4, "little")
+        gzip = varint(len(self.gzip_header)) + self.gzip_header if self.gzip_header else b""
+        return named + varint(self.file_size) + self.checksum.to_bytes(4, "little") + gzip
 
 
 def take_head(reader: ByteReader) -> Head:
-    if (flags := reader.byte()) >= 2 * _HAS_STREAMS:
+    if (flags := reader.byte()) >= 2 * _WAS_GZIPPED:
         raise NewerFormatError("the file holds an unknown kind of segments; upgrade imgcomp")
     model_id = reader.take(ID_BYTES).hex() if flags & _NEEDS_MODEL else None
     size, checksum = reader.varint(), int.from_bytes(reader.take(4), "little")
-    return Head(size, checksum, model_id, bool(flags & _HAS_PLACES), bool(flags & _HAS_STREAMS))
+    gzip = bytes(reader.take(reader.varint())) if flags & _WAS_GZIPPED else b""
+    return Head(size, checksum, model_id, bool(flags & _HAS_PLACES), bool(flags & _HAS_PARTS), gzip)
+
+
+def take_parts(reader: ByteReader, head: Head) -> list[Blob]:
+    """All that follows the head: a part for each coded segment, and last the script's blocks."""
+    return reader.part_blobs(1 + (reader.varint() if head.has_parts else 0))

@@ -15,6 +15,7 @@ from imgcomp.images.description import (
     DEPTH,
     INK,
     JPEG_SEGMENT,
+    SCIENTIFIC,
     WHITE_IS_ZERO,
     Description,
     Record,
@@ -45,7 +46,8 @@ def convert(
         )
     elif ink and not (ink == CMYK and format in ("tiff", "jpeg")):
         colours = "CMYK" if ink == CMYK else "this image's kind of colour"
-        raise OutputError(f"cannot write {colours} as {format.upper()}; choose TIFF")
+        other = "npy" if description.format in SCIENTIFIC else "TIFF"
+        raise OutputError(f"cannot write {colours} as {format.upper()}; choose {other}")
 
     is_from_png, description = description.format == "png", source
     if not _holds_indices(format, layout, source):

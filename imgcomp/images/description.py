@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 
-FORMATS = ("png", "jpeg", "tiff", "webp", "avif", "bmp", "gif", "pnm", "npy")  # by stored number
+# These come back from their own bytes, and have no writer. Each has its name for messages.
+SCIENTIFIC = {"dicom": "DICOM", "nifti": "NIfTI", "nifti.gz": "NIfTI", "fits": "FITS", "mrc": "MRC"}
+WRITTEN = ("png", "jpeg", "tiff", "webp", "avif", "bmp", "gif", "pnm", "npy")
+FORMATS = (*WRITTEN, *SCIENTIFIC)  # by stored number
 MAX_BYTES = 1 << 27  # unpacked; these two bound what a crafted section can make us do
 MAX_RECORDS = 1 << 20
 _LOSSY = 0x40

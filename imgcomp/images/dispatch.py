@@ -17,7 +17,7 @@ from imgcomp.errors import Error, ImageError, LimitError, OutputError
 from imgcomp.formats.blobs import Blob, file_blob, open_blob
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import Page
-from imgcomp.images.description import FORMATS, Description
+from imgcomp.images.description import WRITTEN, Description
 from imgcomp.images.extensions import can_hold
 from imgcomp.images.signatures import SIGNATURE_BYTES, foreign_format, format_of_content
 from imgcomp.images.source import ForeignFormatError, NotAnImageError, SourceImage, reading
@@ -38,10 +38,12 @@ def open_image(
     max_pixels: int = DEFAULT_MAX_PIXELS,
     strip: bool = False,
     headers_only: bool = False,
+    pair_header: bytes = b"",
 ) -> SourceImage:
     """Read the headers, and check the size before any pixel is decoded.
 
     `headers_only` leaves out the checks that decode pixels, and so some reasons for `unkeepable`.
+    `pair_header` is the `.hdr` file of an `.img`, which holds nothing but samples.
     """
     with ExitStack() as on_failure:
         try:
@@ -52,12 +54,15 @@ def open_image(
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise ImageError(f"cannot read the file: {reason}") from error
-        if not (format := format_of_content(start)):
+        if not (format := "nifti" if pair_header else format_of_content(start)):
             if name := foreign_format(start):
                 raise ForeignFormatError(name)
             raise NotAnImageError("not an image in a format that imgcomp reads, or a damaged one")
         with reading(format):
-            image: SourceImage = _module(format).read(file)
+            module = _module(format)
+            image: SourceImage = (
+                module.read_pair(file, pair_header) if pair_header else module.read(file)
+            )
             image.check_limit(max_pixels)
             if strip:
                 image.description = stripped(image.description)
@@ -111,8 +116,8 @@ def write_image(
     """Write (H, W, C) `pages` as they come. `file` need not be seekable."""
     from imgcomp.images.conversion import convert  # and with it Pillow, which `info` can do without
 
-    if format not in FORMATS:
-        raise OutputError(f"cannot write {format!r}; the formats are {', '.join(FORMATS)}")
+    if format not in WRITTEN:
+        raise OutputError(f"cannot convert to {format}; the formats are {', '.join(WRITTEN)}")
     faults_of_pages: list[Exception] = []
 
     def watched() -> Iterator[Page]:
@@ -145,5 +150,5 @@ def write_image(
 
 @cache
 def _module(format: str) -> ModuleType:
-    """Each has `read` and `write`, and is imported on first use with the library behind it."""
-    return importlib.import_module(f"imgcomp.images.{format}")
+    """Each has `read`, most have `write`, and each is imported only on first use."""
+    return importlib.import_module(f"imgcomp.images.{format.removesuffix('.gz')}")

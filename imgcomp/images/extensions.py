@@ -17,6 +17,26 @@ _EXTENSIONS = {
     "gif": (".gif",),
     "pnm": (".pnm", ".pbm", ".pgm", ".ppm"),
     "npy": (".npy",),
+    "dicom": (".dcm", ".dicom", ".ima"),
+    "nifti": (".nii",),
+    "nifti.gz": (".nii.gz",),
+    "fits": (".fits", ".fts", ".fit"),
+    "mrc": (".mrc", ".mrcs", ".ccp4", ".map", ".rec", ".st"),
+}
+# Other kinds of file have these too, so that only the content shows an image.
+_AMBIGUOUS = {".ima", ".fit", ".map", ".rec", ".st"}
+# Of slides and microscopes' stacks. Other files that start like a TIFF are cameras' raw files.
+SPECIAL_TIFFS = {
+    ".svs",
+    ".ndpi",
+    ".scn",
+    ".bif",
+    ".qptiff",
+    ".ptif",
+    ".lsm",
+    ".stk",
+    ".tf2",
+    ".tf8",
 }
 _FORMATS = {extension: name for name, listed in _EXTENSIONS.items() for extension in listed}
 
@@ -40,10 +60,13 @@ def format_of_extension(extension: str) -> str | None:
 def is_image_name(path: str | os.PathLike[str]) -> bool:
     """macOS keeps the attributes of `a.png` in `._a.png`, which is no image."""
     name = os.path.basename(path)  # noqa: PTH119
-    return extension_of(name).lower() in _FORMATS and not name.startswith("._")
+    extension = extension_of(name).lower()
+    return extension in _FORMATS and extension not in _AMBIGUOUS and not name.startswith("._")
 
 
 def extension_of(path: str) -> str:
+    if (last := path[-len(".nii.gz") :]).lower() == ".nii.gz":
+        return last
     return os.path.splitext(path)[1]  # noqa: PTH122  # making a Path would take four times as long
 
 
@@ -54,9 +77,13 @@ def can_hold(format: str, layout: Layout) -> bool:
     return layout.pages == 1 and layout.channels in channel_counts and layout.dtype in sample_types
 
 
+def usual_extension(format: str) -> str:
+    return _EXTENSIONS[format][0]
+
+
 def default_extension(description: Description | None, layout: Layout) -> str:
     """That of the source's format if it is lossless, else PNG's, else TIFF's."""
     if description and description.lossless_format:
-        return _EXTENSIONS[description.format][0]
+        return usual_extension(description.format)
     has_ink = description and description.first(INK)
     return ".png" if can_hold("png", layout) and not has_ink else ".tif"

@@ -13,10 +13,11 @@ from numpy.lib.stride_tricks import as_strided
 from imgcomp.errors import ImageError
 from imgcomp.formats.blobs import Blob, loaded, open_blob
 from imgcomp.formats.placed_pages import holds_page
-from imgcomp.formats.segments import Place, are_valid, fit_page
+from imgcomp.formats.segments import Place, Places, are_valid, fit_page
 from imgcomp.images.pnm import read_pages
 from imgcomp.images.source import SourceImage, reading
 from imgcomp.images.tiff import full_pages
+from imgcomp.images.tiff_inserts import JPEG_COMPRESSIONS
 
 Guess = list[list[Place]]  # for each page
 _ORIGIN = (0, 0, 0)
@@ -37,8 +38,18 @@ def is_uncompressed(data: Blob, image: SourceImage) -> bool:
             return other in _GUESSERS
 
 
-def find_places(data: Blob, image: SourceImage) -> list[list[Place]] | None:
+def has_jpeg_pages(data: Blob, image: SourceImage) -> bool:
+    """Whether it is a TIFF whose pages' coefficients take less than their samples would."""
+    if image.description.format != "tiff":
+        return False
+    with reading("tiff"):
+        return all(page.compression in JPEG_COMPRESSIONS for page in _tiff_pages(data))
+
+
+def find_places(data: Blob, image: SourceImage) -> Places | None:
     """The places of each page's samples, if the file holds exactly `image.pages()` there."""
+    if image.places:
+        return image.places if are_valid(image.places, len(data)) else None
     if image.layout is None or not is_uncompressed(data, image):
         return None
     try:

@@ -1,11 +1,20 @@
 """Tell a file's format from its first bytes."""
 
 import re
+import zlib
+
+from imgcomp.formats.blobs import Buffer
 
 SIGNATURE_BYTES = 1024  # SVG's root element may come after a long preamble
 
+GZIP = b"\x1f\x8b\x08"
+
 _OURS = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)"
+    # DICOM comes first, since its preamble may hold a TIFF's header. Older files have neither
+    # preamble nor prefix, and start with an element of group 0, 2 or 8.
+    rb"(?P<dicom>.{128}DICM|DICM[\0\x02\x08].{3}(?:[A-Z]{2}|..\0\0)"
+    rb"|(?:[\0\x02\x08]\0.\0|\0\x08\0.)(?:[A-Z]{2}|..\0\0|\0\0\0.).*?(?:1\.2\.840\.|ACR-NEMA))"
+    rb"|(?P<png>\x89PNG\r\n\x1a\n)"
     rb"|(?P<jpeg>\xff\xd8\xff)"
     rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
     rb"|(?P<webp>RIFF....WEBP)"
@@ -13,7 +22,12 @@ _OURS = re.compile(
     rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
     rb"|(?P<gif>GIF8[79]a)"
     rb"|(?P<pnm>P[1-6](?:\s+#|#[^\r\n]*\s+[\d#]|\s+\d+(?:#|\s+[\d#])))"
-    rb"|(?P<npy>\x93NUMPY)",
+    rb"|(?P<npy>\x93NUMPY)"
+    rb"|(?P<nifti>(?:\\\x01\0\0|\0\0\x01\\).{340}n\+1\0|(?:\x1c\x02\0\0|\0\0\x02\x1c)n\+2\0)"
+    rb"|(?P<fits>SIMPLE  =)"
+    # Older MRC files lack the word MAP, but have a mode and the usual order of axes.
+    rb"|(?P<mrc>(?:...\0){3}.\0\0\0.{192}MAP[ \0]|(?:\0...){3}\0\0\0..{192}MAP[ \0]"
+    rb"|(?:..\0\0){3}[\0-\x06]\0\0\0.{48}\x01\0\0\0\x02\0\0\0\x03\0\0\0)",
     re.DOTALL,
 )
 _FOREIGN = {
@@ -29,8 +43,6 @@ _FOREIGN = {
     "OpenEXR": rb"v/1\x01",
     "Radiance HDR": rb"#\?(?:RADIANCE|RGBE)",
     "QOI": rb"qoif",
-    "DICOM": rb".{128}DICM",
-    "FITS": rb"SIMPLE  = ",
     "PAM": rb"P7\s",
     "PFM": rb"P[Ff]\s+\d+\s+\d",
     "PCX": rb"\x0a[\0\x02-\x05]\x01[\x01\x02\x04\x08]",
@@ -52,10 +64,22 @@ _FOREIGN = {
 }
 
 
-def format_of_content(data: bytes) -> str | None:
+def format_of_content(data: Buffer) -> str | None:
     """The format, if it is one that imgcomp reads."""
-    signature = _OURS.match(data, 0, SIGNATURE_BYTES)
-    return signature.lastgroup if signature else None
+    is_gzip = data[: len(GZIP)] == GZIP
+    signature = _OURS.match(gzip_start(data) if is_gzip else data, 0, SIGNATURE_BYTES)
+    format = signature.lastgroup if signature else None
+    if is_gzip:
+        return "nifti.gz" if format == "nifti" else None
+    return format
+
+
+def gzip_start(data: Buffer) -> bytes:
+    """The first bytes of what a gzip file holds, as far as its own first bytes give them."""
+    try:
+        return zlib.decompressobj(wbits=31).decompress(data[:SIGNATURE_BYTES], SIGNATURE_BYTES)
+    except zlib.error:
+        return b""
 
 
 def foreign_format(data: bytes) -> str | None:

@@ -16,8 +16,10 @@ import numpy as np
 from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import Error, ImageError, LimitError
 from imgcomp.formats.blobs import Blob, chunks_of
+from imgcomp.formats.inserts import Insert
 from imgcomp.formats.layout import MAX_CHANNELS, Layout
 from imgcomp.formats.page import LazyPage, Page, by_pixel, windows
+from imgcomp.formats.segments import Places
 from imgcomp.images.description import Description
 from imgcomp.images.samples import expand, expanded_form
 
@@ -41,6 +43,13 @@ class ForeignFormatError(NotAnImageError):
         return f"it is in the {self.format} format, which imgcomp does not read"
 
 
+class UncodedFileError(ForeignFormatError):
+    """A scientific file in which no samples were found. It is kept as a foreign picture is."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 # How GDAL's XML marks a map of classes, in a tag or in a sidecar.
 GDAL_CLASSES = re.compile(
     r"""LAYER_TYPE["'][^<>]*>thematic<|tableType=["']thematic|<CategoryNames"""
@@ -60,6 +69,15 @@ class Codes(StrEnum):
     MOSAIC = "it is a camera sensor's colour mosaic"
     CLASSES = "it is marked as a map of classes"
     SEVERAL_NODATA = "it has several no-data values"
+    CHECKSUM = "its header holds a checksum of its samples"
+    MAGNIFIED = "its header scales its samples up, and would scale an error with them"
+
+
+class Protection(StrEnum):
+    """Why a file stays exact, whatever its samples are like and whatever loss is asked for."""
+
+    DICOM = "DICOM files stay exact, since their headers would not tell a reader of the loss"
+    SLIDE = "whole slides stay exact, since a diagnosis may rest on them"
 
 
 class Obstacle(StrEnum):
@@ -73,6 +91,14 @@ class Obstacle(StrEnum):
 class PageForm(NamedTuple):
     shape: tuple[int, int, int]
     dtype: np.dtype
+
+
+class Unpacked(NamedTuple):
+    """A gzip file."""
+
+    contents: Blob
+    header: bytes
+    irregularity: str | None  # why the two would not bring the file back whole
 
 
 @dataclass
@@ -99,6 +125,10 @@ class SourceImage:
     decode_parts: Decoder | None = None
     # A further reason for `unkeepable`, sought after the size is checked and metadata is stripped.
     examine: Callable[[Description], str | None] = lambda description: None
+    protection: Protection | None = None
+    places: Places = ()  # of the pages' samples, if the reader knows them
+    inserts: Callable[[], Iterable[Insert]] = list
+    unpack: Callable[[], Unpacked] | None = None  # then `places` lie in the contents
     file: BinaryIO | None = None
 
     def __post_init__(self) -> None:

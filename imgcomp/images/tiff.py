@@ -21,7 +21,7 @@ from imgcomp.images.description import (
 )
 from imgcomp.images.metadata import STORAGE_TAGS
 from imgcomp.images.samples import palette_record
-from imgcomp.images.source import SourceImage, damaged, shape_of_pages
+from imgcomp.images.source import Protection, SourceImage, damaged, shape_of_pages
 from imgcomp.images.tiff_directory import (
     SHORT,
     Directory,
@@ -29,6 +29,7 @@ from imgcomp.images.tiff_directory import (
     has_maker_note,
     parse_exif,
 )
+from imgcomp.images.tiff_inserts import inserts_of, is_slide
 from imgcomp.images.tiff_meaning import (
     PLAIN,
     channels_of,
@@ -74,6 +75,8 @@ def read(file: BinaryIO) -> SourceImage:
         pages_at_once=max(page.imagedepth for page in pages.full),
         decode_parts=pages.decode_parts,
         examine=lambda description: jpeg_complaint(pages) or _maker_note(description),
+        protection=Protection.SLIDE if is_slide(pages.every) else None,
+        inserts=lambda: inserts_of(pages.every),
     )
 
 

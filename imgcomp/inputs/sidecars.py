@@ -6,6 +6,7 @@
 import math
 import os
 import re
+import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -18,6 +19,7 @@ from imgcomp.inputs.item import Input, Stamp, shared_reader
 
 _NODATA = re.compile(rb"<NoDataValue[^>]*>([^<]*)|<MDI key=.NODATA(?:_VALUES)?.>([^<]*)")
 _MOST_BYTES = 1 << 26
+_PAIR_STARTS = tuple(struct.pack(f"{order}I", size) for size in (348, 540) for order in "<>")
 
 
 def has_sidecar(item: Input) -> bool:
@@ -50,19 +52,29 @@ def declares_classes(item: Input) -> bool:
     return bool(GDAL_CLASSES.search(_gdal_sidecar(item).decode(errors="replace")))
 
 
+def pair_header(item: Input) -> bytes:
+    """The `.hdr` of an `.img`, if the two are a NIfTI or Analyze pair."""
+    suffix = {".img": ".hdr", ".IMG": ".HDR"}.get(item.path[-4:])
+    header = _read_neighbour(item, suffix, replaces=4) if suffix and item.data is None else b""
+    return header if header.startswith(_PAIR_STARTS) else b""
+
+
 def _gdal_sidecar(item: Input) -> bytes:
     return _read_neighbour(item, ".aux.xml") or _read_neighbour(item, ".AUX.XML")
 
 
-def _read_neighbour(item: Input, suffix: str) -> bytes:
+def _read_neighbour(item: Input, suffix: str, replaces: int = 0) -> bytes:
+    """`suffix` takes the place of the name's last `replaces` characters."""
+    kept = slice(-replaces or None)
     with suppress(OSError, Error):
         if item.member is None:
-            if os.path.isfile(item.path + suffix):  # noqa: PTH113  # opening a pipe would hang
-                with open(item.path + suffix, "rb") as file:
+            if os.path.isfile(path := item.path[kept] + suffix):  # noqa: PTH113  # a pipe would hang
+                with open(path, "rb") as file:
                     return file.read(_MOST_BYTES)
         else:
             reader = item.member.reader
-            if (number := reader.number_of(reader.names[item.member.number] + suffix)) is not None:
+            name = reader.names[item.member.number][kept] + suffix
+            if (number := reader.number_of(name)) is not None:
                 return b"".join(reader.file_chunks(number))
     return b""
 

@@ -44,11 +44,13 @@ def test_jpeg_tables_shared_by_tiff_strips_are_no_damage(run, photo):
     run("encode a.tif")
 
 
-def test_irregular_jpeg_data_in_a_tiff_is_stored(run):
+def test_irregular_jpeg_data_in_a_tiff_comes_back(run):
     data = tiff_file(noise(64, 64, 3), compression="jpeg")
     middle = len(data) // 2
     Path("a.tif").write_bytes(data[:middle] + b"\x28\xa2\x8a" * 300 + data[middle + 900 :])
-    assert "irregular" in run("encode a.tif --json").reports["a.tif"]["reason"]
+    run("encode a.tif")
+    run("decode a.tif.imgc -o b.tif")
+    assert Path("b.tif").read_bytes() == Path("a.tif").read_bytes()
 
 
 def test_a_stored_jpeg_is_described_without_decoding_it(run):

@@ -30,7 +30,7 @@ from imgcomp.images import (
     read_array,
     write_image,
 )
-from imgcomp.images.description import FORMATS, MAX_BYTES
+from imgcomp.images.description import MAX_BYTES, WRITTEN
 
 FILES = {
     "png": pillow_file(palette_image(16), "PNG", transparency=1, dpi=(72, 72)),
@@ -69,7 +69,7 @@ def test_other_content_is_not_an_image(data):
         open_image(data)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", WRITTEN)
 def test_a_truncated_file_is_an_error_unless_all_its_samples_are_there(format):
     data = FILES[format]
     for lost in [*range(1, 30), *range(30, len(data), 7)]:
@@ -86,7 +86,7 @@ def test_a_jpeg_with_a_hole_is_an_error():
         read_array(FILES["jpeg"][:-300] + b"\xff\xd9")
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", WRITTEN)
 def test_the_limit_is_checked_on_opening(format):
     with pytest.raises(LimitError):
         open_image(FILES[format], max_pixels=98)
@@ -98,7 +98,7 @@ def test_the_limit_is_ours_and_not_pillows():
         open_image(png_file(2**31 - 1, 2**31 - 1, 8, 0, [b""]))
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", WRITTEN)
 def test_trailing_data_is_unkeepable(format):
     assert open_image(FILES[format]).unkeepable is None
     assert open_image(FILES[format] + b"\0\0\0\x10ftypmp42a film").unkeepable
@@ -152,7 +152,7 @@ def test_alpha_is_never_dropped_to_fit_a_format():
             rewritten(pillow_file(noise(4, 4, 4), "PNG"), format)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", WRITTEN)
 def test_mutated_files_and_descriptions_raise_only_our_errors(format):
     generator, refusals = random.Random(0), 0
     image = open_image(FILES[format])
@@ -165,7 +165,7 @@ def test_mutated_files_and_descriptions_raise_only_our_errors(format):
         records = [(name, mutated(data, generator)) for name, data in image.description.records]
         with suppress(Error):
             description = Description(format, tuple(records))
-            write_image(io.BytesIO(), pages, image.layout, description, generator.choice(FORMATS))
+            write_image(io.BytesIO(), pages, image.layout, description, generator.choice(WRITTEN))
     assert refusals
 
 

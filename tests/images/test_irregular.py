@@ -289,7 +289,6 @@ def test_a_directory_that_was_written_anew_leaves_no_block():
         ("JPEG XR", imagecodecs.jpegxr_encode),
         ("JPEG-LS", imagecodecs.jpegls_encode),
         ("HEIC", lambda pixels: b"\0\0\0\x18ftypheic\0\0\0\0mif1heic"),
-        ("DICOM", lambda pixels: bytes(128) + b"DICM"),
         ("SVG", lambda pixels: b'<?xml version="1.0"?>\n<!-- a > b --><!DOCTYPE svg []><svg x="">'),
     ],
 )

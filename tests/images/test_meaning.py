@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from images.image_files import noise, palette_image, pillow_file, tiff_file
+from scientific_files import CT, fits, nifti
 
 from imgcomp.images import Codes, open_image
 
@@ -46,6 +47,8 @@ def test_no_data_is_inverted_with_the_samples():
 
 
 CODED = {
+    Codes.CHECKSUM: fits(CT, checksum=True),
+    Codes.MAGNIFIED: nifti(CT, scl_slope=2),
     Codes.PALETTE: pillow_file(palette_image(16), "GIF"),
     Codes.LOW_DEPTH: pillow_file(np.ones((4, 4), bool), "TIFF"),
     Codes.LOW_MAXIMUM: b"P5 1 1 200\n\7",

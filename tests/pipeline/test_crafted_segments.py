@@ -62,7 +62,7 @@ def specimen(name):
             places, pages = find_places(data, image), list(image.pages())
     reader = ByteReader(encode_segments(data, places, effort=1, **LIMIT).section)
     head = take_head(reader)
-    *streams, packed = map(bytes, reader.parts(1 + (reader.varint() if head.has_streams else 0)))
+    *streams, packed = map(bytes, reader.parts(1 + (reader.varint() if head.has_parts else 0)))
     script = b"".join(compression.unpack_blocks(packed))
     return data, pages, head, streams, script
 
@@ -79,7 +79,7 @@ def craft_a_section(random):
     if target == "streams":
         streams = [mutated(stream, random) for stream in streams]
     parts = join_parts([*streams, b"".join(compression.pack_blocks([script], 1, 1))])
-    section = head.to_bytes() + varint(len(streams)) * head.has_streams + parts
+    section = head.to_bytes() + varint(len(streams)) * head.has_parts + parts
     section = mutated(section, random) if target == "section" else section
     with suppress(Error):
         assert b"".join(decode_segments(section, pages, **LIMIT)) == data

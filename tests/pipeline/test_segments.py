@@ -22,7 +22,7 @@ def round_trip(data, **options):
     section, reason = encode_segments(data, **LIMIT | options)
     assert b"".join(decode_segments(section, **LIMIT, threads=2)) == data
     reader = ByteReader(section)
-    return section, reader.varint() if take_head(reader).has_streams else 0, reason
+    return section, reader.varint() if take_head(reader).has_parts else 0, reason
 
 
 @pytest.mark.parametrize("size", [0, 1, 999, 1000, 1001, 50_000])

@@ -1,7 +1,6 @@
 """The job of `decode`, and its plan."""
 
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import BinaryIO
 
 from imgcomp.api.container import Container, Decoding, Fidelity
@@ -16,6 +15,7 @@ from imgcomp.errors import Error, OptionError, OutputError
 from imgcomp.formats.names import is_container_name, is_reserved_name, without_container_suffix
 from imgcomp.images import format_of_extension
 from imgcomp.images.conversion import is_more_than_samples
+from imgcomp.images.extensions import extension_of
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.walk import Packs, Selection
 from imgcomp.options import DEFAULT_MAX_PIXELS
@@ -39,7 +39,7 @@ def asked_extension(format_flag: str | None, output: str | None, place: Place) -
     extension = "." + format_flag.lower().removeprefix(".")
     if (asked := format_of_extension(extension)) is None:
         raise OptionError(f"--format {format_flag} is not a known image format")
-    named = format_of_extension(PurePath(output or "").suffix) if place is Place.FILE else None
+    named = format_of_extension(extension_of(output or "")) if place is Place.FILE else None
     if named not in (None, asked):
         raise OptionError(f"--format {format_flag} contradicts the extension of {output}")
     return extension
@@ -105,7 +105,7 @@ def _target(task: Task, container: Container, extension: str | None) -> tuple[st
     """The output's path, and its format if one is asked for."""
     if container.outline is None:
         return task.output, None
-    suffix = PurePath(task.output).suffix
+    suffix = extension_of(task.output)
     if extension is None and task.place is Place.FILE and suffix:
         if format_of_extension(suffix) is not None:
             extension = suffix

@@ -118,10 +118,13 @@ def encode_task(task: Task, settings: EncodeSettings, reserve: Reserve) -> Repor
             task, settings, f"with {CONTAINER_SUFFIX}, its name is too long or is a folder's"
         )
     if not is_image(item):
+        reason = None
         if item.member is None and is_unmarked_image(item, settings.recipe):
-            with suppress(ImageError):  # only its first bytes were an image's
+            try:
                 return _encode(task, settings, reserve)
-        return _carry(task, settings) if task.carries else None
+            except ImageError as error:  # only its first bytes were an image's
+                reason = str(error)
+        return _carry(task, settings, reason) if task.carries else None
     try:
         return _encode(task, settings, reserve)
     except ForeignFormatError as error:
@@ -195,7 +198,10 @@ def _encode_member(task: Task, settings: EncodeSettings, reserve: Reserve) -> Re
         return report
     reason = _ALREADY_LOSSY if recipe.allows_loss else None
     if may_recode:
-        encoded = recoded(container, model, around, recipe, fingerprint, reserve)
+        try:
+            encoded = recoded(container, model, around, recipe, fingerprint, reserve)
+        except ForeignFormatError as error:
+            encoded = Encoded(b"", str(error))
         if encoded.distortion is not None:
             return _written(task, settings, encoded, recipe.model)
         reason = encoded.reason

@@ -2,7 +2,7 @@
 
 import math
 import os
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, MissingModelError
+from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import (
@@ -26,6 +27,8 @@ from imgcomp.formats.names import (
     length_fault,
 )
 from imgcomp.images import SourceImage, open_image
+from imgcomp.images.gzip_files import unpack
+from imgcomp.images.source import UncodedFileError
 from imgcomp.images.stripping import holds_essentials, strip_stream
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.sidecars import nodata_values
@@ -71,6 +74,8 @@ def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
                 _rehearse_decoding(container, how)
             elif container.fidelity is Fidelity.BYTES:
                 _compare_bytes(digest_of(container.file_chunks(how)), original, settings)
+            elif container.gzip_header and container.fidelity is Fidelity.SAMPLES:
+                _compare_unpacked(container, how, original)
             else:
                 _compare_samples(container, how, original, report, settings)
         except MismatchError as error:
@@ -122,6 +127,15 @@ def _compare_bytes(digest: bytes, original: Input, settings: VerifySettings) -> 
         return
     if not settings.strip or digest != digest_of(strip_stream(original.chunks(), original.path)):
         raise MismatchError(f"it differs from {original.path}")
+
+
+def _compare_unpacked(container: Container, how: Decoding, original: Input) -> None:
+    with suppress(UncodedFileError):
+        contents, header, irregularity = unpack(original.source, container.file_size or 0)
+        is_whole = header == container.gzip_header and irregularity is None
+        if is_whole and digest_of(chunks_of(contents)) == digest_of(container.file_chunks(how)):
+            return
+    raise MismatchError(f"it differs from what {original.path} unpacks to")
 
 
 def _compare_samples(

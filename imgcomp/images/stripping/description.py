@@ -6,6 +6,8 @@ from imgcomp.images.description import HEADER, TIFF_TAGS, Description, Record
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.stripping import tags
 from imgcomp.images.stripping.bmp import without_gap
+from imgcomp.images.stripping.marks import check_format
+from imgcomp.images.stripping.refusal import UnstrippableError, refusal
 from imgcomp.images.stripping.texts import kept_xmp
 from imgcomp.images.tiff_directory import ORIENTATION, parse_exif
 
@@ -16,6 +18,10 @@ KEPT_CHUNKS = _COLOUR_CHUNKS | {b"bKGD", b"pHYs", b"sCAL", b"pCAL", b"oFFs", b"s
 
 def stripped(description: Description) -> Description:
     """With only what gives the samples meaning: orientation, colour, axes, scale and place."""
+    try:
+        check_format(description.format)
+    except UnstrippableError as reason:
+        raise refusal(str(reason)) from None
     bare = _reduced(description, KEPT_CHUNKS, tags.kept_field)
     if bare.format != "bmp":
         return bare

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from imgcomp.images.signatures import foreign_format
+from imgcomp.images.description import SCIENTIFIC
+from imgcomp.images.signatures import foreign_format, format_of_content
 from imgcomp.images.stripping.refusal import UnstrippableError
 
 # Picture formats that have no place for metadata, or none that the marks below would miss.
@@ -16,7 +17,8 @@ _FORMATS = {
     rb"|(?:RIFF|RF64)....(?:AVI |WAVE)|FORM....AIF|0&\xb2u\x8ef|\0\0\x01\xba[!D]|ID3[\x02-\x04]\0"
     rb"|\x06\x0e\+4\x02\x05|(?:....)?G@(?:\0.\0\0\xb0|\x11.\0B\xf0)",
     "a medical image": rb"[\x02\x08]\0[\0\x01\x05\x08]\0(?:UL\x04\0|CS.\0)"
-    rb"|(?:\\\x01\0\0|\0\0\x01\\).{340}n[+i]1\0|....n[+i]2\0\r\n|NRRD000|ObjectType = Image",
+    rb"|(?:\\\x01\0\0|\0\0\x01\\)(?:.{340}n[+i]1\0|.{344}\Z)|....n[+i]2\0\r\n"
+    rb"|NRRD000|ObjectType = Image",
     "a microscope's file": rb"ZISRAWFILE|\xda\xce\xbe\n|p\0\0\0....\*....<\0|.{208}MAP [D\x11]",
     "an HDF, netCDF or MATLAB file": rb"\x89HDF\r\n|\x0e\x03\x13\x01\0|CDF[\x01\x02\x05]\0"
     rb"|MATLAB \d\.\d MAT",
@@ -60,8 +62,14 @@ def check_start(head: bytes) -> None:
     kinds = [kind for kind, start in _STARTS.items() if start.match(head)]
     if (format := foreign_format(head)) and format not in _BARE_PICTURES:
         kinds.insert(0, f"in the {format} format")
+    check_format(format_of_content(head))
     if kinds:
-        raise UnstrippableError(f"it is {kinds[0]}, which can hold names, places and dates")
+        raise _refusal(kinds[0])
+
+
+def check_format(format: str | None) -> None:
+    if format in SCIENTIFIC:
+        raise _refusal(f"in the {SCIENTIFIC[format]} format")
 
 
 def check_marks(data: bytes) -> None:
@@ -77,3 +85,7 @@ def scanned(chunks: Iterable[bytes]) -> Iterator[bytes]:
         check_marks(joined := tail + chunk)
         tail = joined[-_LONGEST_MARK:]
         yield chunk
+
+
+def _refusal(kind: str) -> UnstrippableError:
+    return UnstrippableError(f"it is {kind}, which can hold names, places and dates")

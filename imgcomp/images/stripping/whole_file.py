@@ -4,14 +4,15 @@ import importlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from imgcomp.errors import ImageError, OutputError
+from imgcomp.errors import ImageError
 from imgcomp.formats.blobs import Blob, Buffer, chunks_of
 from imgcomp.formats.spool import spooled
+from imgcomp.images.description import SCIENTIFIC
 from imgcomp.images.extensions import is_image_name
 from imgcomp.images.signatures import format_of_content
 from imgcomp.images.source import reading, trailing_data
 from imgcomp.images.stripping import foreign, marks
-from imgcomp.images.stripping.refusal import UnstrippableError
+from imgcomp.images.stripping.refusal import UnstrippableError, refusal
 
 
 def strip_file(data: bytes, name: str) -> bytes:
@@ -38,7 +39,7 @@ def strip_stream(pieces: Iterable[Buffer], name: str) -> Iterator[bytes]:
         head += chunk
     chunks = chain([head], chunks)
     try:
-        if (format := format_of_content(head)) and format != "npy":
+        if (format := format_of_content(head)) and format not in ("npy", *SCIENTIFIC):
             yield _strip_image(b"".join(chunks), format, name)
         elif check := foreign.whole_file_check(head):
             data = b"".join(chunks)
@@ -49,9 +50,9 @@ def strip_stream(pieces: Iterable[Buffer], name: str) -> Iterator[bytes]:
             foreign.check_head(head[: foreign.HEAD_BYTES], name)
             yield from marks.scanned(chunks)
     except UnstrippableError as reason:
-        raise _refusal(str(reason)) from None
+        raise refusal(str(reason)) from None
     except ImageError as error:
-        raise _refusal("it is damaged, and may hold private metadata anywhere") from error
+        raise refusal("it is damaged, and may hold private metadata anywhere") from error
 
 
 def _strip_image(data: bytes, format: str, name: str) -> bytes:
@@ -65,7 +66,3 @@ def _strip_image(data: bytes, format: str, name: str) -> bytes:
     if not is_image_name(name):  # a Zarr shard starts with its first chunk, and needs the rest
         raise UnstrippableError(f"it is not named as a picture, and {trailer}")
     return bare
-
-
-def _refusal(reason: str) -> OutputError:
-    return OutputError(f"`strip=True` cannot remove this file's metadata: {reason}")

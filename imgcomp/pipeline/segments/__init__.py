@@ -1,5 +1,10 @@
 """A file, byte for byte, as literal bytes, raw samples and JPEG streams."""
 
-from imgcomp.pipeline.segments.section import Segmented, decode_segments, encode_segments
+from imgcomp.pipeline.segments.section import (
+    Segmented,
+    around_other_pages,
+    decode_segments,
+    encode_segments,
+)
 
-__all__ = ["Segmented", "decode_segments", "encode_segments"]
+__all__ = ["Segmented", "around_other_pages", "decode_segments", "encode_segments"]

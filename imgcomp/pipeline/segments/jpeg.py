@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from imgcomp.coders.jpeg.bitstream import (
     UnusableJpegError,
@@ -13,17 +12,9 @@ from imgcomp.coders.jpeg.bitstream import (
 )
 from imgcomp.coders.jpeg.coefficients import decode_coefficients, encode_coefficients
 from imgcomp.errors import DamagedFileError
-from imgcomp.formats.compression import zstd
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.model import Model
-
-MAX_OUTLINE_BYTES = 1 << 22
-_QUICKEST_LEVEL = 1
-
-
-class CodedStream(NamedTuple):
-    outline: bytes
-    coefficients: bytes
+from imgcomp.pipeline.segments.script import MAX_OUTLINE_BYTES, Coded, Segment
 
 
 @dataclass
@@ -34,7 +25,7 @@ class StreamEncoder:
     max_pixels: int
     fallback_reason: str | None = None  # why the picture of a JPEG file is not coded
 
-    def split(self, data: Buffer) -> Iterator[Buffer | CodedStream]:
+    def split(self, data: Buffer) -> Iterator[Segment]:
         """`data` as runs of other bytes, some of them empty, and coded streams."""
         view = memoryview(data).toreadonly()
         # Metadata is searched apart, so that a damaged thumbnail cannot run on into the picture.
@@ -42,7 +33,7 @@ class StreamEncoder:
         yield from self._split(view[:picture], is_picture=False)
         yield from self._split(view[picture:], is_picture=picture > 0)
 
-    def _split(self, data: memoryview, is_picture: bool) -> Iterator[Buffer | CodedStream]:
+    def _split(self, data: memoryview, is_picture: bool) -> Iterator[Segment]:
         copied = position = 0
         while (start := find_stream(data, position)) is not None:
             try:
@@ -52,9 +43,7 @@ class StreamEncoder:
                     self.fallback_reason = str(error)
                 position = max(error.position, start + 1)
                 continue
-            # General compression wins on a tiny picture, and on one that repeats itself.
-            size = len(zstd(coded.outline, _QUICKEST_LEVEL)) + len(coded.coefficients)
-            if size < len(zstd(data[start:end], _QUICKEST_LEVEL)):
+            if coded.beats_general_compression(data[start:end]):
                 yield from (data[copied:start], coded)
                 copied = end
             elif is_picture and position == 0:
@@ -62,7 +51,7 @@ class StreamEncoder:
             position = end
         yield data[copied:]
 
-    def _encode(self, data: memoryview, start: int) -> tuple[CodedStream, int]:
+    def _encode(self, data: memoryview, start: int) -> tuple[Coded, int]:
         stream, end = read_stream(data, start, self.max_pixels, self.threads)
         outline = stream.outline()
         if len(outline) > MAX_OUTLINE_BYTES:
@@ -85,20 +74,15 @@ class StreamEncoder:
             raise UnusableJpegError(
                 "its codes are irregular, and would not come back the same", end
             )
-        return CodedStream(outline, coefficients), end
+        return Coded(outline, coefficients), end
 
 
 def decode_stream(
-    outline: bytes,
-    coefficients: Buffer,
-    model: Model | None,
-    threads: int,
-    max_bytes: int,
-    max_pixels: int,
+    coded: Coded, model: Model | None, threads: int, max_bytes: int, max_pixels: int
 ) -> Iterator[Buffer]:
-    stream = from_outline(outline, max_bytes, max_pixels)
-    decode_coefficients(coefficients, stream.components(), model, threads)
-    return stream.write(threads)
+    stream = from_outline(coded.outline, max_bytes, max_pixels)
+    decode_coefficients(coded.part, stream.components(), model, threads)
+    yield from stream.write(threads)
 
 
 def _make_up(pieces: Iterable[Buffer], whole: memoryview) -> bool:

@@ -94,17 +94,18 @@ def with_samples(
 
 def _numbers(place: Place) -> list[int]:
     form = place.depth << 2 | place.is_inverted << 1 | place.is_big_endian
-    form |= place.flips_sign << 9 | place.is_bit_stream << 10
+    form |= place.flips_sign << 9 | place.is_bit_stream << 10 | place.spare_bits << 11
     return [int(n) for n in (place.offset, *place.corner, *place.shape, *place.strides, form)]
 
 
 def _place(offset: int, *numbers: int) -> Place:
     corner, shape, strides = ((numbers[at], numbers[at + 1], numbers[at + 2]) for at in (0, 3, 6))
     form = numbers[9]
-    if form >> 11:
-        raise DamagedFileError(_MISFIT)
-    flags = (bool(form >> bit & 1) for bit in (0, 1, 9, 10))
-    return Place(offset, corner, shape, strides, form >> 2 & 127, *flags)
+    is_big_endian, is_inverted, flips_sign, is_bit_stream = (
+        bool(form >> n & 1) for n in (0, 1, 9, 10)
+    )
+    flags = is_big_endian, is_inverted, flips_sign, is_bit_stream
+    return Place(offset, corner, shape, strides, form >> 2 & 127, *flags, form >> 11)
 
 
 def _first_needed(places: Places) -> list[int]:

@@ -1,0 +1,74 @@
+"""The JPEG tiles and the raw samples of every image in a TIFF, pyramids and labels included."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from tifffile import COMPRESSION, TiffPage
+
+from imgcomp.formats.inserts import Insert, JpegTile, RawArray, Tiling
+
+# Their segments are JPEG streams, but for the tables that they may share.
+JPEG_COMPRESSIONS = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_SCANNERS = {"svs", "ndpi", "scn", "bif", "philips", "qpi"}  # as tifffile flags them
+
+
+def is_slide(pages: list[TiffPage]) -> bool:
+    """From a known scanner, or a pyramid of JPEG tiles that is no map."""
+    levels = {
+        page.shape for page in pages if page.is_tiled and page.compression in JPEG_COMPRESSIONS
+    }
+    return bool(_SCANNERS & pages[0].flags) or (len(levels) > 1 and not pages[0].is_geotiff)
+
+
+def inserts_of(pages: list[TiffPage]) -> Iterator[Insert]:
+    arrays: list[RawArray] = []
+    for page in pages:
+        if page.compression in JPEG_COMPRESSIONS:
+            yield from _jpeg_tiles(page)
+        elif page.compression == COMPRESSION.NONE and page.dtype is not None:
+            for array in _arrays(page):
+                _append(arrays, array)
+    yield from arrays
+
+
+def _jpeg_tiles(page: TiffPage) -> Iterator[JpegTile]:
+    tiling = Tiling(math.prod(_segment_sides(page)), page.is_tiled, page.jpegtables or b"")
+    for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
+        if offset and count:
+            yield JpegTile(offset, offset + count, tiling)
+
+
+def _arrays(page: TiffPage) -> list[RawArray]:
+    """Successive strips or tiles make one tall array, whose seams cost less than separate ones."""
+    dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+    if page.bitspersample != 8 * dtype.itemsize:
+        return []
+    width, channels = _segment_sides(page)[1], page.shaped[4]
+    arrays: list[RawArray] = []
+    for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
+        if offset and (rows := count // max(width * channels * dtype.itemsize, 1)):
+            if arrays and arrays[-1].end == offset:
+                offset, (_, earlier, _, _), _ = arrays.pop()
+                rows += earlier
+            arrays.append(RawArray(offset, (1, rows, width, channels), dtype))
+    return arrays
+
+
+def _append(arrays: list[RawArray], array: RawArray) -> None:
+    """A page that follows one of its own shape joins it in a stack."""
+    last = arrays[-1] if arrays else None
+    if last and (last.end, last.shape[1:], last.dtype) == (
+        array.start,
+        array.shape[1:],
+        array.dtype,
+    ):
+        arrays[-1] = last._replace(shape=(last.shape[0] + 1, *last.shape[1:]))
+    else:
+        arrays.append(array)
+
+
+def _segment_sides(page: TiffPage) -> tuple[int, int]:
+    if page.is_tiled:
+        return page.tilelength, page.tilewidth
+    return min(page.rowsperstrip, page.imagelength), page.imagewidth
