@@ -10,7 +10,7 @@ from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -28,10 +28,12 @@ from imgcomp.formats.builtin import builtin_model, is_builtin
 from imgcomp.formats.container import Section, Sections, read_container
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.formats.fingerprint import Fingerprint
-from imgcomp.formats.layout import Layout, check_pixel_limit
+from imgcomp.formats.layout import Layout, check_pixel_limit, may_go_in_parts
 from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.page import Page
+from imgcomp.formats.placed_pages import spilled
 from imgcomp.formats.segments import take_head
+from imgcomp.formats.spool import Spool
 from imgcomp.formats.tiles import read_tiles
 from imgcomp.images import (
     Description,
@@ -46,6 +48,9 @@ from imgcomp.images.description import SCIENTIFIC
 from imgcomp.images.extensions import extension_of, usual_extension
 from imgcomp.images.gzip_files import PLAIN_HEADER, repack
 from imgcomp.options import DEFAULT_MAX_PIXELS
+
+STREAMING_BYTES = 128 << 20  # of samples or of a file, that a job holds at once however long it is
+_PIXELS_PER_BYTE = 1 << 18  # more than the encoder's tiles hold, even of a blank page
 
 Watcher = Callable[[Iterator[Page]], Iterator[Page]]
 if TYPE_CHECKING:
@@ -145,9 +150,9 @@ class Container:
         """Roughly what decoding holds at once."""
         if self.layout is not None:
             grid = self.tiles.head.grid
-            return grid.tile_bytes * grid.across
-        outline = self.outline
-        return max(self.size, outline.raw_bytes // max(outline.pages, 1) if outline else 0)
+            return max(grid.tile_bytes, min(self.layout.raw_bytes, STREAMING_BYTES))
+        page_bytes = outline.raw_bytes // max(outline.pages, 1) if (outline := self.outline) else 0
+        return max(page_bytes, min(self.size, STREAMING_BYTES))
 
     @property
     def extension(self) -> str:
@@ -204,6 +209,18 @@ class Container:
         self.layout.check_limit(how.max_pixels)
         return map(np.asarray, self.lazy_pages(how, indices))
 
+    def pages_to_write(self, how: Decoding) -> Iterator[Page]:
+        """`lazy_pages`, for those who read all of each in bands of rows."""
+        grid = self.tiles.head.grid
+        pixels = grid.layout.height * grid.layout.width
+        believed = len(self.sections[Section.PIXELS]) * _PIXELS_PER_BYTE
+        if not may_go_in_parts(pixels, believed, how.max_pixels):
+            grid.layout.check_limit(how.max_pixels)
+        pages = self.lazy_pages(how)
+        if grid.cuts_pages and grid.tile_bytes * grid.across > STREAMING_BYTES:
+            return chain.from_iterable(spilled([page]) for page in pages)
+        return pages
+
     def array(self, how: Decoding) -> np.ndarray:
         """Every page, in the shape that was encoded."""
         if (layout := self.layout) is None:
@@ -221,7 +238,7 @@ class Container:
 
         return decode_segments(
             self.sections[Section.SEGMENTS],
-            () if self.layout is None else watch(self.pages(how)),
+            () if self.layout is None else watch(self.pages_to_write(how)),
             model=self.model(how.model),
             threads=how.threads,
             max_pixels=how.max_pixels,
@@ -230,6 +247,11 @@ class Container:
     def file_bytes(self, how: Decoding, format: str | None = None) -> bytes:
         self.write(file := io.BytesIO(), how, format)
         return file.getvalue()
+
+    def file_blob(self, how: Decoding) -> Blob:
+        """`file_bytes`, for a file of any size."""
+        self.write(cast(BinaryIO, spool := Spool()), how)
+        return spool.blob()
 
     def write(
         self, file: BinaryIO, how: Decoding, format: str | None = None, watch: Watcher = iter
@@ -244,11 +266,11 @@ class Container:
         elif self.file_size is not None and format == f"{own_format}.gz":
             file.writelines(repack(PLAIN_HEADER, self.file_chunks(how, watch)))
         elif self.layout is not None:
-            pages, format = watch(self.pages(how)), format or own_format or ""
+            pages, format = watch(self.pages_to_write(how)), format or own_format or ""
             write_image(file, pages, self.layout, self.description, format, how.threads)
         else:
-            with self.open_source(how) as image:
-                pages = image.pages()
+            with self.open_source(how, in_parts=True) as image:
+                pages = image.lazy_pages()
                 first = None if image.is_animation else next(pages, None)
                 if image.layout is None or first is None:
                     raise OutputError(f"it comes back only in its own format: {image.unkeepable}")
@@ -259,11 +281,11 @@ class Container:
         """Unlike `description`, this may have to decode the file."""
         if self.layout is not None:
             return self.description or Description("png")
-        with self.open_source(how) as image:
+        with self.open_source(how, in_parts=True) as image:
             return image.description
 
-    def open_source(self, how: Decoding) -> SourceImage:
-        return open_image(self.file_bytes(how), max_pixels=how.max_pixels)
+    def open_source(self, how: Decoding, *, in_parts: bool = False) -> SourceImage:
+        return open_image(self.file_blob(how), max_pixels=how.max_pixels, in_parts=in_parts)
 
     @cached_property
     def _embedded_model(self) -> Model:
@@ -275,7 +297,7 @@ class Container:
     @cached_property
     def _stored_outline(self) -> Outline | None:
         """From the stored file's headers. No pixels are read, so no limit applies."""
-        stored = bytes(self.sections.get(Section.STORED, b""))
+        stored = self.sections.get(Section.STORED, b"")
         with (
             suppress(Error),
             open_image(stored, max_pixels=sys.maxsize, headers_only=True) as image,

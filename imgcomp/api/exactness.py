@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-import numpy as np
-
 from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import TargetError
 from imgcomp.formats.container import Sections
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import Page
 from imgcomp.images import SourceImage
 from imgcomp.options import LOSSY_TYPES, EncodeOptions
 from imgcomp.pipeline.codes import find_codes
+from imgcomp.pipeline.mosaic import stand_in
 from imgcomp.pipeline.pages import size_cap
 
 LEAST_SAVING = 0.25
@@ -41,17 +41,18 @@ class CodeFinder:
     def __init__(self, channels: Channels, options: EncodeOptions) -> None:
         self._channels = channels
         self._least_span = 0 if options.has_target else _FAINT_SPAN
-        self._page: np.ndarray | None = None
+        self._page: Page | None = None
         self._found: frozenset[int] = frozenset()
 
-    def __call__(self, page: np.ndarray) -> frozenset[int]:
+    def __call__(self, page: Page) -> frozenset[int]:
         if page is not self._page:
-            self._page, self._found = page, find_codes(page, self._channels, self._least_span)
+            self._found = find_codes(stand_in(page), self._channels, self._least_span)
+            self._page = page
         return self._found
 
 
 def reason_to_stay_exact(
-    image: SourceImage, pages: Iterable[np.ndarray], options: EncodeOptions, codes_of: CodeFinder
+    image: SourceImage, pages: Iterable[Page], options: EncodeOptions, codes_of: CodeFinder
 ) -> str | None:
     """What the image itself says. Of a stack that holds only some labels, the rest bears loss."""
     if options.bound_for(image.dtype) == 0:

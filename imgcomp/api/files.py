@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from imgcomp.api.container import Container, Decoding
+from imgcomp.api.container import STREAMING_BYTES, Container, Decoding
 from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings, bytes_form
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.recipe import Recipe
@@ -14,7 +14,7 @@ from imgcomp.errors import DamagedFileError, Error, ImageError, OptionError
 from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model, check_model
-from imgcomp.images import ForeignFormatError, format_of_extension, open_image
+from imgcomp.images import ForeignFormatError, SourceImage, format_of_extension, open_image
 from imgcomp.images.description import SCIENTIFIC
 from imgcomp.images.extensions import SPECIAL_TIFFS, extension_of
 from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
@@ -76,7 +76,7 @@ def decode_file(
     if format is not None and format_of_extension(str(format)) is None:
         raise OptionError(f"`format` must be an image's extension, not {format!r}")
     try:
-        container = Container.from_bytes((item := _as_input(data)).read())
+        container = Container.from_bytes((item := _as_input(data)).source)
     except OSError as error:
         raise DamagedFileError(f"cannot read {error.filename}: {error.strerror}") from error
     if item.data is None:
@@ -96,7 +96,10 @@ def is_unmarked_image(item: Input, recipe: Recipe) -> bool:
         return True  # if it has no samples after all, the report says why
     if format in (None, "tiff"):
         return format is not None and extension_of(item.path).lower() in SPECIAL_TIFFS
-    with suppress(Error), open_image(item.source, max_pixels=recipe.max_pixels) as image:
+    with (
+        suppress(Error),
+        open_image(item.source, max_pixels=recipe.max_pixels, in_parts=True) as image,
+    ):
         return image.unkeepable is None
     return False
 
@@ -134,10 +137,10 @@ def encode_image(
         strip=recipe.strip,
         headers_only=not recipe.allows_loss and format == "jpeg",
         pair_header=around.pair_header,
+        in_parts=True,
     ) as image:
         own_name = bool(around.name) and named_format != image.description.format
-        page_bytes = image.layout.raw_bytes // image.layout.pages if image.layout else 0
-        with reserve(max(page_bytes, len(source))) as threads:
+        with reserve(_working_bytes(image, len(source))) as threads:
             fingerprint = fingerprint._replace(own_name=own_name)
             return ImageEncoder(source, image, around, recipe, fingerprint, threads).encode()
 
@@ -149,6 +152,15 @@ def encode_other(
     data = strip_blob(source, name) if recipe.strip else source
     form = bytes_form(data, None, fingerprint._replace(own_name=True), recipe, threads)
     return form._replace(reason=reason)
+
+
+def _working_bytes(image: SourceImage, file_bytes: int) -> int:
+    """Roughly what encoding holds at once."""
+    raw_bytes = image.layout.raw_bytes if image.layout else 0
+    streaming = min(max(raw_bytes, file_bytes), STREAMING_BYTES)
+    if image.part_pixels is None:
+        return max(streaming, raw_bytes // image.page_count, file_bytes)
+    return max(streaming, image.part_pixels * image.channel_count * image.dtype.itemsize)
 
 
 def _format_of(data: Blob) -> str | None:

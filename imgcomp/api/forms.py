@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.exactness import (
     CodeFinder,
@@ -19,18 +17,18 @@ from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
 from imgcomp.channels import nodata_in
 from imgcomp.errors import TargetError
-from imgcomp.formats.blobs import Blob, chunks_of
+from imgcomp.formats.blobs import Blob, consists_of
 from imgcomp.formats.container import (
     Section,
     Sections,
     container_blob,
     read_container,
-    write_container,
 )
-from imgcomp.formats.fingerprint import Fingerprint, digest_of
+from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.inserts import Insert
 from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.names import base_name, length_fault
+from imgcomp.formats.page import Page
 from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
 from imgcomp.images.sample_places import find_places, has_jpeg_pages, is_uncompressed
@@ -76,7 +74,7 @@ class ImageEncoder:
         self._recipe, self._fingerprint, self._threads = recipe, fingerprint, threads
         self._data, self._decoding = source, Decoding(recipe.model, threads, recipe.max_pixels)
         # Not cached properties: in Python 3.11 one lock serves all instances, so all files.
-        self._lone_page: list[np.ndarray] = []
+        self._lone_page: list[Page] = []
         self._exact_form: Encoded | None = None
 
     def encode(self) -> Encoded:
@@ -188,7 +186,7 @@ class ImageEncoder:
         data, image, recipe = self._data, self._image, self._recipe
         if recipe.strip:
             data = strip_blob(data, self._surroundings.name)
-            image = open_image(data, max_pixels=recipe.max_pixels, strip=True)
+            image = open_image(data, max_pixels=recipe.max_pixels, strip=True, in_parts=True)
         keeps_gzip = image.unpack and (
             recipe.identical or self._fingerprint.own_name or image.unkeepable
         )
@@ -219,7 +217,7 @@ class ImageEncoder:
         if len(coded) > len(data) + _STORING_BYTES:
             return None
         decoded = Container.from_bytes(coded).file_chunks(self._decoding)
-        return coded if digest_of(decoded) == digest_of(chunks_of(contents)) else None
+        return coded if consists_of(contents, decoded) else None
 
     def _other_bytes(self, data: Blob, image: SourceImage, places: Places) -> Blob:
         """The segments section around the pages."""
@@ -239,7 +237,10 @@ class ImageEncoder:
     def _around_lossy_pages(self, container: Container) -> Blob:
         from imgcomp.pipeline.segments import around_other_pages
 
-        section, pages = container.sections[Section.SEGMENTS], container.pages(self._decoding)
+        section, pages = (
+            container.sections[Section.SEGMENTS],
+            container.pages_to_write(self._decoding),
+        )
         return around_other_pages(
             section, pages, threads=self._threads, max_pixels=self._recipe.max_pixels
         )
@@ -251,7 +252,7 @@ class ImageEncoder:
 
     def _measured(self, container: Container, meter: Meter) -> Meter:
         """Decode it, and refuse it if it breaks its own promise."""
-        for _ in meter.watch(self._pages(), container.pages(self._decoding)):
+        for _ in meter.watch(self._pages(), container.lazy_pages(self._decoding)):
             pass
         if fault := meter.broken_promise(container.error_bound):
             raise TargetError(f"it was not written: {fault}")
@@ -266,11 +267,11 @@ class ImageEncoder:
         assert self._image.layout is not None  # such an image is unkeepable, and never coded
         return self._image.layout
 
-    def _pages(self) -> Iterable[np.ndarray]:
+    def _pages(self) -> Iterable[Page]:
         """A stack streams anew each time; a lone page is read once."""
         if self._image.page_count > 1:
-            return self._image.pages()
-        self._lone_page = self._lone_page or list(self._image.pages())
+            return self._image.lazy_pages()
+        self._lone_page = self._lone_page or list(self._image.lazy_pages())
         return self._lone_page
 
 
@@ -298,4 +299,4 @@ def bytes_form(
     if sum(map(len, sections.values())) >= len(data):
         sections = {Section.STORED: data}
     sections[Section.FINGERPRINT] = fingerprint.to_bytes()
-    return Encoded(write_container(sections), reason)
+    return Encoded(container_blob(sections), reason)

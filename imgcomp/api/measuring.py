@@ -9,7 +9,8 @@ import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.formats.page import Page, windows
-from imgcomp.pipeline.distortion import Distortion, compare
+from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
+from imgcomp.pipeline.mosaic import thinned
 
 
 class Meter:
@@ -30,11 +31,19 @@ class Meter:
     def watch(self, originals: Iterable[Page], decoded: Iterable[Page]) -> Iterator[Page]:
         """Pass the decoded pages on."""
         for original, page in zip(originals, decoded, strict=True):
-            is_whole = isinstance(original, np.ndarray) and isinstance(page, np.ndarray)
-            cuts = [np.s_[:]] if is_whole else windows(page)
-            parts = (compare(original[cut], page[cut], *self._settings) for cut in cuts)
-            self.add(reduce(operator.add, parts))
+            self.add(self._compare(original, page))
             yield page
+
+    def _compare(self, original: Page, page: Page) -> Distortion:
+        channels, peak, threads = self._settings
+        if isinstance(page, np.ndarray):
+            return compare(original[:], page, channels, peak, threads)
+        if peak is None and page.dtype != np.uint8:  # as the encoder finds that of a tiled page
+            peak = peak_of(measured_samples(thinned(original), channels), None)
+        parts = (
+            compare(original[cut], page[cut], channels, peak, threads) for cut in windows(page)
+        )
+        return reduce(operator.add, parts)
 
     def broken_promise(self, bound: float | None) -> str | None:
         if bound is None or self.total.max_error <= bound:

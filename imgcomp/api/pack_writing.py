@@ -21,7 +21,7 @@ from imgcomp.api.pack_names import HeldNames
 from imgcomp.api.recipe import Recipe
 from imgcomp.atomic import atomic_output
 from imgcomp.errors import ImageError, OptionError, OutputError
-from imgcomp.formats.blobs import chunks_of, loaded
+from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.container import Section
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import (
@@ -153,7 +153,7 @@ class NewPack:
         with suppress(ForeignFormatError if is_marked else ImageError):
             threads = nullcontext(self._threads)
             encoded = encode_image(data, around, recipe, fingerprint, lambda _: threads)
-            return Container.from_bytes(loaded(encoded.data))
+            return Container.from_bytes(encoded.data)
         return None
 
     def _from_pixels(self, name: str, pixels: ArrayLike) -> Container:

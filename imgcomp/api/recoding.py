@@ -7,11 +7,11 @@ from imgcomp.api.files import Reserve, encode_image
 from imgcomp.api.forms import Encoded, Surroundings, bytes_form
 from imgcomp.api.recipe import Recipe
 from imgcomp.formats.blobs import Blob
-from imgcomp.formats.container import Section, write_container
+from imgcomp.formats.container import Section, container_blob
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
 from imgcomp.images import ForeignFormatError, NotAnImageError
-from imgcomp.images.stripping import strip_file, stripped
+from imgcomp.images.stripping import strip_blob, stripped
 
 _SECOND_LOSS = "it was lossy already, and its PSNR is against that, not against its source"
 
@@ -38,8 +38,8 @@ def copied(
         try:
             return recoded(container, model, around, exact, fingerprint, reserve).data
         except (ForeignFormatError, NotAnImageError):
-            data = container.file_bytes(Decoding(model, 1, recipe.max_pixels))
-            return bytes_form(strip_file(data, around.name), None, fingerprint, exact, 1).data
+            data = container.file_blob(Decoding(model, 1, recipe.max_pixels))
+            return bytes_form(strip_blob(data, around.name), None, fingerprint, exact, 1).data
     sections = dict(container.sections)
     if container.fingerprint is not None:
         sections[Section.FINGERPRINT] = fingerprint.to_bytes()
@@ -47,7 +47,7 @@ def copied(
         sections[Section.SOURCE] = stripped(description).to_bytes()
     if model is not None and recipe.options.embed_model:
         sections[Section.MODEL] = model.to_embedded_bytes()
-    return write_container(sections)
+    return container_blob(sections)
 
 
 def recoded(
@@ -58,7 +58,7 @@ def recoded(
     fingerprint: Fingerprint,
     reserve: Reserve,
 ) -> Encoded:
-    data = container.file_bytes(Decoding(model, 1, recipe.max_pixels))
+    data = container.file_blob(Decoding(model, 1, recipe.max_pixels))
     around = around._replace(name=around.name + container.added_extension(around.name))
     encoded = encode_image(data, around, recipe, fingerprint._replace(squared_error=None), reserve)
     if encoded.distortion is not None and container.fidelity is Fidelity.LOSSY:

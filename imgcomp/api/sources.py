@@ -51,7 +51,7 @@ def open_input(item: Input, max_pixels: int) -> SourceImage:
 def open_container(item: Input) -> Container:
     if item.member is not None and item.member.is_image:
         return Container(sections_of(item.member), item.size)
-    return Container.from_bytes(item.read())
+    return Container.from_bytes(item.source)
 
 
 def unpacked(item: Input, max_pixels: int) -> Input:
@@ -59,5 +59,5 @@ def unpacked(item: Input, max_pixels: int) -> Input:
     if item.member is None or not item.member.is_image:
         return item
     container = open_container(item)
-    data = container.file_bytes(Decoding(ModelFinder().find(container, item), 1, max_pixels))
+    data = container.file_blob(Decoding(ModelFinder().find(container, item), 1, max_pixels))
     return replace(item, data=data, size=len(data), member=None)

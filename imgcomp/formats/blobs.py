@@ -78,6 +78,15 @@ def checksum_of(blob: Blob, checksum: int = 0) -> int:
     return checksum
 
 
+def consists_of(blob: Blob, pieces: Iterable[Buffer]) -> bool:
+    rest = sliceable(blob)
+    for piece in pieces:
+        if bytes(rest[: len(piece)]) != bytes(piece):  # views would be compared byte by byte
+            return False
+        rest = rest[len(piece) :]
+    return not rest
+
+
 def joined(blobs: Iterable[Blob]) -> bytes | LazyBytes:
     """End to end. They are copied only if they are short, and all in memory."""
     pieces = list(blobs)

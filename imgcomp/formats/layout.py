@@ -8,7 +8,7 @@ from imgcomp.errors import DamagedFileError, ImageError, LimitError, NewerFormat
 from imgcomp.formats.blobs import Blob, joined
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.model import ID_BYTES
-from imgcomp.options import AXIS_LETTERS, axes_fault
+from imgcomp.options import AXIS_LETTERS, DEFAULT_MAX_PIXELS, axes_fault
 
 PICTURE_TYPES = tuple(map(np.dtype, ("uint8", "uint16", "int16")))  # the lossy coders take these
 _OTHER_TYPES = "bool int8 uint32 int32 float32 float16 float64 uint64 int64 complex64 complex128"
@@ -85,6 +85,14 @@ class Layout:
 
     def check_limit(self, max_pixels: int) -> None:
         check_pixel_limit(*self.page_shape, max_pixels)
+
+
+def may_go_in_parts(pixels: int, most_believed: int, max_pixels: int) -> bool:
+    """Whether `max_pixels` need bound only the parts of a page that is never whole in memory.
+
+    A user who lowers the limit means every page, and a tiny file's claims are not believed.
+    """
+    return max_pixels >= DEFAULT_MAX_PIXELS and pixels <= most_believed
 
 
 def check_pixel_limit(

@@ -10,7 +10,8 @@ from imgcomp.threads import spans
 
 Window = tuple[slice, slice]  # rows and columns, each with a start and a stop
 _BAND_BYTES = 2 << 20
-_WINDOW_SIDE = 1536  # a multiple of the usual sides of tiles
+_WINDOW_SIDES = 1536, 768, 512, 256, 128, 64, 32, 16  # multiples of the usual sides of tiles
+_WINDOW_BYTES = 32 << 20
 
 
 class Page(Protocol):
@@ -48,9 +49,12 @@ class LazyPage:
         return np.array(self[:], dtype, copy=copy or None)
 
 
-def windows(page: Page, height: int = _WINDOW_SIDE, width: int = _WINDOW_SIDE) -> Iterator[Window]:
-    """They cover the page: a row of them from left to right, and then the next."""
-    bottom, right = page.shape[:2]
+def windows(page: Page, height: int = 0, width: int = 0) -> Iterator[Window]:
+    """They cover the page, a row from left to right and then the next. By default, squares."""
+    (bottom, right, channels), size = page.shape, page.dtype.itemsize
+    fitting = (side for side in _WINDOW_SIDES if side**2 * channels * size <= _WINDOW_BYTES)
+    side = next(fitting, _WINDOW_SIDES[-1])
+    height, width = height or side, width or side
     for top in range(0, bottom, height):
         for left in range(0, right, width):
             yield slice(top, min(top + height, bottom)), slice(left, min(left + width, right))

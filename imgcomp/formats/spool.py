@@ -28,6 +28,8 @@ def spooling_beside(output: str | None) -> Iterator[None]:
 
 
 class Spool:
+    """It can stand in for a file that is written from front to back."""
+
     def __init__(self) -> None:
         self.size = 0
         self._output = _output.get()
@@ -35,7 +37,7 @@ class Spool:
         self._file: BinaryIO | None = None
 
     def write(self, piece: Blob) -> None:
-        self.size += len(piece)
+        self.size += piece.nbytes if isinstance(piece, memoryview) else len(piece)
         if self.size <= blobs.IN_MEMORY_BYTES:
             self._pieces.append(bytes(piece))
             return
@@ -47,6 +49,10 @@ class Spool:
                 self._pieces.clear()
             self._file.writelines(chunks_of(piece))
 
+    def writelines(self, pieces: Iterable[Blob]) -> None:
+        for piece in pieces:
+            self.write(piece)
+
     def blob(self) -> bytes | LazyBytes:
         """All that was written. No more may follow."""
         if self._file is None:
@@ -57,9 +63,7 @@ class Spool:
 
 
 def spooled(pieces: Iterable[Blob]) -> bytes | LazyBytes:
-    spool = Spool()
-    for piece in pieces:
-        spool.write(piece)
+    (spool := Spool()).writelines(pieces)
     return spool.blob()
 
 

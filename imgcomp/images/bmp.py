@@ -106,6 +106,7 @@ def read(file: BinaryIO) -> SourceImage:
         np.dtype(np.uint8),
         Description("bmp", tuple(records)),
         decode,
+        part_pixels=None if header.compression in _RUNS else 1,
         codes=Codes.PALETTE if has_palette else None,
         unkeepable=trailing_data(data[header.start + size :]) or _calibration(header, head),
     )

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from imgcomp.errors import Error, ImageError, LimitError, OutputError
-from imgcomp.formats.blobs import Blob, file_blob, open_blob
+from imgcomp.formats.blobs import Blob, blob_behind, file_blob, open_blob
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import Page
 from imgcomp.images.description import WRITTEN, Description
@@ -39,11 +39,13 @@ def open_image(
     strip: bool = False,
     headers_only: bool = False,
     pair_header: bytes = b"",
+    in_parts: bool = False,
 ) -> SourceImage:
     """Read the headers, and check the size before any pixel is decoded.
 
     `headers_only` leaves out the checks that decode pixels, and so some reasons for `unkeepable`.
     `pair_header` is the `.hdr` file of an `.img`, which holds nothing but samples.
+    `in_parts` is for callers of `lazy_pages`, to whom a huge page costs little memory.
     """
     with ExitStack() as on_failure:
         try:
@@ -63,7 +65,7 @@ def open_image(
             image: SourceImage = (
                 module.read_pair(file, pair_header) if pair_header else module.read(file)
             )
-            image.check_limit(max_pixels)
+            image.check_limit(max_pixels, len(blob_behind(file)) if in_parts else 0)
             if strip:
                 image.description = stripped(image.description)
             obstacle = None if headers_only else image.examine(image.description)

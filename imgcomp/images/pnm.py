@@ -97,6 +97,7 @@ def read(file: BinaryIO) -> SourceImage:
         codes=codes if first.maximum < 255 else None,
         unkeepable="it holds several images" if pages[1:] else trailing_data(data[first.end :]),
         forms=forms,
+        part_pixels=1 if all(page.kind >= _RAW_BITS for page in pages) else None,
         examine=examine,
     )
 

@@ -17,13 +17,14 @@ from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import Error, ImageError, LimitError
 from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.inserts import Insert
-from imgcomp.formats.layout import MAX_CHANNELS, Layout
+from imgcomp.formats.layout import MAX_CHANNELS, Layout, may_go_in_parts
 from imgcomp.formats.page import LazyPage, Page, by_pixel, windows
 from imgcomp.formats.segments import Places
 from imgcomp.images.description import Description
 from imgcomp.images.samples import expand, expanded_form
 
 _SMALL_CANVAS, _MOST_BLANK = 1 << 25, 16  # pixels; and times the pixels that are drawn
+_PIXELS_PER_BYTE = 1 << 12  # more than Deflate packs, even of a blank page
 
 Decoder = Callable[[], Iterable[np.ndarray | LazyPage]]
 
@@ -121,6 +122,8 @@ class SourceImage:
     forms: Sequence[PageForm] = ()  # one for each page, in formats whose pages may differ
     is_animation: bool = False
     pages_at_once: int = 1  # that `decode` holds in memory
+    # If large pages are read in parts, the pixels of the largest tile or strip; 1 for raw samples.
+    part_pixels: int | None = None
     # Decodes every stored sample, where that is cheaper than making whole pages of them.
     decode_parts: Decoder | None = None
     # A further reason for `unkeepable`, sought after the size is checked and metadata is stripped.
@@ -157,8 +160,12 @@ class SourceImage:
             return self.forms[index]
         return PageForm((self.height, self.width, self.channel_count), self.dtype)
 
-    def check_limit(self, max_pixels: int) -> None:
+    def check_limit(self, max_pixels: int, file_bytes: int = 0) -> None:
+        """Give `file_bytes` if pages will be read in parts where they can be."""
+        believed = file_bytes * _PIXELS_PER_BYTE
         for (height, width, channels), _ in set(self.forms) or [self.page_form(0)]:
+            if self.part_pixels and may_go_in_parts(height * width, believed, max_pixels):
+                height, width = 1, self.part_pixels
             held = (height * self.pages_at_once, width, min(channels, MAX_CHANNELS))
             Layout(held, np.dtype(np.uint8)).check_limit(max_pixels)
 

@@ -1,9 +1,12 @@
 """How large lossless coding would be, without coding the whole page."""
 
+import math
+
 import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.coders.exact import ExactCoder
+from imgcomp.formats.page import Page
 from imgcomp.jit.decorators import as_int, kernel
 from imgcomp.jit.vectors import scratch
 from imgcomp.pipeline.groups import encode_bounded_run
@@ -14,20 +17,20 @@ _FEWEST_LEVELS = 48  # with fewer, coding their ranks can do much better than pr
 _SIXTEENTHS = np.rint(23 * np.log2(1 + 1.5 * np.arange(512))).astype(np.int32)
 
 
-def estimate_exact_bytes(page: np.ndarray) -> int:
-    pixels = page[:, :, 0].size
+def estimate_exact_bytes(page: Page) -> int:
+    pixels = page.shape[0] * page.shape[1]
     sample = mosaic(page, _SAMPLE_PIXELS / pixels) if pixels > _SAMPLE_PIXELS else None
     sample = page[:_SAMPLE_PIXELS, :_SAMPLE_PIXELS] if sample is None else sample
     channels = Channels(page.shape[2] == 3, False)
     size = len(encode_bounded_run(sample[None], channels, 0, ExactCoder(), 1))
-    return round(size * page.size / sample.size)
+    return round(size * math.prod(page.shape) / sample.size)
 
 
-def fewest_exact_bytes(page: np.ndarray) -> int:
+def fewest_exact_bytes(page: Page) -> int:
     """A much quicker guess that errs low. It is 0 for all but small 8-bit pages."""
     if page.dtype != np.uint8 or page.shape[0] * page.shape[1] > _SAMPLE_PIXELS:
         return 0
-    return _guess_bits(page) // 8
+    return _guess_bits(page[:]) // 8
 
 
 @kernel

@@ -8,6 +8,7 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats import model as model_format
+from imgcomp.formats.blobs import IN_MEMORY_BYTES
 from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import Section
 from imgcomp.formats.frames import KIND_MASK
@@ -33,10 +34,10 @@ def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None
         return _describe_pack(item.path)
     if item.folder is not None and not (is_container_name(item.path) or is_model_name(item.path)):
         return None
-    with reserve(item.size):
-        data = item.read()
-        if data.startswith(model_format.MAGIC) or is_model_name(item.path):
-            return _describe_model(item.path, data)
+    with reserve(min(item.size, IN_MEMORY_BYTES)):
+        data = item.source
+        if bytes(data[: len(model_format.MAGIC)]) == model_format.MAGIC or is_model_name(item.path):
+            return _describe_model(item.path, bytes(data))
         return _describe_container(item.path, Container.from_bytes(data))
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from imgcomp.api.container import Container, Fidelity
+from imgcomp.api.container import STREAMING_BYTES, Container, Fidelity
 from imgcomp.api.exactness import Reason
 from imgcomp.api.files import (
     encode_image,
@@ -35,7 +35,7 @@ from imgcomp.errors import (
     NewerFormatError,
     OptionError,
 )
-from imgcomp.formats.blobs import chunks_of, loaded
+from imgcomp.formats.blobs import chunks_of, file_blob
 from imgcomp.formats.container import Section
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.frames import framed_size
@@ -181,7 +181,7 @@ def _encode(
     if other_because is None:
         encoded = encode_image(source, around, recipe, fingerprint, reserve)
     else:
-        with reserve(item.size) as threads:
+        with reserve(min(len(source), STREAMING_BYTES)) as threads:
             encoded = encode_other(source, item.path, recipe, fingerprint, other_because, threads)
     return _written(task, settings, encoded, recipe.model)
 
@@ -228,7 +228,7 @@ def _skipped(
         return Report(item.path, Status.SKIPPED, _ALREADY_ENCODED, source_bytes=item.size)
     with suppress(DamagedFileError, NewerFormatError):
         if settings.writer.can_resume(output):
-            container = Container.from_bytes(Path(output).read_bytes())
+            container = Container.from_bytes(file_blob(output))
             if _is_same_work(task, settings.recipe, fingerprint, container.fingerprint):
                 report = _report(task, container)
                 report.status, report.reason = Status.SKIPPED, _ALREADY_ENCODED
@@ -253,7 +253,7 @@ def _is_same_work(
 def _written(
     task: Task, settings: EncodeSettings, encoded: Encoded, *models: Model | None
 ) -> Report:
-    report = _report(task, container := Container.from_bytes(loaded(encoded.data)))
+    report = _report(task, container := Container.from_bytes(encoded.data))
     report.reason = encoded.reason
     if encoded.distortion is not None:
         report.set_distortion(encoded.distortion)
@@ -280,7 +280,7 @@ def _written(
 def _is_damaged_image(path: str, recipe: Recipe) -> bool:
     try:
         if is_image_name(path) and Path(path).is_file():
-            with open_image(Path(path), max_pixels=recipe.max_pixels) as image:
+            with open_image(Path(path), max_pixels=recipe.max_pixels, in_parts=True) as image:
                 image.check_pixels()
     except (ForeignFormatError, LimitError):
         return False

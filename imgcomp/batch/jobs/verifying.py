@@ -141,12 +141,12 @@ def _compare_unpacked(container: Container, how: Decoding, original: Input) -> N
 def _compare_samples(
     container: Container, how: Decoding, original: Input, report: Report, settings: VerifySettings
 ) -> None:
-    fingerprint = container.fingerprint
-    if fingerprint is not None and fingerprint.source != Fingerprint.of(original.chunks()).source:
+    fingerprint, source = container.fingerprint, original.source
+    if fingerprint is not None and fingerprint.source != Fingerprint.of(chunks_of(source)).source:
         raise MismatchError(f"it was not made from {original.path} as that is now")
     with (
-        open_image(original.source, max_pixels=how.max_pixels) as whole,
-        open_image(original.source, max_pixels=how.max_pixels, strip=True)
+        open_image(source, max_pixels=how.max_pixels, in_parts=True) as whole,
+        open_image(source, max_pixels=how.max_pixels, in_parts=True, strip=True)
         if settings.strip
         else nullcontext() as stripped,
     ):
@@ -157,7 +157,7 @@ def _compare_samples(
             raise MismatchError(f"it lacks metadata or other data of {original.path}{advice}")
         nodata = min(nodata_values(original), default=image.nodata)
         meter = Meter(image.channels._replace(nodata=nodata), settings.peak, how.threads)
-        _rehearse_decoding(container, how, partial(meter.watch, image.pages()))
+        _rehearse_decoding(container, how, partial(meter.watch, image.lazy_pages()))
     report.set_distortion(meter.total)
     if fault := meter.broken_promise(container.error_bound):
         raise MismatchError(fault)
