@@ -24,6 +24,8 @@ from imgcomp.errors import (
 if TYPE_CHECKING:
     from imgcomp.api.arrays import decode, encode
     from imgcomp.api.files import decode_file, encode_file
+    from imgcomp.api.lazy_array import LazyArray
+    from imgcomp.api.opening import open_array
     from imgcomp.api.pack import Pack, open_pack
     from imgcomp.api.pack_writing import NewPack, create_pack
     from imgcomp.api.training import train
@@ -37,6 +39,7 @@ __all__ = [
     "Error",
     "ImageError",
     "InputError",
+    "LazyArray",
     "LimitError",
     "MissingExtraError",
     "MissingModelError",
@@ -55,6 +58,7 @@ __all__ = [
     "encode",
     "encode_file",
     "load_model",
+    "open_array",
     "open_pack",
     "train",
 ]
@@ -66,6 +70,8 @@ _HOMES = {
     "decode_file": "imgcomp.api.files",
     "encode_file": "imgcomp.api.files",
     "train": "imgcomp.api.training",
+    "LazyArray": "imgcomp.api.lazy_array",
+    "open_array": "imgcomp.api.opening",
     "Pack": "imgcomp.api.pack",
     "open_pack": "imgcomp.api.pack",
     "NewPack": "imgcomp.api.pack_writing",

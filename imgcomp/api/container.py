@@ -5,6 +5,7 @@ Opening imports no numba, so `info` and `Image.open` start at once.
 
 import io
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import StrEnum
@@ -55,6 +56,7 @@ _PIXELS_PER_BYTE = 1 << 18  # more than the encoder's tiles hold, even of a blan
 Watcher = Callable[[Iterator[Page]], Iterator[Page]]
 if TYPE_CHECKING:
     from imgcomp.pipeline.tile_reader import TileReader
+_MOST_NAMED = 8
 
 
 class Fidelity(StrEnum):
@@ -163,6 +165,20 @@ class Container:
             return default_extension(self.description, self.layout)
         return f".{outline.format}" if outline else ""
 
+    @property
+    def losses(self) -> str | None:
+        """What `repair` could not save, if it made this file."""
+        if self.layout is None or not self.tiles.head.has_losses:
+            return None
+        if not (parts := self.tiles.missing_parts()):
+            return "it was repaired, and has its pixels but not all else that it held"
+        more = f", and {len(parts) - _MOST_NAMED:,} more" if len(parts) > _MOST_NAMED else ""
+        return f"it was repaired, and has zeros in place of {'; '.join(parts[:_MOST_NAMED])}{more}"
+
+    def warn_of_losses(self) -> None:
+        if (losses := self.losses) is not None:
+            warnings.warn(f"the file is incomplete: {losses}", stacklevel=4)
+
     def added_extension(self, name: str) -> str:
         """What decoding adds to `name`, the source's, so that it shows the format."""
         extension = self.extension
@@ -196,12 +212,12 @@ class Container:
             what = "a tile" if grid.cuts_pages else "a page"
             check_pixel_limit(grid.height, grid.width, grid.layout.channels, how.max_pixels, what)
             model = self.model(how.model) if self.tiles.head.model_id else None
-            kept = self._reader = how, TileReader(self.tiles, model, how.threads)
+            kept = self._reader = how, TileReader(self.tiles, model, how.threads, how.max_pixels)
         return kept[1]
 
     def lazy_pages(self, how: Decoding, indices: Iterable[int] | None = None) -> Iterator[Page]:
         """The coded pages, or some of them. One that is cut into tiles decodes as it is sliced."""
-        return self.reader(how).pages(indices, how.max_pixels)
+        return self.reader(how).pages(indices)
 
     def pages(self, how: Decoding, indices: Iterable[int] | None = None) -> Iterator[np.ndarray]:
         """`lazy_pages` as whole (H, W, C) arrays."""
@@ -226,6 +242,7 @@ class Container:
         if (layout := self.layout) is None:
             return read_array(self.file_bytes(how), max_pixels=how.max_pixels)
         layout.check_limit(how.max_pixels)
+        self.warn_of_losses()
         return layout.from_stack(self.reader(how).whole())
 
     def file_chunks(self, how: Decoding, watch: Watcher = iter) -> Iterator[Buffer]:

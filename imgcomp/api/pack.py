@@ -5,17 +5,19 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
 from imgcomp.api.container import Container, Decoding, Fidelity
+from imgcomp.api.lazy_array import LazyArray
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
-from imgcomp.formats.frames import KIND_MASK
+from imgcomp.formats.frames import KIND_MASK, framed_size
+from imgcomp.formats.locations import Location, path_of
 from imgcomp.formats.model import Model, check_model
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, Record, image_sections, plain_parts
+from imgcomp.formats.pack.records import Kind, plain_parts
 from imgcomp.images import is_image_name
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.pipeline.registry import coder_for
@@ -29,19 +31,20 @@ class Pack:
     Threads and forked processes may share it, and a pickled one opens the file again.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], model: Model | None, threads: int, max_pixels: int
-    ) -> None:
+    def __init__(self, path: Location, model: Model | None, threads: int, max_pixels: int) -> None:
         check_model(model)
         check_max_pixels(max_pixels)
         self._given, self._threads, self._max_pixels = model, thread_count(threads), max_pixels
         try:
             self._reader = reader = PackReader(path)
-        except (OSError, TypeError, ValueError) as error:
+        except OptionError as error:
+            raise DamagedFileError(f"cannot read the pack: {error}") from error
+        except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
-            raise DamagedFileError(f"cannot read the pack {path}: {reason}") from error
+            raise DamagedFileError(f"cannot read the pack {path_of(path)}: {reason}") from error
+        self._location = reader.path or path
         if reader.faults:
-            warnings.warn(f"{path}: {'; '.join(reader.faults)}", stacklevel=3)
+            warnings.warn(f"{reader.path or 'the pack'}: {'; '.join(reader.faults)}", stacklevel=3)
         is_image = np.asarray(reader.heads) & KIND_MASK >= Kind.STORED
         for number in np.flatnonzero(np.asarray(reader.offsets) == 0):
             is_image[number] = is_image_name(reader.names[number])  # so no other changes its place
@@ -56,7 +59,7 @@ class Pack:
         data = plain_parts(self._reader.heads[number], body := self._reader.body(number))
         if data is not None and (pixels := self._shortcuts.decode(data)) is not None:
             return pixels
-        container, how = self._image(number, self._reader.record(number, body))
+        container, how = self._image(number, body)
         pixels = None
         if (
             data is not None
@@ -98,15 +101,19 @@ class Pack:
         """A file that the pack holds byte for byte: a carried one, or an image such as a JPEG."""
         if not self._reader.kind(number := self._number(name)).is_image:
             return b"".join(self._reader.file_chunks(number))
-        container, how = self._image(number, self._reader.record(number))
+        container, how = self._image(number)
         if container.fidelity is not Fidelity.BYTES:
             raise ImageError(f"{name} has pixels but no bytes: index the pack, or use image_file")
         return container.file_bytes(how)
 
     def image_file(self, key: SupportsIndex | str) -> bytes:
         """The file that the command `decode` would write, with its palette and metadata."""
-        container, how = self._image(number := self._number(key), self._reader.record(number))
+        container, how = self._image(self._number(key))
         return container.file_bytes(how)
+
+    def open_array(self, key: SupportsIndex | str) -> LazyArray:
+        """An image of which only the parts that are indexed get read, while the pack is open."""
+        return LazyArray(partial(self._in_part, key))
 
     def close(self) -> None:
         self._reader.close()
@@ -118,18 +125,26 @@ class Pack:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self._reader.path, self._given, self._threads, self._max_pixels
-        return _reopen, (arguments, self._reader.status)
+        arguments = self._location, self._given, self._threads, self._max_pixels
+        return _reopen, (arguments, self._reader.size)
 
     def __repr__(self) -> str:
         return f"<imgcomp.Pack {self._reader.path!r}, {len(self):,} images>"
 
-    def _image(self, number: int, record: Record) -> tuple[Container, Decoding]:
+    def _in_part(self, key: SupportsIndex | str) -> tuple[Container, Decoding]:
+        return self._image(self._number(key), in_part=True)
+
+    def _image(
+        self, number: int, body: bytes | None = None, *, in_part: bool = False
+    ) -> tuple[Container, Decoding]:
         """An image that needs no model opens even if the pack's is damaged."""
-        if not record.kind.is_image:
+        if self._reader.offsets[number] and not self._reader.kind(number).is_image:
             name = self._reader.names[number]
             raise ImageError(f"{name} is not one of the pack's images; read_bytes returns it")
-        container = Container(image_sections(record))
+        container = Container(
+            self._reader.sections(number, body, in_part=in_part),
+            framed_size(self._reader.heads[number]),
+        )
         model = self._model_named(container.model_id or "") if container.needs_model else None
         return container, Decoding(model, self._threads, self._max_pixels)
 
@@ -154,18 +169,21 @@ class Pack:
 
 
 def open_pack(
-    path: str | os.PathLike[str],
+    path: Location,
     model: Model | None = None,
     *,
     threads: int = 1,
     max_pixels: int = DEFAULT_MAX_PIXELS,
 ) -> Pack:
-    """Open a pack that `imgcomp encode` wrote. `model` can stand in for a damaged copy in it."""
+    """Open a pack that `imgcomp encode` wrote, from a path, a URL, a binary file or bytes.
+
+    `model` can stand in for a damaged copy in it.
+    """
     return Pack(path, model, threads, max_pixels)
 
 
-def _reopen(arguments: tuple[Any, ...], status: os.stat_result) -> Pack:
+def _reopen(arguments: tuple[Any, ...], size: int) -> Pack:
     pack = Pack(*arguments)
-    if pack._reader.status.st_size != status.st_size:  # its indices would mean other images
-        raise DamagedFileError(f"{arguments[0]} has changed since it was opened")
+    if pack._reader.size != size:  # its indices would mean other images
+        raise DamagedFileError(f"{pack._reader.path or 'the pack'} has changed since it was opened")
     return pack

@@ -10,7 +10,6 @@ from imgcomp.images import SourceImage, is_image_name, open_image
 from imgcomp.images.description import SCIENTIFIC
 from imgcomp.images.signatures import format_of_content
 from imgcomp.inputs.item import Input
-from imgcomp.inputs.pack_members import sections_of
 from imgcomp.inputs.sidecars import pair_header
 from imgcomp.inputs.walk import Selection, find_inputs
 
@@ -48,10 +47,11 @@ def open_input(item: Input, max_pixels: int) -> SourceImage:
     return open_image(source, max_pixels=max_pixels, pair_header=pair_header(item))
 
 
-def open_container(item: Input) -> Container:
-    if item.member is not None and item.member.is_image:
-        return Container(sections_of(item.member), item.size)
-    return Container.from_bytes(item.source)
+def open_container(item: Input, *, in_part: bool = False) -> Container:
+    """`in_part` is as for `Container.from_bytes`."""
+    if (member := item.member) is not None and member.is_image:
+        return Container(member.reader.sections(member.number, in_part=in_part), item.size)
+    return Container.from_bytes(item.source, in_part=in_part)
 
 
 def unpacked(item: Input, max_pixels: int) -> Input:

@@ -1,5 +1,6 @@
 """How a stack of pages is cut into tiles, each of which decodes on its own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from imgcomp.formats.layout import Layout
@@ -17,6 +18,15 @@ class Box(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(cut.stop - cut.start for cut in self)
+
+
+class Selection(NamedTuple):
+    """The indices wanted along each axis of (pages, H, W, C), all rising."""
+
+    pages: Sequence[int]
+    rows: Sequence[int]
+    columns: Sequence[int]
+    channels: Sequence[int]
 
 
 class Grid(NamedTuple):
@@ -55,6 +65,17 @@ class Grid(NamedTuple):
         """Of a full tile's samples."""
         layout = self.layout
         return self.run * self.height * self.width * layout.channels * layout.dtype.itemsize
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """A tile's shape along the layout's own axes."""
+        layout, pages, sides = self.layout, self.run, {"Y": self.height, "X": self.width}
+        lengths = list(layout.shape)
+        for axis, letter in reversed(list(enumerate(layout.axes))):
+            if letter in "TZ":
+                lengths[axis], pages = min(pages, lengths[axis]), max(pages // lengths[axis], 1)
+            lengths[axis] = sides.get(letter, lengths[axis])
+        return tuple(lengths)
 
     def number(self, run: int, row: int, column: int) -> int:
         return (run * self.down + row) * self.across + column

@@ -59,6 +59,10 @@ def pack_in(path: str) -> str | None:
     return found and found[1]
 
 
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
 def is_reserved_name(path: str) -> bool:
     """Whether decoding would take a file of this name for imgcomp's own, and not bring it back."""
     is_output = is_container_name(path) or is_kept_model_name(path) or is_pack_name(path)
@@ -101,7 +105,7 @@ def add_folders_above(path: str, folders: set[str]) -> None:
 
 def refuse_unsupported_output(output: str | None, source: str = "") -> None:
     """An archive's name passes only for a copy of the one file `source`, which is one too."""
-    if output and _URL.match(output):
+    if output and is_url(output):
         raise OptionError(f"{output} is a URL; write to a local path, and then upload that")
     if output and _ARCHIVE.search(output) and not _ARCHIVE.search(without_container_suffix(source)):
         raise OptionError(

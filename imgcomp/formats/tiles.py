@@ -99,6 +99,13 @@ class Tiles:
         """The largest error that it allows a sample; None if there is no limit."""
         return None if self.missing else self.head.bound
 
+    def missing_parts(self) -> list[str]:
+        """Tiles that are next to each other are described together."""
+        boxes: list[Box] = list(map(self.head.grid.box, self.missing))
+        for axis in 2, 1, 0:
+            boxes = _merged(boxes, axis)
+        return [describe(self.head.grid, box) for box in boxes]
+
 
 class _Pages(Tiles):
     """The form with no head but the layout, in which each page is a tile."""
@@ -251,6 +258,19 @@ def describe(grid: Grid, box: Box) -> str:
         return pages
     region = "region {},{},{},{}".format(box.rows.start, box.columns.start, *box.shape[1:])
     return region if grid.layout.pages == 1 else f"{region} of {pages}"
+
+
+def _merged(boxes: list[Box], axis: int) -> list[Box]:
+    """Join those that follow each other along `axis`, and are alike along the others."""
+    merged: list[list[slice]] = []
+    by_end: dict[tuple[int, ...], list[slice]] = {}
+    for box in boxes:
+        others = [end for at, cut in enumerate(box) if at != axis for end in (cut.start, cut.stop)]
+        if (cuts := by_end.pop((box[axis].start, *others), None)) is None:
+            merged.append(cuts := list(box))
+        cuts[axis] = slice(cuts[axis].start, box[axis].stop)
+        by_end[(box[axis].stop, *others)] = cuts
+    return list(map(Box._make, merged))
 
 
 def _index_width(largest_head: int) -> int:

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cache
 
 from imgcomp.errors import DamagedFileError, Error
-from imgcomp.formats.blobs import Blob
-from imgcomp.formats.container import Section
 from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack import records
 from imgcomp.formats.pack.details import Traits, pack_mode
@@ -50,10 +48,6 @@ def named_member(named: Input, pack: str) -> Input:
     if number is None or (reader.offsets[number] and reader.kind(number) <= records.Kind.FOLDER):
         return replace(named, kind=Kind.UNREADABLE, reason="the pack holds no such file")
     return _Members(reader).item(number, named.path, named.name, None, named.name.count("/"))
-
-
-def sections_of(member: Member) -> dict[Section, Blob]:
-    return records.image_sections(member.reader.record(member.number))
 
 
 class _Members:

@@ -52,8 +52,8 @@ class LossyTiles:
 
     def distortion(self, section: Blob, peak: float | None) -> Distortion:
         """It takes decoding, since the seams are smoothed only then."""
-        reader = TileReader(read_tiles(section), self._coder, self._threads)
-        (decoded,) = reader.pages(None, sys.maxsize)
+        reader = TileReader(read_tiles(section), self._coder, self._threads, sys.maxsize)
+        (decoded,) = reader.pages()
         peak = peak_of(measured_samples(self.sample, self._channels), peak)
         tiles = (compare(self._page[at], decoded[at], self._channels, peak) for at in self._windows)
         return replace(sum(tiles, Distortion(0, 0, 0, 0)), peak=peak)

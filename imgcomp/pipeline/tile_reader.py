@@ -14,6 +14,7 @@ from imgcomp.coders.exact import ExactCoder
 from imgcomp.coders.protocol import Coder
 from imgcomp.errors import LimitError
 from imgcomp.formats.fields import ByteReader
+from imgcomp.formats.grid import Selection
 from imgcomp.formats.layout import check_pixel_limit
 from imgcomp.formats.model import Model
 from imgcomp.formats.page import LazyPage, Page
@@ -27,15 +28,6 @@ from imgcomp.pipeline.tiling import map_tiles, tiles_at_once
 _ROWS_KEPT = 2  # of tiles: smoothing one row takes the next as well
 _MOST_KEPT_BYTES = 320 << 20
 _BOOKKEEPING_BYTES = 1 << 10  # for each tile that is kept
-
-
-class Selection(NamedTuple):
-    """The indices wanted along each axis of (pages, H, W, C), all rising."""
-
-    pages: Sequence[int]
-    rows: range
-    columns: range
-    channels: Sequence[int]
 
 
 class _Decoded(NamedTuple):
@@ -72,7 +64,10 @@ class TileReader:
     Threads may share it. A missing tile reads as zeros.
     """
 
-    def __init__(self, tiles: Tiles, model: Model | Coder | None, threads: int) -> None:
+    def __init__(
+        self, tiles: Tiles, model: Model | Coder | None, threads: int, max_pixels: int
+    ) -> None:
+        self._max_pixels = max_pixels  # of each page of what is read at once
         self._tiles, self._grid, self._threads = tiles, tiles.head.grid, threads
         if isinstance(model, Model) and model.is_lossy:
             model = coder_for(model)
@@ -90,13 +85,12 @@ class TileReader:
         layout = self._grid.layout
         return self.read(Selection(range(layout.pages), *map(range, layout.page_shape)))
 
-    def pages(self, indices: Iterable[int] | None, max_pixels: int) -> Iterator[Page]:
+    def pages(self, indices: Iterable[int] | None = None) -> Iterator[Page]:
         """Those that are cut into tiles are lazy. Going through all of them decodes ahead."""
         layout, is_in_order = self._grid.layout, indices is None
 
         def read(index: int, rows: slice, columns: slice) -> np.ndarray:
             lines = range(layout.height)[rows], range(layout.width)[columns]
-            check_pixel_limit(len(lines[0]), len(lines[1]), layout.channels, max_pixels, "a region")
             return self.read(Selection([index], *lines, range(layout.channels)), is_in_order)[0]
 
         for index in range(layout.pages) if indices is None else indices:
@@ -109,6 +103,7 @@ class TileReader:
         sides = grid.run, grid.height, grid.width
         if grid.tile_count == 1 and shape == (*sides, grid.layout.channels):
             return self.whole()
+        check_pixel_limit(shape[1], shape[2], shape[3], self._max_pixels, "a region")
         out = _new_array(shape, grid.layout.dtype)
         if not out.size:
             return out
@@ -120,8 +115,7 @@ class TileReader:
             if number in own:
                 assert tile.samples is not None
                 within, inside = self._overlap(number, wanted)
-                part = tile.samples[inside][..., _as_index(wanted.channels)]
-                out[within] = part
+                out[within] = part = _taken(tile.samples, *inside, _as_index(wanted.channels))
                 tile = tile._replace(samples=None) if part.size == tile.samples.size else tile
             self._recent.put(number, tile)
         for number, side, other in seams:
@@ -190,8 +184,8 @@ class TileReader:
         within, inside = self._overlap(number, wanted)
         lines, depths = _near(wanted[1 + side.axis], self._grid.box(number)[1 + side.axis], side)
         strip = out[within[0].start].swapaxes(0, side.axis)[lines, within[2 - side.axis]]
-        changes = own.changes(side, other)[depths, inside[2 - side.axis]]
-        strip[:] = own.smoothed(strip, changes[..., _as_index(wanted.channels)])
+        cuts = depths, inside[2 - side.axis], _as_index(wanted.channels)
+        strip[:] = own.smoothed(strip, _taken(own.changes(side, other), *cuts))
 
 
 def _touched(indices: Sequence[int], side: int) -> Iterable[int]:
@@ -219,6 +213,14 @@ def _as_index(indices: Sequence[int], origin: int = 0) -> slice | list[int]:
     if isinstance(indices, range):
         return slice(indices[0] - origin, indices[-1] - origin + 1, indices.step)
     return [index - origin for index in indices]
+
+
+def _taken(array: np.ndarray, *indices: slice | list[int] | np.ndarray) -> np.ndarray:
+    """Each index applies to its axis alone."""
+    array = array[tuple(index if isinstance(index, slice) else slice(None) for index in indices)]
+    for axis, index in enumerate(indices):
+        array = array if isinstance(index, slice) else array.take(index, axis)
+    return array
 
 
 def _new_array(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -22,7 +22,7 @@ def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None
     item = task.input
     if item.member is not None:
         if item.member.is_image:
-            return _describe_container(item.path, open_container(item), "in the pack")
+            return _describe_container(item.path, open_container(item, in_part=True), "in the pack")
         return Report(
             item.path,
             Status.COPIED,
@@ -38,7 +38,7 @@ def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None
         data = item.source
         if bytes(data[: len(model_format.MAGIC)]) == model_format.MAGIC or is_model_name(item.path):
             return _describe_model(item.path, bytes(data))
-        return _describe_container(item.path, Container.from_bytes(data))
+        return _describe_container(item.path, Container.from_bytes(data, in_part=True))
 
 
 def _describe_pack(path: str) -> Report:
@@ -81,5 +81,7 @@ def _describe_container(path: str, container: Container, models_place: str = "se
         "source_format": (outline := container.outline) and outline.format,
         "model_place": place,
         "method": method,
+        "chunks": container.layout and container.tiles.head.grid.chunks,
     }
+    report.reason = container.losses
     return report

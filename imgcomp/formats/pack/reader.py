@@ -12,9 +12,9 @@ from itertools import count, repeat
 import numpy as np
 
 from imgcomp.errors import DamagedFileError, DamagedModelError, Error, NewerFormatError
-from imgcomp.formats import blobs
+from imgcomp.formats import blobs, tiles
 from imgcomp.formats.blobs import Blob, LazyBytes, loaded
-from imgcomp.formats.container import Section, read_container
+from imgcomp.formats.container import Section, can_be_read_in_part, read_container
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.frames import (
     CHECK_BYTES,
@@ -25,7 +25,9 @@ from imgcomp.formats.frames import (
     framed,
     framed_sizes,
 )
+from imgcomp.formats.locations import Location, open_location, path_of
 from imgcomp.formats.model import Model, read_model
+from imgcomp.formats.names import is_url
 from imgcomp.formats.pack import framing
 from imgcomp.formats.pack.deflate import inflated
 from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable, Traits
@@ -38,6 +40,7 @@ from imgcomp.formats.pack.records import (
     Kind,
     Record,
     image_record,
+    image_sections,
 )
 
 LOST = "the pack is damaged or cut short: this file is not in it"
@@ -52,12 +55,23 @@ class PackReader:
     `faults` lists the damage outside the records that opening has met.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, is_patient: bool = False) -> None:
-        """Unless it `is_patient`, it searches a pack without an index for only a few seconds."""
-        self.path = os.path.abspath(path)  # noqa: PTH100
-        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang this
-        self._close = weakref.finalize(self, os.close, self.descriptor)
-        self.status = os.fstat(self.descriptor)
+    def __init__(self, location: Location, *, is_patient: bool = False) -> None:
+        """Unless it `is_patient`, it searches a pack without an index for only a few seconds.
+
+        Only a pack that is given by its path has a `status`.
+        """
+        self.path, self.descriptor = path_of(location) or "", -1
+        self._elsewhere: Blob | None = None
+        if self.path and not is_url(self.path):
+            self.path = os.path.abspath(self.path)  # noqa: PTH100
+            flags = os.O_RDONLY | os.O_NONBLOCK  # a pipe must not hang this
+            self.descriptor = os.open(self.path, flags)
+            self._close = weakref.finalize(self, os.close, self.descriptor)
+            self.status = os.fstat(self.descriptor)
+            self.size = self.status.st_size
+        else:
+            self._elsewhere = open_location(location)
+            self.size = len(self._elsewhere)
         self.faults: list[str] = []
         self._models: dict[str, Model] = {}
         start = self._read(framing.LONGEST_HEADER, 0)
@@ -101,8 +115,10 @@ class PackReader:
         return self._models.get(model_id)
 
     def close(self) -> None:
+        is_open, self._elsewhere = self.descriptor >= 0, None
         self.descriptor = -1  # or a later read could reach whichever file takes its number
-        self._close()
+        if is_open:
+            self._close()
 
     def numbered_names(self) -> list[str]:
         """Stand-ins for names that are lost."""
@@ -130,6 +146,21 @@ class PackReader:
             sections = read_container((body := loaded(body))[SOURCE_HASH_BYTES:])
             return image_record({**sections, Section.FINGERPRINT: body[:SOURCE_HASH_BYTES]})
         return Record(kind, body, self.catalogue.model_id if kind.is_image else None)
+
+    def sections(
+        self, number: int, body: Blob | None = None, *, in_part: bool = False
+    ) -> dict[Section, Blob]:
+        """An image's. `body` is as for `record`, and `in_part` as for `read_container`."""
+        if (
+            in_part
+            and self.version > 1
+            and self.heads[number] >> KIND_BITS > tiles.MOST_LISTED_BYTES
+        ):
+            with suppress(DamagedFileError, NewerFormatError):
+                sections = image_sections(self.record(number, self.unchecked_body(number)))
+                if can_be_read_in_part(sections):
+                    return sections
+        return image_sections(self.record(number, body))
 
     def body(self, number: int) -> bytes:
         head, offset = self.heads[number], self.offsets[number]
@@ -177,6 +208,8 @@ class PackReader:
         return dict(zip(self.names, count()))
 
     def _read(self, size: int, offset: int) -> bytes:
+        if self._elsewhere is not None:
+            return bytes(self._elsewhere[offset : offset + size])
         try:
             if size <= _MOST_READ:
                 return os.pread(self.descriptor, size, offset)
@@ -186,7 +219,7 @@ class PackReader:
             raise DamagedFileError(f"cannot read the pack: {error.strerror}") from error
 
     def _read_index(self) -> None:
-        size = self.status.st_size
+        size = self.size
         tail = self._read(framing.TAIL_BYTES, max(size - framing.TAIL_BYTES, 0))
         length = int.from_bytes(tail[:4], "little") + framing.TAIL_BYTES
         if length > min(size, _MOST_READ):
@@ -206,13 +239,13 @@ class PackReader:
         if self.version not in framing.VERSIONS:
             raise NewerFormatError(f"the pack has format version {self.version}; upgrade imgcomp")
         self.header = header = Header.read(reader)
-        if header.first_record > self.status.st_size:
+        if header.first_record > self.size:
             raise DamagedFileError("the pack is damaged or cut short before its first file")
         if not header.can_name_records:
             raise DamagedFileError("the pack is damaged: it claims too many files")
         self.heads = np.zeros(header.records, np.uint64).data
         self.offsets = np.zeros(header.records, np.int64).data
-        scanner = Scanner(self._read, self.status.st_size, header.records, is_patient)
+        scanner = Scanner(self._read, self.size, header.records, is_patient)
         for number, offset, head in scanner.records_from(header.first_record):
             self.heads[number], self.offsets[number] = head, offset
         self.faults.append("its index is damaged or missing, and was rebuilt")
