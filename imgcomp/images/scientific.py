@@ -91,6 +91,7 @@ def placed_image(
         dtype,
         decode=lambda: placed_pages(data, places, shape, dtype),
         places=places,
+        part_pixels=1,
         **fields,
     )
 

@@ -1,13 +1,16 @@
 """Write TIFF page by page. tifffile cannot write EXIF or GPS directories, nor to a pipe."""
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
 
+from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import Page
+from imgcomp.formats.spool import Spool
 from imgcomp.images.description import BIG_TIFF, CMYK, INK, TIFF_TAGS, Description
 from imgcomp.images.metadata import STORAGE_TAGS, Metadata, pixel_aspect
 from imgcomp.images.samples import pack_rows
@@ -22,9 +25,7 @@ _STRIP_BYTES = 1 << 18
 _CLASSIC_BYTES = 2**32 - 2**28  # leaves room for tags, and for samples that do not compress
 
 
-def write(
-    file: BinaryIO, pages: Iterable[np.ndarray], layout: Layout, description: Description
-) -> None:
+def write(file: BinaryIO, pages: Iterable[Page], layout: Layout, description: Description) -> None:
     carried = description.every(TIFF_TAGS)
     if carried and len(carried) != layout.pages:
         raise ValueError("the metadata is for another number of pages")
@@ -44,15 +45,20 @@ def write(
         if layout.channels == 3 and COLOUR_MAP_TAG in tags:  # the palette was looked up
             del tags[COLOUR_MAP_TAG]
             tags[PHOTOMETRIC_TAG] = dialect.field(SHORT, _RGB)
-        strips = list(_strips(page, depth, rows, dialect, tags))
-        sizes = [len(strip) for strip in strips]
+        strips, sizes = Spool(), []
+        for strip in _strips(page, depth, rows, dialect, tags):
+            strips.write(bytes(strip))
+            sizes.append(len(strip))
         tags |= _storage_tags(layout, depth, rows, dialect)
         tags[_OFFSETS] = tags[_BYTE_COUNTS] = dialect.field(offset_type, *sizes)
         *offsets, end = accumulate(sizes, initial=position + len(dialect.pack(tags, position)))
-        tags[_OFFSETS] = dialect.field(offset_type, *offsets)
+        planes = len(sizes) // -(-layout.height // rows)  # listed in turn, but written by bands
+        for code, numbers in (_OFFSETS, offsets), (_BYTE_COUNTS, sizes):
+            by_plane = (numbers[plane::planes] for plane in range(planes))
+            tags[code] = dialect.field(offset_type, *chain.from_iterable(by_plane))
         following = end + end % 2 if index + 1 < layout.pages else 0
-        for piece in dialect.pack(tags, position, following), *strips, bytes(end % 2):
-            file.write(piece)
+        file.write(dialect.pack(tags, position, following))
+        file.writelines(chain(chunks_of(strips.blob()), [bytes(end % 2)]))
         position = following
 
 
@@ -89,14 +95,13 @@ def _storage_tags(layout: Layout, depth: int, rows: int, dialect: Dialect) -> Di
 
 
 def _strips(
-    page: np.ndarray, depth: int, rows: int, dialect: Dialect, tags: Directory
+    page: Page, depth: int, rows: int, dialect: Dialect, tags: Directory
 ) -> Iterator[bytes | bytearray]:
     photometric = dialect.numbers(tags.get(PHOTOMETRIC_TAG)) or (_WHITE_IS_ZERO,)
     is_inverted = photometric == (_WHITE_IS_ZERO,) and depth <= 8 and page.shape[2] == 1
     is_planar = dialect.numbers(tags.get(_PLANAR)) == (2,)
-    for plane in np.split(page, page.shape[2], axis=2) if is_planar else [page]:
-        for top in range(0, len(page), rows):
-            strip = plane[top : top + rows]
+    for band in (page[top : top + rows] for top in range(0, page.shape[0], rows)):
+        for strip in np.split(band, band.shape[2], axis=2) if is_planar else [band]:
             if is_inverted:
                 strip = 1 - np.minimum(strip, 1) if depth == 1 else 255 - strip
             if depth in (8, 16):
