@@ -34,7 +34,8 @@ from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.page import Page
 from imgcomp.formats.placed_pages import spilled
 from imgcomp.formats.segments import take_head
-from imgcomp.formats.spool import Spool
+from imgcomp.formats.spool import Spool, spooled
+from imgcomp.formats.tiff import TiffSection, take_tiff_head
 from imgcomp.formats.tiles import read_tiles
 from imgcomp.images import (
     Description,
@@ -93,6 +94,9 @@ class Container:
             self.file_size, self.model_id = head.file_size, head.model_id
             self.gzip_header = head.gzip_header
             self.codes_an_image |= head.has_parts
+        if Section.TIFF in sections:  # the segments are then not the source, but its hollow form
+            self.model_id = take_tiff_head(ByteReader(sections[Section.TIFF]))[1] or self.model_id
+            self.file_size, self.codes_an_image = None, True
         if Section.PIXELS in sections:
             self.tiles = read_tiles(sections[Section.PIXELS])
             self.layout = self.tiles.head.grid.layout
@@ -120,9 +124,19 @@ class Container:
         return None if section is None else Description.from_bytes(loaded(section))
 
     @property
+    def tiff(self) -> TiffSection | None:
+        """Of a TIFF file that comes back with its structure."""
+        section = self.sections.get(Section.TIFF)
+        return None if section is None else TiffSection.from_bytes(section)
+
+    @property
     def error_bound(self) -> float | None:
         """The largest error that it allows a sample; None if there is no limit."""
-        return 0 if self.layout is None else self.tiles.bound
+        bounds = [0 if self.layout is None else self.tiles.bound]
+        if self.layout is not None and self.tiff is not None:
+            inner = (image.samples for image in self.tiff.images if image.samples is not None)
+            bounds += (self._inner(samples).tiles.bound for samples in inner)
+        return None if None in bounds else max(bound or 0 for bound in bounds)
 
     @property
     def fidelity(self) -> Fidelity:
@@ -249,13 +263,37 @@ class Container:
         """The source file, but for any loss in its pages, and without its gzip."""
         if Section.STORED in self.sections:
             return chunks_of(self.sections[Section.STORED])
-        if Section.SEGMENTS not in self.sections:
+        if self.file_size is None:
             raise ImageError("it holds the source's pixels, but not its bytes")
+        return self._segments(how, () if self.layout is None else watch(self.pages_to_write(how)))
+
+    def hollow_tiff(self, how: Decoding) -> Blob:
+        """All its tags and other data, without the strips and tiles that were coded."""
+        return spooled(self._segments(how, ()))
+
+    def tiff_file(self, how: Decoding) -> Blob:
+        from imgcomp.api.tiff_rebuilding import rebuilt_tiff
+
+        def pages_in(samples: Blob | None) -> Iterator[Page]:
+            holder = self if samples is None else self._inner(samples)
+            return holder.pages_to_write(how._replace(model=model)) if holder.layout else iter(())
+
+        section, model = self.tiff, self.model(how.model)
+        assert section is not None
+        return rebuilt_tiff(self.hollow_tiff(how), section, pages_in, how.threads, how.max_pixels)
+
+    def _inner(self, samples: Blob) -> "Container":
+        """That of an overview, a mask or a series."""
+        if (inner := Container.from_bytes(samples, in_part=True)).layout is None:
+            raise DamagedFileError("the file is damaged: an image of its TIFF has no pixels")
+        return inner
+
+    def _segments(self, how: Decoding, pages: Iterable[Page]) -> Iterator[Buffer]:
         from imgcomp.pipeline.segments import decode_segments
 
         return decode_segments(
             self.sections[Section.SEGMENTS],
-            () if self.layout is None else watch(self.pages_to_write(how)),
+            pages,
             model=self.model(how.model),
             threads=how.threads,
             max_pixels=how.max_pixels,
@@ -282,9 +320,11 @@ class Container:
             file.writelines(self.file_chunks(how, watch))
         elif self.file_size is not None and format == f"{own_format}.gz":
             file.writelines(repack(PLAIN_HEADER, self.file_chunks(how, watch)))
+        elif Section.TIFF in self.sections and format in (None, own_format):
+            file.writelines(chunks_of(self.tiff_file(how)))
         elif self.layout is not None:
             pages, format = watch(self.pages_to_write(how)), format or own_format or ""
-            write_image(file, pages, self.layout, self.description, format, how.threads)
+            write_image(file, pages, self.layout, self.metadata(how), format, how.threads)
         else:
             with self.open_source(how, in_parts=True) as image:
                 pages = image.lazy_pages()
@@ -296,6 +336,11 @@ class Container:
 
     def metadata(self, how: Decoding) -> Description:
         """Unlike `description`, this may have to decode the file."""
+        if Section.TIFF in self.sections:
+            with open_image(
+                self.hollow_tiff(how), max_pixels=sys.maxsize, headers_only=True
+            ) as tags:
+                return tags.description
         if self.layout is not None:
             return self.description or Description("png")
         with self.open_source(how, in_parts=True) as image:

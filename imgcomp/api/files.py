@@ -142,7 +142,7 @@ def encode_image(
         own_name = bool(around.name) and named_format != image.description.format
         with reserve(_working_bytes(image, len(source))) as threads:
             fingerprint = fingerprint._replace(own_name=own_name)
-            return ImageEncoder(source, image, around, recipe, fingerprint, threads).encode()
+            return _encoder_for(image)(source, image, around, recipe, fingerprint, threads).encode()
 
 
 def encode_other(
@@ -161,6 +161,14 @@ def _working_bytes(image: SourceImage, file_bytes: int) -> int:
     if image.part_pixels is None:
         return max(streaming, raw_bytes // image.page_count, file_bytes)
     return max(streaming, image.part_pixels * image.channel_count * image.dtype.itemsize)
+
+
+def _encoder_for(image: SourceImage) -> type[ImageEncoder]:
+    if image.description.format != "tiff":
+        return ImageEncoder
+    from imgcomp.api.tiff_form import TiffEncoder  # other files need not wait for tifffile
+
+    return TiffEncoder
 
 
 def _format_of(data: Blob) -> str | None:

@@ -15,7 +15,7 @@ from imgcomp.api.exactness import (
 from imgcomp.api.measuring import Meter
 from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
-from imgcomp.channels import nodata_in
+from imgcomp.channels import Channels, nodata_in
 from imgcomp.errors import TargetError
 from imgcomp.formats.blobs import Blob, consists_of
 from imgcomp.formats.container import (
@@ -31,13 +31,13 @@ from imgcomp.formats.names import base_name, length_fault
 from imgcomp.formats.page import Page
 from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
-from imgcomp.images.sample_places import find_places, has_jpeg_pages, is_uncompressed
+from imgcomp.images.sample_places import find_places, is_uncompressed
 from imgcomp.images.source import Obstacle
 from imgcomp.images.stripping import strip_blob
 from imgcomp.pipeline.distortion import Distortion
 from imgcomp.pipeline.exact_size import estimate_exact_bytes, fewest_exact_bytes
 
-_STORING_BYTES = 16  # what a container adds to a stored file
+STORING_BYTES = 16  # what a container adds to a stored file
 
 
 class Surroundings(NamedTuple):
@@ -73,6 +73,7 @@ class ImageEncoder:
         self._image, self._surroundings = image, surroundings
         self._recipe, self._fingerprint, self._threads = recipe, fingerprint, threads
         self._data, self._decoding = source, Decoding(recipe.model, threads, recipe.max_pixels)
+        image.threads = threads
         # Not cached properties: in Python 3.11 one lock serves all instances, so all files.
         self._lone_page: list[Page] = []
         self._exact_form: Encoded | None = None
@@ -97,7 +98,7 @@ class ImageEncoder:
         codes_of = CodeFinder(channels, options)
         if reason := (
             image.protection
-            or image.unkeepable
+            or self._obstacle_to_loss()
             or self._reason_of_surroundings()
             or (len(nodata) > 1 and Codes.SEVERAL_NODATA)
             or reason_to_stay_exact(image, self._pages(), options, codes_of)
@@ -107,29 +108,44 @@ class ImageEncoder:
         # The largest error that there can be takes the place of the real one in a size target.
         largest = self._layout.raw_bytes << 16 * image.dtype.itemsize
         worst = largest if image.dtype in PICTURE_TYPES else math.inf
-        sections = self._sections(self._fingerprint._replace(squared_error=worst))
-        if image.places:  # no writer knows its format, so its header goes along as it is
-            sections[Section.SEGMENTS] = self._other_bytes(self._data, image, image.places)
+        beside = self._sections_for_loss(channels, codes_of)
+        unmeasured = self._fingerprint._replace(squared_error=worst)
         data = self._recipe.encode_pages(
             self._pages(),
             self._layout,
             channels,
             self._threads,
-            sections=sections,
+            sections={**beside, Section.FINGERPRINT: unmeasured.to_bytes()},
             find_codes=codes_of,
             watch=meter.add,
         )
         is_optional = self._recipe.training is None and not options.targets_size
-        if is_optional and not self._loss_pays(len(data)):
+        if is_optional and not self._loss_pays(len(data), sum(map(len, beside.values()))):
             return Reason.SMALL_SAVING
         sections = {**read_container(data)}
         if image.places:
             sections[Section.SEGMENTS] = self._around_lossy_pages(Container(sections))
-        if meter.pages != self._layout.pages:  # the encoder did not measure them all as it went
-            meter = self._measured(Container(sections), meter.anew())
-        measured = self._fingerprint._replace(squared_error=meter.total.squared_error)
+        meter, squared_error = self._measured_loss(Container(sections), meter)
+        measured = self._fingerprint._replace(squared_error=squared_error)
         data = container_blob({**sections, Section.FINGERPRINT: measured.to_bytes()})
         return Encoded(data, None, meter.total)
+
+    def _obstacle_to_loss(self) -> str | None:
+        return self._image.unkeepable
+
+    def _sections_for_loss(self, channels: Channels, codes_of: CodeFinder) -> Sections:
+        """Those beside the pixels and the fingerprint."""
+        image = self._image
+        sections: dict[Section, Blob] = {Section.SOURCE: image.description.to_bytes()}
+        if image.places:  # no writer knows its format, so its header goes along as it is
+            sections[Section.SEGMENTS] = self._other_bytes(self._data, image, image.places)
+        return sections
+
+    def _measured_loss(self, container: Container, meter: Meter) -> tuple[Meter, float]:
+        """The distortion of the pages, and the squared error that the fingerprint records."""
+        if meter.pages != self._layout.pages:  # the encoder did not measure them all as it went
+            meter = self._measured(container, meter.anew())
+        return meter, meter.total.squared_error
 
     def _reason_of_surroundings(self) -> str | None:
         around, description = self._surroundings, self._image.description
@@ -148,7 +164,7 @@ class ImageEncoder:
             return Reason.NAME_TAKEN
         return Reason.NAME_LONG if length_fault(base_name(around.name) + extension) else None
 
-    def _loss_pays(self, size: int) -> bool:
+    def _loss_pays(self, size: int, metadata: int) -> bool:
         """Against the exact form. That of samples is slow to make, so it is estimated."""
         if not loss_pays(size, len(self._data)):
             return False
@@ -156,7 +172,6 @@ class ImageEncoder:
             return loss_pays(size, len(self._exact().data))
         if loss_pays(size, sum(map(fewest_exact_bytes, self._lone_page))):
             return True
-        metadata = len(self._image.description.to_bytes())
         return loss_pays(size, metadata + sum(map(estimate_exact_bytes, self._pages())))
 
     def _exact(self) -> Encoded:
@@ -172,12 +187,11 @@ class ImageEncoder:
             or image.unkeepable is not None
             or not image.description.lossless_format
             or is_uncompressed(self._data, image)
-            or has_jpeg_pages(self._data, image)
         )
 
     def _as_samples(self) -> Encoded:
         data = self._coded_samples(self._sections(self._fingerprint))
-        if len(data) > len(self._data) + _STORING_BYTES and not self._recipe.strip:
+        if len(data) > len(self._data) + STORING_BYTES and not self._recipe.strip:
             return self._as_bytes()._replace(reason=Reason.SMALLEST)
         self._measured(Container.from_bytes(data), Meter(self._image.channels, 1, self._threads))
         return Encoded(data)
@@ -214,7 +228,7 @@ class ImageEncoder:
             return None
         others = self._other_bytes(data, image, places)
         coded = self._coded_samples({**self._sections(self._fingerprint), Section.SEGMENTS: others})
-        if len(coded) > len(data) + _STORING_BYTES:
+        if len(coded) > len(data) + STORING_BYTES:
             return None
         decoded = Container.from_bytes(coded).file_chunks(self._decoding)
         return coded if consists_of(contents, decoded) else None

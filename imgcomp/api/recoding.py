@@ -43,7 +43,11 @@ def copied(
     sections = dict(container.sections)
     if container.fingerprint is not None:
         sections[Section.FINGERPRINT] = fingerprint.to_bytes()
-    if recipe.strip and (description := container.description) is not None:
+    if recipe.strip and container.tiff is not None:
+        from imgcomp.api.tiff_form import stripped_sections
+
+        sections |= stripped_sections(container, model, around.name, recipe)
+    elif recipe.strip and (description := container.description) is not None:
         sections[Section.SOURCE] = stripped(description).to_bytes()
     if model is not None and recipe.options.embed_model:
         sections[Section.MODEL] = model.to_embedded_bytes()

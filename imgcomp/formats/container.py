@@ -21,6 +21,7 @@ class Section(IntEnum):
     MODEL = 2
     STORED = 3
     SEGMENTS = 4
+    TIFF = 5  # fills the hollow TIFF in SEGMENTS with samples
     SOURCE = _SKIPPABLE | 1
     FINGERPRINT = _SKIPPABLE | 2
     OUTLINE = _SKIPPABLE | 3  # about 8 bytes beside SEGMENTS alone, so most JPEG files have it
@@ -146,3 +147,5 @@ def _checksum(data: Blob) -> bytes:
 def check_sections(sections: Sections) -> None:
     if (Section.PIXELS in sections or Section.SEGMENTS in sections) == (Section.STORED in sections):
         raise DamagedFileError("the file is damaged: it must hold either pixels or a stored file")
+    if Section.TIFF in sections and Section.SEGMENTS not in sections:
+        raise DamagedFileError("the file is damaged: it lacks the tags of its TIFF")

@@ -16,8 +16,7 @@ from imgcomp.formats.placed_pages import holds_page
 from imgcomp.formats.segments import Place, Places, are_valid, fit_page
 from imgcomp.images.pnm import read_pages
 from imgcomp.images.source import SourceImage, reading
-from imgcomp.images.tiff import full_pages
-from imgcomp.images.tiff_inserts import JPEG_COMPRESSIONS
+from imgcomp.images.tiff import pages_in
 
 Guess = list[list[Place]]  # for each page
 _ORIGIN = (0, 0, 0)
@@ -36,14 +35,6 @@ def is_uncompressed(data: Blob, image: SourceImage) -> bool:
             return _bmp_header(data)[-1] in (_BMP_RAW, *_BMP_MASKED)
         case other:
             return other in _GUESSERS
-
-
-def has_jpeg_pages(data: Blob, image: SourceImage) -> bool:
-    """Whether it is a TIFF whose pages' coefficients take less than their samples would."""
-    if image.description.format != "tiff":
-        return False
-    with reading("tiff"):
-        return all(page.compression in JPEG_COMPRESSIONS for page in _tiff_pages(data))
 
 
 def find_places(data: Blob, image: SourceImage) -> Places | None:
@@ -86,7 +77,7 @@ def _pixel_strides(channels: int, depth: int) -> tuple[int, int]:
 
 
 def _tiff_pages(data: Blob) -> list[tifffile.TiffPage]:
-    return full_pages(open_blob(data))
+    return pages_in(open_blob(data)).full
 
 
 def _tiff_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:

@@ -133,6 +133,7 @@ class SourceImage:
     inserts: Callable[[], Iterable[Insert]] = list
     unpack: Callable[[], Unpacked] | None = None  # then `places` lie in the contents
     file: BinaryIO | None = None
+    threads: int = 1  # that `decode` may use
 
     def __post_init__(self) -> None:
         if 0 in self.shape:

@@ -46,7 +46,7 @@ from imgcomp.images.tiff_survey import (
 )
 from imgcomp.images.tiff_writer import PHOTOMETRIC_TAG, WIDTH_TAG, write
 
-__all__ = ["full_pages", "read", "write"]
+__all__ = ["pages_in", "read", "write"]
 
 _YCBCR_TAGS = (529, 532)
 _NEEDED_TO_DECODE = {256, 257, 258, 259, 262, 273, 277, 279, 317, 320, 324, 325, 339, 347}
@@ -62,27 +62,29 @@ def read(file: BinaryIO) -> SourceImage:
         raise damaged("tiff", "its tags describe no image")
     first, forms = pages.full[0], pages.forms()
     nodata = nodata_values(pages.full)
-    return SourceImage(
+    image: SourceImage = SourceImage(
         shape_of_pages(forms),
         forms[0].dtype,
         Description("tiff", tuple(_records(first, reader, directories))),
-        pages.decode,
+        lambda: pages.decode(image.threads),
         codes=codes_of(first, nodata),
         nodata=min(nodata) if len(nodata) == 1 else None,
         unkeepable=obstacle_to_rebuilding(pages, reader, directories),
         declared_channels=channels_of(first),
         forms=forms,
         pages_at_once=max(page.imagedepth for page in pages.full),
+        part_pixels=pages.part_pixels,
         decode_parts=pages.decode_parts,
         examine=lambda description: jpeg_complaint(pages) or _maker_note(description),
         protection=Protection.SLIDE if is_slide(pages.every) else None,
         inserts=lambda: inserts_of(pages.every),
     )
+    return image
 
 
-def full_pages(file: BinaryIO) -> list[TiffPage]:
-    """The directories that hold pages. Left to itself, tifffile would follow any link."""
-    return Pages(file, len(_directories(DirectoryReader(file)))).full
+def pages_in(file: BinaryIO) -> Pages:
+    """Left to itself, tifffile would follow any link."""
+    return Pages(file, len(_directories(DirectoryReader(file))))
 
 
 def _directories(reader: DirectoryReader) -> list[Directory]:

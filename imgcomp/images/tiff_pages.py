@@ -1,5 +1,6 @@
 """Which of a TIFF file's images are its pages, and their samples."""
 
+import copy
 import io
 import json
 import math
@@ -12,13 +13,17 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR, TiffPage
 
+from imgcomp.formats import blobs
+from imgcomp.formats.blobs import blob_behind
+from imgcomp.formats.page import LazyPage
 from imgcomp.images.source import PageForm, damaged
+from imgcomp.images.tiff_chunks import chunked_page
 from imgcomp.images.tiff_meaning import as_read
+from imgcomp.images.tiff_storage import SHORT_STRIP_ROWS, ChunkGrid
 
-_EXIF_THUMBNAIL, _METAMORPH_PLANES, _HAMAMATSU = 513, 33629, 65420
+_EXIF_THUMBNAIL, _METAMORPH_PLANES, _DNG_VERSION, _HAMAMATSU = 513, 33629, 50706, 65420
 _MOST_SUB_IMAGES = 64  # of one directory; a pyramid has a dozen
 _MOST_PLANES = 1 << 16  # in a file of fewer bytes
-_SHORT_STRIP_ROWS = 1024  # so many may fill up a strip, however short the page
 _RAW_SENSOR = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
@@ -26,7 +31,7 @@ class Pages:
     """`every` image of the file, and the `full` ones: no pyramid level, thumbnail or mask."""
 
     def __init__(self, file: BinaryIO, directory_count: int) -> None:
-        self.file, self.size = file, file.seek(0, io.SEEK_END)
+        self.file, self.size, self._data = file, file.seek(0, io.SEEK_END), blob_behind(file)
         file.seek(0)
         self._tiff = tifffile.TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False)
         self.every: list[TiffPage] = []
@@ -39,6 +44,7 @@ class Pages:
         # Slide scanners do not always mark their levels, labels and overviews.
         is_slide = bool({"svs", "ndpi", "scn", "bif", "philips", "qpi"} & self.every[0].flags)
         self.full = [page for page in pictures if not _is_reduced(page, largest, is_slide)]
+        self.is_raw = any(_DNG_VERSION in page.tags for page in self.every)
         self._counts = [self._plane_count(page) for page in self.full]
         if sum(self._counts) > max(self.size, _MOST_PLANES):
             raise damaged("tiff", "it claims more pages than it can hold")
@@ -51,10 +57,21 @@ class Pages:
             forms += [PageForm(shape, dtype)] * count
         return forms
 
-    def decode(self) -> Iterator[np.ndarray]:
+    @property
+    def part_pixels(self) -> int | None:
+        """Of the largest strip or tile, if no large page need be whole in memory."""
+        large = [page for page in self.full if page.nbytes > blobs.IN_MEMORY_BYTES]
+        if not all(map(_is_read_in_parts, large)):
+            return None
+        return max((math.prod(_chunk_sides(page)) for page in large), default=None)
+
+    def decode(self, threads: int) -> Iterator[np.ndarray | LazyPage]:
         for page, count in zip(self.full, self._counts, strict=True):
             try:
-                yield from self._planes(page, count)
+                if _is_read_in_parts(page):
+                    yield from (self._lazy_plane(page, plane, threads) for plane in range(count))
+                else:
+                    yield from self._planes(page, count, threads)
             except Exception as error:
                 if is_ordinary(page) or isinstance(error, MemoryError):
                     raise
@@ -63,12 +80,33 @@ class Pages:
     def decode_parts(self) -> Iterator[np.ndarray]:
         """Tile by tile where possible: a slide is huge, and a sparse file may be nearly blank."""
         for page, count in zip(self.full, self._counts, strict=True):
-            if is_ordinary(page) and page.is_tiled and not _is_subsampled_without_jpeg(page):
-                yield from (tile for tile, _, _ in page.segments(maxworkers=1) if tile is not None)
+            if _has_readable_chunks(page):
+                chunks = (self._chunk(page, number) for number in range(math.prod(page.chunked)))
+                yield from (chunk for chunk in chunks if chunk is not None)
             elif is_ordinary(page):
-                yield from self._planes(page, count)
+                yield from self._planes(page, count, 1)
 
-    def _planes(self, page: TiffPage, count: int) -> Iterator[np.ndarray]:
+    def _lazy_plane(self, page: TiffPage, plane: int, threads: int) -> LazyPage:
+        def read_chunk(number: int) -> np.ndarray | None:
+            chunk = self._chunk(page, number)
+            return None if chunk is None else _interleaved(page, chunk[None])[0]
+
+        shape = page.imagelength, page.imagewidth, page.samplesperpixel
+        grid = ChunkGrid(shape, (*_chunk_sides(page), page.shaped[4]), page.imagedepth)
+        fill = _interleaved(page, np.full((1,) * 5, page.nodata, page.dtype)).reshape(())
+        return chunked_page(grid, plane, read_chunk, fill, threads)
+
+    def _chunk(self, page: TiffPage, number: int) -> np.ndarray | None:
+        """(planes, rows, columns, channels); None if it is empty."""
+        start, size = page.dataoffsets[number], page.databytecounts[number]
+        data = bytes(self._data[start : start + size]) if start and size else None
+        tables = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
+        try:
+            return page.decode(data, number, **tables)[0]
+        except RuntimeError as error:
+            return _padded(page, error).decode(data, number, **tables)[0]
+
+    def _planes(self, page: TiffPage, count: int, threads: int) -> Iterator[np.ndarray]:
         if _is_subsampled_without_jpeg(page):  # which only libtiff decodes
             self.file.seek(0)
             rgba = imagecodecs.tiff_decode(self.file.read(), page.index, asrgb=True)
@@ -81,22 +119,7 @@ class Pages:
                 )
                 yield from _interleaved(page, stored.reshape(page.shaped))
         else:
-            yield from _interleaved(page, self._samples(page))
-
-    def _samples(self, page: TiffPage) -> np.ndarray:
-        try:
-            return page.asarray(squeeze=False, maxworkers=1)
-        except RuntimeError:  # as a decompressor raises it
-            rows = page.tags.valueof("RowsPerStrip")
-            if page.is_tiled or rows not in range(1, 2 * page.imagelength + _SHORT_STRIP_ROWS):
-                raise
-        # Some writers fill the last strip up with rows, for which tifffile leaves no room.
-        self._tiff.filehandle.seek(page.offset)
-        padded = TiffPage(self._tiff, page.index)
-        padded.rowsperstrip, padded.imagelength = rows, -(-page.imagelength // rows) * rows
-        padded.shaped = (*page.shaped[:2], padded.imagelength, *page.shaped[3:])
-        padded.shape = padded.shaped
-        return padded.asarray(squeeze=False, maxworkers=1)[:, :, : page.imagelength]
+            yield from _interleaved(page, _samples(page, threads))
 
     def _mend_last_length(self, page: TiffPage) -> bool:
         """Where a writer gave none, or one past the file's end: it runs up to what must follow."""
@@ -151,6 +174,48 @@ def is_ordinary(page: TiffPage) -> bool:
         and not is_compressed_raw
         and _HAMAMATSU not in page.tags  # whose strips are too large for libjpeg
     )
+
+
+def _has_readable_chunks(page: TiffPage) -> bool:
+    """Uncompressed strips need not be what their tags say, and hold no damage that shows."""
+    is_cut = page.is_tiled or page.compression != COMPRESSION.NONE
+    return is_cut and is_ordinary(page) and not _is_subsampled_without_jpeg(page)
+
+
+def _is_read_in_parts(page: TiffPage) -> bool:
+    is_large = page.nbytes > blobs.IN_MEMORY_BYTES
+    return is_large and page.tiledepth == 1 and _has_readable_chunks(page)
+
+
+def _chunk_sides(page: TiffPage) -> tuple[int, int]:
+    return (
+        (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
+    )
+
+
+def _samples(page: TiffPage, threads: int) -> np.ndarray:
+    workers = min(threads, page.maxworkers) or 1
+    try:
+        return page.asarray(squeeze=False, maxworkers=workers)
+    except RuntimeError as error:
+        padded = _padded(page, error).asarray(squeeze=False, maxworkers=workers)
+        return padded[:, :, : page.imagelength]
+
+
+def _padded(page: TiffPage, error: RuntimeError) -> TiffPage:
+    """Some writers fill the last strip up with rows, for which tifffile leaves no room.
+
+    If that cannot be why a decompressor raised `error`, it is raised again.
+    """
+    rows = page.tags.valueof("RowsPerStrip")
+    if page.is_tiled or rows not in range(1, 2 * page.imagelength + SHORT_STRIP_ROWS):
+        raise error
+    padded = copy.copy(page)
+    for cached in "decode", "hash", "chunks", "chunked", "size", "nbytes":
+        vars(padded).pop(cached, None)
+    padded.rowsperstrip, padded.imagelength = rows, -(-page.imagelength // rows) * rows
+    padded.shape = padded.shaped = (*page.shaped[:2], padded.imagelength, *page.shaped[3:])
+    return padded
 
 
 def _is_reduced(page: TiffPage, largest: TiffPage, is_slide: bool) -> bool:

@@ -13,7 +13,7 @@ from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.errors import ImageError, OptionError
 from imgcomp.formats.model import Model, load_model
-from imgcomp.images import Description, SourceImage, open_image
+from imgcomp.images import SourceImage, open_image
 from imgcomp.images.source import PageForm
 from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
@@ -49,7 +49,9 @@ class Document:
         self.source: SourceImage | None = None
         if (layout := container.layout) is not None:
             self.axes, self.page_count = len(layout.shape), layout.pages
-            self.description = container.description or Description("png")
+            self.description = container.metadata(
+                self._decoding(model, None) if container.tiff else Decoding()
+            )
             return
         how = self._decoding(model, None)._replace(max_pixels=DEFAULT_MAX_PIXELS)
         self.source_bytes = container.file_bytes(how)

@@ -94,7 +94,6 @@ FLAWED = {
     "link into the samples": (TIFF, patched(TIFF, link_position(TIFF), "<I", 200)),
     "strip without a length": (DEFLATED, with_tag(DEFLATED, 279, 0)),
     "fax strip too long": (FAX, with_tag(FAX, 279, 70_000)),
-    "padded TIFF": (DEFLATED, DEFLATED + b"\1\2"),
     "sample over the maximum": (b"P5 2 1 255\n\1\xf0", b"P5 2 1 100\n\1\xf0"),
     "spare plain samples": (b"P2 2 1 9 1 2", b"P2 2 1 9 1 2 3"),
     "text after plain samples": (b"P2 2 1 9 1 2", b"P2 2 1 9 1 2\nend"),

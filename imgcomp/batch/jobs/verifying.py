@@ -144,36 +144,75 @@ def _compare_samples(
     fingerprint, source = container.fingerprint, original.source
     if fingerprint is not None and fingerprint.source != Fingerprint.of(chunks_of(source)).source:
         raise MismatchError(f"it was not made from {original.path} as that is now")
+    with open_image(source, max_pixels=how.max_pixels, in_parts=True) as whole:
+        measure = _measure_pages if container.tiff is None else _measure_tiff
+        meter, squared_error = measure(container, how, whole, original, settings)
+    report.set_distortion(meter.total)
+    if fault := meter.broken_promise(container.error_bound):
+        raise MismatchError(fault)
+    if container.fidelity is Fidelity.LOSSY and squared_error:
+        _check_error(meter, squared_error, fingerprint, original)
+
+
+def _measure_pages(
+    container: Container,
+    how: Decoding,
+    whole: SourceImage,
+    original: Input,
+    settings: VerifySettings,
+) -> tuple[Meter, float]:
+    """The distortion of the pages, and the squared error of all that was coded."""
     with (
-        open_image(source, max_pixels=how.max_pixels, in_parts=True) as whole,
-        open_image(source, max_pixels=how.max_pixels, in_parts=True, strip=True)
+        open_image(original.source, max_pixels=how.max_pixels, in_parts=True, strip=True)
         if settings.strip
         else nullcontext() as stripped,
     ):
         if (image := _as_encoded(container, whole, stripped)) is None:
-            advice = (
-                "" if settings.strip else "; if it was encoded with --strip, give that here too"
-            )
-            raise MismatchError(f"it lacks metadata or other data of {original.path}{advice}")
-        nodata = min(nodata_values(original), default=image.nodata)
-        meter = Meter(image.channels._replace(nodata=nodata), settings.peak, how.threads)
+            raise _lacking(original, settings)
+        meter = _meter(image, original, settings, how)
         _rehearse_decoding(container, how, partial(meter.watch, image.lazy_pages()))
-    report.set_distortion(meter.total)
-    if fault := meter.broken_promise(container.error_bound):
-        raise MismatchError(fault)
-    if container.fidelity is Fidelity.LOSSY and meter.total.squared_error:
-        _check_error(meter, fingerprint, original)
+    return meter, meter.total.squared_error
 
 
-def _check_error(meter: Meter, fingerprint: Fingerprint | None, original: Input) -> None:
+def _measure_tiff(
+    container: Container,
+    how: Decoding,
+    whole: SourceImage,
+    original: Input,
+    settings: VerifySettings,
+) -> tuple[Meter, float]:
+    from imgcomp.api.tiff_checking import OtherStructureError, TiffMismatchError, measure_tiff
+
+    meter = _meter(whole, original, settings, how)
+    try:
+        return meter, measure_tiff(container, how, original.source, meter, settings.strip)
+    except OtherStructureError as error:
+        raise _lacking(original, settings) from error
+    except TiffMismatchError as error:
+        raise MismatchError(f"against {original.path}, {error}") from error
+
+
+def _meter(image: SourceImage, original: Input, settings: VerifySettings, how: Decoding) -> Meter:
+    nodata = min(nodata_values(original), default=image.nodata)
+    return Meter(image.channels._replace(nodata=nodata), settings.peak, how.threads)
+
+
+def _lacking(original: Input, settings: VerifySettings) -> MismatchError:
+    advice = "" if settings.strip else "; if it was encoded with --strip, give that here too"
+    return MismatchError(f"it lacks metadata or other data of {original.path}{advice}")
+
+
+def _check_error(
+    meter: Meter, squared_error: float, fingerprint: Fingerprint | None, original: Input
+) -> None:
     """The source's hash is short, so the error must also be just what the encoder measured."""
-    found = f"it decodes to {meter.total.psnr:.2f} dB against {original.path}"
+    found = f"it decodes to {meter.total.psnr or math.inf:.2f} dB against {original.path}"
     if fingerprint is None:
         raise MismatchError(f"{found}, and has no fingerprint to show that it is its copy")
     if fingerprint.squared_error is None:
         if (meter.total.psnr or 0) < _LEAST_UNRECORDED_PSNR:
             raise MismatchError(f"{found}, and has no record to show that this was meant")
-    elif not _is_same_sum(fingerprint.squared_error, meter.total.squared_error):
+    elif not _is_same_sum(fingerprint.squared_error, squared_error):
         raise MismatchError(f"{found}, which is not the error that its encoder measured")
 
 

@@ -12,6 +12,7 @@ from imgcomp.formats.frames import KIND_BITS, KIND_MASK
 from imgcomp.formats.layout import with_model_id, without_model_id
 from imgcomp.formats.pack.deflate import RAW
 from imgcomp.formats.segments import take_head
+from imgcomp.formats.tiff import take_tiff_head
 from imgcomp.formats.tiles import is_tiled, named_model
 
 SOURCE_HASH_BYTES = 3  # the first half of a fingerprint; the catalogue holds the recipe
@@ -124,6 +125,8 @@ def needed_model(sections: Sections) -> str | None:
     if Section.MODEL in sections:
         return None
     if (pixels := sections.get(Section.PIXELS)) and (named := named_model(pixels)):
+        return named
+    if (tiff := sections.get(Section.TIFF)) and (named := take_tiff_head(ByteReader(tiff))[1]):
         return named
     segments = sections.get(Section.SEGMENTS)
     return None if segments is None else take_head(ByteReader(segments)).model_id

@@ -1,0 +1,162 @@
+"""Code the images of a TIFF file that are not the container's pages: overviews, masks, series."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from imgcomp.api.container import Container
+from imgcomp.api.recipe import Recipe
+from imgcomp.channels import Channels, usual_channels
+from imgcomp.errors import TargetError
+from imgcomp.formats.blobs import IN_MEMORY_BYTES, Blob
+from imgcomp.formats.layout import Layout
+from imgcomp.formats.page import Page, page_bytes, windows
+from imgcomp.formats.tiff import CodedImage, Filter, Reduction
+from imgcomp.images.source import stack_shape
+from imgcomp.images.tiff_plan import Plan, pages_of
+from imgcomp.pipeline.mosaic import stand_in
+from imgcomp.pipeline.overviews import best_reduction, residual
+
+_SOURCES_TRIED = 2  # GDAL makes an overview from the last one, or from the full image
+_LEAST_GAIN = 0.03  # a trial that saw little must not decide
+
+
+class Loss(NamedTuple):
+    """What the pages are coded with. Their overviews follow them."""
+
+    recipe: Recipe
+    channels: Channels
+    codes_of: Callable[[np.ndarray], frozenset[int]]
+
+
+class ImageCoder:
+    """`pages` are the numbers of the images that the container holds as its pages."""
+
+    def __init__(
+        self, plan: Plan, pages: list[int], exact: Recipe, loss: Loss | None, threads: int
+    ) -> None:
+        self._plan, self._pages, self._threads = plan, pages, threads
+        self._exact, self._loss = exact, loss
+        self._sources = _possible_sources(plan)
+        self._lossy = {number: number for number in pages} if loss else {}  # with its page
+        self._proven: dict[tuple[object, ...], tuple[Reduction | None, float]] = {}
+        self.model_id: str | None = None  # of the model that some image needs from outside
+
+    def images(self) -> Iterator[CodedImage]:
+        yield from map(CodedImage, self._pages)
+        others = self._plan.storages.keys() - self._pages
+        for number in sorted(others, key=lambda number: (-_area(self._plan, number), number)):
+            sources = self._sources[number]
+            if self._loss and (lossy := [one for one in sources if one in self._lossy]):
+                yield self._with_loss(number, lossy, self._loss)
+            else:
+                yield self._exactly(number, sources)
+
+    def _exactly(self, number: int, sources: list[int]) -> CodedImage:
+        if best := self._best_prediction(number, sources):
+            return self._predicted(number, *best)
+        return CodedImage(number, self._container(self._planes(number), self._exact))
+
+    def _with_loss(self, number: int, sources: list[int], loss: Loss) -> CodedImage:
+        page = self._lossy[number] = self._lossy[sources[0]]
+        if (best := self._best_prediction(number, sources)) and self._follows(number, *best, loss):
+            return self._predicted(number, *best)
+        planes, codes = self._planes(number), loss.codes_of(_as_surveyed(self._planes(page)[0]))
+        with suppress(TargetError):  # a tiny overview cannot meet a rate
+            coded = self._container(planes, self._overview_recipe(loss), loss.channels, codes)
+            return CodedImage(number, coded)
+        return CodedImage(number, self._container(planes, self._exact))
+
+    def _follows(self, number: int, source: int, reduction: Reduction, loss: Loss) -> bool:
+        """Whether making it again from the decoded source keeps every promise made of that."""
+        is_averaged = reduction.filter not in (Filter.CORNER, Filter.CENTRE)
+        is_integer = self._plan.storages[number].dtype.kind in "ui"
+        may_average = is_integer and loss.channels.nodata is None
+        if reduction.filter is Filter.CUBIC or (is_averaged and not may_average):
+            return False
+        planes = self._residuals(number, source, reduction)
+        return not any(plane[window].any() for plane in planes for window in windows(plane))
+
+    def _overview_recipe(self, loss: Loss) -> Recipe:
+        """A size target is for the whole file, so each level gets the rate that all can have."""
+        options, storages = loss.recipe.options, self._plan.storages
+        alike = [n for n in storages if storages[n].kind == storages[self._pages[0]].kind]
+        share = sum(_area(self._plan, n) for n in self._pages) / sum(
+            _area(self._plan, n) for n in alike
+        )
+        bpp, ratio = options.bpp and options.bpp * share, options.ratio and options.ratio / share
+        options = replace(options, bpp=bpp, ratio=ratio, embed_model=False)
+        if loss.recipe.training:  # a model of its own would cost more than it saves
+            options = replace(options, fixed_rate=False, device="cpu")
+        model = None if loss.recipe.exact_model else loss.recipe.model
+        return replace(loss.recipe, options=options, training=None, model=model)
+
+    def _best_prediction(self, number: int, sources: list[int]) -> tuple[int, Reduction] | None:
+        trials = []
+        for source in sources:
+            pair = self._planes(number)[0], self._planes(source)[0]
+            # The pages of a stack are all reduced in one way.
+            key = pair[0].shape, pair[1].shape, self._plan.storages[number].kind
+            reduction, share = self._proven.get(key) or best_reduction(*pair)
+            if reduction and share < 1 - _LEAST_GAIN:
+                self._proven[key] = reduction, share
+                trials.append((share, source, reduction))
+        return min(trials, key=lambda trial: trial[0])[1:] if trials else None
+
+    def _predicted(self, number: int, source: int, reduction: Reduction) -> CodedImage:
+        coded = self._container(self._residuals(number, source, reduction), self._exact)
+        return CodedImage(number, coded, source, reduction)
+
+    def _residuals(self, number: int, source: int, reduction: Reduction) -> Sequence[Page]:
+        pairs = zip(self._planes(number), self._planes(source), strict=True)
+        return [residual(*pair, reduction) for pair in pairs]
+
+    def _planes(self, number: int) -> Sequence[Page]:
+        return pages_of(self._plan.structure, number, self._plan.storages[number], self._threads)
+
+    def _container(
+        self,
+        planes: Sequence[Page],
+        recipe: Recipe,
+        channels: Channels | None = None,
+        codes: frozenset[int] = frozenset(),
+    ) -> Blob:
+        layout = Layout(stack_shape(len(planes), *planes[0].shape), planes[0].dtype)
+        meaning = channels or usual_channels(layout.channels)
+        coded = recipe.encode_pages(
+            planes, layout, meaning, self._threads, find_codes=lambda _: codes
+        )
+        if recipe.model and (opened := Container.from_bytes(coded)).needs_model:
+            self.model_id = opened.model_id
+        return coded
+
+
+def _as_surveyed(page: Page) -> np.ndarray:
+    return page[:] if page_bytes(page) <= IN_MEMORY_BYTES else stand_in(page)
+
+
+def _area(plan: Plan, number: int) -> int:
+    grid = plan.storages[number].grid
+    return grid.shape[0] * grid.shape[1] * grid.planes
+
+
+def _possible_sources(plan: Plan) -> dict[int, list[int]]:
+    """The n-th image of one size is made from the n-th of a larger size, wherever those lie."""
+    by_kind: dict[object, dict[tuple[int, ...], list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, storage in plan.storages.items():
+        by_kind[storage.kind][storage.grid.shape].append(number)
+    sources = {}
+    for by_shape in by_kind.values():
+        levels = sorted(by_shape.values(), key=lambda numbers: _area(plan, numbers[0]))
+        for at, level in enumerate(levels, 1):
+            least = 2 * _area(plan, level[0])
+            larger = [
+                one for one in levels[at : at + _SOURCES_TRIED] if _area(plan, one[0]) >= least
+            ]
+            for rank, number in enumerate(level):
+                sources[number] = [one[rank] for one in larger if rank < len(one)]
+    return sources
