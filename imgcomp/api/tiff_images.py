@@ -73,10 +73,9 @@ class ImageCoder:
 
     def _follows(self, number: int, source: int, reduction: Reduction, loss: Loss) -> bool:
         """Whether making it again from the decoded source keeps every promise made of that."""
-        is_averaged = reduction.filter not in (Filter.CORNER, Filter.CENTRE)
         is_integer = self._plan.storages[number].dtype.kind in "ui"
         may_average = is_integer and loss.channels.nodata is None
-        if reduction.filter is Filter.CUBIC or (is_averaged and not may_average):
+        if reduction.filter is Filter.CUBIC or not (reduction.is_subsample or may_average):
             return False
         planes = self._residuals(number, source, reduction)
         return not any(plane[window].any() for plane in planes for window in windows(plane))

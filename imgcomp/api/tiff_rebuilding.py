@@ -93,7 +93,7 @@ class _Rebuilding:
             raise DamagedFileError(_MISFIT)
 
     def _restored(self, residual: Page, image: CodedImage, plane: int) -> Page:
-        from imgcomp.pipeline.overviews import restored, word_form
+        from imgcomp.pipeline.overviews import restored
 
         assert image.source is not None and image.reduction is not None
         is_present, margin = self._is_present(image.source), self._structure.margin
@@ -102,8 +102,10 @@ class _Rebuilding:
         offsets[is_present], sizes[is_present] = blocks.starts + margin, blocks.sizes - 2 * margin
         storage = self._storages[image.source]
         source = stored_pages(storage, self._store, offsets, sizes, self._threads)[plane]
-        shape, dtype = word_form(source.shape, source.dtype)
-        is_alike = (residual.shape[2], residual.dtype) == (shape[2], dtype)
+        form = residual.shape[2], residual.dtype.kind, residual.dtype.itemsize
+        is_alike = (
+            form == (source.shape[2], "i", source.dtype.itemsize) and source.dtype.kind != "c"
+        )
         if not is_alike or not image.reduction.fits(residual.shape, source.shape):
             raise DamagedFileError(_MISFIT)
         return restored(residual, source, image.reduction)

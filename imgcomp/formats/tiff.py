@@ -33,6 +33,10 @@ class Reduction(NamedTuple):
     is_whole_factor: bool  # or else the overview spans just what its source spans
     rounds_down: bool
 
+    @property
+    def is_subsample(self) -> bool:
+        return self.filter in (Filter.CORNER, Filter.CENTRE)
+
     def scale(self, length: int, source_length: int) -> tuple[int, int]:
         """How many inputs wide an output is, as a numerator and a denominator."""
         if self.is_whole_factor:

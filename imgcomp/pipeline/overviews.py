@@ -1,6 +1,8 @@
 """Predict an overview from the larger image that it was made from, as docs/format-tiff.md says.
 
 Most overviews are a subsample, an average or a cubic reduction, and then little or nothing is left.
+The filters run in float64, as those that made the overviews did. They use only IEEE 754's basic
+operations, in a fixed order and clear of subnormal numbers, so every machine gets the same bits.
 """
 
 from itertools import product
@@ -8,189 +10,190 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.formats.page import LazyPage, Page
-from imgcomp.formats.tiff import Filter, Reduction
+from imgcomp.formats.page import LazyPage, Page, Window
+from imgcomp.formats.tiff import MOST_REDUCTION, Filter, Reduction
 from imgcomp.jit.decorators import kernel
 
-_WEIGHT_BITS = 14
-_DISTANCE_UNIT = 4096  # parts of an overview's pixel
 _REACH = 2  # of the widest filter, in an overview's pixels
 _TRIALS, _TRIAL_SIDE, _TRIAL_SAMPLES = 3, 48, 1 << 13
-_SOURCE_BYTES = 1 << 24  # read at once
+_SAMPLES_AT_ONCE = 1 << 23  # of the source
+_LEAST_FLOAT = 2.0**-126  # smaller ones count as 0, since a CPU may be set to flush them
+_SLACK = 2.0**-20  # so that thirds which add up to a whole number are not rounded down
 
 
 class _Taps(NamedTuple):
-    """For each of n outputs, its first input, and (n, taps) weights that sum to 2¹⁴."""
+    """For each of n outputs, its first input, and (n, taps) weights that sum to 1."""
 
     firsts: np.ndarray
     weights: np.ndarray
 
     @property
     def reach(self) -> slice:
-        return slice(int(self.firsts.min()), int(self.firsts.max()) + self.weights.shape[1])
+        return slice(int(self.firsts[0]), int(self.firsts[-1]) + self.weights.shape[1])
 
-
-def word_form(shape: tuple[int, ...], dtype: np.dtype) -> tuple[tuple[int, ...], np.dtype]:
-    """That of a residual: signed, with a wide sample as several channels of 32 bits."""
-    size = min(dtype.itemsize, 4)
-    return (*shape[:2], shape[2] * dtype.itemsize // size), np.dtype(f"i{size}")
+    def within_reach(self) -> "_Taps":
+        return _Taps(self.firsts - self.firsts[0], self.weights)
 
 
 def residual(overview: Page, source: Page, reduction: Reduction) -> LazyPage:
-    shape, dtype = word_form(overview.shape, overview.dtype)
+    """The wrapped differences of the samples' bits and their predictions'."""
 
-    def read(*window: slice) -> np.ndarray:
-        return (_words(overview[window]) - _predict(source, shape, reduction, window)).view(dtype)
+    def read(rows: slice, columns: slice) -> np.ndarray:
+        predicted = _predict(source, overview.shape, reduction, (rows, columns))
+        return _bits(overview[rows, columns]) - _bits(predicted)
 
-    return LazyPage(shape, dtype, read)
+    return LazyPage(overview.shape, np.dtype(f"i{overview.dtype.itemsize}"), read)
 
 
 def restored(residual: Page, source: Page, reduction: Reduction) -> LazyPage:
-    def read(*window: slice) -> np.ndarray:
-        predicted = _predict(source, residual.shape, reduction, window)
-        return (residual[window].view(predicted.dtype) + predicted).view(source.dtype)
+    def read(rows: slice, columns: slice) -> np.ndarray:
+        predicted = _predict(source, residual.shape, reduction, (rows, columns))
+        return (residual[rows, columns] + _bits(predicted)).view(source.dtype)
 
-    return LazyPage((*residual.shape[:2], source.shape[2]), source.dtype, read)
+    return LazyPage(residual.shape, source.dtype, read)
 
 
 def best_reduction(overview: Page, source: Page) -> tuple[Reduction | None, float]:
     """Judged on a few windows. It comes with the share of the overview's cost that it leaves."""
-    height, width, channels = overview.shape
-    side = min(_TRIAL_SIDE, max(int((_TRIAL_SAMPLES / channels) ** 0.5), 8))
-    tops, lefts = (
-        {max(length - side, 0) * n // 6 for n in (1, 3, 5)} for length in (height, width)
-    )
-    trials = [
-        (slice(top, min(top + side, height)), slice(left, min(left + side, width)))
-        for top, left in product(sorted(tops), sorted(lefts))
-    ]
-    seen = [(window, _words(overview[window])) for window in trials]
+    every = (Reduction(*fields) for fields in product(Filter, (False, True), (False, True)))
+    candidates = [one for one in every if one.fits(overview.shape, source.shape)]
+    if not candidates or overview.dtype.kind == "c":
+        return None, 1
+    seen = [(window, _bits(overview[window])) for window in _trial_windows(overview.shape)]
     seen.sort(key=lambda trial: _cost(trial[1]))  # blank parts would tell nothing
-    candidates = [Reduction(*fields) for fields in product(Filter, (False, True), (False, True))]
-    candidates = [one for one in candidates if one.fits(overview.shape, source.shape)]
     costs = dict.fromkeys([None, *candidates], 0.0)
-    for window, samples in seen[-_TRIALS:]:
-        near = _Remembered(source)
-        costs[None] += _cost(samples)
-        for one in reversed(candidates):  # the widest first, so that one read serves all
-            costs[one] += _cost(samples - _predict(near.page, overview.shape, one, window))
+    for window, bits in seen[-_TRIALS:]:
+        near = _held_around(source, overview.shape, window)
+        costs[None] += _cost(bits)
+        for one in candidates:
+            costs[one] += _cost(bits - _bits(_predict(near, overview.shape, one, window)))
     best = min(costs, key=costs.__getitem__)
     return best, (costs[best] + 1) / (costs[None] + 1)
 
 
-class _Remembered:
-    """A page that serves a window from the last one read, if that holds it."""
-
-    def __init__(self, page: Page) -> None:
-        self._page, self._corner, self._samples = page, (0, 0), page[:0, :0]
-        self.page = LazyPage(page.shape, page.dtype, self._read)
-
-    def _read(self, rows: slice, columns: slice) -> np.ndarray:
-        (top, left), (height, width) = self._corner, self._samples.shape[:2]
-        if not (top <= rows.start and rows.stop <= top + height) or not (
-            left <= columns.start and columns.stop <= left + width
-        ):
-            self._corner = top, left = rows.start, columns.start
-            self._samples = self._page[rows, columns]
-        return self._samples[
-            rows.start - top : rows.stop - top, columns.start - left : columns.stop - left
-        ]
+def _trial_windows(shape: tuple[int, ...]) -> list[Window]:
+    side = min(_TRIAL_SIDE, max(int((_TRIAL_SAMPLES / shape[2]) ** 0.5), 8))
+    cuts = [
+        [slice(at, min(at + side, n)) for at in {max(n - side, 0) * k // 6 for k in (1, 3, 5)}]
+        for n in shape[:2]
+    ]
+    return sorted(product(*cuts), key=lambda window: (window[0].start, window[1].start))
 
 
-def _cost(words: np.ndarray) -> float:
-    """Roughly the bits that a coder spends, which predicts from the west if that helps."""
-    signed = words.view(f"i{words.itemsize}")
-    guesses = signed, np.diff(signed, axis=1, prepend=signed[:, :1])
+def _held_around(source: Page, shape: tuple[int, ...], window: Window) -> Page:
+    """The source, with what lies under this window of its overview read only once."""
+    margin = (2 * _REACH + 2) * MOST_REDUCTION
+    down, across = (
+        slice(max(cut.start * n // d - margin, 0), cut.stop * n // d + margin)
+        for cut, n, d in zip(window, source.shape, shape, strict=False)
+    )
+    held = source[down, across]
+
+    def read(rows: slice, columns: slice) -> np.ndarray:
+        top, left = rows.start - down.start, columns.start - across.start
+        part = held[top : rows.stop - down.start, left : columns.stop - across.start]
+        is_held = part.shape[:2] == (rows.stop - rows.start, columns.stop - columns.start)
+        return part if is_held and min(top, left) >= 0 else source[rows, columns]
+
+    return LazyPage(source.shape, source.dtype, read)
+
+
+def _cost(bits: np.ndarray) -> float:
+    """Roughly what a coder spends, which predicts from the west if that helps."""
+    guesses = bits, np.diff(bits, axis=1, prepend=bits[:, :1])
     return min(float(np.log2(1 + np.abs(errors.astype(np.float32))).sum()) for errors in guesses)
 
 
-def _words(samples: np.ndarray) -> np.ndarray:
-    """Floats by their bits, which are in step with their values between two powers of two."""
-    is_plain = samples.dtype.kind in "ui" and samples.itemsize <= 4
-    return (
-        samples if is_plain else np.ascontiguousarray(samples).view(f"i{min(samples.itemsize, 4)}")
-    )
+def _bits(samples: np.ndarray) -> np.ndarray:
+    return samples.view(f"i{samples.itemsize}")
 
 
 def _predict(
-    source: Page, shape: tuple[int, ...], reduction: Reduction, window: tuple[slice, ...]
+    source: Page, shape: tuple[int, ...], reduction: Reduction, window: Window
 ) -> np.ndarray:
-    """The words of this window of an overview of `shape`."""
+    """This window of an overview of `shape`."""
     rows, columns = window
     across = _taps(reduction, columns, shape[1], source.shape[1])
-    row_bytes = len(range(source.shape[1])[across.reach]) * source.shape[2] * source.dtype.itemsize
-    step = max(_SOURCE_BYTES // (row_bytes * -(-source.shape[0] // shape[0])), 1)
-    rounding = 0 if reduction.rounds_down else 1 << 2 * _WEIGHT_BITS - 1
+    row_samples = (across.reach.stop - across.reach.start) * source.shape[2]
+    step = max(_SAMPLES_AT_ONCE // (row_samples * -(-source.shape[0] // shape[0])), 1)
     bands = []
     for top in range(rows.start, rows.stop, step):
         down = _taps(reduction, slice(top, min(top + step, rows.stop)), shape[0], source.shape[0])
-        words = np.ascontiguousarray(_words(source[down.reach, across.reach]))
-        band = np.empty((len(down.firsts), len(across.firsts), words.shape[2]), words.dtype)
-        limits = np.iinfo(words.dtype)
-        _reduce(
-            np.require(words.reshape(len(words), -1), requirements="W"),
-            _Taps(down.firsts - down.reach.start, down.weights),
-            _Taps(across.firsts - across.reach.start, across.weights),
-            (rounding, limits.min, limits.max),
-            np.empty(words[0].size, np.int64),
-            band,
+        samples, taps = (
+            source[down.reach, across.reach],
+            (down.within_reach(), across.within_reach()),
         )
-        bands.append(band)
+        if reduction.is_subsample:
+            bands.append(samples.take(taps[0].firsts, 0).take(taps[1].firsts, 1))
+        else:
+            bands.append(_filtered(samples, *taps, reduction.rounds_down))
     return np.concatenate(bands)
+
+
+def _filtered(samples: np.ndarray, down: _Taps, across: _Taps, rounds_down: bool) -> np.ndarray:
+    numbers = _bits(samples) if samples.dtype == np.float16 else samples
+    sums = np.empty((len(down.firsts), len(across.firsts), samples.shape[2]))
+    with np.errstate(all="ignore"):
+        rows = np.require(_flushed(numbers), requirements=["C", "W"]).reshape(len(samples), -1)
+        _reduce(rows, down, across, np.empty(rows.shape[1]), sums)
+        if numbers.dtype.kind == "f":
+            return np.where(np.isnan(sums), np.nan, _flushed(sums)).astype(samples.dtype)
+    limits = np.iinfo(numbers.dtype)
+    sums += _SLACK if rounds_down else 0.5
+    np.clip(np.floor(sums, out=sums), max(limits.min, -(2**53)), min(limits.max, 2**53), out=sums)
+    return sums.astype(numbers.dtype).view(samples.dtype)
+
+
+def _flushed(numbers: np.ndarray) -> np.ndarray:
+    if numbers.dtype.kind != "f":
+        return numbers
+    return np.where(np.abs(numbers) < _LEAST_FLOAT, 0, numbers)
 
 
 def _taps(reduction: Reduction, outputs: slice, length: int, source_length: int) -> _Taps:
     """Along one axis, where an output is `n / d` inputs wide."""
     n, d = reduction.scale(length, source_length)
     index = np.arange(outputs.start, outputs.stop)[:, None]
-    if reduction.filter in (Filter.CORNER, Filter.CENTRE):
+    if reduction.is_subsample:
         offset = d if reduction.filter is Filter.CORNER else n
         nearest = np.minimum((2 * index[:, 0] * n + offset) // (2 * d), source_length - 1)
-        return _Taps(nearest, np.full((len(index), 1), 1 << _WEIGHT_BITS))
+        return _Taps(nearest, np.ones((len(index), 1)))
     count = min(2 * _REACH * -(-n // d) + 2, source_length)
-    firsts = np.clip(((2 * index + 1 - 2 * _REACH) * n) // (2 * d), 0, source_length - count)
+    firsts = np.clip((2 * index + 1 - 2 * _REACH) * n // (2 * d), 0, source_length - count)
     inputs = firsts + np.arange(count)
-    unit = _DISTANCE_UNIT
-    t = np.abs((2 * inputs + 1) * d - (2 * index + 1) * n) * unit // (2 * n)
+    t = np.abs((2 * inputs + 1) * d - (2 * index + 1) * n) / (2 * n)
     if reduction.filter is Filter.BOX:
         shared = np.minimum((inputs + 1) * d, (index + 1) * n) - np.maximum(inputs * d, index * n)
-        weights = np.maximum(shared, 0)
+        weights = np.maximum(shared, 0).astype(float)
     elif reduction.filter is Filter.TRIANGLE:
-        weights = np.maximum(unit - t, 0)
-    else:  # Catmull-Rom, times 2 unit³
-        near = (3 * t - 5 * unit) * t * t + 2 * unit**3
-        weights = np.where(t < unit, near, (unit - t) * np.maximum(2 * unit - t, 0) ** 2)
-    sums = np.cumsum(weights, axis=1)
-    sums = ((sums << _WEIGHT_BITS) + sums[:, -1:] // 2) // sums[:, -1:]
-    return _Taps(firsts[:, 0], np.diff(sums, axis=1, prepend=0))
+        weights = np.maximum(1 - t, 0)
+    else:  # Catmull-Rom, doubled
+        left = np.maximum(2 - t, 0)
+        weights = np.where(t < 1, (3 * t - 5) * t * t + 2, (1 - t) * left * left)
+    return _Taps(firsts[:, 0], weights / np.cumsum(weights, axis=1)[:, -1:])
 
 
 @kernel
 def _reduce(
-    source: np.ndarray,
-    down: _Taps,
-    across: _Taps,
-    limits: tuple[int, int, int],
-    sums: np.ndarray,
-    out: np.ndarray,
+    source: np.ndarray, down: _Taps, across: _Taps, row: np.ndarray, out: np.ndarray
 ) -> None:
-    """Filter (H, W × C) `source` into (h, w, C) `out`. `sums` is (W × C,) int64 scratch.
+    """Filter (H, W × C) `source` into (h, w, C) float64 `out`. `row` is (W × C,) scratch.
 
-    `limits` are what to add before rounding down, and the lowest and highest result.
+    A weight of 0 is skipped, so that it spreads no NaN.
     """
-    rounding, lowest, highest = limits
     height, width, channels = out.shape
     for y in range(height):
-        sums[:] = 0
+        row[:] = 0
         for tap in range(down.weights.shape[1]):
-            weight, row = down.weights[y, tap], source[down.firsts[y] + tap]
-            if weight:
-                for at in range(len(sums)):
-                    sums[at] += weight * np.int64(row[at])
+            weight, samples = down.weights[y, tap], source[down.firsts[y] + tap]
+            if weight != 0:
+                for at in range(len(row)):
+                    row[at] += weight * np.float64(samples[at])
         for x in range(width):
             for channel in range(channels):
-                total = rounding
+                total = 0.0
                 for tap in range(across.weights.shape[1]):
-                    at = (across.firsts[x] + tap) * channels + channel
-                    total += across.weights[x, tap] * sums[at]
-                out[y, x, channel] = min(max(total >> 2 * _WEIGHT_BITS, lowest), highest)
+                    weight = across.weights[x, tap]
+                    if weight != 0:
+                        total += weight * row[(across.firsts[x] + tap) * channels + channel]
+                out[y, x, channel] = total
