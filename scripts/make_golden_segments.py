@@ -1,4 +1,4 @@
-"""Make the files of tests/golden/segments/ that are missing. Run it with PYTHONPATH=tests.
+"""Make the files of tests/golden/segments/ and series/ that are missing, with PYTHONPATH=tests.
 
 Each is named after the start of its source's SHA-256, which decoding must give again. A `.npz`
 holds a JPEG stream's outline and its coefficients, apart from how those are coded.
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from jpeg_files import irregular, jpeg, taken_apart
+from scientific_files import dicom_series
 from uncompressed_files import pillow, tiff, written
 
 import imgcomp
@@ -37,7 +38,18 @@ def path_for(name: str, source: bytes, suffix: str) -> Path:
     return FOLDER / f"{name}-{hashlib.sha256(source).hexdigest()[:16]}{suffix}"
 
 
+def make_series(folder: Path) -> None:
+    """Its frames are compressed already, so that it shows the templates and nothing else."""
+    files = list(dicom_series(3, 1000, compressed=True, repeats=40))
+    name = hashlib.sha256(b"".join(files)).hexdigest()[:16]
+    with imgcomp.create_pack(folder / f"{name}.imgp") as pack:
+        for number, file in enumerate(files):
+            pack.add(str(number), file)
+
+
 if __name__ == "__main__":
+    if not (series_folder := FOLDER.with_name("series")).exists():
+        make_series(series_folder)
     for name, make in SOURCES.items():
         if not any(FOLDER.glob(f"{name}-*")):
             path_for(name, source := make(), ".imgc").write_bytes(imgcomp.encode_file(source))

@@ -54,6 +54,16 @@ def encapsulated(pixels, frames, syntax, fragments=1, **tags):
     return dicom(pixels, syntax, data=encapsulate(frames, fragments), **tags)
 
 
+def dicom_series(count, notes=3000, seed=0, compressed=False, repeats=1):
+    """Files whose headers differ in a few elements, and share `notes` bytes that do not shrink."""
+    shared = np.random.default_rng(seed).bytes(notes) * repeats
+    for number in range(count):
+        pixels = (CT[:1] + 500 + number).astype("u2")
+        tags = {"InstanceNumber": 7**number % 10**9, "ICCProfile": shared}
+        frames = _frames(pixels, imagecodecs.jpegls_encode)
+        yield encapsulated(pixels, frames, JPEG_LS, **tags) if compressed else dicom(pixels, **tags)
+
+
 def nifti(voxels, version=1, order="<", **fields):
     """`voxels` has the axes of pages, the reverse of nibabel's."""
     import nibabel

@@ -164,6 +164,10 @@ def _working_bytes(image: SourceImage, file_bytes: int) -> int:
 
 
 def _encoder_for(image: SourceImage) -> type[ImageEncoder]:
+    if image.description.format in SCIENTIFIC:
+        from imgcomp.api.scientific_form import ScientificEncoder
+
+        return ScientificEncoder
     if image.description.format != "tiff":
         return ImageEncoder
     from imgcomp.api.tiff_form import TiffEncoder  # other files need not wait for tifffile

@@ -122,9 +122,7 @@ class ImageEncoder:
         is_optional = self._recipe.training is None and not options.targets_size
         if is_optional and not self._loss_pays(len(data), sum(map(len, beside.values()))):
             return Reason.SMALL_SAVING
-        sections = {**read_container(data)}
-        if image.places:
-            sections[Section.SEGMENTS] = self._around_lossy_pages(Container(sections))
+        sections = self._after_loss(read_container(data))
         meter, squared_error = self._measured_loss(Container(sections), meter)
         measured = self._fingerprint._replace(squared_error=squared_error)
         data = container_blob({**sections, Section.FINGERPRINT: measured.to_bytes()})
@@ -135,11 +133,14 @@ class ImageEncoder:
 
     def _sections_for_loss(self, channels: Channels, codes_of: CodeFinder) -> Sections:
         """Those beside the pixels and the fingerprint."""
-        image = self._image
-        sections: dict[Section, Blob] = {Section.SOURCE: image.description.to_bytes()}
-        if image.places:  # no writer knows its format, so its header goes along as it is
-            sections[Section.SEGMENTS] = self._other_bytes(self._data, image, image.places)
+        return {Section.SOURCE: self._image.description.to_bytes()}
+
+    def _after_loss(self, sections: Sections) -> Sections:
         return sections
+
+    def _keeps_format(self) -> bool:
+        """Whether it comes back in its own format even after loss."""
+        return self._image.description.lossless_format
 
     def _measured_loss(self, container: Container, meter: Meter) -> tuple[Meter, float]:
         """The distortion of the pages, and the squared error that the fingerprint records."""
@@ -155,7 +156,7 @@ class ImageEncoder:
             return Reason.HIDDEN_FORMAT
         if around.has_classes:
             return Codes.CLASSES
-        if description.lossless_format or self._image.places:  # so it keeps its name
+        if self._keeps_format():  # and so its name
             return None
         if around.has_sidecar:
             return Reason.SIDECAR
@@ -168,7 +169,7 @@ class ImageEncoder:
         """Against the exact form. That of samples is slow to make, so it is estimated."""
         if not loss_pays(size, len(self._data)):
             return False
-        if not self._image.description.lossless_format:
+        if not self._keeps_format():
             return loss_pays(size, len(self._exact().data))
         if loss_pays(size, sum(map(fewest_exact_bytes, self._lone_page))):
             return True
@@ -201,10 +202,7 @@ class ImageEncoder:
         if recipe.strip:
             data = strip_blob(data, self._surroundings.name)
             image = open_image(data, max_pixels=recipe.max_pixels, strip=True, in_parts=True)
-        keeps_gzip = image.unpack and (
-            recipe.identical or self._fingerprint.own_name or image.unkeepable
-        )
-        if not keeps_gzip and (coded := self._around_samples(data, image)):
+        if coded := self._around_samples(data, image):
             return Encoded(coded)
         outline, inserts = Outline.of(image), list(image.inserts())
         form = bytes_form(data, outline, self._fingerprint, recipe, self._threads, inserts)
@@ -217,29 +215,30 @@ class ImageEncoder:
         image.check_pixels()
         if inserts and Container.from_bytes(form.data).codes_an_image:
             return form
-        was_tried = not keeps_gzip and (inserts or image.places)
-        fallback = Reason.UNCODED if was_tried else obstacle
+        fallback = Reason.UNCODED if (inserts or image.places) and not image.unpack else obstacle
         return form._replace(reason=form.reason or image.unkeepable or fallback)
 
-    def _around_samples(self, data: Blob, image: SourceImage) -> Blob | None:
+    def _around_samples(
+        self, data: Blob, image: SourceImage, gzip_header: bytes = b""
+    ) -> Blob | None:
         """The coded samples and the file's other bytes, if that is smaller and gives the file."""
-        contents = image.unpack().contents if image.unpack else data
-        if not (places := find_places(contents, image)):
+        if not (places := find_places(data, image)):
             return None
-        others = self._other_bytes(data, image, places)
+        others = self._other_bytes(data, image, places, gzip_header)
         coded = self._coded_samples({**self._sections(self._fingerprint), Section.SEGMENTS: others})
-        if len(coded) > len(data) + STORING_BYTES:
+        if len(coded) > len(self._data) + STORING_BYTES:
             return None
         decoded = Container.from_bytes(coded).file_chunks(self._decoding)
-        return coded if consists_of(contents, decoded) else None
+        return coded if consists_of(data, decoded) else None
 
-    def _other_bytes(self, data: Blob, image: SourceImage, places: Places) -> Blob:
+    def _other_bytes(
+        self, data: Blob, image: SourceImage, places: Places, gzip_header: bytes
+    ) -> Blob:
         """The segments section around the pages."""
         from imgcomp.pipeline.segments import encode_segments
 
-        contents, gzip_header, _ = image.unpack() if image.unpack else (data, b"", None)
         return encode_segments(
-            contents,
+            data,
             places,
             list(image.inserts()),
             gzip_header=gzip_header,
@@ -247,17 +246,6 @@ class ImageEncoder:
             threads=self._threads,
             max_pixels=self._recipe.max_pixels,
         ).section
-
-    def _around_lossy_pages(self, container: Container) -> Blob:
-        from imgcomp.pipeline.segments import around_other_pages
-
-        section, pages = (
-            container.sections[Section.SEGMENTS],
-            container.pages_to_write(self._decoding),
-        )
-        return around_other_pages(
-            section, pages, threads=self._threads, max_pixels=self._recipe.max_pixels
-        )
 
     def _coded_samples(self, sections: Sections) -> Blob:
         return self._recipe.without_loss().encode_pages(

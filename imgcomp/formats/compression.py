@@ -8,7 +8,7 @@ from pathlib import Path
 import imagecodecs
 
 from imgcomp.errors import DamagedFileError, NewerFormatError
-from imgcomp.formats.blobs import Blob
+from imgcomp.formats.blobs import Blob, joined
 from imgcomp.formats.fields import Buffer, ByteReader, VarintReader, varint
 from imgcomp.threads import map_lazily
 
@@ -40,6 +40,20 @@ def unpack_blocks(data: Blob) -> Iterator[Buffer]:
         size, method = divmod(reader.varint(), _METHODS)
         is_last = size == 0
         yield _unpack(method, reader.rest() if is_last else reader.take(size))
+
+
+def split_first_block(data: Blob, *, may_be_last: bool) -> tuple[bytes, Blob]:
+    """The first block unpacked, and the others as they are; or nothing, and all of them."""
+    size, method = divmod((reader := ByteReader(data)).varint(), _METHODS)
+    if not (size or may_be_last):
+        return b"", data
+    return bytes(_unpack(method, reader.take(size) if size else reader.rest())), reader.rest_blob()
+
+
+def with_first_block(block: bytes, others: Blob) -> Blob:
+    """Undo `split_first_block`, with quick compression."""
+    packed = zstd(block)
+    return joined([varint(len(packed) * _METHODS * bool(others) + _ZSTD), packed, others])
 
 
 class PieceReader(VarintReader):

@@ -3,11 +3,12 @@
 import zlib
 from itertools import accumulate
 
-from . import container
+from . import container, segments
 from .notation import Reader
 
 MAGIC = b"\x8dIMGP"
-TAGS = {7: 0x43, 3: 0x41, 8: 4, 6: 3, 4: 2, 2: 1}  # by their bits in a record's form
+# By their bits in a record's form.
+TAGS = {11: 0x45, 9: 0x44, 7: 0x43, 3: 0x41, 10: 5, 8: 4, 6: 3, 4: 2, 2: 1}
 
 
 def decode(data, models, met, details=None):
@@ -37,7 +38,7 @@ def decode(data, models, met, details=None):
             keys = zlib.decompress(names).decode().split("\0")[:-1]
             details.update(zip(keys, read_details(packed, count), strict=True))
 
-    rest, files, heads = reader.rest(), {}, []
+    rest, files, heads, templates = reader.rest(), {}, [], []
     for number, name in enumerate(zlib.decompress(names).split(b"\0")[:-1]):
         offset, reader = len(data) - len(rest), Reader(rest)
         heads.append(head := reader.varint())
@@ -45,8 +46,9 @@ def decode(data, models, met, details=None):
         rest = reader.rest()
         assert zlib.crc32(data[offset : len(data) - len(rest) - 4], offset) ^ number == check
         met.add(f"kind {head & 7}")
+        templates.append(None)
         if head & 7 == 7 and version == 2:
-            files[name.decode()] = read_image(body, model_id, models, met)
+            files[name.decode()] = read_image(body, model_id, models, met, templates)
         elif head & 7:
             files[name.decode()] = read_body(head & 7, body, model_id, models, met)
 
@@ -77,7 +79,8 @@ def read_details(packed, count):
         yield None if mode == 0xFFFF else (mode, folders, seconds * 10**9 + nanoseconds)
 
 
-def read_image(body, model_id, models, met):
+def read_image(body, model_id, models, met, templates):
+    """`templates` has what each record holds, up to this one."""
     reader = Reader(body)
     form = reader.varint()
     met.update(f"form bit {bit}" for bit in range(9) if form >> bit & 1)
@@ -86,7 +89,37 @@ def read_image(body, model_id, models, met):
         reader.varint()
     tags = [tag for bit, tag in TAGS.items() if form >> bit & 1]
     sections = dict(zip(tags, reader.parts(len(tags)), strict=True))
+    if 0x45 in sections:
+        sections[4] = with_header(sections[4], read_header(Reader(sections[0x45]), templates, met))
     return container.decode_sections(sections, models, met, None if form & 1 else model_id)
+
+
+def read_header(reader, templates, met):
+    distance, checksum = reader.varint(), int.from_bytes(reader.take(4), "little")
+    met.add("template elsewhere" if distance else "template held")
+    if not distance:
+        templates[-1] = segments.read_blocks(Reader(reader.take(reader.varint())), met)
+    template, header = templates[-1 - distance], b""
+    assert zlib.crc32(template) == checksum
+    if segments.is_at_end(reader):
+        return template
+    for piece in map(Reader, reader.parts(reader.varint())):
+        dictionary = template[max(len(header) - 8192, 0) : len(header) + 24576]
+        if found := piece.varint():
+            met.add("piece of a template")
+            header += dictionary[found - 1 :][:16384]
+        else:
+            header += zlib.decompressobj(-15, dictionary).decompress(piece.rest())
+    return header
+
+
+def with_header(section, header):
+    """The segments section with the header as its first block, not compressed."""
+    later = segments.read_head(Reader(section)).blocks
+    length = 4 * len(header) if later else 0
+    groups = [length >> shift & 127 for shift in range(0, length.bit_length() or 1, 7)]
+    start = bytes([*(group | 128 for group in groups[:-1]), groups[-1]])
+    return section[: len(section) - len(later)] + start + header + later
 
 
 def read_body(kind, body, model_id, models, met):

@@ -1,7 +1,8 @@
 """format-segments.md: a file from its script, its pages and its JPEG coefficients."""
 
 import zlib
-from collections import Counter
+from collections import Counter, namedtuple
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,23 +13,30 @@ from .notation import Reader, ceil_div
 
 DICTIONARY = Path(__file__).parents[2] / "imgcomp/formats/header_dictionary.bin"
 EOB, ZRL = 0x00, 0xF0
+Head = namedtuple("Head", "model_id has_places was_gzip size checksum coded blocks")
 
 
-def decode(data, pages, read_coefficients, met):
-    """`read_coefficients(data, components, model_id)` fills in each component's `coefficients`."""
-    reader = Reader(data)
-    needs_model, has_places, has_streams = reader.u(1), reader.u(1), reader.u(1)
-    assert reader.u(5) == 0
-    model_id = reader.take(4) if needs_model else None
-    size, checksum = reader.varint(), int.from_bytes(reader.take(4), "little")
-    *coded, blocks = reader.parts(1 + (reader.varint() if has_streams else 0))
+def decode(data, pages, read_coefficients, met, read_array=None):
+    """`read_coefficients(data, components, model_id)` fills in each component's `coefficients`.
+
+    `read_array(layout, run)` gives an array's samples. A source in gzip comes back unpacked.
+    """
+    model_id, has_places, was_gzip, size, checksum, coded, blocks = read_head(Reader(data))
+    met |= {"gzip"} if was_gzip else set()
     script = Reader(read_blocks(Reader(blocks), met))
     placed = read_places(script, pages, met) if has_places else {}
     others = b""
     while not is_at_end(script):
         length, kind = divmod(script.varint(), 2)
         content = script.take(length)
-        if kind:
+        if kind and content[0] == 0:
+            fill = partial(read_coefficients, coded.pop(0), model_id=model_id)
+            content = read_mosaic(Reader(content[1:]), fill, met)
+        elif kind and content[0] == 1:
+            samples, order = read_array(content[2:], coded.pop(0)), "<>"[content[1]]
+            met.add(f"array {order}")
+            content = samples.astype(samples.dtype.newbyteorder(order)).tobytes()
+        elif kind:
             stream = read_outline(content, met)
             read_coefficients(coded.pop(0), stream.components, model_id)
             content = write_stream(stream, met)
@@ -37,6 +45,45 @@ def decode(data, pages, read_coefficients, met):
     file = bytes(placed[at] if at in placed else next(rest) for at in range(size))
     assert zlib.crc32(file) == checksum
     return file
+
+
+def read_head(reader):
+    needs_model, has_places, has_parts, was_gzip = (reader.u(1) for _ in range(4))
+    assert reader.u(4) == 0
+    model_id = reader.take(4) if needs_model else None
+    size, checksum = reader.varint(), int.from_bytes(reader.take(4), "little")
+    if was_gzip:
+        assert reader.take(reader.varint()).startswith(b"\x1f\x8b")
+    *coded, blocks = reader.parts(1 + (reader.varint() if has_parts else 0))
+    return Head(model_id, has_places, was_gzip, size, checksum, coded, blocks)
+
+
+def read_mosaic(reader, fill, met):
+    is_across, inherited = reader.u(8), reader.varint()
+    met |= {"mosaic across" if is_across else "mosaic down", f"inherits {inherited > 0}"}
+    tiles = []
+    for _ in range(reader.varint()):
+        stream = read_outline(reader.take(reader.varint()), met)
+        gaps = [(reader.varint(), reader.take(reader.varint())) for _ in range(reader.varint())]
+        tiles.append((stream, gaps))
+    by_component = list(zip(*(stream.components for stream, _ in tiles), strict=True))
+    whole = [SimpleNamespace(**vars(own[0])) for own in by_component]
+    for component, own in zip(whole, by_component, strict=True):
+        component.coefficients = np.concatenate([c.coefficients for c in own], is_across)
+    fill(whole)
+    for component, own in zip(whole, by_component, strict=True):
+        for c, blocks in zip(
+            own, np.split(component.coefficients, len(own), is_across), strict=True
+        ):
+            c.coefficients = blocks
+    content = b""
+    for stream, gaps in tiles:
+        rest = write_stream(stream, met)[inherited:]
+        for distance, gap in gaps:
+            met.add("gap within a tile" if distance else "gap before a tile")
+            content, rest = content + rest[:distance] + gap, rest[distance:]
+        content += rest
+    return content
 
 
 def is_at_end(reader):
@@ -63,11 +110,21 @@ def read_places(script, pages, met):
             stored = [script.varint() for _ in numbers]
             numbers += [-(n + 1) // 2 if n % 2 else n // 2 for n in stored]
             (offset,), corner, shape, strides, (form,) = np.split(numbers, [1, 4, 7, 10])
-            depth, inverted, big_endian = int(form // 4), form // 2 % 2, form % 2
+            depth, inverted, big_endian = int(form // 4 % 128), form // 2 % 2, form % 2
+            flips_sign, bit_stream, spare = form // 512 % 2, form // 1024 % 2, int(form // 2048)
             window = page[tuple(map(slice, corner, corner + shape))].view(f"u{page.itemsize}")
             window = ~window if inverted else window
+            window = window ^ 2 ** (8 * page.itemsize - 1) if flips_sign else window
+            window = window & 2 ** (depth - spare) - 1 if spare else window
+            met |= {f"flips sign {flips_sign}", f"bit stream {bit_stream}", f"spare {spare}"}
             met |= {f"depth {depth}", f"inverted {inverted}", f"big-endian {big_endian}"}
-            if depth not in (8, 16, 32, 64):
+            if bit_stream:
+                bits = "".join(str(sample & 1) for sample in window.flat)[::-1]
+                window = np.array(
+                    list(int(bits, 2).to_bytes(ceil_div(len(bits), 8), "little")), "u1"
+                )
+                window = window[None, :, None]
+            elif depth not in (8, 16, 32, 64):
                 window = np.array([packed_row(row, depth) for row in window], np.uint8)[..., None]
             for index, sample in np.ndenumerate(window):
                 octets = int(sample).to_bytes(window.itemsize, "big" if big_endian else "little")

@@ -11,8 +11,8 @@ from imgcomp.formats.fields import Buffer
 RAW = -zlib.MAX_WBITS  # a stream without zlib's header and checksum
 
 
-def inflated(body: Buffer, most: int, wbits: int = RAW) -> bytes:
-    inflater = zlib.decompressobj(wbits)
+def inflated(body: Buffer, most: int, wbits: int = RAW, dictionary: bytes = b"") -> bytes:
+    inflater = zlib.decompressobj(wbits, dictionary)
     try:
         data = inflater.decompress(body, most + 1)
     except zlib.error as error:

@@ -42,6 +42,7 @@ from imgcomp.formats.pack.records import (
     image_record,
     image_sections,
 )
+from imgcomp.formats.pack.templates import TemplateReader
 
 LOST = "the pack is damaged or cut short: this file is not in it"
 _DAMAGED = "the pack is damaged: this file does not match its checksum"
@@ -74,6 +75,7 @@ class PackReader:
             self.size = len(self._elsewhere)
         self.faults: list[str] = []
         self._models: dict[str, Model] = {}
+        self._templates = TemplateReader()
         start = self._read(framing.LONGEST_HEADER, 0)
         try:
             self._read_index()
@@ -130,6 +132,8 @@ class PackReader:
     def is_intact(self, number: int) -> bool:
         with suppress(DamagedFileError):
             deque(self.body_chunks(number), maxlen=0)
+            if self.version > 1 and self.kind(number).is_image:
+                self.record(number, self.unchecked_body(number))  # which needs its template
             return True
         return False
 
@@ -145,7 +149,8 @@ class PackReader:
         if self.version == 1 and kind is Kind.IMAGE:  # the hash, and then a whole container
             sections = read_container((body := loaded(body))[SOURCE_HASH_BYTES:])
             return image_record({**sections, Section.FINGERPRINT: body[:SOURCE_HASH_BYTES]})
-        return Record(kind, body, self.catalogue.model_id if kind.is_image else None)
+        record = Record(kind, body, self.catalogue.model_id if kind.is_image else None)
+        return self._templates.restored(record, number, self._peek)
 
     def sections(
         self, number: int, body: Blob | None = None, *, in_part: bool = False
@@ -202,6 +207,10 @@ class PackReader:
         if self.kind(number) is Kind.DEFLATED:
             return iter([inflated(self.body(number), MOST_DEFLATED)])
         return self.body_chunks(number)
+
+    def _peek(self, number: int) -> Record | None:
+        is_there = 0 <= number < self.header.records
+        return Record(self.kind(number), self.unchecked_body(number)) if is_there else None
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -105,6 +105,10 @@ def image_sections(record: Record, model_id: str | None = None) -> dict[Section,
     return sections
 
 
+def has_section(record: Record, tag: Section) -> bool:
+    return record.kind is Kind.IMAGE and bool(ByteReader(record.body).varint() & _BITS[tag])
+
+
 def plain_parts(head: int, body: bytes) -> bytes | None:
     """The source and pixel parts of an image that has no others, and no model but the pack's."""
     kind, last = head & KIND_MASK, SOURCE_HASH_BYTES  # the last byte before those parts

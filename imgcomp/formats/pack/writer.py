@@ -12,6 +12,7 @@ from imgcomp.formats.model import Model
 from imgcomp.formats.pack.framing import SIGNATURE, Catalogue, Header, index_bytes
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Record, image_record, image_sections, needed_model
+from imgcomp.formats.pack.templates import TemplateWriter
 
 
 class PackWriter:
@@ -28,6 +29,7 @@ class PackWriter:
         self._header = Header.read(ByteReader(memoryview(front)[len(SIGNATURE) :]))
         self.heads = array("Q")
         self.size = len(front)
+        self._templates = TemplateWriter()
         self.unused_models = set(catalogue.models)
 
     def add(self, record: Record) -> None:
@@ -35,6 +37,7 @@ class PackWriter:
             record = image_record(image_sections(record), self._model_id)
         if record.kind.is_image and self.unused_models:
             self.unused_models.discard(needed_model(image_sections(record, self._model_id)) or "")
+        record = self._templates.shared(record, len(self.heads))
         self.add_chunks(record.head, chunks_of(record.body))
 
     def copy(self, reader: PackReader, number: int) -> None:
