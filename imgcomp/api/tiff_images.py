@@ -1,5 +1,6 @@
 """Code the images of a TIFF file that are not the container's pages: overviews, masks, series."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import TargetError
 from imgcomp.formats.blobs import IN_MEMORY_BYTES, Blob
 from imgcomp.formats.layout import Layout
-from imgcomp.formats.page import Page, page_bytes, windows
+from imgcomp.formats.page import LazyPage, Page, page_bytes, windows
 from imgcomp.formats.tiff import CodedImage, Filter, Reduction
 from imgcomp.images.source import stack_shape
 from imgcomp.images.tiff_plan import Plan, pages_of
@@ -58,27 +59,40 @@ class ImageCoder:
 
     def _exactly(self, number: int, sources: list[int]) -> CodedImage:
         if best := self._best_prediction(number, sources):
-            return self._predicted(number, *best)
+            residuals = self._residuals(number, *best)
+            return CodedImage(number, self._container(residuals, self._exact), *best)
         return CodedImage(number, self._container(self._planes(number), self._exact))
 
     def _with_loss(self, number: int, sources: list[int], loss: Loss) -> CodedImage:
         page = self._lossy[number] = self._lossy[sources[0]]
-        if (best := self._best_prediction(number, sources)) and self._follows(number, *best, loss):
-            return self._predicted(number, *best)
         planes, codes = self._planes(number), loss.codes_of(_as_surveyed(self._planes(page)[0]))
+        best = self._best_prediction(number, sources)
+        if best and self._can_be_made_again(number, *best, loss, codes):
+            nothing = np.broadcast_to(np.zeros((), f"i{planes[0].dtype.itemsize}"), planes[0].shape)
+            zeros = LazyPage(nothing.shape, nothing.dtype, lambda *window: nothing[window].copy())
+            return CodedImage(number, self._container([zeros] * len(planes), self._exact), *best)
         with suppress(TargetError):  # a tiny overview cannot meet a rate
             coded = self._container(planes, self._overview_recipe(loss), loss.channels, codes)
             return CodedImage(number, coded)
         return CodedImage(number, self._container(planes, self._exact))
 
-    def _follows(self, number: int, source: int, reduction: Reduction, loss: Loss) -> bool:
-        """Whether making it again from the decoded source keeps every promise made of that."""
-        is_integer = self._plan.storages[number].dtype.kind in "ui"
-        may_average = is_integer and loss.channels.nodata is None
-        if reduction.filter is Filter.CUBIC or not (reduction.is_subsample or may_average):
+    def _can_be_made_again(
+        self, number: int, source: int, reduction: Reduction, loss: Loss, codes: frozenset[int]
+    ) -> bool:
+        """From the decoded source alone, and so at no cost, without breaking any promise."""
+        storage, nodata = self._plan.storages[number], loss.channels.nodata
+        slack = np.zeros(storage.grid.shape[2], int)  # by channel, in units of the last place
+        is_bounded = loss.recipe.options.error_bound is not None
+        may_meet_nodata = nodata is not None and not math.isnan(nodata)
+        may_overshoot = reduction.filter is Filter.CUBIC or storage.dtype.kind == "f"
+        if not reduction.is_subsample and (may_meet_nodata or (is_bounded and may_overshoot)):
             return False
+        if not (reduction.is_subsample or is_bounded):
+            slack[: len(slack) - loss.channels.alpha] = 1
+            slack[list(codes)] = 0
         planes = self._residuals(number, source, reduction)
-        return not any(plane[window].any() for plane in planes for window in windows(plane))
+        errors = (plane[window] for plane in planes for window in windows(plane))
+        return all(((-slack <= part) & (part <= slack)).all() for part in errors)
 
     def _overview_recipe(self, loss: Loss) -> Recipe:
         """A size target is for the whole file, so each level gets the rate that all can have."""
@@ -105,10 +119,6 @@ class ImageCoder:
                 self._proven[key] = reduction, share
                 trials.append((share, source, reduction))
         return min(trials, key=lambda trial: trial[0])[1:] if trials else None
-
-    def _predicted(self, number: int, source: int, reduction: Reduction) -> CodedImage:
-        coded = self._container(self._residuals(number, source, reduction), self._exact)
-        return CodedImage(number, coded, source, reduction)
 
     def _residuals(self, number: int, source: int, reduction: Reduction) -> Sequence[Page]:
         pairs = zip(self._planes(number), self._planes(source), strict=True)

@@ -146,6 +146,11 @@ class Place(NamedTuple):
 Places = Sequence[Sequence[Place]]  # for each page
 
 
+def pixel_strides(channels: int, depth: int) -> tuple[int, int]:
+    """Between columns and between channels, where the channels of each pixel lie together."""
+    return (1, 1) if depth % 8 else (channels * depth // 8, depth // 8)
+
+
 def are_valid(places: Places, file_size: int) -> bool:
     """Whether every place is sound, and lies within the file."""
     if not all(places) or sum(map(len, places)) > MAX_PLACES:

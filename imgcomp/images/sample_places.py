@@ -13,10 +13,11 @@ from numpy.lib.stride_tricks import as_strided
 from imgcomp.errors import ImageError
 from imgcomp.formats.blobs import Blob, loaded, open_blob
 from imgcomp.formats.placed_pages import holds_page
-from imgcomp.formats.segments import Place, Places, are_valid, fit_page
+from imgcomp.formats.segments import Place, Places, are_valid, fit_page, pixel_strides
 from imgcomp.images.pnm import read_pages
 from imgcomp.images.source import SourceImage, reading
 from imgcomp.images.tiff import pages_in
+from imgcomp.images.tiff_places import following, places_of
 
 Guess = list[list[Place]]  # for each page
 _ORIGIN = (0, 0, 0)
@@ -54,7 +55,7 @@ def find_places(data: Blob, image: SourceImage) -> Places | None:
 def _holds(data: Blob, image: SourceImage, places: Guess) -> bool:
     if not are_valid(places, len(data)):
         return False
-    for of_page, page in itertools.zip_longest(places, image.pages()):
+    for of_page, page in itertools.zip_longest(places, image.lazy_pages()):
         if of_page is None or page is None or not fit_page(of_page, page):
             return False
         if not holds_page(data, of_page, page):
@@ -69,11 +70,7 @@ def _page_count(image: SourceImage) -> int:
 def _rows(offset: int, image: SourceImage, depth: int, row_bytes: int) -> Place:
     """A whole page, row by row, with the channels of each pixel together."""
     shape = image.height, image.width, image.channel_count
-    return Place(offset, _ORIGIN, shape, (row_bytes, *_pixel_strides(shape[2], depth)), depth)
-
-
-def _pixel_strides(channels: int, depth: int) -> tuple[int, int]:
-    return (1, 1) if depth % 8 else (channels * depth // 8, depth // 8)
+    return Place(offset, _ORIGIN, shape, (row_bytes, *pixel_strides(shape[2], depth)), depth)
 
 
 def _tiff_pages(data: Blob) -> list[tifffile.TiffPage]:
@@ -82,51 +79,12 @@ def _tiff_pages(data: Blob) -> list[tifffile.TiffPage]:
 
 def _tiff_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
     count = _page_count(image)
-    planes = (plane for page in _tiff_pages(data) for plane in _tiff_planes(page))
+    planes = (plane for page in _tiff_pages(data) for plane in places_of(page))
     places = list(itertools.islice(planes, count))
-    if len(places) == 1:  # ImageJ may describe only the first page of a stack
-        first, page_bytes = places[0], math.prod(image.shape) * image.dtype.itemsize // count
-        places = [
-            [place._replace(offset=place.offset + index * page_bytes) for place in first]
-            for index in range(count)
-        ]
+    if len(places) == 1:
+        places = following(places[0], math.prod(image.shape) * image.dtype.itemsize // count, count)
     yield places
     yield [[place._replace(is_inverted=True) for place in of_page] for of_page in places]
-
-
-def _tiff_planes(page: tifffile.TiffPage) -> Guess:
-    """The places of each plane of a directory; only volumes have more than one."""
-    separate, plane_count, height, width, channels = page.shaped
-    depth = page.bitspersample
-    if page.is_tiled:
-        tile = page.tiledepth, page.tilelength, page.tilewidth
-    else:
-        tile = 1, min(page.rowsperstrip, height), width
-    row_bytes = -(-tile[2] * channels * depth // 8)
-    strides = row_bytes, *_pixel_strides(channels, depth)
-    is_big_endian = page.parent.byteorder == ">" and depth > 8
-    corners = itertools.product(
-        range(separate), *map(range, _ORIGIN, (plane_count, height, width), tile)
-    )
-    planes: Guess = [[] for _ in range(plane_count)]
-    for offset, (channel, front, top, left) in zip(page.dataoffsets, corners, strict=False):
-        shape = min(tile[1], height - top), min(tile[2], width - left), channels
-        for index, plane in enumerate(planes[front : front + tile[0]]):
-            start = offset + index * tile[1] * row_bytes
-            _append(plane, Place(start, (top, left, channel), shape, strides, depth, is_big_endian))
-    return planes
-
-
-def _append(places: list[Place], place: Place) -> None:
-    """A strip that continues the one before only lengthens it."""
-    if places:
-        last = places[-1]
-        rows = last.shape[0]
-        below = last.offset + rows * last.strides[0], (last.corner[0] + rows, *last.corner[1:])
-        if (place.offset, place.corner) == below:
-            places[-1] = last._replace(shape=(rows + place.shape[0], *last.shape[1:]))
-            return
-    places.append(place)
 
 
 def _bmp_header(data: Blob) -> tuple[int, int, int, int]:

@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO
 
 import imagecodecs
@@ -15,10 +16,13 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR, TiffPage
 
 from imgcomp.formats import blobs
 from imgcomp.formats.blobs import blob_behind
-from imgcomp.formats.page import LazyPage
+from imgcomp.formats.page import LazyPage, by_pixel
+from imgcomp.formats.placed_pages import placed_pages
+from imgcomp.formats.segments import Places, are_valid
 from imgcomp.images.source import PageForm, damaged
 from imgcomp.images.tiff_chunks import chunked_page
 from imgcomp.images.tiff_meaning import as_read
+from imgcomp.images.tiff_places import following, places_of
 from imgcomp.images.tiff_storage import SHORT_STRIP_ROWS, ChunkGrid
 
 _EXIF_THUMBNAIL, _METAMORPH_PLANES, _DNG_VERSION, _HAMAMATSU = 513, 33629, 50706, 65420
@@ -50,25 +54,27 @@ class Pages:
             raise damaged("tiff", "it claims more pages than it can hold")
 
     def forms(self) -> list[PageForm]:
-        forms = []
-        for page, count in zip(self.full, self._counts, strict=True):
-            dtype = np.dtype(np.uint8 if page.dtype is None or page.dtype == bool else page.dtype)
-            shape = page.imagelength, page.imagewidth, page.samplesperpixel
-            forms += [PageForm(shape, dtype)] * count
-        return forms
+        counted = zip(map(_form, self.full), self._counts, strict=True)
+        return [form for form, count in counted for _ in range(count)]
 
     @property
     def part_pixels(self) -> int | None:
         """Of the largest strip or tile, if no large page need be whole in memory."""
-        large = [page for page in self.full if page.nbytes > blobs.IN_MEMORY_BYTES]
-        if not all(map(_is_read_in_parts, large)):
+        pages = zip(self.full, self._counts, strict=True)
+        large = [pair for pair in pages if pair[0].nbytes > blobs.IN_MEMORY_BYTES]
+        chunked = [page for page, count in large if not self._raw_places(page, count)]
+        if not large or not all(map(_is_read_by_chunks, chunked)):
             return None
-        return max((math.prod(_chunk_sides(page)) for page in large), default=None)
+        return max((math.prod(_chunk_sides(page)) for page in chunked), default=1)
 
     def decode(self, threads: int) -> Iterator[np.ndarray | LazyPage]:
         for page, count in zip(self.full, self._counts, strict=True):
+            is_large = page.nbytes > blobs.IN_MEMORY_BYTES
             try:
-                if _is_read_in_parts(page):
+                if is_large and (places := self._raw_places(page, count)):
+                    stored = placed_pages(self._data, places, *_form(page))
+                    yield from (by_pixel(plane, partial(as_read, page)) for plane in stored)
+                elif is_large and _is_read_by_chunks(page):
                     yield from (self._lazy_plane(page, plane, threads) for plane in range(count))
                 else:
                     yield from self._planes(page, count, threads)
@@ -83,16 +89,27 @@ class Pages:
             if _has_readable_chunks(page):
                 chunks = (self._chunk(page, number) for number in range(math.prod(page.chunked)))
                 yield from (chunk for chunk in chunks if chunk is not None)
-            elif is_ordinary(page):
+            elif is_ordinary(page) and not self._raw_places(page, count):  # or it cannot fail
                 yield from self._planes(page, count, 1)
+
+    def _raw_places(self, page: TiffPage, count: int) -> Places | None:
+        """Of each plane, if plain strips hold all its samples."""
+        is_raw = (page.compression, page.predictor, page.fillorder) == (1, 1, 1)
+        is_plain = page.bitspersample not in (2, 4) and _form(page).dtype.kind != "c"
+        if not (is_raw and is_plain and is_ordinary(page)) or page.is_tiled or page.is_subsampled:
+            return None
+        places = places_of(page)
+        places = following(places[0], page.nbytes, count) if count > len(places) else places
+        held = sum(math.prod(place.shape) for of_plane in places for place in of_plane)
+        is_whole = held == count * math.prod(_form(page).shape) and all(page.dataoffsets)
+        return places if is_whole and are_valid(places, self.size) else None
 
     def _lazy_plane(self, page: TiffPage, plane: int, threads: int) -> LazyPage:
         def read_chunk(number: int) -> np.ndarray | None:
             chunk = self._chunk(page, number)
             return None if chunk is None else _interleaved(page, chunk[None])[0]
 
-        shape = page.imagelength, page.imagewidth, page.samplesperpixel
-        grid = ChunkGrid(shape, (*_chunk_sides(page), page.shaped[4]), page.imagedepth)
+        grid = ChunkGrid(_form(page).shape, (*_chunk_sides(page), page.shaped[4]), page.imagedepth)
         fill = _interleaved(page, np.full((1,) * 5, page.nodata, page.dtype)).reshape(())
         return chunked_page(grid, plane, read_chunk, fill, threads)
 
@@ -182,9 +199,13 @@ def _has_readable_chunks(page: TiffPage) -> bool:
     return is_cut and is_ordinary(page) and not _is_subsampled_without_jpeg(page)
 
 
-def _is_read_in_parts(page: TiffPage) -> bool:
-    is_large = page.nbytes > blobs.IN_MEMORY_BYTES
-    return is_large and page.tiledepth == 1 and _has_readable_chunks(page)
+def _is_read_by_chunks(page: TiffPage) -> bool:
+    return page.tiledepth == 1 and _has_readable_chunks(page)
+
+
+def _form(page: TiffPage) -> PageForm:
+    dtype = np.dtype(np.uint8 if page.dtype is None or page.dtype == bool else page.dtype)
+    return PageForm((page.imagelength, page.imagewidth, page.samplesperpixel), dtype)
 
 
 def _chunk_sides(page: TiffPage) -> tuple[int, int]:
