@@ -64,6 +64,7 @@ class TrainOptions:
     learning_rate: float | None = None
     seed: int = 0
     device: str = AUTO
+    axes: str | None = None  # of arrays and `.npy` files
     lossless: bool = False  # a model for exact coding, to which `method` does not apply
 
     def __post_init__(self) -> None:
@@ -80,6 +81,7 @@ class TrainOptions:
         if self.variant is not None:
             _check_choice("variant", self.variant, VARIANTS)
         _check_choice("device", self.device, DEVICES)
+        object.__setattr__(self, "axes", _checked_axes(self.axes))
         check_whole("epochs", self.epochs, 1, 10**6)
         check_whole("seed", self.seed, 0, 2**63 - 1)
         check_positive("learning_rate", self.learning_rate, 1)
@@ -100,6 +102,7 @@ class EncodeOptions:
     tune: str | None = None
     peak: float | None = None
     nodata: float | None = None
+    axes: str | None = None  # of arrays and `.npy` files
     embed_model: bool = False
     device: str = AUTO
 
@@ -119,6 +122,7 @@ class EncodeOptions:
             raise OptionError(
                 f"`peak` must be above 0 and within a sample's range, not {self.peak}"
             )
+        object.__setattr__(self, "axes", _checked_axes(self.axes))
         check_whole("effort", self.effort, 1, 5)
         if self.tune is not None:
             _check_choice("tune", self.tune, TUNINGS)
@@ -201,6 +205,14 @@ def check_max_pixels(max_pixels: int) -> None:
 def check_positive(name: str, value: object, high: float) -> None:
     if value is not None and not _is_within(value, Real, math.ulp(0), high):
         raise OptionError(f"{_keyword(name)} must be above 0 and at most {high}, not {value!r}")
+
+
+def _checked_axes(axes: object) -> str | None:
+    if axes is None:
+        return None
+    if fault := axes_fault(letters := axes.upper() if isinstance(axes, str) else ""):
+        raise OptionError(f"`axes` {fault}, as in ZYX or YXC; it cannot be {axes!r:.40}")
+    return letters
 
 
 def _plain_number(name: str, value: Any) -> float | None:

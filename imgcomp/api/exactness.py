@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 from imgcomp.api.recipe import Recipe
-from imgcomp.channels import Channels, usual_channels
+from imgcomp.channels import Channels
 from imgcomp.errors import TargetError
 from imgcomp.formats.container import Sections
-from imgcomp.formats.layout import Layout
+from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.page import Page
 from imgcomp.images import SourceImage
 from imgcomp.options import LOSSY_TYPES, EncodeOptions
@@ -16,6 +16,7 @@ from imgcomp.pipeline.mosaic import stand_in
 from imgcomp.pipeline.pages import size_cap
 
 LEAST_SAVING = 0.25
+_NARROWEST_FIELD = 16  # boxes and key points lie in `.npy` files beside their pictures
 _FAINT_SPAN = 32  # the default quality's step would wipe out a channel that varies by less
 
 
@@ -24,6 +25,7 @@ class Reason(StrEnum):
     EXACT_TYPE = "samples of its type always stay exact"
     WHOLE = "a bound under 1 lets no integer change"
     CODES = "it looks like labels, or has very few levels"
+    TABLE = "it is so narrow that it may be a table of numbers"
     LISTED = "it matches `lossless_for`"
     SMALL_SAVING = f"loss would save under {LEAST_SAVING:.0%}"
     HIDDEN_FORMAT = "its name does not show its format"
@@ -61,20 +63,11 @@ def reason_to_stay_exact(
         return Reason.WHOLE if options.max_error else Reason.DEEP
     if image.codes is not None:
         return image.codes
-    if _has_leading_codes(image):
-        return Reason.CODES
+    is_narrow = min(image.height, image.width) < _NARROWEST_FIELD
+    if is_narrow and image.dtype not in PICTURE_TYPES and options.max_error is None:
+        return Reason.TABLE
     count = image.channel_count - image.channels.alpha
     return Reason.CODES if all(len(codes_of(page)) == count for page in pages) else None
-
-
-def _has_leading_codes(image: SourceImage) -> bool:
-    """A bare array is coded as (H, W, C), so labels in a plane of (C, H, W) cannot be set apart."""
-    shape = image.shape
-    if image.description.format != "npy" or len(shape) != 3 or shape[0] >= min(shape[1:]):
-        return False
-    (planes,) = image.pages()
-    varied = (plane for plane in planes if plane.min() < plane.max())
-    return any(find_codes(plane[..., None], usual_channels(1)) for plane in varied)
 
 
 def encode_sparing_codes(

@@ -137,6 +137,7 @@ def encode_image(
         strip=recipe.strip,
         headers_only=not recipe.allows_loss and format == "jpeg",
         pair_header=around.pair_header,
+        axes=recipe.options.axes,
         in_parts=True,
     ) as image:
         own_name = bool(around.name) and named_format != image.description.format

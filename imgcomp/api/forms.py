@@ -201,7 +201,9 @@ class ImageEncoder:
         data, image, recipe = self._data, self._image, self._recipe
         if recipe.strip:
             data = strip_blob(data, self._surroundings.name)
-            image = open_image(data, max_pixels=recipe.max_pixels, strip=True, in_parts=True)
+            image = open_image(
+                data, max_pixels=recipe.max_pixels, strip=True, in_parts=True, axes=image.axes
+            )
         if coded := self._around_samples(data, image):
             return Encoded(coded)
         outline, inserts = Outline.of(image), list(image.inserts())

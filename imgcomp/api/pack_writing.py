@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from imgcomp.api.arrays import as_pages, channels_of
+from imgcomp.api.arrays import as_array, as_pages, axes_of, channels_of, encode_as_npy
 from imgcomp.api.container import Container
 from imgcomp.api.exactness import encode_sparing_codes
 from imgcomp.api.files import encode_image, fingerprint_of, is_unmarked_image
@@ -23,6 +23,7 @@ from imgcomp.atomic import atomic_output
 from imgcomp.errors import ImageError, OptionError, OutputError
 from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.container import Section
+from imgcomp.formats.layout import SAMPLE_TYPES
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import (
     PACK_SUFFIX,
@@ -160,7 +161,10 @@ class NewPack:
         if isinstance(pixels, str | os.PathLike):
             raise OptionError(f"cannot add {name}: give pixels or a file's bytes, not a string")
         recipe = self._recipe.without_loss() if self._is_listed(name) else self._recipe
-        pages, layout = as_pages(pixels, recipe.max_pixels)
+        if (array := as_array(pixels)).dtype not in SAMPLE_TYPES:
+            return Container.from_bytes(encode_as_npy(array, recipe, self._threads))
+        axes = axes_of(array.shape, recipe.options, None)
+        pages, layout = as_pages(array, recipe.max_pixels, axes)
         format, sections = format_of_extension(extension_of(name)), None
         if format in _FORMATS_FOR_ARRAYS:
             sections = {Section.SOURCE: Description(format).to_bytes()}
@@ -169,6 +173,7 @@ class NewPack:
             layout.dtype,
             Description("png"),
             lambda: pages,
+            axes=layout.axes,
             declared_channels=channels_of(layout, None),
         )
         return Container.from_bytes(encode_sparing_codes(image, recipe, self._threads, sections))

@@ -102,7 +102,7 @@ class Recipe:
         return replace(self, options=replace(self.options, embed_model=True), model=model)
 
     def without_loss(self) -> Self:
-        options = EncodeOptions(lossless=True, effort=self.options.effort)
+        options = EncodeOptions(lossless=True, effort=self.options.effort, axes=self.options.axes)
         return replace(self, options=options, training=None, model=self.exact_model)
 
     def with_quality_unsaid(self) -> Self | None:

@@ -42,9 +42,9 @@ def _has_samples(item: Input) -> bool:
     return False
 
 
-def open_input(item: Input, max_pixels: int) -> SourceImage:
+def open_input(item: Input, max_pixels: int, axes: str | None = None) -> SourceImage:
     source = unpacked(item, max_pixels).source
-    return open_image(source, max_pixels=max_pixels, pair_header=pair_header(item))
+    return open_image(source, max_pixels=max_pixels, axes=axes, pair_header=pair_header(item))
 
 
 def open_container(item: Input, *, in_part: bool = False) -> Container:

@@ -62,7 +62,7 @@ def sample_inputs(selection: Selection, options: TrainOptions) -> tuple[list[Inp
 
 def examples_in(item: Input, options: TrainOptions, max_pixels: int) -> Iterator[Example]:
     if not options.lossless:
-        with open_input(item, max_pixels) as image:
+        with open_input(item, max_pixels, options.axes) as image:
             yield from image.training_pages()
         return
     with open_image(data := unpacked(item, max_pixels).read(), max_pixels=max_pixels) as image:
@@ -99,4 +99,4 @@ def _examples_of(image: Image, options: TrainOptions, max_pixels: int) -> Iterat
     elif options.lossless:
         raise ImageError(_ONLY_JPEG)
     else:
-        yield from as_pages(image, max_pixels)[0]
+        yield from as_pages(image, max_pixels, options.axes)[0]

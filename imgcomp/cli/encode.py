@@ -99,6 +99,7 @@ def encode(
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
     exclude: shared.Exclude = None,
+    axes: shared.Axes = None,
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     force: shared.Force = False,
     resume: shared.Resume = False,

@@ -67,8 +67,10 @@ def _image_lines(report: "Report") -> dict[str, object]:
     return {
         "image": shape,
         "samples": details["samples"],
+        "array": details["axes"] and f"{tuple(details['shape'])}, axes {details['axes']}",
         "source_format": details["source_format"],
         "fidelity": report.fidelity,
+        "error_bound": details["error_bound"] or None,
         "source_size": report.source_bytes and size_text(report.source_bytes),
         "model": report.model and f"{report.model} ({details['model_place']})",
         "method": details["method"],

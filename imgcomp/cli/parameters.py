@@ -43,6 +43,15 @@ Exclude = Annotated[
 MaxPixels = Annotated[
     int, _input(min=1, metavar="N", help="Refuse an image that has a page of over N pixels.")
 ]
+Axes = Annotated[
+    str | None,
+    _input(
+        metavar="ZYX",
+        help="The axes of .npy arrays, a letter each: T and Z for pages, Y for rows, X for "
+        "columns, C for channels. Default for three: ZYX if the first is shorter than the last, "
+        "else YXC.",
+    ),
+]
 Force = Annotated[bool, _output("-f", "--force", help="Replace existing outputs.")]
 Resume = Annotated[
     bool, _output("--resume", help="Continue an earlier run, skipping what it finished.")
@@ -50,10 +59,10 @@ Resume = Annotated[
 Json = Annotated[bool, _output("--json", help="Print a line of JSON for each file.")]
 Quiet = Annotated[bool, _output("--quiet", help="Print only errors.")]
 Peak = Annotated[
-    int | None,
+    float | None,
     _output(
         metavar="N",
-        help="The largest sample value, for the PSNR of 16-bit images. Default: from their range.",
+        help="The peak in the PSNR of samples of over 8 bits. Default: from their range.",
     ),
 ]
 Jobs = Annotated[

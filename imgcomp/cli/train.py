@@ -43,6 +43,7 @@ def train(
     null: shared.Null = False,
     exclude: shared.Exclude = None,
     force: shared.Force = False,
+    axes: shared.Axes = None,
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     jobs: shared.Jobs = None,
     device: shared.Device = None,

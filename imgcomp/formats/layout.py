@@ -45,15 +45,11 @@ class Layout:
         shape = self.shape
         if self.dtype not in SAMPLE_TYPES:
             raise ImageError(f"samples must be numbers, not {self.dtype}")
-        if min(shape, default=0) < 1 or not (self.axes or 2 <= len(shape) <= 4):
-            raise ImageError(
-                f"pixels must be (H, W), (H, W, C) or (pages, H, W, C), none 0, not {shape}; "
-                "`axes` describes other arrays"
-            )
-        axes = self.axes or _USUAL_AXES[len(shape) - 2]
-        if len(axes) != len(shape):
-            raise ImageError(f"`axes` names {len(axes)} axes, {axes}, but the array is {shape}")
-        pages, height, width, channels = stack_shape(shape, axes)
+        if 0 in shape:
+            raise ImageError(f"an array of shape {shape} has no pixels")
+        axes = self.axes or usual_axes(shape)
+        check_axes(shape, axes)
+        pages, height, width, channels = stack_lengths(shape, axes)
         if channels > MAX_CHANNELS:
             raise LimitError(f"{channels} channels are more than the {MAX_CHANNELS} allowed")
         vars(self).update(pages=pages, height=height, width=width, channels=channels)
@@ -68,6 +64,10 @@ class Layout:
         return self.pixels * self.channels * self.dtype.itemsize
 
     @property
+    def has_usual_axes(self) -> bool:
+        return self.axes in _USUAL_AXES
+
+    @property
     def order(self) -> list[int]:
         """The array's axes in the order of the stack's: pages, rows, columns, channels."""
         return sorted(range(len(self.axes)), key=lambda axis: _ROLES[self.axes[axis]])
@@ -78,7 +78,7 @@ class Layout:
 
     def from_stack(self, stack: np.ndarray) -> np.ndarray:
         """Undo `to_stack`. The result is in C order."""
-        if self.axes in _USUAL_AXES:
+        if self.has_usual_axes:
             return stack.reshape(self.shape)
         turned = stack.reshape([self.shape[axis] for axis in self.order])
         return np.ascontiguousarray(turned.transpose(np.argsort(self.order)))
@@ -105,7 +105,24 @@ def check_pixel_limit(
         )
 
 
-def stack_shape(shape: tuple[int, ...], axes: str) -> list[int]:
+def check_axes(shape: tuple[int, ...], axes: str) -> None:
+    if len(axes) != len(shape):
+        raise ImageError(
+            f"`axes` is {axes}, but needs a letter for each axis of the array, {shape}"
+        )
+
+
+def usual_axes(shape: tuple[int, ...]) -> str:
+    """Those of (H, W), (H, W, C) or (pages, H, W, C)."""
+    if not 2 <= len(shape) <= 4:
+        raise ImageError(
+            f"pixels must be (H, W), (H, W, C) or (pages, H, W, C), not {shape}; "
+            "`axes` describes other arrays"
+        )
+    return _USUAL_AXES[len(shape) - 2]
+
+
+def stack_lengths(shape: tuple[int, ...], axes: str) -> list[int]:
     """The (pages, H, W, C) of an array with these axes."""
     lengths = [1, 1, 1, 1]
     for letter, length in zip(axes, shape, strict=True):
@@ -117,7 +134,7 @@ def write_layout(layout: Layout, model_id: str | None) -> bytes:
     type_number, lengths = SAMPLE_TYPES.index(layout.dtype), list(layout.shape)
     form = min(type_number, _SPELT_OUT) | _NEEDS_MODEL * bool(model_id)
     spelt = bytes([type_number] if type_number >= _SPELT_OUT else [])
-    if layout.axes not in _USUAL_AXES:
+    if not layout.has_usual_axes:
         form |= _SPELT_OUT << 2
         spelt += varint(len(lengths)) + layout.axes.encode()
     else:

@@ -24,7 +24,7 @@ from imgcomp.images.description import (
 from imgcomp.images.metadata import EXIF_PREFIX, Metadata, as_png_text
 from imgcomp.images.samples import expand, expanded_form, palette_of, to_full_range, white_level
 
-_WITHOUT_ORIENTATION = ("bmp", "gif", "pnm")
+_WITHOUT_ORIENTATION = ("bmp", "gif", "pnm", "pfm")
 _EXIF_SEGMENT = b"\xe1" + EXIF_PREFIX
 
 
@@ -32,6 +32,11 @@ def convert(
     pages: Iterable[Page], layout: Layout, description: Description, format: str
 ) -> tuple[Iterable[Page], Layout, Description]:
     """The result keeps only records that the writer of `format` may rely on."""
+    if is_bool := layout.dtype == bool and format != "npy":  # image files hold it as one bit
+        pages = _changed(pages, lambda samples: samples.astype(np.uint8))
+        layout = replace(layout, dtype=np.dtype(np.uint8))
+        bilevel = depth_records(1) if layout.channels == 1 else []
+        description = replace(description, records=(*bilevel, *description.records))
     if format == description.format and description.lossless_format:
         return pages, layout, description
     if format == "npy":
@@ -50,10 +55,10 @@ def convert(
         raise OutputError(f"cannot write {colours} as {format.upper()}; choose {other}")
 
     is_from_png, description = description.format == "png", source
-    if not _holds_indices(format, layout, source):
+    if not (_holds_indices(format, layout, source) or (is_bool and format == "tiff")):
         pages = _changed(pages, partial(expand, description=source))
         layout, description = expanded_form(layout, source)
-    if 1 < white < np.iinfo(layout.dtype).max and layout.dtype.kind == "u":
+    if layout.dtype.kind == "u" and 1 < white < np.iinfo(layout.dtype).max:
         pages, added = _in_range_of(format, pages, white, layout.channels)
         description = replace(description, records=(*added, *description.records))
     if format == "png" and not is_from_png:
@@ -63,7 +68,7 @@ def convert(
     if format in _WITHOUT_ORIENTATION and 2 <= (turn := Metadata.of(source).orientation) <= 8:
         pages = (upright(page[:], turn) for page in pages)
         if turn >= 5 and layout.pages == 1:
-            layout = replace(layout, shape=(layout.width, layout.height, layout.channels))
+            layout = Layout((layout.width, layout.height, layout.channels), layout.dtype)
     return pages, layout, description
 
 

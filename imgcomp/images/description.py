@@ -8,8 +8,8 @@ from imgcomp.formats.fields import Buffer, ByteReader, varint
 
 # These come back from their own bytes, and have no writer. Each has its name for messages.
 SCIENTIFIC = {"dicom": "DICOM", "nifti": "NIfTI", "nifti.gz": "NIfTI", "fits": "FITS", "mrc": "MRC"}
-WRITTEN = ("png", "jpeg", "tiff", "webp", "avif", "bmp", "gif", "pnm", "npy")
-FORMATS = (*WRITTEN, *SCIENTIFIC)  # by stored number
+WRITTEN = ("png", "jpeg", "tiff", "webp", "avif", "bmp", "gif", "pnm", "npy", "pfm")
+FORMATS = (*WRITTEN[:-1], *SCIENTIFIC, "pfm")  # by stored number
 MAX_BYTES = 1 << 27  # unpacked; these two bound what a crafted section can make us do
 MAX_RECORDS = 1 << 20
 _LOSSY = 0x40

@@ -1,6 +1,7 @@
 """Open a file by its content, and write pages in a chosen format, through that format's module."""
 
 import importlib
+import io
 import logging
 import math
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,7 @@ import numpy as np
 
 from imgcomp.errors import Error, ImageError, LimitError, OutputError
 from imgcomp.formats.blobs import Blob, blob_behind, file_blob, open_blob
-from imgcomp.formats.layout import Layout
+from imgcomp.formats.layout import SAMPLE_TYPES, Layout
 from imgcomp.formats.page import Page
 from imgcomp.images.description import WRITTEN, Description
 from imgcomp.images.extensions import can_hold
@@ -39,12 +40,14 @@ def open_image(
     strip: bool = False,
     headers_only: bool = False,
     pair_header: bytes = b"",
+    axes: str | None = None,
     in_parts: bool = False,
 ) -> SourceImage:
     """Read the headers, and check the size before any pixel is decoded.
 
     `headers_only` leaves out the checks that decode pixels, and so some reasons for `unkeepable`.
     `pair_header` is the `.hdr` file of an `.img`, which holds nothing but samples.
+    `axes` are those of a `.npy` file, which does not say.
     `in_parts` is for callers of `lazy_pages`, to whom a huge page costs little memory.
     """
     with ExitStack() as on_failure:
@@ -61,9 +64,9 @@ def open_image(
                 raise ForeignFormatError(name)
             raise NotAnImageError("not an image in a format that imgcomp reads, or a damaged one")
         with reading(format):
-            module = _module(format)
+            module, options = _module(format), {"axes": axes} if format == "npy" else {}
             image: SourceImage = (
-                module.read_pair(file, pair_header) if pair_header else module.read(file)
+                module.read_pair(file, pair_header) if pair_header else module.read(file, **options)
             )
             image.check_limit(max_pixels, len(blob_behind(file)) if in_parts else 0)
             if strip:
@@ -83,6 +86,8 @@ def read_array(source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS) ->
     `max_pixels` bounds all pages together, unless they take no more bytes than their file.
     """
     with open_image(source, max_pixels=max_pixels) as image:
+        if image.description.format == "npy":  # whose array need be no image
+            return _npy_array(source)
         if image.is_ragged:
             raise ImageError(
                 f"its {image.page_count} pages differ in size or type, so they make no one array; "
@@ -148,6 +153,15 @@ def write_image(
             raise
         # An encoder's own limit, or a description that does not fit its pixels.
         raise OutputError(f"cannot write this image as {format.upper()}: {error}") from error
+
+
+def _npy_array(source: Path | bytes) -> np.ndarray:
+    try:
+        array = np.load(source if isinstance(source, Path) else io.BytesIO(source))
+    except ValueError as error:
+        raise ImageError("the file holds Python objects, which imgcomp never unpickles") from error
+    native = array.dtype.newbyteorder("=")
+    return np.asarray(array, native if native in SAMPLE_TYPES else None, "C")
 
 
 @cache

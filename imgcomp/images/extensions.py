@@ -16,6 +16,7 @@ _EXTENSIONS = {
     "bmp": (".bmp",),
     "gif": (".gif",),
     "pnm": (".pnm", ".pbm", ".pgm", ".ppm"),
+    "pfm": (".pfm",),
     "npy": (".npy",),
     "dicom": (".dcm", ".dicom", ".ima"),
     "nifti": (".nii",),
@@ -49,7 +50,11 @@ _CAPACITY = {
     "bmp": ((1, 3, 4), (np.uint8,)),
     "gif": ((1,), (np.uint8,)),
     "pnm": ((1, 3), (np.uint8, np.uint16)),
+    "pfm": ((1, 3), (np.float32,)),
 }
+
+
+_AXES_OF_IMAGES = ("YX", "YXC", "ZYX", "ZYXC")
 
 
 def format_of_extension(extension: str) -> str | None:
@@ -82,8 +87,12 @@ def usual_extension(format: str) -> str:
 
 
 def default_extension(description: Description | None, layout: Layout) -> str:
-    """That of the source's format if it is lossless, else PNG's, else TIFF's."""
+    """That of the source's format if it is lossless, else the first that fits: PNG, TIFF, npy."""
     if description and description.lossless_format:
         return usual_extension(description.format)
+    if layout.axes not in _AXES_OF_IMAGES or (layout.dtype == bool and layout.channels > 1):
+        return ".npy"
+    if layout.dtype == bool and layout.pages == 1:
+        return ".png"
     has_ink = description and description.first(INK)
     return ".png" if can_hold("png", layout) and not has_ink else ".tif"

@@ -5,10 +5,7 @@ import math
 import struct
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import tifffile
-from numpy.lib import format as npy_format
-from numpy.lib.stride_tricks import as_strided
 
 from imgcomp.errors import ImageError
 from imgcomp.formats.blobs import Blob, loaded, open_blob
@@ -22,7 +19,6 @@ from imgcomp.images.tiff_places import following, places_of
 Guess = list[list[Place]]  # for each page
 _ORIGIN = (0, 0, 0)
 _BMP_CORE_HEADER, _BMP_RAW, _BMP_MASKED = 12, 0, (3, 6)
-_MAX_PERMUTED_AXES = 5
 _BMP_HEADER_BYTES = 34
 
 
@@ -35,7 +31,7 @@ def is_uncompressed(data: Blob, image: SourceImage) -> bool:
         case "bmp":
             return _bmp_header(data)[-1] in (_BMP_RAW, *_BMP_MASKED)
         case other:
-            return other in _GUESSERS
+            return other in _GUESSERS or other in ("npy", "pfm")
 
 
 def find_places(data: Blob, image: SourceImage) -> Places | None:
@@ -121,38 +117,8 @@ def _pnm_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
         yield [[next(read_pages(data)).place]]
 
 
-def _npy_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
-    """The reader decides which axes are pages and channels, so try them in every order."""
-    file = open_blob(data)
-    if npy_format.read_magic(file) == (1, 0):
-        shape, is_fortran, stored = npy_format.read_array_header_1_0(file)
-    else:
-        shape, is_fortran, stored = npy_format.read_array_header_2_0(file)
-    start = file.tell()
-    lengths = shape[::-1] if is_fortran else shape
-    strides = [math.prod(lengths[axis + 1 :]) * stored.itemsize for axis in range(len(shape))]
-    array = as_strided(np.empty(0, stored), lengths, strides).squeeze()  # it is never read
-    array = array.T if is_fortran else array
-    page_shape = image.height, image.width, image.channel_count
-    orders = itertools.permutations(range(array.ndim))
-    for order in itertools.islice(orders, math.factorial(_MAX_PERMUTED_AXES)):
-        turned = array.transpose(order)
-        for page_axes in range(turned.ndim + 1):
-            lengths = turned.shape[page_axes:]
-            if lengths == tuple(length for length in page_shape if length > 1):
-                steps = iter(turned.strides[page_axes:])
-                rows, columns, channels = (next(steps) if n > 1 else 0 for n in page_shape)
-                form = (rows, columns, channels), 8 * stored.itemsize, stored.str[0] == ">"
-                offsets = (
-                    start + sum(map(math.prod, zip(index, turned.strides, strict=False)))
-                    for index in np.ndindex(turned.shape[:page_axes])
-                )
-                yield [[Place(offset, _ORIGIN, page_shape, *form)] for offset in offsets]
-
-
 _GUESSERS: dict[str, Callable[[Blob, SourceImage], Iterator[Guess]]] = {
     "tiff": _tiff_guesses,
     "bmp": _bmp_guesses,
     "pnm": _pnm_guesses,
-    "npy": _npy_guesses,
 }

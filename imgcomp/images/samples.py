@@ -24,6 +24,8 @@ def white_level(description: Description, dtype: np.dtype) -> int:
     """A PNM file's maximum, or the largest sample of 9 to 15 bits, or else that of `dtype`."""
     if description.format == "pnm" and (header := description.first(HEADER)):
         return int.from_bytes(header[1:], "little")
+    if dtype.kind not in "iu":
+        return 1
     depth = description.depth or 0
     return 2**depth - 1 if 8 < depth < 8 * dtype.itemsize else int(np.iinfo(dtype).max)
 
@@ -76,7 +78,7 @@ def expanded_form(layout: Layout, description: Description) -> tuple[Layout, Des
     if pixel.shape[2] == layout.channels and (description.depth or 8) >= 8:
         return layout, description
     if pixel.shape[2] != layout.channels:
-        axes = layout.shape[:3] if len(layout.shape) == 4 else layout.shape[:2]
+        axes = (layout.pages,) * ("Z" in layout.axes) + layout.page_shape[:2]
         layout = Layout((*axes, pixel.shape[2]), pixel.dtype)
     is_restored = description.lossless_format and description.format != "gif"
     return layout, replace(without_sample_records(description), lossless_format=is_restored)

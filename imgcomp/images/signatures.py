@@ -22,6 +22,7 @@ _OURS = re.compile(
     rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
     rb"|(?P<gif>GIF8[79]a)"
     rb"|(?P<pnm>P[1-6](?:\s+#|#[^\r\n]*\s+[\d#]|\s+\d+(?:#|\s+[\d#])))"
+    rb"|(?P<pfm>P[Ff]\s+\d+\s+\d)"
     rb"|(?P<npy>\x93NUMPY)"
     rb"|(?P<nifti>(?:\\\x01\0\0|\0\0\x01\\).{340}n\+1\0|(?:\x1c\x02\0\0|\0\0\x02\x1c)n\+2\0)"
     rb"|(?P<fits>SIMPLE  =)"
@@ -44,7 +45,6 @@ _FOREIGN = {
     "Radiance HDR": rb"#\?(?:RADIANCE|RGBE)",
     "QOI": rb"qoif",
     "PAM": rb"P7\s",
-    "PFM": rb"P[Ff]\s+\d+\s+\d",
     "PCX": rb"\x0a[\0\x02-\x05]\x01[\x01\x02\x04\x08]",
     "TGA": rb".(?:\0[\x02\x03\x0a\x0b]\0{5}|\x01[\x01\x09].{4}[\x0f\x10\x18\x20])"
     rb".{8}[\x08\x0f\x10\x18\x20]",

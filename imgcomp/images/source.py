@@ -1,6 +1,5 @@
 """An opened image file: its headers have been read, and its pixels come on demand."""
 
-import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,7 +16,7 @@ from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import Error, ImageError, LimitError
 from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.inserts import Insert
-from imgcomp.formats.layout import MAX_CHANNELS, Layout, may_go_in_parts
+from imgcomp.formats.layout import MAX_CHANNELS, Layout, may_go_in_parts, stack_lengths, usual_axes
 from imgcomp.formats.page import LazyPage, Page, by_pixel, windows
 from imgcomp.formats.segments import Places
 from imgcomp.images.description import Description
@@ -115,6 +114,7 @@ class SourceImage:
     dtype: np.dtype
     description: Description
     decode: Decoder
+    axes: str = ""  # as in a `Layout`
     codes: Codes | None = None
     nodata: float | None = None  # the sample that marks a missing one
     unkeepable: str | None = None
@@ -138,14 +138,14 @@ class SourceImage:
     def __post_init__(self) -> None:
         if 0 in self.shape:
             raise ImageError("the image is damaged: its header gives it no pixels")
-        axes = (*self.shape, 1) if len(self.shape) == 2 else self.shape
-        *leading, self.height, self.width, self.channel_count = (1, 1, 1, *axes)
+        lengths = stack_lengths(self.shape, self.axes or usual_axes(self.shape))
+        pages, self.height, self.width, self.channel_count = lengths
         self.is_ragged = len(set(self.forms)) > 1
-        self.page_count = len(self.forms) or math.prod(leading)
+        self.page_count = len(self.forms) or pages
         self.channels = self.declared_channels or usual_channels(self.channel_count)
         self.layout: Layout | None = None
         with suppress(ImageError, LimitError):
-            self.layout = None if self.is_ragged else Layout(self.shape, self.dtype)
+            self.layout = None if self.is_ragged else Layout(self.shape, self.dtype, self.axes)
         if self.is_animation or self.is_ragged:
             self.unkeepable = Obstacle.ANIMATED if self.is_animation else Obstacle.RAGGED
         elif self.layout is None and not self.unkeepable:

@@ -18,9 +18,11 @@ from imgcomp.images.tiff_directory import LONG, LONG8, SHORT, Dialect, Directory
 
 WIDTH_TAG, HEIGHT_TAG, PHOTOMETRIC_TAG, COLOUR_MAP_TAG = 256, 257, 262, 320
 _BITS, _COMPRESSION, _OFFSETS, _CHANNELS = 258, 259, 273, 277
-_ROWS, _BYTE_COUNTS, _PLANAR, _PREDICTOR, _EXTRA_SAMPLES, _SIGNED = 278, 279, 284, 317, 338, 339
+_ROWS, _BYTE_COUNTS, _PLANAR = 278, 279, 284
+_PREDICTOR, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 317, 338, 339
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
 _DEFLATE, _UNASSOCIATED_ALPHA = 8, 2
+_SAMPLE_FORMATS = {"i": 2, "f": 3, "c": 6}
 _STRIP_BYTES = 1 << 18
 _CLASSIC_BYTES = 2**32 - 2**28  # leaves room for tags, and for samples that do not compress
 
@@ -87,11 +89,15 @@ def _storage_tags(layout: Layout, depth: int, rows: int, dialect: Dialect) -> Di
         _CHANNELS: dialect.field(SHORT, layout.channels),
         _ROWS: dialect.field(LONG, min(rows, layout.height)),
     }
-    if depth in (8, 16):
+    if _is_predicted(layout.dtype, depth):
         tags[_PREDICTOR] = dialect.field(SHORT, 2)
-    if layout.dtype.kind == "i":
-        tags[_SIGNED] = dialect.field(SHORT, *[2] * layout.channels)
+    if (kind := layout.dtype.kind) in _SAMPLE_FORMATS:
+        tags[_SAMPLE_FORMAT] = dialect.field(SHORT, *[_SAMPLE_FORMATS[kind]] * layout.channels)
     return tags
+
+
+def _is_predicted(dtype: np.dtype, depth: int) -> bool:
+    return dtype.kind in "iu" and depth in (8, 16, 32)
 
 
 def _strips(
@@ -104,8 +110,9 @@ def _strips(
         for strip in np.split(band, band.shape[2], axis=2) if is_planar else [band]:
             if is_inverted:
                 strip = 1 - np.minimum(strip, 1) if depth == 1 else 255 - strip
-            if depth in (8, 16):
+            if _is_predicted(page.dtype, depth):
                 strip = np.diff(strip, axis=1, prepend=strip.dtype.type(0))
+            if depth == 8 * page.dtype.itemsize:
                 strip = strip.astype(dialect.order + strip.dtype.char)
             else:
                 strip = pack_rows(strip, depth, has_palette=photometric == (_PALETTE,))

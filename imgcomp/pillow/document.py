@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ import numpy as np
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.errors import ImageError, OptionError
+from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model, load_model
-from imgcomp.images import SourceImage, open_image
+from imgcomp.images import SourceImage, open_image, read_array
 from imgcomp.images.source import PageForm
 from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
@@ -47,8 +49,9 @@ class Document:
         self.data, self.path = data, path
         self._container = container = Container.from_bytes(data)
         self.source: SourceImage | None = None
+        self.layout: Layout | None
         if (layout := container.layout) is not None:
-            self.axes, self.page_count = len(layout.shape), layout.pages
+            self.layout, self.page_count = layout, layout.pages
             self.description = container.metadata(
                 self._decoding(model, None) if container.tiff else Decoding()
             )
@@ -56,13 +59,15 @@ class Document:
         how = self._decoding(model, None)._replace(max_pixels=DEFAULT_MAX_PIXELS)
         self.source_bytes = container.file_bytes(how)
         self.source = open_image(self.source_bytes, max_pixels=sys.maxsize, headers_only=True)
-        self.axes, self.page_count = len(self.source.shape), self.source.page_count
+        self.layout, self.page_count = self.source.layout, self.source.page_count
         self.description = self.source.description
         self._next_index, self._stream = 0, self.source.pages()
 
-    @property
-    def is_ragged(self) -> bool:
-        return self.source is not None and self.source.is_ragged
+    @cached_property
+    def bare_array(self) -> np.ndarray | None:
+        """That of a `.npy` file which has no pages, such as one of records."""
+        is_bare = self.layout is None and self.description.format == "npy"
+        return read_array(self.source_bytes) if is_bare else None
 
     def form(self, index: int) -> PageForm:
         if self.source is not None:

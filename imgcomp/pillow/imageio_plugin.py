@@ -12,12 +12,12 @@ from imageio.core.request import URI_BYTES, URI_FILE, URI_FILENAME, Initializati
 from imageio.core.v3_plugin_api import ImageProperties, PluginV3
 from PIL import ExifTags, Image, ImageOps
 
+from imgcomp.api.arrays import as_array
 from imgcomp.atomic import atomic_output
 from imgcomp.errors import ImageError, OptionError
 from imgcomp.formats.container import MAGIC
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.names import CONTAINER_SUFFIX
-from imgcomp.images.description import DEPTH
 from imgcomp.images.samples import expand, palette_of
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.pillow.document import Document, ModelLike, as_model, file_behind
@@ -47,8 +47,14 @@ class ImgcompPlugin(PluginV3):
         """With no index, every page, in the shape that was written."""
         if isinstance(index, int | np.integer):
             return self._frame(int(index), **options)
+        document = self._open(as_model(options.get("model")))
+        if document.bare_array is not None:
+            return document.bare_array
         frames = list(self.iter(**options))
-        if index is None and len(frames) == 1 and self._open().axes < 4:
+        is_changed = options.get("mode") or options.get("rotate")
+        if index is None and (layout := self._own_layout()) and not is_changed:
+            return layout.from_stack(np.stack(frames))
+        if index is None and not self._is_batch():
             return frames[0]
         if len({(frame.shape, frame.dtype) for frame in frames}) > 1:
             raise ImageError("its pages differ in size or type; give an index")
@@ -60,10 +66,17 @@ class ImgcompPlugin(PluginV3):
 
     def properties(self, index: Index = None) -> ImageProperties:
         count = (document := self._open()).page_count
+        if (array := document.bare_array) is not None:
+            return ImageProperties(array.shape, array.dtype)
+        if index is None and (layout := self._own_layout()):
+            is_batch = layout.axes[0] in "TZ"
+            return ImageProperties(
+                layout.shape, layout.dtype, layout.shape[0] if is_batch else None, is_batch
+            )
         (height, width, channels), dtype = document.form(index if isinstance(index, int) else 0)
         pixel = self._as_seen(np.zeros((1, 1, channels), dtype))
         shape = height, width, *pixel.shape[2:]
-        if index is ... or (index is None and (count > 1 or document.axes == 4)):
+        if index is ... or (index is None and self._is_batch()):
             return ImageProperties((count, *shape), pixel.dtype, count, is_batch=True)
         return ImageProperties(shape, pixel.dtype)
 
@@ -78,17 +91,12 @@ class ImgcompPlugin(PluginV3):
         """A list, or with `is_batch` an array's first axis, makes pages."""
         if self._is_written:
             raise OptionError("a container is written at once; give all its pages as a list")
-        try:
-            array = np.asarray(ndimage)
-        except ValueError as error:
-            raise ImageError(f"the pixels are not an array: {error}") from error
-        if (is_batch or isinstance(ndimage, list)) and array.ndim == 3:
+        array = as_array(ndimage)
+        if (is_batch or isinstance(ndimage, list)) and array.ndim == 3 and not options.get("axes"):
             array = array[..., None]
-        records = [(DEPTH, b"\1")] if array.dtype == bool else []
-        array = array.astype(np.uint8 if records else array.dtype.newbyteorder("="), copy=False)
         request = self.request
         path = Path(request.filename) if request._uri_type == URI_FILENAME else None
-        data = encode_array(array, records, options, path)
+        data = encode_array(array, [], options, path)
         self._is_written = True
         if path is None:
             request.get_file().write(data)
@@ -131,13 +139,24 @@ class ImgcompPlugin(PluginV3):
             mode = "RGBA" if image.has_transparency_data else "RGB"
         return np.array(image if mode in (None, image.mode) else image.convert(mode))
 
+    def _is_batch(self) -> bool:
+        layout = (document := self._open()).layout
+        return document.page_count > 1 or (layout is not None and "Z" in layout.axes)
+
+    def _own_layout(self) -> Layout | None:
+        """If it was written with axes of its own."""
+        layout = self._open().layout
+        return layout if layout is not None and not layout.has_usual_axes else None
+
     def _as_seen(self, page: np.ndarray) -> np.ndarray:
         """As imageio gives other formats: a palette looked up, and one bit as bool."""
         description = (document := self._open()).description
         if palette_of(description, page.shape[2]) is not None:
             return expand(page, description)
         page = page.astype(bool) if description.depth == 1 else page
-        is_grey = page.shape[2] == 1 and (document.axes == 2 or document.is_ragged)
+        is_grey = page.shape[2] == 1 and (
+            document.layout is None or "C" not in document.layout.axes
+        )
         return page[..., 0] if is_grey else page
 
     def _has_signature(self) -> bool:

@@ -14,7 +14,9 @@ from imgcomp.images.samples import palette_of, palette_record, stretch
 
 METADATA_KEYS = ("icc_profile", "exif", "xmp", "dpi", "comment", "transparency")
 _BYTE_MODES = ("L", "LA", "RGB", "RGBA")
-_DEEP_MODES = {np.dtype(np.uint16): "I;16", np.dtype(np.int16): "I", np.dtype(np.float32): "F"}
+_MODE_TYPES = {"I;16": np.uint16, "I": np.int32, "F": np.float32}
+_GREY_MODES = {"bool": "1", "uint16": "I;16", "float16": "F", "float32": "F"}
+_GREY_MODES |= dict.fromkeys(["int8", "int16", "int32"], "I")
 _INCH = METRES_PER_UNIT["inch"]
 
 
@@ -24,8 +26,8 @@ class NoModeError(ImageError, OSError):
 
 def mode_of(dtype: np.dtype, channels: int, description: Description) -> str:
     ink = description.first(INK)
-    if dtype in _DEEP_MODES and channels == 1:
-        return _DEEP_MODES[dtype]
+    if dtype.name in _GREY_MODES and channels == 1:
+        return _GREY_MODES[dtype.name]
     if dtype != np.uint8 or channels > len(_BYTE_MODES) or ink == OTHER_INK:
         kind = "this kind of colour" if ink == OTHER_INK else f"{channels} channel(s) of {dtype}"
         raise NoModeError(
@@ -41,15 +43,15 @@ def mode_of(dtype: np.dtype, channels: int, description: Description) -> str:
 def image_in_mode(page: np.ndarray, mode: str) -> Image.Image:
     """Without the palette."""
     size = page.shape[1], page.shape[0]
-    if mode in _DEEP_MODES.values():
-        return Image.fromarray(page[..., 0].astype(np.int32 if mode == "I" else page.dtype))
+    if mode in _MODE_TYPES:
+        return Image.fromarray(page[..., 0].astype(_MODE_TYPES[mode]))
     raw_mode = "1;8" if mode == "1" else mode
     return Image.frombytes(mode, size, page.tobytes(), "raw", raw_mode)
 
 
 def samples_of(image: Image.Image) -> np.ndarray:
     """As (H, W, C). The samples of mode I stay 32 bits wide."""
-    if image.mode not in (*_BYTE_MODES, "1", "P", "CMYK") and not image.mode.startswith("I"):
+    if image.mode not in (*_BYTE_MODES, "1", "P", "CMYK", "F") and not image.mode.startswith("I"):
         raise NoModeError(f"cannot write mode {image.mode} as IMGC; convert it first")
     samples = np.asarray(image)
     if image.mode == "1":

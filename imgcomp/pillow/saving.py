@@ -8,12 +8,13 @@ import numpy as np
 from PIL import Image, ImageSequence
 from PIL.JpegPresets import presets
 
-from imgcomp.api.arrays import as_pages, channels_of
+from imgcomp.api.arrays import as_pages, axes_of, channels_of, encode_as_npy
 from imgcomp.api.container import Container
 from imgcomp.api.model_files import ModelKeeper
 from imgcomp.api.recipe import Recipe
 from imgcomp.errors import ImageError, OptionError
 from imgcomp.formats.container import Section, Sections
+from imgcomp.formats.layout import SAMPLE_TYPES, usual_axes
 from imgcomp.images import Description, SourceImage
 from imgcomp.images.description import DEPTH, INK, Record
 from imgcomp.images.source import Codes
@@ -58,18 +59,23 @@ def encode_array(
     # As from a lossy format, so that decoding picks a format that holds the pixels.
     description = Description("png", (*metadata_records(options), *records), lossless_format=False)
     description = stripped(description) if options.get("strip") else description
-    pages, layout = as_pages(array, recipe.max_pixels)
+    threads = thread_count(options.get("threads"))
+    if array.dtype not in SAMPLE_TYPES:
+        return encode_as_npy(array, recipe, threads)
+    axes = axes_of(array.shape, recipe.options, options.get("alpha"))
+    pages, layout = as_pages(array, recipe.max_pixels, axes)
     channels = channels_of(layout, options.get("alpha", False if description.first(INK) else None))
     image = SourceImage(
         layout.shape,
         layout.dtype,
         description,
         lambda: pages,
+        axes=layout.axes,
         codes=next((_CODES[name] for name, _ in records if name in _CODES), None),
         declared_channels=channels,
     )
     sections: Sections = {Section.SOURCE: description.to_bytes()} if description.records else {}
-    data = encode_sparing_codes(image, recipe, thread_count(options.get("threads")), sections)
+    data = encode_sparing_codes(image, recipe, threads, sections)
     if path is not None and recipe.model and Container.from_bytes(data).needs_model:
         ModelKeeper().keep(recipe.model, str(path.resolve().parent))
     return data
@@ -95,7 +101,7 @@ def _save(
     path = file_behind(name)
     try:
         array, records = _stack(frames, options.get("transparency"))
-        data = encode_array(array, records, options, path)
+        data = encode_array(array, records, options | {"axes": usual_axes(array.shape)}, path)
     except BaseException:
         # Pillow has emptied the file by now. If the image came from it, it can be put back.
         source = image.document if isinstance(image, ImgcImageFile) else None
@@ -126,7 +132,8 @@ def _stack(frames: Iterable[Image.Image], transparency: Any) -> tuple[np.ndarray
 
 
 def _narrowed(samples: np.ndarray) -> np.ndarray:
+    """Pillow opens 16-bit files in mode I too, and such samples should stay what they were."""
     for dtype in np.int16, np.uint16:
         if np.array_equal(narrow := samples.astype(dtype), samples):
             return narrow
-    raise ImageError(f"samples from {samples.min()} to {samples.max()} do not fit in 16 bits")
+    return samples

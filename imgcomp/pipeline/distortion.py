@@ -109,7 +109,9 @@ def _errors_by_bits(original: np.ndarray, decoded: np.ndarray) -> tuple[float, f
 
     That is above 0 if any bit differs, and infinite if a NaN or an infinity does.
     """
-    as_bits = f"u{original.itemsize}" if original.itemsize <= 8 else f"V{original.itemsize}"
+    as_bits = {"f": f"u{original.itemsize}", "c": f"V{original.itemsize}"}.get(
+        original.dtype.kind, original.dtype
+    )
     if not (differs := original.view(as_bits) != decoded.view(as_bits)).any():
         return 0, 0
     with np.errstate(all="ignore"):

@@ -153,6 +153,8 @@ def small_page_decoder(
 def _encode_bounded(
     run: np.ndarray, bound: float, nodata: float | None, exact: ExactCoder, threads: int
 ) -> bytes:
+    if run.dtype == bool:  # Pillow's arrays hold 255 for True
+        run = run.view(np.uint8) != 0
     if not _is_coded_directly(run.dtype):
         return _encode_mapped(np.ascontiguousarray(run), bound, nodata, exact, threads)
     encode = partial(

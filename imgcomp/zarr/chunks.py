@@ -1,4 +1,4 @@
-"""A chunk of any shape as pages, each in a container of its own."""
+"""A chunk of any shape as pages, in one container or in one each."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,10 +9,11 @@ import numpy as np
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.recipe import Recipe
-from imgcomp.channels import Channels
+from imgcomp.channels import Channels, nodata_in
+from imgcomp.coders.mapped.rounding import rounded_for_good
 from imgcomp.errors import DamagedFileError, TargetError
 from imgcomp.formats.fields import Buffer
-from imgcomp.formats.layout import Layout
+from imgcomp.formats.layout import SAMPLE_TYPES, Layout
 from imgcomp.options import EncodeOptions
 from imgcomp.zarr.sentinels import lone_extremes, sentinels
 
@@ -38,57 +39,71 @@ def channels_of(count: int, dtype: np.dtype, stated: Mapping[str, bool]) -> Chan
     return Channels(colour and count - alpha >= 3, alpha)
 
 
+def stored_type(dtype: np.dtype) -> np.dtype:
+    """The type in which a chunk is coded. A record or a string is a channel for each byte."""
+    if dtype in SAMPLE_TYPES:
+        return dtype
+    return np.dtype(np.int64 if dtype.kind in "mM" else np.uint8)
+
+
 @dataclass(frozen=True)
-class PageCoder:
+class RunCoder:
+    """Codes (pages, H, W, C) as one container. With a lossy target, that is a single page."""
+
     recipe: Recipe
     channels: Channels
-    fill: int
+    fill: np.ndarray  # one pixel, or one sample for every channel
+    threads: int
 
-    def used(self, page: np.ndarray) -> tuple[slice, slice]:
-        """All but trailing rows and columns of the fill value.
+    def used(self, run: np.ndarray) -> tuple[slice, ...]:
+        """All but trailing pages, rows and columns of the fill value.
 
         They are what lies beyond the array's edge, and must not count towards a target.
         """
-        is_used = (page != self.fill).any(axis=2)
-        rows, columns = (np.flatnonzero(is_used.any(axis=axis)) for axis in (1, 0))
-        return np.s_[: rows.max(initial=-1) + 1, : columns.max(initial=-1) + 1]
+        is_used = (_bits(run) != _bits(self.fill)).any(axis=3)
+        others = (1, 2), (0, 2), (0, 1)
+        ends = (np.flatnonzero(is_used.any(axis=axes)).max(initial=-1) + 1 for axes in others)
+        return tuple(map(slice, ends))
 
-    def encode(self, page: np.ndarray) -> bytes:
-        """A page whose samples are all new."""
-        used = page[self.used(page)]
-        if not used.size or self.recipe.options.bound_for(page.dtype) is not None:
-            return self.rewrite(page)
+    def encode(self, run: np.ndarray) -> bytes:
+        """Samples that are all new."""
+        is_bounded = self.recipe.options.bound_for(run.dtype) is not None
+        if is_bounded or not (used := run[self.used(run)]).size:
+            return self.rewrite(run)
         stated = [] if self.recipe.options.nodata is None else [self.recipe.options.nodata]
-        kept = list(dict.fromkeys(stated + sentinels(self._colours(used), self.fill)))
+        # Floats keep their sentinels by themselves.
+        found = [] if run.dtype.kind == "f" else sentinels(self._colours(used), self.fill.item())
+        kept = list(dict.fromkeys([*stated, *found]))
         options = replace(self.recipe.options, nodata=kept[0] if kept else None)
         try:
-            data = self._encode_lossy(used, options, used.size / page.size)
+            data = self._encode_lossy(used, options, used.size / run.size)
         except TargetError:
             if kept == stated:
                 raise
-            return self.rewrite(page)  # the target has no room for the sentinel's mask
+            return self.rewrite(run)  # the target has no room for the sentinel's mask
         if len(kept) > 1:  # the mask is for one value, though outliers often stay exact too
             self.decode(data, decoded := np.empty_like(used))
             if any(((used == value) != (decoded == value)).any() for value in kept):
-                return self.rewrite(page)
+                return self.rewrite(run)
         return data
 
-    def rewrite(self, page: np.ndarray) -> bytes:
-        """A page of which some samples may have been coded before: they lose nothing more."""
-        used = page[self.used(page)]
-        used = used if used.size else page[:1, :1]
-        if bound := self.recipe.options.error_bound:
-            used = self._on_lattice(used, int(bound))
+    def rewrite(self, run: np.ndarray) -> bytes:
+        """Samples of which some may have been coded before: they lose nothing more."""
+        used = run[self.used(run)]
+        used = used if used.size else run[:1, :1, :1]
+        if bound := self.recipe.options.bound_for(run.dtype):
+            used = np.stack([self._on_lattice(page, bound) for page in used])
         return self._encode(used, self.recipe.without_loss().options)
 
     def decode(self, data: Buffer, out: np.ndarray) -> None:
         """`out` holds the fill value."""
         if (layout := (container := Container.from_bytes(data)).layout) is None:
             raise DamagedFileError("the chunk is damaged: it holds no pixels")
-        window = out[: layout.height, : layout.width]
-        if (layout.pages, layout.page_shape, layout.dtype) != (1, window.shape, out.dtype):
+        window = out[: layout.pages, : layout.height, : layout.width]
+        if ((layout.pages, *layout.page_shape), layout.dtype) != (window.shape, out.dtype):
             raise DamagedFileError("the chunk is damaged: it does not fit the array")
-        (window[:],) = container.pages(Decoding(self.recipe.model, 1, out.size))
+        how = Decoding(self.recipe.model, self.threads, out.size)
+        window[:] = layout.to_stack(container.array(how))
 
     def _encode_lossy(self, used: np.ndarray, options: EncodeOptions, share: float) -> bytes:
         """`used` is that `share` of its page."""
@@ -99,24 +114,33 @@ class PageCoder:
             options = replace(options, bpp=bpp and bpp / share, ratio=ratio and ratio * share)
         return self._encode(used, options)
 
-    def _encode(self, page: np.ndarray, options: EncodeOptions) -> bytes:
-        recipe, layout = replace(self.recipe, options=options), Layout(page.shape, page.dtype)
-        return bytes(recipe.encode_pages([np.ascontiguousarray(page)], layout, self.channels, 1))
+    def _encode(self, run: np.ndarray, options: EncodeOptions) -> bytes:
+        layout = Layout(run.shape if len(run) > 1 else run.shape[1:], run.dtype)
+        recipe, pages = replace(self.recipe, options=options), np.ascontiguousarray(run)
+        return bytes(recipe.encode_pages(pages, layout, self.channels, self.threads))
 
-    def _on_lattice(self, page: np.ndarray, bound: int) -> np.ndarray:
-        """Round to the fill value plus multiples of 2·bound + 1, but for what must stay exact.
+    def _on_lattice(self, page: np.ndarray, bound: float) -> np.ndarray:
+        """Round to a lattice that is the same at every write, but for what must stay exact.
 
         The codec's own quantiser would add an error at each write. Here a sample is always either
         its source or that rounded, so the bound holds whichever stay exact at whichever write.
         """
-        step, limits = 2 * bound + 1, np.iinfo(page.dtype)
-        rounded = (page.astype(np.int32) - self.fill + bound) // step * step + self.fill
-        rounded = rounded.clip(limits.min, limits.max)
-        is_exact = np.isin(page, lone_extremes(self._colours(page), self.fill, bound))
-        if (nodata := self.recipe.options.nodata) is not None:
-            is_exact |= (page == nodata) | (rounded == nodata)
+        nodata, fill = nodata_in(page.dtype, self.recipe.options.nodata), self.fill.item()
+        if page.dtype.kind == "f":
+            rounded, is_exact = rounded_for_good(page, bound, nodata), page == fill
+        else:
+            step, limits = 2 * bound + 1, np.iinfo(page.dtype)
+            rounded = (page.astype(np.int64) - fill + bound) // step * step + fill
+            rounded = rounded.clip(limits.min, limits.max)
+            is_exact = np.isin(page, lone_extremes(self._colours(page), fill, int(bound)))
+            is_exact |= nodata is not None and (page == nodata) | (rounded == nodata)
         is_exact[..., -1] |= self.channels.alpha
         return np.where(is_exact, page, rounded).astype(page.dtype)
 
-    def _colours(self, page: np.ndarray) -> np.ndarray:
-        return page[..., : page.shape[2] - self.channels.alpha]
+    def _colours(self, samples: np.ndarray) -> np.ndarray:
+        return samples[..., : samples.shape[-1] - self.channels.alpha]
+
+
+def _bits(samples: np.ndarray) -> np.ndarray:
+    """So that a NaN equals itself, and −0 differs from 0."""
+    return samples.view(f"V{samples.itemsize}" if samples.itemsize > 8 else f"u{samples.itemsize}")

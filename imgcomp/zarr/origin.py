@@ -14,8 +14,8 @@ _REMEMBERED_LINES = 1 << 16  # four to a page; a shard's pages must fit
 
 
 class Origin(NamedTuple):
-    parts: list[memoryview]  # each page's container
-    pages: np.ndarray
+    parts: list[memoryview]  # the containers
+    runs: np.ndarray
     lose_track: Callable[[], None]
 
 
@@ -59,7 +59,7 @@ class Edges:
     def remember(self, page: np.ndarray) -> None:
         for lines in page, page.swapaxes(0, 1):
             for run in lines, lines[::-1]:
-                if (edge := next((line for line in run if np.ptp(line)), None)) is not None:
+                if (edge := next((line for line in run if _varies(line)), None)) is not None:
                     self._hashes.pop(key := hash(edge.tobytes()), None)
                     self._hashes[key] = None
         while len(self._hashes) > _REMEMBERED_LINES:
@@ -68,3 +68,7 @@ class Edges:
     def are_in(self, page: np.ndarray) -> bool:
         lines = (line for lines in (page, page.swapaxes(0, 1)) for line in lines)
         return bool(self._hashes) and any(hash(line.tobytes()) in self._hashes for line in lines)
+
+
+def _varies(line: np.ndarray) -> bool:
+    return bool(np.ptp(line.view(f"u{line.itemsize}")))  # as bits, since a float may be NaN

@@ -146,11 +146,8 @@ def test_a_folder_with_a_container_s_name_costs_no_file(run, folder, tree):
 
 
 def test_labels_in_an_array_whose_channels_come_first_stay_exact(astronaut):
-    def comes_back(array):
-        np.save("a.npy", array)
-        return np.array_equal(imgcomp.decode(imgcomp.encode_file("a.npy", max_error=9)), array)
-
     planes = astronaut[100:228, 160:288].transpose(2, 0, 1).repeat(4, axis=0)
-    assert not comes_back(planes)
     planes[1] //= 32
-    assert comes_back(planes)
+    np.save("a.npy", planes)
+    decoded = imgcomp.decode(imgcomp.encode_file("a.npy", max_error=9))
+    assert np.flatnonzero((decoded == planes).all(axis=(1, 2))).tolist() == [1]

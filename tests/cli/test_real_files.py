@@ -20,7 +20,7 @@ from imgcomp.images import open_image
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i4", "u4", "i8", "c8"])
 def test_tiff_of_other_sample_types_comes_back_byte_for_byte(run, dtype):
     tifffile.imwrite("a.tif", (noise(20, 30) / 3).astype(dtype))
-    assert run("encode a.tif --json").reports["a.tif"]["status"] == "stored"
+    assert run("encode a.tif --json").reports["a.tif"]["fidelity"] == "bytes"
     run("decode a.tif.imgc -o b.tif")
     assert Path("b.tif").read_bytes() == Path("a.tif").read_bytes()
 

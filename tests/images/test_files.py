@@ -42,6 +42,7 @@ FILES = {
     "gif": pillow_file(palette_image(16), "GIF"),
     "pnm": pillow_file(noise(9, 11, 3), "PPM"),
     "npy": npy_file(noise(2, 9, 11, 1)),
+    "pfm": b"Pf\n11 9\n-1.0\n" + noise(9, 11).astype("<f4").tobytes(),
 }
 
 
@@ -107,12 +108,11 @@ def test_trailing_data_is_unkeepable(format):
 @pytest.mark.parametrize(
     ("data", "dtype"),
     [
-        (tiff_file(np.ones((4, 4), np.float32)), np.float32),
-        (npy_file(np.ones((4, 4), np.int64)), np.int64),
+        (npy_file(np.ones((4, 4), np.complex64)), np.complex64),
         (imagecodecs.avif_encode(np.ones((4, 4, 3), np.uint16), bitspersample=10), np.uint16),
         (png_file(4, 4, 8, 0, [bytes(4)] * 4, chunk(b"caBX", b"signed")), np.uint8),
     ],
-    ids=["float", "int64", "deep avif", "chunk that is unsafe to copy"],
+    ids=["complex", "deep avif", "chunk that is unsafe to copy"],
 )
 def test_unkeepable_images_can_still_be_read(data, dtype):
     assert open_image(data).unkeepable

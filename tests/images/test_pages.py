@@ -61,7 +61,8 @@ def test_a_page_saved_with_its_stacks_description_is_one_page():
 @pytest.mark.parametrize("options", [{}, {"ome": True}])
 def test_series_that_are_alike_make_one_stack(options):
     stack = noise(7, 8, 9).astype(np.float32)
-    assert_stored_stack(tiff_of(stack[:2], stack[2:], **options), stack[..., None])
+    data = tiff_of(stack[:2], stack[2:], **options)
+    np.testing.assert_array_equal(read_array(data), stack[..., None], strict=True)
 
 
 @pytest.mark.parametrize("subifds", [None, 1])
@@ -133,7 +134,7 @@ def test_several_images_in_one_pnm():
 @pytest.mark.parametrize("shape", [(), (5,), (2, 3, 4, 5, 6), (2, 1, 3, 2, 4, 5)])
 def test_arrays_of_any_rank(shape, order):
     array = np.array(noise(*shape), order=order)
-    assert open_image(npy_file(array)).page_count == np.prod(shape[:-3])
+    assert open_image(npy_file(array)).page_count == np.prod(shape[:-2])
     np.testing.assert_array_equal(read_array(npy_file(array)), array, strict=True)
 
 

@@ -244,13 +244,11 @@ def test_a_failed_save_loses_nothing_it_need_not(photo, pixels, trained):
     with pytest.raises(imgcomp.TargetError):
         Image.open("a.imgc").save("a.imgc", bpp=0.001)
     with pytest.raises(imgcomp.ImageError):
-        iio.imwrite("a.imgc", pixels / 255)
+        iio.imwrite("a.imgc", pixels.astype(object))
     with pytest.raises(imgcomp.OptionError, match="quality"):
         photo.save("b.imgc", quality=300, model=trained("pca"))
-    with pytest.raises(imgcomp.ImageError, match="16 bits"):
-        Image.new("I", (4, 4), 70000).save("b.imgc")
-    with pytest.raises(OSError, match="mode F"):
-        photo.convert("F").save("b.imgc")
+    with pytest.raises(OSError, match="mode HSV"):
+        photo.convert("HSV").save("b.imgc")
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"a.imgc": data}
 
 
@@ -264,3 +262,22 @@ def test_damage_and_bombs_are_refused(photo, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     with pytest.raises(Image.DecompressionBombError):
         Image.open("a.imgc")
+
+
+@pytest.mark.parametrize(("mode", "scale"), [("I", np.int32(70_001)), ("F", np.float32(0.37))])
+def test_modes_of_32_bits_come_back(pixels, mode, scale):
+    Image.fromarray(samples := pixels[..., 0] * scale).save("a.imgc")
+    image = Image.open("a.imgc")
+    assert image.mode == mode
+    np.testing.assert_array_equal(image, samples, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u4", "f4", "f8", "i8", "c16", "M8[s]", "i1,f4"])
+@pytest.mark.parametrize("axes", [None, "CYX", "YXZ"])
+def test_imageio_takes_every_type_and_any_axes(pixels, dtype, axes):
+    samples = (pixels[:20, :24] // 128 * 77).astype(dtype)
+    iio.imwrite("a.imgc", samples, axes=axes)
+    np.testing.assert_array_equal(iio.imread("a.imgc"), samples, strict=True)
+    assert (iio.improps("a.imgc").shape, iio.improps("a.imgc").dtype) == (samples.shape, dtype)
+    if axes == "YXZ" and samples.dtype.kind not in "MV":
+        np.testing.assert_array_equal(iio.imread("a.imgc", index=1), samples[..., 1], strict=True)

@@ -257,10 +257,51 @@ def test_a_damaged_or_foreign_chunk_is_an_error(stack, tmp_path):
 
 
 @pytest.mark.parametrize("shards", [None, (8, 8)])
-@pytest.mark.parametrize("dtype", ["float32", "int32", "bool", "int8"])
-def test_other_types_are_refused_at_creation(dtype, shards):
-    with pytest.raises(imgcomp.ImageError, match=dtype):
-        create(np.zeros((8, 8), dtype), (4, 4), ImgcompCodec(), shards=shards)
+def test_types_of_no_fixed_size_are_refused_at_creation(shards):
+    with pytest.raises(imgcomp.ImageError, match="fixed size"):
+        create(np.full((8, 8), "a", "T"), (4, 4), ImgcompCodec(), shards=shards)
+
+
+@pytest.mark.filterwarnings("ignore::zarr.errors.UnstableSpecificationWarning")
+@pytest.mark.parametrize("options", [{}, {"max_error": 0.5}], ids=str)
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u4", ">i4", "f2", "f8", "i8", "c16", "M8[s]", "i1,f4", "U2"]
+)
+def test_every_type_comes_back(stack, dtype, options):
+    data = (stack[:, :20, :30] // 64 - 1).astype(dtype)
+    array = create(data, (3, 16, 16), ImgcompCodec(**options))
+    array[:4], array[4:] = data[:4], data[4:]
+    assert np.array_equal(array[:], data)
+
+
+@pytest.mark.parametrize("fill", [0, np.nan, -9999])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_error": 0.02, "nodata": np.nan}, {"psnr": 50}], ids=str
+)
+def test_floats_keep_their_holes_and_their_target_through_partial_writes(stack, fill, options):
+    data = np.sqrt(stack, dtype=np.float32)
+    data[:, :9, :9], data[:, 20:30, 40:45], data[1, 50] = np.nan, -9999, fill
+    array = create(data, (3, 48, 64), ImgcompCodec(**options), fill_value=fill)
+    for left in range(0, 90, 25):
+        array[:, :, left : left + 25] = data[:, :, left : left + 25]
+    is_hole = ~(data > 0) if fill or "psnr" not in options else ~(data >= 0)
+    assert array[:][is_hole].tobytes() == data[is_hole].tobytes()
+    assert np.abs(array[:] - data)[~is_hole].max() <= options.get("max_error", len(options))
+
+
+def test_a_bound_on_floats_costs_about_what_it_does_outside_zarr(stack):
+    data = np.sqrt(stack, dtype=np.float32)
+    array = create(data, data.shape, ImgcompCodec(max_error=0.02), store := {})
+    array[:] = data
+    assert len(store["c/0/0/0"]) < 1.02 * len(imgcomp.encode(data, max_error=0.02))
+
+
+def test_the_pages_of_a_chunk_predict_from_each_other(stack, random):
+    data = stack[0] + random.integers(0, 2, stack.shape, np.uint16)
+    arrays = [create(data, (pages, 70, 90), ImgcompCodec()) for pages in (5, 1)]
+    for array in arrays:
+        array[:] = data
+    assert arrays[0].nbytes_stored() < 0.6 * arrays[1].nbytes_stored()
 
 
 def test_mistakes_get_clear_messages(trained):

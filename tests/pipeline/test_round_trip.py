@@ -177,7 +177,7 @@ def test_bad_options_are_refused(cat, options):
 
 
 @pytest.mark.parametrize(
-    "pixels", [np.zeros((4, 4)), np.zeros((0, 4), "u1"), np.zeros(4, "u1"), None]
+    "pixels", [np.zeros((4, 4), object), np.zeros((0, 4), "u1"), np.zeros(4, "u1"), None]
 )
 def test_bad_pixels_are_refused(pixels):
     with pytest.raises(imgcomp.ImageError):

@@ -78,6 +78,9 @@ def _describe_container(path: str, container: Container, models_place: str = "se
     report.details = {
         "type": "container",
         "samples": container.layout and container.layout.dtype.name,
+        "shape": container.layout and list(container.layout.shape),
+        "axes": container.layout and container.layout.axes,
+        "error_bound": container.error_bound,
         "source_format": (outline := container.outline) and outline.format,
         "model_place": place,
         "method": method,

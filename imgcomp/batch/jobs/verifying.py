@@ -47,7 +47,7 @@ class VerifySettings:
     finder: ModelFinder  # with a source, it is given no model: the outputs must hold their own
     source: str | None = None  # as a real path
     strip: bool = False
-    peak: int | None = None
+    peak: float | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
 
 
@@ -144,7 +144,8 @@ def _compare_samples(
     fingerprint, source = container.fingerprint, original.source
     if fingerprint is not None and fingerprint.source != Fingerprint.of(chunks_of(source)).source:
         raise MismatchError(f"it was not made from {original.path} as that is now")
-    with open_image(source, max_pixels=how.max_pixels, in_parts=True) as whole:
+    axes = container.layout.axes if container.layout else None
+    with open_image(source, max_pixels=how.max_pixels, in_parts=True, axes=axes) as whole:
         measure = _measure_pages if container.tiff is None else _measure_tiff
         meter, squared_error = measure(container, how, whole, original, settings)
     report.set_distortion(meter.total)
@@ -163,7 +164,9 @@ def _measure_pages(
 ) -> tuple[Meter, float]:
     """The distortion of the pages, and the squared error of all that was coded."""
     with (
-        open_image(original.source, max_pixels=how.max_pixels, in_parts=True, strip=True)
+        open_image(
+            original.source, max_pixels=how.max_pixels, in_parts=True, strip=True, axes=whole.axes
+        )
         if settings.strip
         else nullcontext() as stripped,
     ):

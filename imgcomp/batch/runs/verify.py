@@ -22,7 +22,7 @@ class VerifyRun:
         model_path: str | None,
         *,
         strip: bool,
-        peak: int | None,
+        peak: float | None,
         max_pixels: int,
     ) -> None:
         model = None if model_path is None else load_model(model_path)

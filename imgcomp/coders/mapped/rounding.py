@@ -14,6 +14,7 @@ from imgcomp.coders.mapped.steps import steps_mapping
 _SINGLE = np.finfo(np.float32)
 _SMALLEST = float(_SINGLE.smallest_normal)
 _MISSED_SHARE = 1 / 1000
+_ROOM_FOR_ROUNDING = 1 / 512  # the share of a bound that is left for a point's rounding to float32
 _HIGHEST = 2**16 - 1
 
 
@@ -56,6 +57,22 @@ def map_within(samples: np.ndarray, bound: float, nodata: float | None) -> Mappi
         return None
     knee = math.frexp(power)[1] + _SINGLE.nmant - _SINGLE.minexp
     return map_by_fields(rounded, with_misses(rounded), Fields(knee))
+
+
+def rounded_for_good(samples: np.ndarray, bound: float, nodata: float | None) -> np.ndarray:
+    """float32, each within `bound`, on a lattice that depends on no sample.
+
+    So rounding them again moves none, whatever has been written beside them.
+    """
+    limit = _rounded_down(bound)
+    holes, levels = survey(samples, nodata, limit)
+    step = 2 * _rounded_down(limit * (1 - _ROOM_FOR_ROUNDING))
+    if len(levels.values) <= FEW_LEVELS or step < _SMALLEST:
+        return samples
+    lattice = Lattice(step, _avoiding(nodata, step) if nodata == 0 else 0.0)
+    points = lattice.snap(samples)[1]
+    is_sound = is_within(samples, points, limit) & (lattice.snap(points)[1] == points)
+    return np.where(is_sound & ~holes & (points != nodata), points, samples)
 
 
 def map_to_picture(

@@ -39,7 +39,7 @@ def strip_stream(pieces: Iterable[Buffer], name: str) -> Iterator[bytes]:
         head += chunk
     chunks = chain([head], chunks)
     try:
-        if (format := format_of_content(head)) and format not in ("npy", *SCIENTIFIC):
+        if (format := format_of_content(head)) and format not in ("npy", "pfm", *SCIENTIFIC):
             yield _strip_image(b"".join(chunks), format, name)
         elif check := foreign.whole_file_check(head):
             data = b"".join(chunks)
