@@ -1,7 +1,7 @@
 """The options of training and encoding, checked once for the command line and the library."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from numbers import Integral, Real
@@ -264,3 +264,30 @@ def _is_given(value: object) -> bool:
 def _keyword(name: str) -> str:
     """The command line turns an option in backticks into its flag."""
     return f"`{name}`"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A part of an image to decode: a page, a (top, left, height, width) region, or both."""
+
+    page: int | None = None
+    region: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.page is not None and not (isinstance(self.page, Integral) and self.page >= 0):
+            raise OptionError(f"`page` must be a whole number, from 0, not {self.page!r}")
+        region = self.region
+        if region is not None and not (
+            isinstance(region, Sequence)
+            and len(region) == 4
+            and all(isinstance(number, Integral) for number in region)
+            and min(region[:2]) >= 0
+            and min(region[2:]) > 0
+        ):
+            raise OptionError(
+                "`region` takes four whole numbers: the top and the left, from 0, and then the "
+                "height and the width, from 1"
+            )
+
+    def __bool__(self) -> bool:
+        return self.page is not None or self.region is not None

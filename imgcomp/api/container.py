@@ -36,7 +36,7 @@ from imgcomp.formats.placed_pages import spilled
 from imgcomp.formats.segments import take_head
 from imgcomp.formats.spool import Spool, spooled
 from imgcomp.formats.tiff import TiffSection, take_tiff_head
-from imgcomp.formats.tiles import read_tiles
+from imgcomp.formats.tiles import describe, read_tiles
 from imgcomp.images import (
     Description,
     SourceImage,
@@ -184,14 +184,15 @@ class Container:
         """What `repair` could not save, if it made this file."""
         if self.layout is None or not self.tiles.head.has_losses:
             return None
-        if not (parts := self.tiles.missing_parts()):
-            return "it was repaired, and has its pixels but not all else that it held"
+        parts = [describe(self.tiles.head.grid, box) for box in self.tiles.missing_boxes()]
+        if not parts:
+            return "it was repaired: its pages are whole, but metadata or other parts are lost"
         more = f", and {len(parts) - _MOST_NAMED:,} more" if len(parts) > _MOST_NAMED else ""
         return f"it was repaired, and has zeros in place of {'; '.join(parts[:_MOST_NAMED])}{more}"
 
     def warn_of_losses(self) -> None:
         if (losses := self.losses) is not None:
-            warnings.warn(f"the file is incomplete: {losses}", stacklevel=4)
+            warnings.warn(f"the file is incomplete: {losses}", stacklevel=2)
 
     def added_extension(self, name: str) -> str:
         """What decoding adds to `name`, the source's, so that it shows the format."""
@@ -239,14 +240,14 @@ class Container:
         self.layout.check_limit(how.max_pixels)
         return map(np.asarray, self.lazy_pages(how, indices))
 
-    def pages_to_write(self, how: Decoding) -> Iterator[Page]:
+    def pages_to_write(self, how: Decoding, indices: Iterable[int] | None = None) -> Iterator[Page]:
         """`lazy_pages`, for those who read all of each in bands of rows."""
         grid = self.tiles.head.grid
         pixels = grid.layout.height * grid.layout.width
         believed = len(self.sections[Section.PIXELS]) * _PIXELS_PER_BYTE
         if not may_go_in_parts(pixels, believed, how.max_pixels):
             grid.layout.check_limit(how.max_pixels)
-        pages = self.lazy_pages(how)
+        pages = self.lazy_pages(how, indices)
         if grid.cuts_pages and grid.tile_bytes * grid.across > STREAMING_BYTES:
             return chain.from_iterable(spilled([page]) for page in pages)
         return pages
@@ -297,6 +298,7 @@ class Container:
             model=self.model(how.model),
             threads=how.threads,
             max_pixels=how.max_pixels,
+            lacks_samples=self.layout is not None and bool(self.tiles.missing),
         )
 
     def file_bytes(self, how: Decoding, format: str | None = None) -> bytes:

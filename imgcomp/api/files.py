@@ -1,12 +1,14 @@
 """An image file to a container, and back: what the commands do to each file."""
 
+import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from imgcomp.api.container import STREAMING_BYTES, Container, Decoding
+from imgcomp.api.excerpts import write_excerpt
 from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings, bytes_form
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.recipe import Recipe
@@ -22,7 +24,7 @@ from imgcomp.images.source import UncodedFileError
 from imgcomp.images.stripping import strip_blob
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.sidecars import declares_classes, has_sidecar, nodata_values, pair_header
-from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
+from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt, check_max_pixels
 from imgcomp.threads import thread_count
 
 FileLike = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -64,25 +66,35 @@ def decode_file(
     model: Model | None = None,
     *,
     format: str | None = None,
+    page: int | None = None,
+    region: Sequence[int] | None = None,
     threads: int | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
 ) -> bytes:
     """The file that `imgcomp decode` writes for a container, given as bytes or by path.
 
-    `format` is an extension, such as "png". A path's model is found in its folder or one above.
+    `format` is an extension, such as "png". `page`, from 0, and `region`, as (top, left, height,
+    width), choose a part of the image. A path's model is found in its folder or one above.
     """
     check_model(model)
     check_max_pixels(max_pixels)
     if format is not None and format_of_extension(str(format)) is None:
         raise OptionError(f"`format` must be an image's extension, not {format!r}")
+    excerpt = Excerpt(page, region)
     try:
-        container = Container.from_bytes((item := _as_input(data)).source)
+        container = Container.from_bytes((item := _as_input(data)).source, in_part=bool(excerpt))
     except OSError as error:
         raise DamagedFileError(f"cannot read {error.filename}: {error.strerror}") from error
     if item.data is None:
         model = ModelFinder(model).find(container, item)
     how = Decoding(model, thread_count(threads), max_pixels)
-    return container.file_bytes(how, format and format_of_extension(format))
+    container.warn_of_losses()
+    if not excerpt:
+        return container.file_bytes(how, format and format_of_extension(format))
+    write_excerpt(
+        file := io.BytesIO(), container, excerpt, how, format and format_of_extension(format)
+    )
+    return file.getvalue()
 
 
 def fingerprint_of(source: Blob, recipe: Recipe, is_listed: bool) -> Fingerprint:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
-from imgcomp.options import DEFAULT_MAX_PIXELS
+from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt
 from imgcomp.threads import thread_count
 from imgcomp.wording import size_text, time_text
 
@@ -21,6 +21,15 @@ def decode(
     model_path: shared.NeededModel = None,
     format: Annotated[
         str | None, Option(metavar="EXT", help="Convert to this format, such as png or tif.")
+    ] = None,
+    page: Annotated[
+        int | None, Option(metavar="I", help="Only this page of a stack; the first is 0.")
+    ] = None,
+    region: Annotated[
+        str | None,
+        Option(
+            metavar="TOP,LEFT,HEIGHT,WIDTH", help="Only this rectangle of pixels, counted from 0."
+        ),
     ] = None,
     files_from: shared.FilesFrom = None,
     null: shared.Null = False,
@@ -39,9 +48,11 @@ def decode(
     Examples:
       imgcomp decode photos.imgp -o restored    # a whole pack, or a folder
       imgcomp decode a.tif.imgc -o a.png        # one file, in another format
+      imgcomp decode map.tif.imgc --region 1000,2000,256,256 -o crop.tif
     """
     threads = thread_count(jobs)
     shared.check_scheduler(scheduler, jobs, output, *inputs or ())
+    excerpt = Excerpt(page, None if region is None else _numbers(region))
     selection = shared.select(inputs, files_from, null, exclude)
     shared.check_output(selection, output, as_json)
 
@@ -50,7 +61,7 @@ def decode(
     from imgcomp.cli.display import Display
     from imgcomp.cli.summary import fidelity_line
 
-    run = DecodeRun(selection, output, format, model_path, max_pixels)
+    run = DecodeRun(selection, output, format, model_path, max_pixels, excerpt)
     display = Display(as_json=as_json, quiet=quiet)
 
     def tell_loss(report: Report | None) -> None:
@@ -64,3 +75,11 @@ def decode(
     if display.totals.bytes:
         display.tell(fidelity_line(display.totals))
     display.finish()
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    """None at all if it is no list of them, which `Excerpt` refuses."""
+    try:
+        return tuple(map(int, text.split(",")))
+    except ValueError:
+        return ()

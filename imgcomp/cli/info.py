@@ -77,6 +77,8 @@ def _image_lines(report: "Report") -> dict[str, object]:
         "size": _size(report),
         "ratio": report.ratio and f"{report.ratio:.2f}",
         "bpp": report.bpp and f"{report.bpp:.3f}",
+        "chunks": details["chunks"] and "x".join(map(str, details["chunks"])),
+        "damage": report.reason,
     }
 
 

@@ -12,6 +12,7 @@ _KEYWORD = re.compile(r"""`(\w+)(?:=(?:True|["']?([\w.]+)["']?))?`""")
 _OTHER_KEYWORDS = (
     *("max_pixels", "strip", "identical", "lossless_for", "force", "append", "format"),
     *("files_from", "null", "scheduler", "radius", "heat_maps", "html", "image", "mask"),
+    *("page", "region"),
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*OPTION_NAMES, *_OTHER_KEYWORDS)}
 _FLAGS |= {"model": "-m", "threads": "-j"}

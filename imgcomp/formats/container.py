@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import IntEnum
+from typing import Any
 
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.blobs import Blob, checksum_of, joined, loaded, sliceable
@@ -13,7 +14,7 @@ MAGIC = b"\x8dI"
 VERSION = 1
 _SKIPPABLE = 0x40  # a reader that does not know such a section may ignore it
 _LAST = 0x80  # the section has no length, and runs to the checksum
-_CHECKSUM_BYTES = 4
+CHECKSUM_BYTES = 4
 
 
 class Section(IntEnum):
@@ -49,7 +50,7 @@ def container_blob(sections: Sections) -> Blob:
     checksum = 0
     for piece in pieces:
         checksum = checksum_of(piece, checksum)
-    return joined([*pieces, checksum.to_bytes(_CHECKSUM_BYTES, "little")])
+    return joined([*pieces, checksum.to_bytes(CHECKSUM_BYTES, "little")])
 
 
 def with_checks(sections: Sections) -> Sections:
@@ -58,30 +59,30 @@ def with_checks(sections: Sections) -> Sections:
     checked.pop(Section.CHECKS, None)
     if has_index(sections.get(Section.PIXELS, b"")):
         tags = sorted(sections.keys() - _UNCHECKED, reverse=True)
-        checks = b"".join(bytes([tag]) + _checksum(sections[tag]) for tag in tags)
-        checked[Section.CHECKS] = checks + _checksum(checks)
+        checked[Section.CHECKS] = b"".join(bytes([tag]) + _checksum(sections[tag]) for tag in tags)
     return checked
 
 
-def stated_checks(sections: Sections) -> dict[int, bytes] | None:
-    """Each checksum by its section's tag; None if their list is missing or damaged."""
-    data = bytes(sections.get(Section.CHECKS, b""))
-    checks, entry = data[:-_CHECKSUM_BYTES], 1 + _CHECKSUM_BYTES
-    if _checksum(checks) != data[-_CHECKSUM_BYTES:]:
-        return None
+def stated_checks(sections: Mapping[Any, Blob]) -> dict[int, bytes]:
+    """Each checksum by its section's tag."""
+    entry = 1 + CHECKSUM_BYTES
+    checks = bytes(sections.get(Section.CHECKS, b"")[: entry * _LAST])
     return {checks[at]: checks[at + 1 : at + entry] for at in range(0, len(checks), entry)}
 
 
-def is_as_stated(sections: Sections, tag: Section, checks: Mapping[int, bytes]) -> bool:
-    return checks.get(tag) == (_checksum(sections[tag]) if tag in sections else None)
+def is_as_stated(sections: Mapping[Any, Blob], tag: Section, checks: Mapping[int, bytes]) -> bool:
+    return tag in checks and tag in sections and checks[tag] == _checksum(sections[tag])
 
 
 def can_be_read_in_part(sections: Sections) -> bool:
     """Tiles, a model and segments are each checked as they are read. This checks the rest."""
-    checks = has_index(sections.get(Section.PIXELS, b"")) and stated_checks(sections)
-    if not isinstance(checks, dict) or checks.keys() & _KNOWN != sections.keys() - _UNCHECKED:
+    if Section.CHECKS not in sections or not has_index(sections.get(Section.PIXELS, b"")):
         return False
-    return is_as_stated(sections, Section.SOURCE, checks)
+    checks = stated_checks(sections)
+    is_complete = checks.keys() & _KNOWN == sections.keys() - _UNCHECKED
+    return is_complete and (
+        Section.SOURCE not in checks or is_as_stated(sections, Section.SOURCE, checks)
+    )
 
 
 def read_container(data: Blob, *, in_part: bool = False) -> dict[Section, Blob]:
@@ -109,12 +110,12 @@ def read_container(data: Blob, *, in_part: bool = False) -> dict[Section, Blob]:
 
 
 def matches_checksum(data: Blob) -> bool:
-    return _checksum(data[:-_CHECKSUM_BYTES]) == loaded(data[-_CHECKSUM_BYTES:])
+    return _checksum(data[:-CHECKSUM_BYTES]) == loaded(data[-CHECKSUM_BYTES:])
 
 
-def walk_sections(data: Blob, end: int = -_CHECKSUM_BYTES) -> Iterator[tuple[int, Blob]]:
-    """Each one's tag and content. The last runs to `end`."""
-    reader, is_last = ByteReader(sliceable(data)[len(MAGIC) + 1 : end]), False
+def walk_sections(data: Blob) -> Iterator[tuple[int, Blob]]:
+    """Each one's tag and content, unchecked."""
+    reader, is_last = ByteReader(sliceable(data)[len(MAGIC) + 1 : -CHECKSUM_BYTES]), False
     while not is_last:
         is_last, tag = (byte := reader.byte()) >= _LAST, byte & ~_LAST
         yield tag, reader.rest_blob() if is_last else reader.take_blob(reader.varint())
@@ -142,7 +143,7 @@ def _has_tiles(data: Blob) -> bool:
 
 
 def _checksum(data: Blob) -> bytes:
-    return checksum_of(data).to_bytes(_CHECKSUM_BYTES, "little")
+    return checksum_of(data).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def check_sections(sections: Sections) -> None:

@@ -52,7 +52,12 @@ def framed_sizes(heads: np.ndarray) -> np.ndarray:
 
 
 class Scanner:
-    def __init__(self, read: Read, size: int, records: int, is_patient: bool) -> None:
+    """`is_last` takes the offset of a damaged record, and says if the file surely ends in it."""
+
+    def __init__(
+        self, read: Read, size: int, records: int, is_patient: bool, is_last: Callable[[int], bool]
+    ) -> None:
+        self._is_last = is_last
         self._read, self._size, self._records = read, size, records
         self._budget = math.inf if is_patient else _SEARCH_BYTES
         self._largest = 0
@@ -62,6 +67,8 @@ class Scanner:
         while number < self._records and offset < self._size:
             head = self._head_at(offset)
             if self._number_at(offset, head) != number:
+                if number + 1 == self._records or self._is_last(offset):
+                    return
                 if (found := self._search(number, offset, head)) is None:
                     return
                 number, offset, head = found

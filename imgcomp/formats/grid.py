@@ -19,6 +19,11 @@ class Box(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(cut.stop - cut.start for cut in self)
 
+    @property
+    def region(self) -> tuple[int, ...]:
+        """Its top, left, height and width."""
+        return self.rows.start, self.columns.start, *self.shape[1:]
+
 
 class Selection(NamedTuple):
     """The indices wanted along each axis of (pages, H, W, C), all rising."""

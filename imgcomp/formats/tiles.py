@@ -8,15 +8,15 @@ import struct
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from imgcomp.errors import DamagedFileError, NewerFormatError
-from imgcomp.formats.blobs import Blob, Buffer, joined, loaded
+from imgcomp.formats.blobs import Blob, Buffer, checksum_of, joined, loaded, sliceable
 from imgcomp.formats.fields import ByteReader, join_blobs, join_parts, varint
-from imgcomp.formats.frames import CHECK_BYTES, KIND_BITS, framed, framed_sizes
 from imgcomp.formats.grid import LONGEST_RUN, Box, Grid
 from imgcomp.formats.groups import promised_bound
 from imgcomp.formats.layout import PICTURE_TYPES, read_layout, write_layout
@@ -26,9 +26,10 @@ from imgcomp.options import LOSSY_TYPES
 LISTED, INDEXED = 0xFE, 0xFF  # a section's first byte; a lower one starts a layout
 MOST_LISTED_BYTES = 1 << 14  # an index would cost fewer bytes than these too large a share
 SHORTEST_SIDE = 8
-MISSING = 0  # the head of the frame of a tile that `repair` could not save
+FRAME_START = b"\x8d"  # lets `repair` find frames without the index
 REPAIR_ADVICE = "`imgcomp repair` recovers the rest"
-_PRESENT = 1  # the kind of any other frame
+_CHECK_BYTES = 4
+_LONGEST_FRAME_START = 10
 _TAIL_BYTES = 8
 _CUTS_PAGES, _IS_LOSSY, _HAS_BOUND, _HAS_LOSSES = 8, 16, 32, 64
 _BOUND = struct.Struct("<d")
@@ -76,8 +77,7 @@ class Head(NamedTuple):
 
     def front(self) -> bytes:
         """All that comes before the first frame, in a section with an index."""
-        start = bytes([INDEXED]) + self.to_bytes()
-        return start + zlib.crc32(start).to_bytes(CHECK_BYTES, "little")
+        return _checked(bytes([INDEXED]) + self.to_bytes())
 
 
 class Tiles:
@@ -99,12 +99,12 @@ class Tiles:
         """The largest error that it allows a sample; None if there is no limit."""
         return None if self.missing else self.head.bound
 
-    def missing_parts(self) -> list[str]:
-        """Tiles that are next to each other are described together."""
-        boxes: list[Box] = list(map(self.head.grid.box, self.missing))
+    def missing_boxes(self) -> list[Box]:
+        """Tiles that lie next to each other make one."""
+        boxes = list(map(self.head.grid.box, self.missing))
         for axis in 2, 1, 0:
             boxes = _merged(boxes, axis)
-        return [describe(self.head.grid, box) for box in boxes]
+        return boxes
 
 
 class _Pages(Tiles):
@@ -118,22 +118,42 @@ class _Pages(Tiles):
 
 
 class IndexedTiles(Tiles):
-    """`frames` runs from the first frame on. `offsets` lead into it, and `heads` are theirs."""
+    """`sizes` are those of the `frames`. A tile that `repair` could not save has none."""
 
-    def __init__(self, head: Head, frames: Blob, heads: np.ndarray, offsets: np.ndarray) -> None:
-        self.head, self.frames, self._heads, self._offsets = head, frames, heads, offsets
-        self.missing = np.flatnonzero(heads == MISSING).tolist()
+    def __init__(self, head: Head, frames: Blob, sizes: np.ndarray) -> None:
+        self.head, self._frames = head, sliceable(frames)
+        self._offsets = np.cumsum(np.append(0, sizes))
+        self.missing = np.flatnonzero(sizes == 0).tolist()
+
+    def frame(self, number: int) -> Blob:
+        return self._frames[slice(*self._offsets[number : number + 2].tolist())]
 
     def __getitem__(self, number: int) -> Buffer | None:
-        if (head := int(self._heads[number])) == MISSING:
+        if not (frame := loaded(self.frame(number))):
             return None
-        start, offset = len(varint(head)), int(self._offsets[number])
-        end = start + (head >> KIND_BITS)
-        frame = memoryview(loaded(self.frames[offset : offset + end + CHECK_BYTES]))
-        if zlib.crc32(frame[:end], offset) ^ number != int.from_bytes(frame[end:], "little"):
+        if (opened := open_frame(frame)) is None or opened[0] != number:
             place = describe(self.head.grid, self.head.grid.box(number))
             raise DamagedFileError(f"the file is damaged at {place}; {REPAIR_ADVICE}")
-        return frame[start:end]
+        return loaded(opened[1])
+
+
+def frame_end(data: Blob, offset: int) -> int | None:
+    """Where the frame at `offset` says that it ends; None if no frame starts there."""
+    reader = ByteReader(start := bytes(data[offset : offset + _LONGEST_FRAME_START]))
+    with suppress(DamagedFileError):
+        if reader.take(1) == FRAME_START:
+            return offset + reader.varint() + len(start) - len(reader.rest()) + _CHECK_BYTES
+    return None
+
+
+def open_frame(frame: Blob) -> tuple[int, Blob] | None:
+    """The tile's number and its bytes. Damage gives None, or a number that is far too high."""
+    if frame_end(frame, 0) != len(frame):
+        return None
+    reader = ByteReader(checked := sliceable(frame)[:-_CHECK_BYTES])
+    number = checksum_of(checked) ^ int.from_bytes(bytes(frame[-_CHECK_BYTES:]), "little")
+    reader.byte()
+    return number, reader.take_blob(reader.varint())
 
 
 def is_tiled(section: Blob) -> bool:
@@ -159,66 +179,70 @@ def read_tiles(section: Blob) -> Tiles:
     return read_index(reader.rest_blob())
 
 
+def read_front(section: Blob) -> tuple[Head, Blob]:
+    """The first copy of the head of a section with an index, and all that follows it."""
+    head = Head.read(ByteReader(section[1:]))
+    front = head.front()
+    if bytes(section[: len(front)]) != front:
+        raise DamagedFileError("the file is damaged: its head does not match its checksum")
+    return head, sliceable(section)[len(front) :]
+
+
 def read_index(data: Blob) -> IndexedTiles:
     """`data` ends where the section does. All that comes before the first frame is ignored."""
     tail = bytes(data[-_TAIL_BYTES:])
-    size = int.from_bytes(tail[:-CHECK_BYTES], "little") + _TAIL_BYTES
+    size = int.from_bytes(tail[:-_CHECK_BYTES], "little") + _TAIL_BYTES
     index = bytes(data[-size:]) if size <= len(data) else b""
-    if not index or zlib.crc32(index[:-CHECK_BYTES]).to_bytes(4, "little") != tail[-CHECK_BYTES:]:
+    if _checked(index[:-_CHECK_BYTES]) != index:
         raise DamagedFileError(f"the file is cut short, or its index is damaged; {REPAIR_ADVICE}")
-    head = Head.read(reader := ByteReader(index[:-_TAIL_BYTES]))
+    head = Head.read(reader := ByteReader(index[len(FRAME_START) : -_TAIL_BYTES]))
     width, table = reader.byte(), np.frombuffer(reader.rest(), np.uint8)
     if 0 < width < 8 and len(table) == width * head.grid.tile_count:
-        heads = np.pad(table.reshape(-1, width), ((0, 0), (0, 8 - width))).view("<u8").ravel()
-        sizes = framed_sizes(heads)
+        sizes = np.pad(table.reshape(-1, width), ((0, 0), (0, 8 - width))).view("<i8").ravel()
         if (start := len(data) - size - sizes.sum(dtype=float)) >= 0:
-            frames = ByteReader(data[int(start) : -size]).rest_blob()
-            return IndexedTiles(head, frames, heads, np.cumsum(sizes) - sizes)
+            return IndexedTiles(head, sliceable(data)[int(start) : -size], sizes)
     raise DamagedFileError("the file is damaged: its index does not add up")
 
 
 class TileWriter:
-    """Takes every tile in order, and holds no more than a few bytes for each."""
+    """Takes every tile in order, and holds no more than a few bytes for each.
 
-    def __init__(self, grid: Grid) -> None:
-        self._grid = grid
-        self._listed: list[Buffer] | None = []  # for as long as no index is called for
-        self._listed_bytes = 0
-        self._frames, self._heads = Spool(), array("Q")
+    Unless it `is_indexed` from the start, it becomes so when the tiles call for it.
+    """
+
+    def __init__(self, grid: Grid, *, is_indexed: bool = False) -> None:
+        self._grid, self._is_indexed = grid, is_indexed
+        self._held: list[Buffer | None] = []
+        self._bytes = 0
+        self._frames, self._sizes = Spool(), array("q")
 
     def extend(self, tiles: Iterable[Buffer | None]) -> None:
         for tile in tiles:
-            if self._listed is not None and tile is not None:
-                self._listed.append(tile)
-                self._listed_bytes += len(tile)
-                if self._grid.tile_count > 1 and self._listed_bytes > MOST_LISTED_BYTES:
-                    self._frame([])
-            else:
-                self._frame([tile])
+            self._held.append(tile)
+            self._bytes += len(tile or b"")
+            self._is_indexed |= self._grid.tile_count > 1 and self._bytes > MOST_LISTED_BYTES
+            while self._is_indexed and self._held:
+                self._write_frame(self._held.pop(0))
 
     def section(self, head: Head) -> Blob:
-        grid = self._grid
-        if self._listed is not None:
-            is_plain = grid.layout.pages == grid.tile_count == 1 and not head.has_losses
+        layout = self._grid.layout
+        if not self._is_indexed:
+            is_plain = layout.pages == self._grid.tile_count == 1
             start = bytes([LISTED]) + head.to_bytes()
-            start = write_layout(grid.layout, head.model_id) if is_plain else start
-            return joined([start, join_blobs(self._listed)])
-        heads = np.array(self._heads, "<u8")
-        width = _index_width(int(heads.max()))
-        table = heads.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
-        index = head.to_bytes() + bytes([width]) + table
-        index += len(index).to_bytes(_TAIL_BYTES - CHECK_BYTES, "little")
-        index += zlib.crc32(index).to_bytes(CHECK_BYTES, "little")
-        return joined([head.front(), self._frames.blob(), index])
+            start = write_layout(layout, head.model_id) if is_plain else start
+            return joined([start, join_blobs([tile or b"" for tile in self._held])])
+        sizes = np.array(self._sizes, "<i8")
+        width = _index_width(int(sizes.max()))
+        table = sizes.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
+        index = FRAME_START + head.to_bytes() + bytes([width]) + table
+        index += len(index).to_bytes(_TAIL_BYTES - _CHECK_BYTES, "little")
+        return joined([head.front(), self._frames.blob(), _checked(index)])
 
-    def _frame(self, tiles: Iterable[Buffer | None]) -> None:
-        """Those that were held back, and then these."""
-        for tile in chain(self._listed or (), tiles):
-            head = MISSING if tile is None else len(tile) << KIND_BITS | _PRESENT
-            body = [bytes(tile or b"")]
-            self._frames.write(b"".join(framed(head, body, len(self._heads), self._frames.size)))
-            self._heads.append(head)
-        self._listed = None
+    def _write_frame(self, tile: Buffer | None) -> None:
+        number = len(self._sizes)
+        frame = b"" if tile is None else _checked(FRAME_START + varint(len(tile)) + tile, number)
+        self._frames.write(frame)
+        self._sizes.append(len(frame))
 
 
 def largest_framing(head: Head, size: int) -> bytes:
@@ -230,8 +254,8 @@ def largest_framing(head: Head, size: int) -> bytes:
     listed = len(head.to_bytes()) + grid.tile_count + (layout.pages - 1) * length
     if grid.tile_count == 1 or size <= MOST_LISTED_BYTES:
         return bytes([LISTED]) + bytes(listed)
-    frame = 1 + CHECK_BYTES + _index_width(size << KIND_BITS)
-    return head.front() + bytes(listed + length + _TAIL_BYTES + grid.tile_count * frame)
+    frame = len(FRAME_START) + _CHECK_BYTES + _index_width(size)
+    return head.front() + bytes(listed + length + 2 + _TAIL_BYTES + grid.tile_count * frame)
 
 
 def join_run(counts: Sequence[int], parts: Sequence[Buffer]) -> bytes:
@@ -256,7 +280,7 @@ def describe(grid: Grid, box: Box) -> str:
     pages = f"page {first}" if first == last else f"pages {first} to {last}"
     if box.shape[1:] == grid.layout.page_shape[:2]:
         return pages
-    region = "region {},{},{},{}".format(box.rows.start, box.columns.start, *box.shape[1:])
+    region = "region " + ",".join(map(str, box.region))
     return region if grid.layout.pages == 1 else f"{region} of {pages}"
 
 
@@ -273,5 +297,9 @@ def _merged(boxes: list[Box], axis: int) -> list[Box]:
     return list(map(Box._make, merged))
 
 
-def _index_width(largest_head: int) -> int:
-    return (largest_head.bit_length() + 7) // 8 or 1
+def _checked(data: bytes, number: int = 0) -> bytes:
+    return data + (zlib.crc32(data) ^ number).to_bytes(_CHECK_BYTES, "little")
+
+
+def _index_width(largest_size: int) -> int:
+    return (largest_size.bit_length() + 7) // 8 or 1

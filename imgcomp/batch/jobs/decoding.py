@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from imgcomp.api.container import Container, Decoding, Fidelity
+from imgcomp.api.excerpts import excerpt_extension, write_excerpt
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.sources import open_container
 from imgcomp.batch.outputs.writer import Writer, copy_file
@@ -18,7 +19,7 @@ from imgcomp.images.conversion import is_more_than_samples
 from imgcomp.images.extensions import extension_of
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.walk import Packs, Selection
-from imgcomp.options import DEFAULT_MAX_PIXELS
+from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt
 
 _LOSSY_FORMATS = ("jpeg", "avif")
 _BARE_ARRAY = "the array holds the bare samples, without their orientation or colours"
@@ -30,6 +31,7 @@ class DecodeSettings:
     writer: Writer = field(default_factory=Writer)
     extension: str | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
+    excerpt: Excerpt = field(default_factory=Excerpt)
 
 
 def asked_extension(format_flag: str | None, output: str | None, place: Place) -> str | None:
@@ -45,25 +47,30 @@ def asked_extension(format_flag: str | None, output: str | None, place: Place) -
     return extension
 
 
-def plan_decoding(selection: Selection, output: str | None, extension: str | None) -> Tasks:
-    """Opens only the containers whose names could clash."""
+def plan_decoding(selection: Selection, output: str | None, settings: DecodeSettings) -> Tasks:
+    """Opens only the containers whose names could clash. Excerpts go without the other files."""
 
     def final_output(task: Task) -> str:
         if not _is_container(task.input):
             return task.output
         try:
-            return _target(task, open_container(task.input), extension)[0]
+            return _target(task, open_container(task.input, in_part=True), settings)[0]
         except (Error, OSError):  # its job will report that
             return task.input.path
 
+    def is_carried(task: Task) -> bool:
+        is_member = task.input.member is not None
+        return is_member or (task.carries and not is_reserved_name(task.input.path))
+
     place = choose_place(selection, output)
+    if settings.excerpt and place is Place.BESIDE:
+        raise OptionError("--page and --region need -o, or a part would take its whole's name")
     tasks = Tasks(
         task
         for task in each_task(selection, output, place, without_container_suffix, packs=Packs.ALL)
         if not task.input.is_file
-        or task.input.member is not None
         or _is_container(task.input)
-        or (task.carries and not is_reserved_name(task.input.path))
+        or (is_carried(task) and not settings.excerpt)
     )
     refuse_collisions(find_rivals(tasks), final_output)
     return tasks
@@ -73,12 +80,13 @@ def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
     item, writer = task.input, settings.writer
     if not _is_container(item):
         return copy_file(task, writer)
-    container = open_container(item)
-    output, format = _target(task, container, settings.extension)
+    container = open_container(item, in_part=bool(excerpt := settings.excerpt))
+    output, format = _target(task, container, settings)
     report = Report.of(item.path, container)
+    report.reason = container.losses
     report.output, report.is_renamed = output, output != task.output
     report.source_bytes = report.container_bytes = container.size
-    if format not in (None, format_of_extension(container.extension)):
+    if excerpt or format not in (None, format_of_extension(container.extension)):
         is_lossy = format in _LOSSY_FORMATS or report.fidelity is Fidelity.LOSSY
         report.fidelity = Fidelity.LOSSY if is_lossy else Fidelity.SAMPLES
         report.max_error = None if is_lossy else 0
@@ -86,9 +94,12 @@ def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
     def write(file: BinaryIO) -> None:
         with reserve(container.working_bytes) as threads:
             how = Decoding(settings.finder.find(container, item), threads, settings.max_pixels)
-            container.write(file, how, format)
+            if excerpt:
+                report.set_layout(write_excerpt(file, container, excerpt, how, format))
+            else:
+                container.write(file, how, format)
             if format == "npy" and is_more_than_samples(container.metadata(how)):
-                report.reason = _BARE_ARRAY
+                report.reason = report.reason or _BARE_ARRAY
         report.bytes = file.seek(0, 2)
 
     writer.stage_unless_done(report, item, write, "already decoded")
@@ -101,16 +112,18 @@ def _is_container(item: Input) -> bool:
     return item.folder is None or is_container_name(item.path)
 
 
-def _target(task: Task, container: Container, extension: str | None) -> tuple[str, str | None]:
+def _target(task: Task, container: Container, settings: DecodeSettings) -> tuple[str, str | None]:
     """The output's path, and its format if one is asked for."""
     if container.outline is None:
         return task.output, None
-    suffix = extension_of(task.output)
+    extension, suffix = settings.extension, extension_of(task.output)
     if extension is None and task.place is Place.FILE and suffix:
         if format_of_extension(suffix) is not None:
             extension = suffix
         elif not (container.fingerprint and container.fingerprint.own_name):
             raise OutputError(f"{suffix} is not a known image format; pick one with --format")
+    if extension is None and settings.excerpt:
+        extension = excerpt_extension(container, settings.excerpt)
     if extension is None:
         return task.output_with(container.added_extension(task.output)), None
     format = format_of_extension(extension)

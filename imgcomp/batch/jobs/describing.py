@@ -75,6 +75,7 @@ def _describe_container(path: str, container: Container, models_place: str = "se
         place, method = "embedded", read_model(bytes(container.sections[Section.MODEL])).method
     elif container.model_id is not None:
         place = "built-in" if is_builtin(container.model_id) else models_place
+    grid = container.layout and container.tiles.head.grid
     report.details = {
         "type": "container",
         "samples": container.layout and container.layout.dtype.name,
@@ -84,7 +85,7 @@ def _describe_container(path: str, container: Container, models_place: str = "se
         "source_format": (outline := container.outline) and outline.format,
         "model_place": place,
         "method": method,
-        "chunks": container.layout and container.tiles.head.grid.chunks,
+        "chunks": grid.chunks if grid and grid.tile_count > 1 else None,
     }
     report.reason = container.losses
     return report

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from imgcomp.batch.jobs.decoding import plan_decoding
+from imgcomp.api.model_files import ModelFinder
+from imgcomp.batch.jobs.decoding import DecodeSettings, plan_decoding
 from imgcomp.batch.tasks import Task, TaskRun, Tasks
 from imgcomp.errors import Error, OptionError
 from imgcomp.formats.names import CONTAINER_SUFFIX, base_name, is_pack_name, is_reserved_name
@@ -127,7 +128,11 @@ def _pair(
 def _refused(archive: str, selection: Selection) -> Iterator[Task]:
     """What `decode` would refuse for its name alone."""
     try:
-        planned = plan_decoding(Selection([archive], None, selection.exclude), _ANY_FOLDER, None)
+        planned = plan_decoding(
+            Selection([archive], None, selection.exclude),
+            _ANY_FOLDER,
+            DecodeSettings(ModelFinder()),
+        )
     except OptionError as error:
         yield _failed(Input(archive, ""), f"decode would refuse it: {error}")
     else:

@@ -67,6 +67,8 @@ def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
     report.source_bytes = original.size if original else report.source_bytes
     with reserve(container.working_bytes) as threads:
         try:
+            if container.losses is not None:
+                raise MismatchError(container.losses)
             if item.member is not None:
                 _check_decoded_name(container, item.name)
             how = Decoding(_find_model(container, item, settings), threads, settings.max_pixels)

@@ -16,7 +16,7 @@ from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack.details import Details
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, image_sections
+from imgcomp.formats.pack.records import Kind
 from imgcomp.inputs.item import Kind as InputKind
 
 _MOST_NAMED = 10
@@ -33,7 +33,8 @@ class Earlier(NamedTuple):
         if reader is None or (number := reader.number_of(name)) is None:
             return None
         is_usable = reader.kind(number) > Kind.FOLDER and reader.is_intact(number)
-        return cls(reader, number) if is_usable else None
+        found = cls(reader, number) if is_usable else None
+        return None if found and found.is_image and found._container.losses else found
 
     @property
     def details(self) -> Details:
@@ -50,8 +51,8 @@ class Earlier(NamedTuple):
 
     @property
     def _container(self) -> Container:
-        record = self.reader.record(self.number)
-        return Container(image_sections(record), framed_size(record.head))
+        size = framed_size(self.reader.heads[self.number])
+        return Container(self.reader.sections(self.number, in_part=True), size)
 
     def holds(self, task: Task, report: Report) -> bool:
         """Whether it came from the same source as the job's result."""

@@ -14,6 +14,7 @@ from imgcomp.formats.model import load_model
 from imgcomp.formats.names import DECODED_SUFFIXES
 from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.walk import Selection
+from imgcomp.options import Excerpt
 
 
 class DecodeRun:
@@ -26,13 +27,16 @@ class DecodeRun:
         format: str | None,
         model_path: str | None,
         max_pixels: int,
+        excerpt: Excerpt,
     ) -> None:
         self.place, self._model_path = choose_place(selection, output), model_path
         extension = asked_extension(format, output, self.place)
         finder = ModelFinder(None if model_path is None else load_model(model_path))
-        self._settings = DecodeSettings(finder, extension=extension, max_pixels=max_pixels)
+        self._settings = DecodeSettings(
+            finder, extension=extension, max_pixels=max_pixels, excerpt=excerpt
+        )
         with spooling_beside(None if self.place is Place.STREAM else output):  # what a pipe holds
-            self.tasks = plan_decoding(selection, output, extension)
+            self.tasks = plan_decoding(selection, output, self._settings)
 
     def results(
         self, threads: int, scheduler: str | None, *, force: bool, resume: bool

@@ -1,48 +1,92 @@
-"""A run of `repair`: copy what is intact in a pack to a sound one."""
+"""A run of `repair`: copy what is intact in a pack or a container to a sound one."""
 
 import os
 from collections.abc import Generator
 from contextlib import suppress
+from pathlib import Path
 
 from imgcomp.api.container import Container, Decoding
+from imgcomp.api.repairing import repaired, repaired_container
 from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
 from imgcomp.errors import DamagedFileError, DamagedModelError, Error, OptionError, WrongModelError
+from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.builtin import is_builtin
+from imgcomp.formats.container import container_blob
 from imgcomp.formats.frames import framed_size
 from imgcomp.formats.model import Model, load_model
-from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, refuse_unsupported_output
-from imgcomp.formats.pack.framing import Catalogue
+from imgcomp.formats.names import (
+    CONTAINER_SUFFIX,
+    PACK_SUFFIX,
+    is_container_name,
+    is_pack_name,
+    refuse_unsupported_output,
+)
+from imgcomp.formats.pack.framing import MAGIC, Catalogue
 from imgcomp.formats.pack.name_list import pack_names
 from imgcomp.formats.pack.reader import PackReader
-from imgcomp.formats.pack.records import Kind, Record, image_sections
+from imgcomp.formats.pack.records import Kind, Record, image_record, image_sections
 from imgcomp.formats.pack.writer import PackWriter
+from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.item import Input, identity
 from imgcomp.permissions import access_of
 
 
 class RepairRun:
-    """Making one only opens the pack: `results` does the work."""
+    """Making one only opens the file: `results` does the work."""
 
-    def __init__(self, pack: str, output: str, model_path: str | None) -> None:
+    def __init__(self, path: str, output: str, model_path: str | None) -> None:
         refuse_unsupported_output(output)
-        if not is_pack_name(output):
+        with Path(path).open("rb") as file:
+            is_pack = is_pack_name(path) or file.read(len(MAGIC)) == MAGIC
+            status = os.fstat(file.fileno())
+        if is_pack and not is_pack_name(output):
             raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")
-        self._pack, self._output = pack, output
+        if not is_pack and not is_container_name(output):
+            raise OptionError(
+                f"the name of a container ends in {CONTAINER_SUFFIX}, and {output} does not"
+            )
+        self._input = Input(path, "", identity=identity(status), access=access_of(path))
+        self._input.mtime_ns, self._output = status.st_mtime_ns, output
         self._model = None if model_path is None else load_model(model_path)
-        self.reader = PackReader(pack, is_patient=True)
+        self._reader = reader = PackReader(path, is_patient=True) if is_pack else None
+        self.faults, self.count = (reader.faults, reader.header.records) if reader else ([], 1)
 
     def results(self, *, force: bool) -> Generator[Report | None, None, None]:
-        status = self.reader.status
-        pack = Input(self._pack, "", access=access_of(self._pack), mtime_ns=status.st_mtime_ns)
-        rules = Writer(force, protected={identity(status)})
-        return _copy_intact(self.reader, pack, self._output, self._model, rules)
+        rules = Writer(force, protected={self._input.identity})
+        if self._reader is None:
+            return _repair_container(self._input, self._output, self._model, rules)
+        return _copy_intact(self._reader, self._input, self._output, self._model, rules)
+
+
+def _repair_container(
+    item: Input, output: str, model: Model | None, rules: Writer
+) -> Generator[Report | None, None, None]:
+    rules.check(output)
+    with spooling_beside(output):
+        container = repaired_container(item.source, model)
+    with rules.open(output, item) as file:
+        file.writelines(chunks_of(container_blob(container.sections)))
+        report = Report(item.path, output=output, bytes=file.tell())
+        file.flush()
+        os.fsync(file.fileno())  # the damaged file may be deleted next
+    _note_losses(report, container)
+    yield report
+
+
+def _note_losses(report: Report, container: Container) -> None:
+    if container.losses is not None:
+        report.status, report.reason = Status.ERROR, container.losses
+        report.details["missing"] = [
+            {"page": box.pages.start, "pages": box.shape[0], "region": box.region}
+            for box in container.tiles.missing_boxes()
+        ]
 
 
 def _copy_intact(
     reader: PackReader, pack: Input, output: str, model: Model | None, rules: Writer
 ) -> Generator[Report | None, None, None]:
-    """A result for each record. A damaged one is left out, and `encode --resume` can add it."""
+    """A result for each record. A damaged one is left out, unless some of its tiles are intact."""
     catalogue = reader.catalogue = _sound_catalogue(reader, model)
     try:
         names = reader.names
@@ -58,9 +102,20 @@ def _copy_intact(
                 report.output, report.bytes = f"{output}/{name}", framed_size(head)
             except DamagedFileError as error:
                 file.truncate(file.seek(writer.size))
-                writer.add(Record(Kind.ABSENT))
-                report.status, report.reason = Status.ERROR, str(error)
-            yield report if report.reason or reader.kind(number) > Kind.FOLDER else None
+                with spooling_beside(output):
+                    container = repaired(*reader.remains(number), model)
+                if container is None:
+                    writer.add(Record(Kind.ABSENT))
+                    report.status, report.reason = Status.ERROR, str(error)
+                else:
+                    writer.add(record := image_record(container.sections))
+                    report.output, report.bytes = f"{output}/{name}", framed_size(record.head)
+                    _note_losses(report, container)
+            yield (
+                report
+                if report.reason or not reader.offsets[number] or reader.kind(number) > Kind.FOLDER
+                else None
+            )
         writer.finish()
         file.flush()
         os.fsync(file.fileno())  # the damaged pack may be deleted next

@@ -23,6 +23,7 @@ from imgcomp.formats.frames import (
     KIND_MASK,
     Scanner,
     framed,
+    framed_size,
     framed_sizes,
 )
 from imgcomp.formats.locations import Location, open_location, path_of
@@ -43,6 +44,7 @@ from imgcomp.formats.pack.records import (
     image_sections,
 )
 from imgcomp.formats.pack.templates import TemplateReader
+from imgcomp.formats.salvage import Found, is_cut_short
 
 LOST = "the pack is damaged or cut short: this file is not in it"
 _DAMAGED = "the pack is damaged: this file does not match its checksum"
@@ -185,6 +187,31 @@ class PackReader:
         start = offset + len(varint(head))
         return LazyBytes(lambda at, count: self._read(count, at), head >> KIND_BITS, start)
 
+    def remains(self, number: int) -> tuple[Found, Blob]:
+        """Of an image that is damaged or cut short, the sections and the body, unchecked."""
+        if offset := self.offsets[number]:
+            return self._remains_at(offset, self.heads[number])
+        if number and not self.offsets[number - 1]:
+            return {}, b""
+        before = number and self.offsets[number - 1] + framed_size(self.heads[number - 1])
+        return self._remains_at(before or self.header.first_record)
+
+    def _remains_at(self, offset: int, head: int | None = None) -> tuple[Found, Blob]:
+        rest = LazyBytes(lambda at, count: self._read(count, at), self.size)[offset:]
+        body: Blob = b""
+        with suppress(DamagedFileError, NewerFormatError):
+            head = head or ByteReader(rest).varint()
+            if head & KIND_MASK == Kind.IMAGE and self.version > 1:
+                body = rest[len(varint(head)) :][: head >> KIND_BITS]
+                return image_sections(Record(Kind.IMAGE, body)), body
+        return {}, body
+
+    def _is_cut_short(self, offset: int) -> bool:
+        """A search through the tiles of a large image would take hours."""
+        sections, body = self._remains_at(offset)
+        is_at_end = offset + len(body) + framing.LONGEST_HEADER >= self.size
+        return is_at_end and is_cut_short(sections.get(Section.PIXELS, b""))
+
     def body_chunks(self, number: int) -> Iterator[bytes]:
         """A record's body, of any size. Damage raises after the last chunk."""
         head, offset = self.heads[number], self.offsets[number]
@@ -254,7 +281,7 @@ class PackReader:
             raise DamagedFileError("the pack is damaged: it claims too many files")
         self.heads = np.zeros(header.records, np.uint64).data
         self.offsets = np.zeros(header.records, np.int64).data
-        scanner = Scanner(self._read, self.size, header.records, is_patient)
+        scanner = Scanner(self._read, self.size, header.records, is_patient, self._is_cut_short)
         for number, offset, head in scanner.records_from(header.first_record):
             self.heads[number], self.offsets[number] = head, offset
         self.faults.append("its index is damaged or missing, and was rebuilt")

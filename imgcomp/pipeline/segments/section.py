@@ -94,8 +94,12 @@ def decode_segments(
     model: Model | None = None,
     threads: int = 1,
     max_pixels: int,
+    lacks_samples: bool = False,
 ) -> Iterator[Buffer]:
-    """The file, piece by piece. Its checksum is checked after the last piece, so read them all."""
+    """The file, piece by piece. Its checksum is checked after the last piece, so read them all.
+
+    A repaired file that `lacks_samples` cannot match that checksum.
+    """
     head, pages = take_head(ByteReader(section)), iter(pages)
     size = checksum = 0
     for piece in _unchecked(section, pages, model, threads, max_pixels):
@@ -103,7 +107,8 @@ def decode_segments(
         if size > head.file_size:
             break
         yield piece
-    if (size, checksum) != (head.file_size, head.checksum) or next(pages, None) is not None:
+    is_right = size == head.file_size and (lacks_samples or checksum == head.checksum)
+    if not is_right or next(pages, None) is not None:
         raise DamagedFileError(_MISMATCH)
 
 
