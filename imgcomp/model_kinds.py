@@ -63,7 +63,8 @@ KINDS = {
     "exact": ModelKind(
         methods=("jpeg",),
         arrays="jpeg_(tables|stop_slots|(lead|follower)_(filters|trunk|mixers|mixer_numbers"
-        "|hint_weights|hint_biases|updates|outputs|stops|stop_biases))",
+        "|hint_weights|hint_biases|updates|outputs|stops|stop_biases))"
+        "|graphics_(entries|values|(bilevel|labels|colours)_(tables|outputs))",
         trainer="imgcomp.training.jpeg:train_jpeg_model",
         coder="imgcomp.coders.jpeg.weights:read_network",
         is_lossy=False,

@@ -16,6 +16,7 @@ _HEADERS = struct.Struct("<4sI8sIBI")  # RIFF's, the VP8L chunk's and the bitstr
 _SIGNATURE = 0x2F
 _METHOD = 5  # the first that tries several transforms, which gains 3% on palette graphics
 _EFFORT = 100
+_LONGEST_SIDE = 16383
 _SAMPLED_ROWS = 32
 _FEWEST_PIXELS = 1024
 _FEW_COLOURS = 32
@@ -26,7 +27,7 @@ _GREY_PIXELS_PER_BYTE = 128
 def is_worth_trying(samples: np.ndarray, predicted_bytes: int) -> bool:
     """Whether the samples look like graphics, and prediction has left something to gain."""
     height, width, channels = samples.shape
-    if not _fits(samples) or height * width < _FEWEST_PIXELS:
+    if not fits_webp(samples) or height * width < _FEWEST_PIXELS:
         return False
     if predicted_bytes * (_GREY_PIXELS_PER_BYTE if channels == 1 else 4096) < height * width:
         return False
@@ -44,7 +45,7 @@ def encode_webp(samples: np.ndarray) -> bytes:
 
 def decode_webp(body: Buffer, out: np.ndarray) -> None:
     height, width, channels = out.shape
-    if not _fits(out):
+    if not fits_webp(out):
         raise DamagedFileError("the file is damaged: a WebP tile cannot hold its samples")
     has_alpha = channels == 4
     shape = width - 1 | height - 1 << 14 | has_alpha << 28
@@ -57,5 +58,6 @@ def decode_webp(body: Buffer, out: np.ndarray) -> None:
     out[:] = colour[:, :, 1:2] if channels == 1 else colour
 
 
-def _fits(samples: np.ndarray) -> bool:
-    return samples.dtype == np.uint8 and samples.shape[2] in (1, 3, 4)
+def fits_webp(samples: np.ndarray) -> bool:
+    is_small = max(samples.shape[:2]) <= _LONGEST_SIDE
+    return is_small and samples.dtype == np.uint8 and samples.shape[2] in (1, 3, 4)

@@ -1,19 +1,14 @@
 """Integer samples, exactly or within a bound, by whichever coder suits them."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
-from imgcomp.coders.bounded import decode_bounded, encode_bounded
-from imgcomp.errors import NewerFormatError
-from imgcomp.formats.fields import Buffer, ByteReader
+from imgcomp.coders.exact import methods
+from imgcomp.coders.exact.choice import Chooser
+from imgcomp.formats.fields import Buffer
 from imgcomp.formats.model import Model
 from imgcomp.options import DEFAULT_EFFORT
-
-
-class Method(IntEnum):
-    SAMPLES = 0
 
 
 @dataclass
@@ -32,9 +27,10 @@ class ExactCoder:
     def encode(
         self, samples: np.ndarray, bound: int, threads: int, holes: np.ndarray | None = None
     ) -> bytes:
-        return bytes([Method.SAMPLES]) + encode_bounded(
-            _as_channels(samples), bound * _is_narrow(samples), threads
-        )
+        chosen = Chooser(samples, holes, bound, self.model, self.effort, threads).best()
+        if chosen.uses_model:
+            self.has_used_model = True
+        return chosen.data
 
     def decode(
         self,
@@ -44,18 +40,4 @@ class ExactCoder:
         threads: int,
         holes: np.ndarray | None = None,
     ) -> None:
-        if (reader := ByteReader(data)).byte() != Method.SAMPLES:
-            raise NewerFormatError("the file uses an unknown way of coding; upgrade imgcomp")
-        pages, height, width, _ = out.shape
-        page = _as_channels(out)
-        decode_bounded(reader.rest(), page, bound * _is_narrow(out), threads)
-        out[:] = page.view(out.dtype).reshape(height, width, pages, -1).transpose(2, 0, 1, 3)
-
-
-def _is_narrow(samples: np.ndarray) -> bool:
-    return samples.dtype in (np.uint8, np.uint16, np.int16)
-
-
-def _as_channels(samples: np.ndarray) -> np.ndarray:
-    page = np.ascontiguousarray(samples.transpose(1, 2, 0, 3)).reshape(*samples.shape[1:3], -1)
-    return page if _is_narrow(page) else page.view(np.uint8)
+        methods.decode(data, out, holes, bound, self.model, threads)

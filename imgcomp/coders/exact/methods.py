@@ -1,0 +1,95 @@
+"""The ways to code a group's integers. docs/format-graphics.md specifies all but the first."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from imgcomp.coders.bounded import decode_bounded, encode_bounded
+from imgcomp.coders.bounded.graphics import decode_webp
+from imgcomp.coders.graphics.picture import decode_graphics
+from imgcomp.coders.graphics.survey import BLOCK
+from imgcomp.errors import DamagedFileError, NewerFormatError
+from imgcomp.formats.fields import Buffer, ByteReader
+from imgcomp.formats.model import Model
+
+
+class Method(IntEnum):
+    SAMPLES = 0
+    GRAPHICS = 2
+    MIXED = 3  # a map of the blocks that hold photographs, the rest as graphics, then the samples
+    WEBP = 4
+
+
+def decode(
+    data: Buffer,
+    out: np.ndarray,
+    holes: np.ndarray | None,
+    bound: int,
+    model: Model | None,
+    threads: int,
+) -> None:
+    method = (reader := ByteReader(data)).byte()
+    if method == Method.SAMPLES:
+        decode_samples(reader.rest(), out, holes, bound, threads)
+    elif method == Method.GRAPHICS:
+        decode_graphics(reader.rest(), out, holes, model, threads)
+    elif method == Method.MIXED:
+        coded_map, graphics, samples = reader.parts(3)
+        photos = np.empty((1, *(-(-side // BLOCK) for side in out.shape[1:3]), 1), bool)
+        decode_graphics(coded_map, photos, None, None, 1)
+        if not photos.any():
+            raise DamagedFileError("the file is damaged: its map of photographs is empty")
+        parts = Parts(photos[0, :, :, 0], out.shape, holes)
+        decode_graphics(graphics, out, parts.graphics_holes, model, threads)
+        own = np.empty(out[parts.window].shape, out.dtype)
+        decode_samples(samples, own, parts.samples_holes, bound, threads)
+        np.copyto(out[parts.window], own, where=parts.is_photo[parts.window])
+    elif method == Method.WEBP:
+        for page, body in zip(out, reader.parts(len(out)), strict=True):
+            decode_webp(body, page)
+    else:
+        raise NewerFormatError("the file uses an unknown way of coding; upgrade imgcomp")
+
+
+class Parts:
+    """Mixed samples: each coder has holes where the other codes.
+
+    The coder of samples gets only the `window` around the `photos`, a bool for each block.
+    """
+
+    def __init__(self, photos: np.ndarray, shape: tuple[int, ...], holes: np.ndarray | None):
+        by_pixel = photos.repeat(BLOCK, 0).repeat(BLOCK, 1)[: shape[1], : shape[2], None]
+        self.is_photo = np.broadcast_to(by_pixel, shape)
+        self.window = slice(None), *map(_extent, photos.nonzero())
+        self.graphics_holes, elsewhere = self.is_photo, ~self.is_photo[self.window]
+        if holes is not None:
+            self.graphics_holes, elsewhere = self.is_photo | holes, elsewhere | holes[self.window]
+        self.samples_holes = elsewhere if elsewhere.any() else None
+
+
+def _extent(blocks: np.ndarray) -> slice:
+    return slice(BLOCK * blocks.min(), BLOCK * (blocks.max() + 1))
+
+
+def encode_samples(
+    samples: np.ndarray, holes: np.ndarray | None, bound: int, effort: int, threads: int
+) -> bytes:
+    return encode_bounded(_as_channels(samples), bound * _is_narrow(samples), threads)
+
+
+def decode_samples(
+    data: Buffer, out: np.ndarray, holes: np.ndarray | None, bound: int, threads: int
+) -> None:
+    pages, height, width, _ = out.shape
+    page = _as_channels(out)
+    decode_bounded(data, page, bound * _is_narrow(out), threads)
+    out[:] = page.view(out.dtype).reshape(height, width, pages, -1).transpose(2, 0, 1, 3)
+
+
+def _is_narrow(samples: np.ndarray) -> bool:
+    return samples.dtype in (np.uint8, np.uint16, np.int16)
+
+
+def _as_channels(samples: np.ndarray) -> np.ndarray:
+    page = np.ascontiguousarray(samples.transpose(1, 2, 0, 3)).reshape(*samples.shape[1:3], -1)
+    return page if _is_narrow(page) else page.view(np.uint8)

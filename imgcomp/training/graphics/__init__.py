@@ -1,0 +1,1 @@
+"""Learn what a collection of screenshots, masks or scans repeats."""
