@@ -9,6 +9,7 @@ import numpy as np
 
 from imgcomp.formats.blobs import Blob, LazyBytes, blob_behind, loaded, sliceable
 from imgcomp.formats.fields import Buffer
+from imgcomp.formats.inserts import RawArray
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import LazyPage, Page, bands
 from imgcomp.formats.placed_pages import placed_pages
@@ -49,6 +50,12 @@ class _Page(NamedTuple):
         depth = 1 if self.kind == _RAW_BITS else 8 * size
         strides = -(-width * channels * depth // 8), channels * size, size
         return Place(self.start, (0, 0, 0), self.form.shape, strides, depth, size > 1, depth == 1)
+
+    @property
+    def array(self) -> RawArray:
+        """Of raw samples. Bits go eight to a sample."""
+        place = self.place
+        return RawArray(self.start, (1, *place.stored_shape), place.stored_type)
 
     def samples(self, data: Blob) -> np.ndarray | LazyPage:
         shape, dtype = self.form
@@ -99,6 +106,7 @@ def read(file: BinaryIO) -> SourceImage:
         forms=forms,
         part_pixels=1 if all(page.kind >= _RAW_BITS for page in pages) else None,
         examine=examine,
+        inserts=lambda: (page.array for page in pages if page.kind >= _RAW_BITS),
     )
 
 

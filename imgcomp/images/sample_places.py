@@ -114,7 +114,7 @@ def _bmp_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
 
 def _pnm_guesses(data: Blob, image: SourceImage) -> Iterator[Guess]:
     if bytes(data[:2]) >= b"P4":  # else the samples are text
-        yield [[next(read_pages(data)).place]]
+        yield [[page.place] for page in read_pages(data)]
 
 
 _GUESSERS: dict[str, Callable[[Blob, SourceImage], Iterator[Guess]]] = {

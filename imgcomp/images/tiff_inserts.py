@@ -26,7 +26,7 @@ def inserts_of(pages: list[TiffPage]) -> Iterator[Insert]:
     for page in pages:
         if page.compression in JPEG_COMPRESSIONS:
             yield from _jpeg_tiles(page)
-        elif page.compression == COMPRESSION.NONE and page.dtype is not None:
+        elif page.compression == COMPRESSION.NONE:
             for array in _arrays(page):
                 _append(arrays, array)
     yield from arrays
@@ -41,13 +41,16 @@ def _jpeg_tiles(page: TiffPage) -> Iterator[JpegTile]:
 
 def _arrays(page: TiffPage) -> list[RawArray]:
     """Successive strips or tiles make one tall array, whose seams cost less than separate ones."""
-    dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
-    if page.bitspersample != 8 * dtype.itemsize:
-        return []
-    width, channels = _segment_sides(page)[1], page.shaped[4]
+    dtype = np.dtype(page.dtype or np.uint8).newbyteorder(page.parent.byteorder)
+    width, channels, depth = _segment_sides(page)[1], page.shaped[4], page.bitspersample
+    if depth != 8 * dtype.itemsize:  # then its bytes are the samples
+        bits = sum(depth) if isinstance(depth, tuple) else depth * channels
+        width, channels = (-(-width * bits // 8), 1) if bits % 8 else (width, bits // 8)
+        dtype = np.dtype(np.uint8)
     arrays: list[RawArray] = []
+    row_bytes = width * channels * dtype.itemsize
     for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
-        if offset and (rows := count // max(width * channels * dtype.itemsize, 1)):
+        if offset and row_bytes and (rows := count // row_bytes):
             if arrays and arrays[-1].end == offset:
                 offset, (_, earlier, _, _), _ = arrays.pop()
                 rows += earlier
