@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 from jpeg_files import picture
 from PIL import Image
-from uncompressed_files import tiff, written
+from uncompressed_files import pillow, tiff, written
 
 IMPLICIT, EXPLICIT, BIG_ENDIAN = "1.2.840.10008.1.2", "1.2.840.10008.1.2.1", "1.2.840.10008.1.2.2"
 JPEG, JPEG_LS = "1.2.840.10008.1.2.4.50", "1.2.840.10008.1.2.4.80"
@@ -212,6 +212,8 @@ INSERTED = {
     ),
     "tiles.tif": lambda: (tiff(picture(200, 150), compression="jpeg", tile=(64, 64)), None),
     "series.tif": lambda: (series(CT, BYTES[0], CT[0, 9:].astype("f4")), None),
+    "bits.tif": lambda: (series(BITS[0] > 0, np.kron(BITS[1], np.ones((3, 3))) > 0), None),
+    "two.pgm": lambda: (pillow(BYTES[0], "PPM") + pillow(volume(50, 60, dtype="u2"), "PPM"), None),
     "tiled series.tif": lambda: (series(volume(64, 64), volume(32, 96), tile=(32, 32)), None),
 }
 

@@ -42,6 +42,7 @@ FILES = {
     "grey bmp": pillow(noise(200, 131), "BMP"),
     "bilevel bmp": pillow(noise(200, 203), "BMP", "1"),
     "ppm": pillow(noise(40, 31, 3), "PPM"),
+    "two ppms": pillow(noise(40, 31, 3), "PPM") * 2,
     "deep pgm": b"P5 # remark\n31 40 65535\n" + noise(40, 31, dtype="u2").tobytes(),
     "pbm": pillow(noise(200, 203), "PPM", "1"),
     "npy": written(np.save, noise(40, 31, 3, dtype=">u2")),

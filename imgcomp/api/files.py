@@ -139,15 +139,15 @@ def surroundings_of(
 def encode_image(
     source: Blob, around: Surroundings, recipe: Recipe, fingerprint: Fingerprint, reserve: Reserve
 ) -> Encoded:
-    format, named_format = _format_of(source), format_of_extension(extension_of(around.name))
-    if format is None and named_format in SCIENTIFIC:
+    named_format = format_of_extension(extension_of(around.name))
+    if named_format in SCIENTIFIC and _format_of(source) is None:
         raise UncodedFileError(f"it has no {SCIENTIFIC[named_format]} header")
     # Coding a JPEG exactly reads all its codes, so checking them first would be wasted.
     with open_image(
         source,
         max_pixels=recipe.max_pixels,
         strip=recipe.strip,
-        headers_only=not recipe.allows_loss and format == "jpeg",
+        checks_jpeg=recipe.allows_loss,
         pair_header=around.pair_header,
         axes=recipe.options.axes,
         in_parts=True,

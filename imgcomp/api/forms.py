@@ -208,14 +208,16 @@ class ImageEncoder:
             return Encoded(coded)
         outline, inserts = Outline.of(image), list(image.inserts())
         form = bytes_form(data, outline, self._fingerprint, recipe, self._threads, inserts)
-        is_jpeg = image.description.format == "jpeg"
-        is_whole = is_jpeg and form.reason is None and image.unkeepable is not Obstacle.UNENDED
-        if is_whole and Container.from_bytes(form.data).codes_an_image:
+        is_whole = (
+            image.is_jpeg and form.reason is None and image.unkeepable is not Obstacle.UNENDED
+        )
+        is_coded = Container.from_bytes(form.data).codes_an_image
+        if is_whole and is_coded:
             return form  # every code of its picture has been read, so it is sound
         # A damaged image is an error, even when it is only copied.
-        obstacle = image.examine(image.description) if is_jpeg else None
+        obstacle = image.examine(image.description) if image.is_jpeg else None
         image.check_pixels()
-        if inserts and Container.from_bytes(form.data).codes_an_image:
+        if inserts and is_coded:
             return form
         fallback = Reason.UNCODED if (inserts or image.places) and not image.unpack else obstacle
         return form._replace(reason=form.reason or image.unkeepable or fallback)

@@ -3,12 +3,14 @@
 import io
 import struct
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
 
 from imgcomp.formats.blobs import Blob, blob_behind
+from imgcomp.formats.inserts import RawArray
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import LazyPage, Page, bands, by_pixel
 from imgcomp.formats.placed_pages import placed_pages
@@ -59,6 +61,18 @@ class _Header(NamedTuple):
         place = Place(start, (0, 0, 0), shape, (step, shape[2], 1), min(self.depth, 8))
         return next(placed_pages(data, [[place]], shape, np.dtype(np.uint8)))
 
+    def stored_words(self) -> list[RawArray]:
+        """Pixels of 16 or 32 bits, whose bytes stand in for channels that lie under other masks."""
+        if (
+            self.depth not in (16, 32)
+            or self.info_bytes < _INFO_BYTES
+            or self.width * self.height == 0
+        ):
+            return []
+        size = self.depth // 8
+        shape = 1, abs(self.height), abs(self.row_bytes) // size, size
+        return [RawArray(self.start, shape, np.dtype(np.uint8))]
+
     def rows(self, page: np.ndarray) -> np.ndarray:
         return page if self.height < 0 else page[::-1]
 
@@ -78,7 +92,7 @@ def read(file: BinaryIO) -> SourceImage:
         or not (order or is_indexed)
         or not table_start + 4 * count <= header.start <= len(data) - size
     ):
-        return _rare_kind(header, bytes(data))
+        return replace(_rare_kind(header, bytes(data)), inserts=header.stored_words)
     if width < 0:
         raise damaged("bmp", "its width is negative")
     records = Metadata(pixels_per_metre=(header.x_density, header.y_density)).to_records()

@@ -39,6 +39,7 @@ def open_image(
     max_pixels: int = DEFAULT_MAX_PIXELS,
     strip: bool = False,
     headers_only: bool = False,
+    checks_jpeg: bool = True,
     pair_header: bytes = b"",
     axes: str | None = None,
     in_parts: bool = False,
@@ -46,6 +47,7 @@ def open_image(
     """Read the headers, and check the size before any pixel is decoded.
 
     `headers_only` leaves out the checks that decode pixels, and so some reasons for `unkeepable`.
+    Without `checks_jpeg`, that goes only for an image that `is_jpeg`.
     `pair_header` is the `.hdr` file of an `.img`, which holds nothing but samples.
     `axes` are those of a `.npy` file, which does not say.
     `in_parts` is for callers of `lazy_pages`, to whom a huge page costs little memory.
@@ -71,7 +73,8 @@ def open_image(
             image.check_limit(max_pixels, len(blob_behind(file)) if in_parts else 0)
             if strip:
                 image.description = stripped(image.description)
-            obstacle = None if headers_only else image.examine(image.description)
+            is_checked = not headers_only and (checks_jpeg or not image.is_jpeg)
+            obstacle = image.examine(image.description) if is_checked else None
         if image.description.is_oversized:
             obstacle = "its metadata is too large"
         image.unkeepable = image.unkeepable or obstacle

@@ -60,6 +60,7 @@ def read(file: BinaryIO) -> SourceImage:
         unkeepable=trailing_data(data[end:]) if has_end else Obstacle.UNENDED,
         declared_channels=Channels(colour=channels >= 3, alpha=False),
         examine=examine,
+        is_jpeg=True,
     )
 
 

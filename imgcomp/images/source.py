@@ -128,6 +128,7 @@ class SourceImage:
     decode_parts: Decoder | None = None
     # A further reason for `unkeepable`, sought after the size is checked and metadata is stripped.
     examine: Callable[[Description], str | None] = lambda description: None
+    is_jpeg: bool = False  # its pages are JPEG streams, and exact coding reads every code of those
     protection: Protection | None = None
     places: Places = ()  # of the pages' samples, if the reader knows them
     inserts: Callable[[], Iterable[Insert]] = list

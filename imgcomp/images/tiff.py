@@ -29,7 +29,7 @@ from imgcomp.images.tiff_directory import (
     has_maker_note,
     parse_exif,
 )
-from imgcomp.images.tiff_inserts import inserts_of, is_slide
+from imgcomp.images.tiff_inserts import inserts_of, is_slide, is_whole_jpeg
 from imgcomp.images.tiff_meaning import (
     PLAIN,
     channels_of,
@@ -61,7 +61,7 @@ def read(file: BinaryIO) -> SourceImage:
     if not pages.full:
         raise damaged("tiff", "its tags describe no image")
     first, forms = pages.full[0], pages.forms()
-    nodata = nodata_values(pages.full)
+    nodata, slide = nodata_values(pages.full), is_slide(pages.every)
     image: SourceImage = SourceImage(
         shape_of_pages(forms),
         forms[0].dtype,
@@ -76,7 +76,8 @@ def read(file: BinaryIO) -> SourceImage:
         part_pixels=pages.part_pixels,
         decode_parts=pages.decode_parts,
         examine=lambda description: jpeg_complaint(pages) or _maker_note(description),
-        protection=Protection.SLIDE if is_slide(pages.every) else None,
+        is_jpeg=slide and all(is_whole_jpeg(page, pages.size) for page in pages.full),
+        protection=Protection.SLIDE if slide else None,
         inserts=lambda: inserts_of(pages.every),
     )
     return image

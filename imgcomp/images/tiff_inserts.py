@@ -21,6 +21,12 @@ def is_slide(pages: list[TiffPage]) -> bool:
     return bool(_SCANNERS & pages[0].flags) or (len(levels) > 1 and not pages[0].is_geotiff)
 
 
+def is_whole_jpeg(page: TiffPage, file_size: int) -> bool:
+    """Whether it consists of JPEG tiles or strips that all lie within the file."""
+    is_jpeg = page.compression in JPEG_COMPRESSIONS
+    return is_jpeg and all(tile.end <= file_size for tile in _jpeg_tiles(page))
+
+
 def inserts_of(pages: list[TiffPage]) -> Iterator[Insert]:
     arrays: list[RawArray] = []
     for page in pages:

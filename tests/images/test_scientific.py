@@ -1,6 +1,7 @@
 """DICOM, NIfTI, FITS, MRC and slides come back byte for byte, with their samples coded."""
 
 import gzip
+import io
 import subprocess
 import sys
 import zlib
@@ -8,6 +9,7 @@ import zlib
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from jpeg_files import picture
 from scientific_files import (
     BIG_ENDIAN,
@@ -100,6 +102,13 @@ def test_frames_that_start_within_a_byte_or_a_word():
 
 def test_many_tiny_pages_are_one_tall_page():
     assert read_array(nifti(volume(2000, 2, 3))).shape == (4000, 3)
+
+
+def test_a_slide_that_has_lost_data_is_an_error():
+    source, _ = specimen("slide.svs")
+    start = tifffile.TiffFile(io.BytesIO(source)).pages[0].dataoffsets[3] + 60
+    with pytest.raises(imgcomp.ImageError, match="damaged"):
+        imgcomp.encode_file(source[:start] + b"\xff\xd9" + source[start + 2 :])
 
 
 def test_tiles_cost_few_bytes_each():

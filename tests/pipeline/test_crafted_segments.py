@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import scientific_files
 from jpeg_files import KINDS, jpeg
 from uncompressed_files import FILES
 
@@ -22,6 +23,14 @@ from imgcomp.images.sample_places import find_places
 from imgcomp.pipeline.segments import decode_segments, encode_segments
 
 LIMIT = {"max_pixels": 1 << 16}
+SPECIMENS = [
+    *KINDS,
+    *FILES,
+    *scientific_files.INSERTED,
+    "one bit.dcm",
+    "bare sign.dcm",
+    "units.fits",
+]
 TELLING_BYTES = [0, 1, 2, 3, 4, 0x10, 0x11, 0x3F, 0x44, 0x7F, 0x80, 0xC2, 0xC4, 0xD0, 0xDA, 0xFF]
 
 
@@ -56,11 +65,13 @@ def damage_a_jpeg(random):
 
 @cache
 def specimen(name):
-    data, places, pages = jpeg(name) if name in KINDS else FILES[name], (), []
-    if name in FILES:
+    data = jpeg(name) if name in KINDS else FILES.get(name) or scientific_files.specimen(name)[0]
+    places, pages, inserts = (), [], []
+    if name not in KINDS:
         with open_image(data) as image:
-            places, pages = find_places(data, image), list(image.pages())
-    reader = ByteReader(encode_segments(data, places, effort=1, **LIMIT).section)
+            places, inserts = find_places(data, image) or (), list(image.inserts())
+            pages = list(image.pages()) if places else []
+    reader = ByteReader(encode_segments(data, places, inserts, effort=1, **LIMIT).section)
     head = take_head(reader)
     *streams, packed = map(bytes, reader.parts(1 + (reader.varint() if head.has_parts else 0)))
     script = b"".join(compression.unpack_blocks(packed))
@@ -69,7 +80,7 @@ def specimen(name):
 
 def craft_a_section(random):
     """Most changes are to the unpacked script, since few would get through its compression."""
-    data, pages, head, streams, script = specimen(random.choice([*KINDS, *FILES]))
+    data, pages, head, streams, script = specimen(random.choice(SPECIMENS))
     target = random.choice(["script", "streams", "section"], p=[0.7, 0.15, 0.15])
     if random.random() < 0.2:
         head = head._replace(file_size=1 << int(random.integers(63)))

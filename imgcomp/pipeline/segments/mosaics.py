@@ -41,10 +41,11 @@ class _Tile(NamedTuple):
     gaps: list[Span]  # those within the stream
 
 
-@dataclass(frozen=True)
+@dataclass
 class MosaicCoder:
     model: Model | None
     max_pixels: int
+    fallback_reason: str | None = None  # why some tile could not be read
 
     def encode(self, tiles: Sequence[JpegTile], data: bytes, effort: int) -> Iterator[Segment]:
         """`data` runs from the first tile's start to the last one's end. They share one tiling."""
@@ -93,7 +94,9 @@ class MosaicCoder:
         most_pixels = min(_MOST_PADDING * tile.tiling.pixels, self.max_pixels)
         try:
             stream, end = read_stream(memoryview(tables + own), 0, most_pixels, 1)
-        except UnusableJpegError:
+        except UnusableJpegError as error:
+            reason = f"a JPEG tile gets only general compression, since {error}"
+            self.fallback_reason = min(reason, self.fallback_reason or reason)  # in any order
             return None
         if end <= len(tables):
             return None

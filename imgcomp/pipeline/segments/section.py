@@ -28,7 +28,7 @@ _MISMATCH = "the file is damaged: what it decodes to does not match its checksum
 
 class Segmented(NamedTuple):
     section: Blob
-    fallback_reason: str | None  # why a JPEG file got only general compression
+    fallback_reason: str | None  # why a JPEG file, or a tile, got only general compression
 
 
 def encode_segments(
@@ -84,7 +84,7 @@ def encode_segments(
     head = Head(len(data), checksum_of(data), model_id, bool(places), bool(contents), gzip_header)
     count = varint(len(contents)) if contents else b""
     section = joined([head.to_bytes(), count, parts.blob(), blocks])
-    return Segmented(section, None if inserts else streams.fallback_reason)
+    return Segmented(section, (mosaics if inserts else streams).fallback_reason)
 
 
 def decode_segments(
