@@ -41,7 +41,13 @@ Exclude = Annotated[
     _input(metavar="GLOB", help="Leave out matching files and folders. Repeatable."),
 ]
 MaxPixels = Annotated[
-    int, _input(min=1, metavar="N", help="Refuse an image that has a page of over N pixels.")
+    int,
+    _input(
+        min=1,
+        metavar="N",
+        help="Refuse a page of over N pixels. Unless N is under the default, encode, decode and "
+        "verify take a tiled or uncompressed page of any size.",
+    ),
 ]
 Axes = Annotated[
     str | None,
