@@ -10,6 +10,7 @@ from imgcomp.images import SourceImage
 from imgcomp.images.conversion import upright
 from imgcomp.images.description import CMYK, INK, WHITE_IS_ZERO
 from imgcomp.images.metadata import Metadata
+from imgcomp.pipeline.pictures import as_picture
 from imgcomp.primitives.picture import used_range
 from imgcomp.training.fit import scattered
 
@@ -23,11 +24,11 @@ def layout_of(image: SourceImage) -> Layout:
 
 
 def some_pages(image: SourceImage) -> Iterator[np.ndarray]:
-    """Pages from all through a stack, starting with the first, without palette or alpha."""
+    """Pictures from all through a stack, starting with the first, without palette or alpha."""
     wanted = scattered(range(layout_of(image).pages), _MOST_PAGES)
     for index, page in zip(range(wanted[-1] + 1), image.training_pages(), strict=False):
         if index in wanted:
-            yield page
+            yield as_picture(page)
 
 
 def page_bytes(image: SourceImage) -> int:

@@ -55,8 +55,8 @@ def eval(
         ),
     ] = None,
     max_error: Annotated[
-        int | None,
-        _target(metavar="N", help="Compare sizes when no sample may be off by more than this."),
+        float | None,
+        _target(metavar="E", help="Compare sizes when no sample may be off by more than this."),
     ] = None,
     lossless: Annotated[
         bool,
@@ -104,6 +104,7 @@ def eval(
     null: shared.Null = False,
     exclude: shared.Exclude = None,
     force: shared.Force = False,
+    axes: shared.Axes = None,
     max_pixels: shared.MaxPixels = DEFAULT_MAX_PIXELS,
     peak: shared.Peak = None,
     jobs: shared.Jobs = None,

@@ -60,14 +60,14 @@ def _model_lines(report: "Report") -> dict[str, object]:
 
 def _image_lines(report: "Report") -> dict[str, object]:
     details = report.details
-    shape = None
+    shape, is_array = None, details["axes"] and details["source_format"] in (None, "npy")
     if report.channels and report.pages:
         channels, pages = counted(report.channels, "channel"), counted(report.pages, "page")
         shape = f"{report.width}x{report.height}, {channels}, {pages}"
     return {
         "image": shape,
         "samples": details["samples"],
-        "array": details["axes"] and f"{tuple(details['shape'])}, axes {details['axes']}",
+        "array": f"{tuple(details['shape'])}, axes {details['axes']}" if is_array else None,
         "source_format": details["source_format"],
         "fidelity": report.fidelity,
         "error_bound": details["error_bound"] or None,

@@ -5,6 +5,8 @@ import struct
 from collections.abc import Iterator
 from enum import IntEnum
 
+import numpy as np
+
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import BitReader, BitWriter, Buffer, ByteReader, join_parts, varint
 
@@ -46,6 +48,15 @@ def open_group(data: Buffer) -> tuple[Mode, BitReader]:
     if number not in _MODES:
         raise NewerFormatError("the file uses an unknown way of coding; upgrade imgcomp")
     return _MODES[number], header
+
+
+def wrapped_group(mode: Mode, extra: bytes, group: bytes) -> bytes:
+    return start_group(mode).to_bytes() + join_parts([extra, group])
+
+
+def is_coded_directly(dtype: np.dtype) -> bool:
+    """Samples of the other types are mapped to these."""
+    return dtype.kind in "biu" and dtype.itemsize <= 4
 
 
 def bounded_head(bound: int) -> bytes:

@@ -105,6 +105,11 @@ def check_pixel_limit(
         )
 
 
+def as_real(samples: np.ndarray) -> np.ndarray:
+    """A view of contiguous samples, in which a complex channel is two real ones."""
+    return samples.view(samples.real.dtype)
+
+
 def check_axes(shape: tuple[int, ...], axes: str) -> None:
     if len(axes) != len(shape):
         raise ImageError(

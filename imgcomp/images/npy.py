@@ -12,7 +12,14 @@ from numpy.lib import format as npy_format
 
 from imgcomp.formats.blobs import blob_behind
 from imgcomp.formats.compression import PieceReader
-from imgcomp.formats.layout import MAX_CHANNELS, SAMPLE_TYPES, Layout, check_axes, stack_lengths
+from imgcomp.formats.layout import (
+    MAX_CHANNELS,
+    SAMPLE_TYPES,
+    Layout,
+    as_real,
+    check_axes,
+    stack_lengths,
+)
 from imgcomp.formats.page import Page, by_pixel
 from imgcomp.formats.placed_pages import placed_pages
 from imgcomp.formats.segments import MAX_PLACES, Place
@@ -75,7 +82,7 @@ def write(file: BinaryIO, pages: Iterable[Page], layout: Layout, description: De
     npy_format.write_array_header_1_0(header := io.BytesIO(), fields)
     if stored.kind == "c":  # a place holds real numbers
         real = np.finfo(stored).dtype
-        pages = (by_pixel(page, lambda part: part.copy().view(real)) for page in pages)
+        pages = (by_pixel(page, lambda part: as_real(part.copy())) for page in pages)
         layout, stored = Layout((*layout.shape, 2), real, layout.axes + "C"), real.newbyteorder("<")
     places = _places(layout, header.tell(), stored, _FORTRAN in flags)
     others = PieceReader(iter([header.getvalue()]))

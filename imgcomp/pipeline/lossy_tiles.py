@@ -15,7 +15,7 @@ from imgcomp.formats.page import Page, windows
 from imgcomp.formats.tiles import Head, TileWriter, read_tiles
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
-from imgcomp.pipeline.groups import lossy_page_encoder, used_ranges
+from imgcomp.pipeline.lossy_page import lossy_page_encoder, used_ranges
 from imgcomp.pipeline.mosaic import thinned
 from imgcomp.pipeline.seams import Smoothing
 from imgcomp.pipeline.tile_reader import TileReader

@@ -48,6 +48,10 @@ def encode_mask(
     return varint(value - np.iinfo(pixels.dtype).min) + exact.encode(marks, 0, threads)
 
 
+def if_any(holes: np.ndarray | None) -> np.ndarray | None:
+    return holes if holes is not None and holes.any() else None
+
+
 def is_near(pixels: np.ndarray, value: int, bound: int) -> bool:
     """Whether any sample has the value, or might decode to it."""
     return bool(((pixels >= value - bound) & (pixels <= value + bound)).any())

@@ -9,7 +9,7 @@ import numpy as np
 from imgcomp.coders.protocol import SMALL_BYTES, SMALL_SIDE, Coder, SmallDecoder
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.layout import Layout
-from imgcomp.pipeline.groups import small_page_decoder
+from imgcomp.pipeline.group_decoder import small_page_decoder
 from imgcomp.primitives.rans import unfinished
 
 _MOST_HEADERS = 4096

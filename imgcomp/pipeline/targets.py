@@ -15,7 +15,7 @@ from imgcomp.formats.grid import Grid
 from imgcomp.formats.page import Page
 from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
 from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
-from imgcomp.pipeline.groups import lossy_page_encoder
+from imgcomp.pipeline.lossy_page import lossy_page_encoder
 from imgcomp.pipeline.lossy_tiles import LossyTiles
 from imgcomp.pipeline.mosaic import mosaic
 from imgcomp.pipeline.rate_control import Trial, estimate, jump, just_meet

@@ -19,7 +19,7 @@ from imgcomp.formats.layout import check_pixel_limit
 from imgcomp.formats.model import Model
 from imgcomp.formats.page import LazyPage, Page
 from imgcomp.formats.tiles import Tiles, split_run
-from imgcomp.pipeline.groups import decode_run
+from imgcomp.pipeline.group_decoder import decode_run
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.seams import REACH, SIDES, Rims, Side, Smoothing
 from imgcomp.pipeline.shortcuts import decode_small

@@ -9,6 +9,7 @@ from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, no_progress
 from imgcomp.model_kinds import KINDS, kind_trained_by
 from imgcomp.options import TrainOptions
+from imgcomp.pipeline.pictures import as_picture
 from imgcomp.primitives.picture import Picture
 from imgcomp.training.threshold import Examples
 
@@ -32,7 +33,7 @@ def train_model(
     """
     examples = Examples(options.seed)
     model, set_aside = _trainer(options)(
-        examples.watch(pages), options, threads, progress or no_progress, True
+        examples.watch(map(as_picture, pages)), options, threads, progress or no_progress, True
     )
     model.notes |= examples.threshold_note(model, set_aside) | examples.mean_note(model)
     return model
@@ -40,7 +41,7 @@ def train_model(
 
 def train_to_embed(pages: Iterable[np.ndarray], options: TrainOptions, *, threads: int) -> Model:
     """The same model with less work on notes, since an embedded one keeps none."""
-    return _trainer(options)(pages, options, threads, no_progress, False)[0]
+    return _trainer(options)(map(as_picture, pages), options, threads, no_progress, False)[0]
 
 
 def _trainer(options: TrainOptions) -> Trainer:

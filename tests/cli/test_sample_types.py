@@ -202,3 +202,16 @@ def test_large_floats_go_tile_by_tile(terrain, small_tiles):
     assert np.array_equal(np.isnan(decoded), np.isnan(samples))
     peak = np.nanmax(samples) - np.nanmin(samples)
     assert 50 <= 10 * np.log10(peak**2 / np.nanmean((decoded - samples) ** 2)) < 51
+
+
+def test_the_analysis_commands_take_floats_or_say_why_not(run, model, terrain, grey):
+    Path("in").mkdir()
+    arrays = terrain, terrain * np.nan, grey > 99, grey * np.int32(70_000), terrain.astype("c16")
+    for number, array in enumerate(arrays):
+        np.save(f"in/{number}.npy", array)
+    assert len(run("outliers in -m m.imgm --json").reports) == len(arrays)
+    assert len(run("map in -o map.png --json").reports) == len(arrays)
+    run("inspect m.imgm --image in/0.npy -o sheet.png")
+    run("train in -o floats.imgm --method pca")
+    assert b"JPEG is not compared on float32" in run("eval in/0.npy --against jpeg").out
+    assert run("eval in/0.npy --max-error 0.5 --json").reports["in/0.npy"]["max_error"] <= 0.5

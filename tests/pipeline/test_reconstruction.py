@@ -8,7 +8,8 @@ from imgcomp.channels import usual_channels
 from imgcomp.coders.exact import ExactCoder
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.options import EncodeOptions
-from imgcomp.pipeline.groups import decode_run, lossy_page_encoder
+from imgcomp.pipeline.group_decoder import decode_run
+from imgcomp.pipeline.lossy_page import lossy_page_encoder
 from imgcomp.pipeline.registry import coder_for
 
 

@@ -16,6 +16,7 @@ from imgcomp.analysis.evaluation.peers import Peer
 from imgcomp.api.container import Container, Decoding
 from imgcomp.channels import Channels
 from imgcomp.errors import TargetError
+from imgcomp.formats.groups import is_coded_directly
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
@@ -104,6 +105,8 @@ class PeerContender(Contender):
     def __init__(self, peer: Peer, subject: Subject) -> None:
         self._peer, self.subject = peer, subject
         pages, layout, channels, _ = subject
+        if not is_coded_directly(layout.dtype):
+            raise TargetError(f"{peer.title} is not compared on {layout.dtype}")
         self._offset = min(0, *(int(page.min()) for page in pages))
         self._parts: list[slice | int] = [slice(3)] * channels.colour
         self._parts += range(3 * channels.colour, layout.channels)
@@ -209,5 +212,5 @@ class PeerContender(Contender):
         page = planes[0] if len(planes) == 1 else np.dstack(planes)
         if page.dtype == layout.dtype:
             return page
-        highest = np.iinfo(layout.dtype).max
-        return np.minimum(page + np.int32(self._offset), highest).astype(layout.dtype)
+        highest = 1 if layout.dtype == bool else np.iinfo(layout.dtype).max
+        return np.minimum(page + np.int64(self._offset), highest).astype(layout.dtype)

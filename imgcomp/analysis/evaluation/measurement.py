@@ -28,7 +28,7 @@ from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import ImageError, TargetError
 from imgcomp.formats.builtin import builtin_model
-from imgcomp.formats.layout import Layout
+from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.model import Model
 from imgcomp.options import DEFAULT_MAX_PIXELS, EncodeOptions
 
@@ -71,7 +71,7 @@ class Measurement(NamedTuple):
 def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Report:
     """The report's one detail is the `measurement`."""
     item = unpacked(task.input, settings.max_pixels)
-    with open_input(item, settings.max_pixels) as source:
+    with open_input(item, settings.max_pixels, settings.options.axes) as source:
         is_repacked = source.description.format == "jpeg" and settings.options.error_bound == 0
         image = source.uniform().expanded()
         layout = layout_of(image)
@@ -84,7 +84,8 @@ def evaluate_file(task: Task, settings: EvalSettings, reserve: Reserve) -> Repor
                 raise ImageError(f"cannot read its pixels: {image.unkeepable}")
             subject = Subject(pages, layout, image.channels, settings.options.peak)
             is_pictured = Path(task.input.path).absolute() in settings.pictured
-            detail = Detail.of(pages[0], image) if is_pictured else None
+            can_crop = layout.dtype in PICTURE_TYPES
+            detail = Detail.of(pages[0], image) if is_pictured and can_crop else None
             results = _results(subject, settings, detail, item.read() if is_repacked else None)
     crop = detail.crop(pages[0]) if detail else None
     measurement = Measurement(layout, image.page_count, item.size, results, detail, crop)

@@ -31,7 +31,7 @@ class Example(NamedTuple):
 def work_example(
     portrait: Portrait, image: SourceImage, options: EncodeOptions, threads: int, report: Report
 ) -> Example:
-    """Of the first page, without alpha. Puts the size and the PSNR in `report`."""
+    """Of the first page as a picture, without alpha. Puts the size and the PSNR in `report`."""
     model, page = portrait.model, next(some_pages(image))
     channels = usual_channels(page.shape[2])._replace(alpha=False)
     layout = Layout(page.shape[:2] if page.shape[2] == 1 else page.shape, page.dtype)
@@ -58,6 +58,7 @@ def work_example(
     caption = f"Quantised: {report.ratio:,.1f}:1, {_decibels(fidelity.psnr)}"
     pictures.append((caption, view.rgb(decoded[area])))
     remarks = {
+        f"as {page.dtype}": page.dtype != image.dtype,
         "first page": layout_of(image).pages > 1,
         "first channel shown": view.channels < page.shape[2],
         "centre shown (quantised figures are of the whole)": shown.shape != page.shape,

@@ -21,7 +21,7 @@ from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, ImageError, OutputError
-from imgcomp.formats.layout import Layout
+from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.model import load_model
 from imgcomp.formats.names import DECODED_SUFFIXES
 from imgcomp.images import (
@@ -128,6 +128,8 @@ def _restored(
 def _layout(image: SourceImage) -> Layout:
     if image.layout is None or image.layout.pages != image.page_count:
         raise ImageError(f"cannot restore this image: {image.unkeepable}")
+    if image.dtype not in PICTURE_TYPES:
+        raise ImageError(f"only uint8, uint16 and int16 can be restored, not {image.dtype}")
     return image.layout
 
 

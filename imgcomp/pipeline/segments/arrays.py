@@ -10,7 +10,8 @@ from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.formats.inserts import RawArray
 from imgcomp.formats.layout import MAX_CHANNELS, SAMPLE_TYPES, Layout, read_layout, write_layout
-from imgcomp.pipeline.groups import decode_run, encode_bounded_run
+from imgcomp.pipeline.group_decoder import decode_run
+from imgcomp.pipeline.groups import encode_bounded_run
 from imgcomp.pipeline.segments.script import Coded, Content, Segment
 from imgcomp.threads import spans
 
