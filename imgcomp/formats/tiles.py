@@ -19,7 +19,7 @@ from imgcomp.formats.blobs import Blob, Buffer, checksum_of, joined, loaded, sli
 from imgcomp.formats.fields import ByteReader, join_blobs, join_parts, varint
 from imgcomp.formats.grid import LONGEST_RUN, Box, Grid
 from imgcomp.formats.groups import promised_bound
-from imgcomp.formats.layout import PICTURE_TYPES, read_layout, write_layout
+from imgcomp.formats.layout import read_layout, write_layout
 from imgcomp.formats.spool import Spool
 from imgcomp.options import LOSSY_TYPES
 
@@ -43,9 +43,7 @@ class Head(NamedTuple):
 
     @property
     def has_seams(self) -> bool:
-        return (
-            self.bound is None and self.grid.cuts_pages and self.grid.layout.dtype in PICTURE_TYPES
-        )
+        return self.bound is None and self.grid.cuts_pages
 
     def to_bytes(self) -> bytes:
         grid = self.grid

@@ -35,12 +35,10 @@ class LossyTiles:
 
     def encode(self, code: int, options: EncodeOptions) -> Blob:
         """A pixel section that holds this page alone, and names no model."""
-        channels, ranges, head = self._channels, self._ranges, Head(self._grid, None, None)
+        channels, ranges = self._channels, self._ranges
 
         def encode_tile(tile: np.ndarray, threads: int) -> bytes:
             coded = lossy_page_encoder(tile, channels, self._coder, options, threads, ranges)(code)
-            if not head.has_seams:
-                return coded.data
             assert coded.reconstruct is not None  # a page can always be reconstructed
             coded.reconstruct(decoded := np.empty(tile.shape, tile.dtype))
             smoothing = Smoothing.measure(tile, decoded, nodata_in(tile.dtype, channels.nodata))
@@ -48,7 +46,7 @@ class LossyTiles:
 
         writer, tiles = TileWriter(self._grid), map(self._page.__getitem__, self._windows)
         writer.extend(map_tiles(encode_tile, tiles, self._grid, self._threads))
-        return writer.section(head)
+        return writer.section(Head(self._grid, None, None))
 
     def distortion(self, section: Blob, peak: float | None) -> Distortion:
         """It takes decoding, since the seams are smoothed only then."""

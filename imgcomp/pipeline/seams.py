@@ -12,10 +12,11 @@ from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import ByteReader, varint
 
 REACH = 4  # pixels on either side of a seam that may change
-_RAMP = np.array([13, 8, 4, 1])  # their shares of the step, in 32nds, from the seam inwards
+_RAMP = np.array([13, 8, 4, 1]).reshape(-1, 1, 1)  # 32nds of the step, from the seam inwards
 _RIM = 3  # pixels on either side by which the step is judged
 _LIMIT_PER_ERROR = 5
-_LARGEST_LIMIT = 0xFFFF
+_LARGEST_LIMIT = 1 << 28  # so that products fit 64 bits
+_LARGEST_FLOAT_LIMIT = 0x7F7F
 
 
 class Side(NamedTuple):
@@ -34,25 +35,39 @@ class Smoothing(NamedTuple):
     """What a lossy tile says about its seams. A limit of 0 keeps a channel as it is."""
 
     limits: np.ndarray
-    nodata: float | None
+    nodata: float | None  # a value of the samples' type
 
     @classmethod
     def measure(cls, tile: np.ndarray, decoded: np.ndarray, nodata: float | None) -> Self:
         """From the error along the borders of (H, W, C) samples."""
-        errors = np.concatenate([_rim(tile, side) - _rim(decoded, side) for side in SIDES], axis=1)
-        limits = np.rint(_LIMIT_PER_ERROR * np.sqrt(np.mean(errors**2, axis=(0, 1))))
-        return cls(np.minimum(limits, _LARGEST_LIMIT).astype(int), nodata)
+        with np.errstate(invalid="ignore"):
+            rims = [_rim(tile, side) - _rim(decoded, side).astype(float) for side in SIDES]
+        errors = np.nan_to_num(np.concatenate(rims, axis=1), posinf=0, neginf=0)
+        return cls(_LIMIT_PER_ERROR * np.sqrt(np.mean(errors**2, axis=(0, 1))), nodata)
 
     def to_bytes(self, dtype: np.dtype) -> bytes:
-        nodata = 0 if self.nodata is None else int(self.nodata) - np.iinfo(dtype).min + 1
-        return b"".join(map(varint, [nodata, *self.limits.tolist()]))
+        """A float's limit is the upper half of its float32."""
+        nodata = (
+            0 if self.nodata is None else np.array(self.nodata, dtype).view(_bits(dtype)).item() + 1
+        )
+        if dtype.kind == "f":
+            limits = (
+                np.minimum(self.limits, np.finfo(dtype).max).astype(dtype).view(np.uint32) >> 16
+            )
+        else:
+            limits = np.minimum(np.rint(self.limits), _LARGEST_LIMIT).astype(int)
+        return b"".join(map(varint, [nodata, *limits.tolist()]))
 
     @classmethod
     def read(cls, reader: ByteReader, channels: int, dtype: np.dtype) -> Self:
-        nodata, *limits = (reader.varint() for _ in range(1 + channels))
-        if max(limits) > _LARGEST_LIMIT or nodata > 1 << 8 * dtype.itemsize:
+        nodata, *numbers = (reader.varint() for _ in range(1 + channels))
+        largest = _LARGEST_FLOAT_LIMIT if dtype.kind == "f" else _LARGEST_LIMIT
+        if max(numbers) > largest or nodata > 1 << 8 * dtype.itemsize:
             raise DamagedFileError("the file is damaged: a tile's smoothing is out of range")
-        return cls(np.array(limits), nodata - 1 + np.iinfo(dtype).min if nodata else None)
+        limits = np.array(numbers, np.uint32)
+        limits = (limits << 16).view(dtype) if dtype.kind == "f" else limits
+        value = np.array(nodata - 1, _bits(dtype)).view(dtype).item() if nodata else None
+        return cls(_wide(limits), value)
 
 
 class Rims:
@@ -60,34 +75,52 @@ class Rims:
 
     def __init__(self, tile: np.ndarray, smoothing: Smoothing) -> None:
         self.smoothing = smoothing
-        self.samples = {side: _rim(tile, side).astype(tile.dtype) for side in SIDES}
+        self.samples = {side: _rim(tile, side) for side in SIDES}
 
     @property
     def nbytes(self) -> int:
         return sum(rim.nbytes for rim in self.samples.values())
 
+    @np.errstate(invalid="ignore")
     def changes(self, side: Side, neighbour: "Rims") -> np.ndarray:
         """(REACH, along the seam, C): what to add to this tile's samples, from the seam inwards."""
-        own, other = self.samples[side], neighbour.samples[side.opposite]
-        (p0, p1, p2), (q0, q1, q2) = own.astype(np.int64), other.astype(np.int64)
+        own, other = _wide(self.samples[side]), _wide(neighbour.samples[side.opposite])
+        (p0, p1, p2), (q0, q1, q2) = own, other
         limit = np.minimum(self.smoothing.limits, neighbour.smoothing.limits)
         step = 3 * (q0 - p0) - (q1 - p1)  # twice the jump, less the slope on either side
         size = np.clip(np.minimum(abs(step), 8 * limit - abs(step)), 0, 2 * limit)
         texture = abs(p0 - 2 * p1 + p2) + abs(q0 - 2 * q1 + q2)  # which hides a seam
-        size = 8 * size * limit // np.maximum(limit + 2 * texture, 1)
-        if (nodata := self.smoothing.nodata) is not None:
-            size[((own == nodata) | (other == nodata)).any(axis=0)] = 0
-        return np.sign(step) * (_RAMP[:, None, None] * size + 256 >> 9)
+        weighted, whole = 8 * size * limit, np.where(limit, limit + 2 * texture, 1)
+        if own.dtype.kind == "f":
+            changes = _RAMP * (weighted / whole) / 512
+        else:
+            changes = _RAMP * (weighted // whole) + 256 >> 9
+        has_hole = (self._is_hole(own) | self._is_hole(other)).any(axis=0)
+        return np.where(has_hole, 0, np.sign(step) * changes)
 
+    @np.errstate(invalid="ignore", over="ignore")
     def smoothed(self, samples: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        limits = np.iinfo(samples.dtype)
-        changed = np.clip(samples + changes, limits.min, limits.max)
-        if (nodata := self.smoothing.nodata) is None:
-            return changed
-        return np.where((samples == nodata) | (changed == nodata), samples, changed)
+        changed = samples + changes
+        if samples.dtype.kind != "f":
+            changed = np.clip(changed, np.iinfo(samples.dtype).min, np.iinfo(samples.dtype).max)
+        changed = changed.astype(samples.dtype)
+        stays = (changes == 0) | self._is_hole(samples) | self._is_hole(changed)
+        return np.where(stays, samples, changed)
+
+    def _is_hole(self, samples: np.ndarray) -> np.ndarray:
+        nodata = self.smoothing.nodata
+        return ~np.isfinite(samples) | (nodata is not None and samples == nodata)
 
 
 def _rim(tile: np.ndarray, side: Side) -> np.ndarray:
-    """(_RIM, along the side, C) int64, from the side inwards. A thin tile repeats its last line."""
+    """(_RIM, along the side, C), from the side inwards. A thin tile repeats its last line."""
     lines = tile.swapaxes(0, side.axis)[:: -1 if side.is_far else 1]
-    return lines[np.minimum(np.arange(_RIM), len(lines) - 1)].astype(np.int64)
+    return lines[np.minimum(np.arange(_RIM), len(lines) - 1)]
+
+
+def _wide(samples: np.ndarray) -> np.ndarray:
+    return samples.astype(np.float64 if samples.dtype.kind == "f" else np.int64)
+
+
+def _bits(dtype: np.dtype) -> np.dtype:
+    return np.dtype(f"u{dtype.itemsize}")

@@ -145,14 +145,26 @@ def test_smoothing_spares_alpha_and_no_data(small_tiles):
     assert np.array_equal(decoded == 20, pixels == 20)
 
 
-def test_smoothing_lessens_the_step_at_a_seam(small_tiles, monkeypatch):
-    def jumps(decoded):
-        steps = np.diff(decoded.astype(float) - smooth, axis=1)
-        return np.sqrt(np.mean(steps[:, 63::64] ** 2) / np.mean(steps[:, 31::64] ** 2))
+@pytest.mark.filterwarnings("error")
+def test_smoothing_spares_the_holes_in_floats(small_tiles):
+    pixels = PHOTO[:, :, 0] / np.float32(7)
+    pixels[60:70, 30:140], pixels[63, 200], pixels[100:, 127] = np.nan, -np.inf, -9999
+    decoded = imgcomp.decode(imgcomp.encode(pixels, quality=40, nodata=-9999))
+    is_data = pixels > -9999
+    assert np.array_equal(decoded[~is_data], pixels[~is_data], equal_nan=True)
+    assert abs(decoded[is_data] - pixels[is_data]).max() < 9
 
-    smooth = np.asarray(Image.fromarray(PHOTO[40:100, 40:120]).resize((400, 300), Image.BICUBIC))
-    data = imgcomp.encode(smooth, quality=40)
-    smoothed = imgcomp.decode(data)
+
+@pytest.mark.parametrize(("dtype", "gain"), [("u1", 1), ("i4", -5_000_000), ("f4", 1e-3)])
+def test_smoothing_lessens_the_step_at_a_seam(small_tiles, monkeypatch, dtype, gain):
+    def errors():
+        error = imgcomp.decode(data).astype(float) - smooth
+        return np.diff(error, axis=1)[:, 63::64].std(), error.std()
+
+    smooth = np.asarray(Image.fromarray(PHOTO[40:100, 40:120, 0]).resize((400, 300), Image.BICUBIC))
+    smooth = (smooth * float(gain)).astype(dtype)
+    data = imgcomp.encode(smooth, quality=40 if dtype == "u1" else 20)
+    step, error = errors()
     monkeypatch.setattr(tile_reader, "SIDES", ())
-    assert jumps(smoothed) < 0.7 * jumps(raw := imgcomp.decode(data))
-    assert psnr(smooth, smoothed) > psnr(smooth, raw)
+    raw_step, raw_error = errors()
+    assert step < 0.7 * raw_step and error < raw_error
