@@ -53,7 +53,9 @@ def gaps(structure: Structure) -> list[Span]:
 
 def unknown_data(structure: Structure) -> list[Span]:
     """The gaps that are not known litter. Any private tag could point into one."""
-    values = sorted(map(structure.value, structure.images[-1].entries), key=len, reverse=True)
+    last = structure.images[-1]
+    copied = (entry for entry in last.entries if entry.code != last.table_tags[0])
+    values = sorted(map(structure.value, copied), key=len, reverse=True)
     known: list[Span] = []  # a heap of the parts of superseded directories
     found = []
     for position, end in gaps(structure):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import block, bounded, jpeg, mixture, segments
+from . import block, bounded, jpeg, mixture, segments, tiff
 from .notation import Reader, rounded
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
-PIXELS, MODEL, STORED, SEGMENTS = 1, 2, 3, 4
+PIXELS, MODEL, STORED, SEGMENTS, TIFF = 1, 2, 3, 4, 5
 
 
 class Model(NamedTuple):
@@ -69,9 +69,18 @@ def decode_sections(sections, models, met, packs_model=None):
     pixels = read_pixels(sections[PIXELS], models, met, packs_model) if PIXELS in sections else None
     if SEGMENTS not in sections:
         return pixels
-    pages = [] if pixels is None else pixels if pixels.ndim == 4 else [np.atleast_3d(pixels)]
+    pages = [] if pixels is None else as_pages(pixels)
     read_coefficients = partial(jpeg.decode, models=models, met=met)
+    if TIFF in sections:
+        hollow = segments.decode(sections[SEGMENTS], [], read_coefficients, met)
+        return tiff.decode(
+            sections[TIFF], hollow, pages, lambda inner: as_pages(decode(inner, models, met)), met
+        )
     return segments.decode(sections[SEGMENTS], pages, read_coefficients, met)
+
+
+def as_pages(pixels):
+    return pixels if pixels.ndim == 4 else [np.atleast_3d(pixels)]
 
 
 def read_pixels(data, models, met, packs_model=None):
