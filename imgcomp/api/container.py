@@ -255,7 +255,7 @@ class Container:
     def array(self, how: Decoding) -> np.ndarray:
         """Every page, in the shape that was encoded."""
         if (layout := self.layout) is None:
-            return read_array(self.file_bytes(how), max_pixels=how.max_pixels)
+            return read_array(self.file_bytes(how), max_pixels=how.max_pixels, guide=self._guide)
         layout.check_limit(how.max_pixels)
         self.warn_of_losses()
         return layout.from_stack(self.reader(how).whole())
@@ -349,7 +349,14 @@ class Container:
             return image.description
 
     def open_source(self, how: Decoding, *, in_parts: bool = False) -> SourceImage:
-        return open_image(self.file_blob(how), max_pixels=how.max_pixels, in_parts=in_parts)
+        return open_image(
+            self.file_blob(how), max_pixels=how.max_pixels, in_parts=in_parts, guide=self._guide
+        )
+
+    @property
+    def _guide(self) -> bytes:
+        section = self.sections.get(Section.OUTLINE)
+        return b"" if section is None else Outline.from_bytes(bytes(section)).guide
 
     @cached_property
     def _embedded_model(self) -> Model:

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,56 +9,46 @@ import imagecodecs
 import numpy as np
 
 from imgcomp.formats.blobs import Blob
-from imgcomp.formats.inserts import HeaderEnd, Insert, JpegTile, RawArray, Span, Tiling
+from imgcomp.formats.inserts import HeaderEnd, Insert, JpegTile, Span, Tiling
+from imgcomp.images.dicom_header import Coding, Colours, PixelData
 from imgcomp.images.scientific import CUT_SHORT, described_image
 from imgcomp.images.source import SourceImage, UncodedFileError
 
 _ITEM, _ITEM_HEAD = b"\xfe\xff\0\xe0", struct.Struct("<4sI")
-_FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP")
-_SYNTAXES = "1.2.840.10008.1.2."
-_JPEG, _RLE = "JPEG", "run lengths"
-_CODINGS = {  # by how the transfer syntax's UID goes on
-    **dict.fromkeys(("4.50", "4.51", "4.53", "4.55"), _JPEG),
-    **dict.fromkeys(("4.57", "4.70"), "lossless JPEG"),
-    **dict.fromkeys(("4.80", "4.81"), "JPEG-LS"),
-    **dict.fromkeys(("4.90", "4.91", "4.201", "4.202", "4.203"), "JPEG 2000"),
-    "5": _RLE,
+_J2K_START = b"\xff\x4f\xff\x51"
+_FRAME_STARTS = (b"\xff\xd8\xff", _J2K_START, b"\0\0\0\x0cjP")
+_J2K_SIZES = struct.Struct(">8x4I16xH")  # the far corner, the near one, and the channels
+_UNCODED = {
+    Coding.LOSSLESS_JPEG: "lossless JPEG",
+    Coding.JPEG_LS: "JPEG-LS",
+    Coding.JPEG_2000: "JPEG 2000",
+    Coding.RLE: "run lengths",
 }
 
 
-def compressed_image(header: Any, data: Blob, array: RawArray) -> SourceImage:
-    """`array` starts at the first item, and has the shape that the frames decode to."""
-    if (coding := _coding(header)) is None:
-        raise UncodedFileError("it is a video, or its frames are compressed in a rare way")
-    pages, height, width, _ = array.shape
-    frames = _frames(data, array.start, pages)
-    tiling = Tiling(height * width, is_across="TotalPixelMatrixColumns" in header)
-    is_rgb = header.get("PhotometricInterpretation") == "RGB"
-    decode = partial(_decode, coding, array, header.get("BitsStored"), is_rgb)
+def compressed_image(pixels: PixelData, data: Blob) -> SourceImage:
+    frames, array = _frames(data, pixels.start, pixels.frames), pixels.array
+    tiling = Tiling(pixels.rows * pixels.columns, is_across=bool(pixels.is_tiled))
+    uncoded = _UNCODED.get(Coding(pixels.coding))
+
+    def decode() -> Iterator[np.ndarray]:
+        for spans in frames:
+            yield _decode(pixels, b"".join(bytes(data[start:end]) for start, end in spans))
 
     def inserts() -> Iterator[Insert]:
-        yield HeaderEnd(array.start)
-        for spans in frames if coding == _JPEG else ():
+        yield HeaderEnd(pixels.start)
+        for spans in () if uncoded else frames:
             gaps = tuple((before[1], after[0]) for before, after in pairwise(spans))
             yield JpegTile(spans[0][0], spans[-1][1], tiling, gaps)
 
     return described_image(
         "dicom",
-        array.shape,
+        (pixels.frames, pixels.rows, pixels.columns, pixels.channels),
         array.dtype,
-        decode=lambda: (decode(b"".join(bytes(data[a:z]) for a, z in spans)) for spans in frames),
+        decode=decode,
         inserts=inserts,
-        unkeepable=None if coding == _JPEG else f"its frames are compressed already, as {coding}",
+        unkeepable=uncoded and f"its frames are compressed already, as {uncoded}",
     )
-
-
-def keeps_colour_space(header: Any) -> bool:
-    """Whether YCbCr frames decode to YCbCr, and not to RGB."""
-    return _coding(header) != _JPEG
-
-
-def _coding(header: Any) -> str | None:
-    return _CODINGS.get(str(header.file_meta.get("TransferSyntaxUID")).removeprefix(_SYNTAXES))
 
 
 def _frames(data: Blob, position: int, count: int) -> list[list[Span]]:
@@ -79,24 +68,24 @@ def _frames(data: Blob, position: int, count: int) -> list[list[Span]]:
     return frames
 
 
-def _decode(
-    coding: str, array: RawArray, bits: int | None, is_rgb: bool, frame: bytes
-) -> np.ndarray:
-    _, height, width, channels = array.shape
-    if coding == _RLE:
-        room = height * width * channels * array.dtype.itemsize
-        planes = np.frombuffer(
-            imagecodecs.dicomrle_decode(frame, array.dtype, out=room), array.dtype
-        )
-        return planes.reshape(channels, height, width).transpose(1, 2, 0)
-    if coding == "JPEG 2000":
+def _decode(pixels: PixelData, frame: bytes) -> np.ndarray:
+    """A frame that claims more samples than the header is refused before it is decoded."""
+    dtype, count = pixels.array.dtype, pixels.rows * pixels.columns * pixels.channels
+    room: Any = bytearray(count * dtype.itemsize)
+    if pixels.coding == Coding.RLE:
+        planes = np.frombuffer(imagecodecs.dicomrle_decode(frame, dtype, out=room), dtype)
+        return planes.reshape(-1, pixels.rows, pixels.columns).transpose(1, 2, 0)
+    if pixels.coding == Coding.JPEG_2000:
+        right, bottom, left, top, channels = _J2K_SIZES.unpack_from(frame, frame.index(_J2K_START))
+        if (right - left) * (bottom - top) * channels != count:
+            raise ValueError("a frame is not of the size that the header gives")
         samples = imagecodecs.jpeg2k_decode(frame)
-    elif coding == "JPEG-LS":
-        samples = imagecodecs.jpegls_decode(frame)
-    elif is_rgb and channels == 3:  # with no marker that says so, it would be taken for YCbCr
-        samples = imagecodecs.jpeg_decode(frame, colorspace="RGB", outcolorspace="RGB")
+    elif pixels.coding == Coding.JPEG_LS:
+        samples = imagecodecs.jpegls_decode(frame, out=room)
     else:
-        samples = imagecodecs.jpeg_decode(frame)
-    samples = samples.astype(array.dtype)
-    spare = max(8 * array.dtype.itemsize - bits, 0) if bits and array.dtype.kind == "i" else 0
-    return samples << spare >> spare  # most of these codings know nothing of signs
+        # RGB with no marker that says so would be taken for YCbCr.
+        is_rgb = pixels.colours == Colours.RGB and pixels.channels == 3
+        space = "RGB" if is_rgb else None
+        samples = imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space, out=room)
+    spare = max(pixels.bits_allocated - pixels.bits_stored, 0) if dtype.kind == "i" else 0
+    return samples.astype(dtype) << spare >> spare  # most of these codings know nothing of signs

@@ -41,6 +41,7 @@ def open_image(
     headers_only: bool = False,
     checks_jpeg: bool = True,
     pair_header: bytes = b"",
+    guide: bytes = b"",
     axes: str | None = None,
     in_parts: bool = False,
 ) -> SourceImage:
@@ -49,6 +50,7 @@ def open_image(
     `headers_only` leaves out the checks that decode pixels, and so some reasons for `unkeepable`.
     Without `checks_jpeg`, that goes only for an image that `is_jpeg`.
     `pair_header` is the `.hdr` file of an `.img`, which holds nothing but samples.
+    `guide` is that of the same file, as it was opened before.
     `axes` are those of a `.npy` file, which does not say.
     `in_parts` is for callers of `lazy_pages`, to whom a huge page costs little memory.
     """
@@ -66,10 +68,9 @@ def open_image(
                 raise ForeignFormatError(name)
             raise NotAnImageError("not an image in a format that imgcomp reads, or a damaged one")
         with reading(format):
-            module, options = _module(format), {"axes": axes} if format == "npy" else {}
-            image: SourceImage = (
-                module.read_pair(file, pair_header) if pair_header else module.read(file, **options)
-            )
+            hints = {"npy": axes, "nifti": pair_header, "dicom": guide}
+            read = _module(format).read
+            image: SourceImage = read(file, hints[format]) if format in hints else read(file)
             image.check_limit(max_pixels, len(blob_behind(file)) if in_parts else 0)
             if strip:
                 image.description = stripped(image.description)
@@ -83,12 +84,14 @@ def open_image(
     return image
 
 
-def read_array(source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS) -> np.ndarray:
+def read_array(
+    source: Path | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS, guide: bytes = b""
+) -> np.ndarray:
     """Every page as Pillow would give it, unrotated and as indices, but deep samples whole.
 
     `max_pixels` bounds all pages together, unless they take no more bytes than their file.
     """
-    with open_image(source, max_pixels=max_pixels) as image:
+    with open_image(source, max_pixels=max_pixels, guide=guide) as image:
         if image.description.format == "npy":  # whose array need be no image
             return _npy_array(source)
         if image.is_ragged:

@@ -18,19 +18,13 @@ _MOST_TRAILING_BYTES = 1 << 20
 _ALWAYS_UNPACKED_BYTES, _MOST_INFLATION = 1 << 30, 50
 
 
-def read(file: BinaryIO) -> SourceImage:
+def read(file: BinaryIO, pair_header: bytes = b"") -> SourceImage:
+    """Given a `.hdr`, which may also be of Analyze 7.5, `file` is its `.img`."""
     data, start = blob_behind(file), file.read(SIGNATURE_BYTES)
-    if start.startswith(GZIP):
+    if start.startswith(GZIP) and not pair_header:
         return _read_gzipped(data, *_described(gzip_start(start)))
-    array, codes = _described(start)
+    array, codes = _described(pair_header or start, is_pair=bool(pair_header))
     check_whole(array, len(data))
-    return placed_image("nifti", data, places_of(array), array.dtype, codes=codes)
-
-
-def read_pair(file: BinaryIO, header: bytes) -> SourceImage:
-    """`file` is the `.img`, and `header` its `.hdr`, which may also be of Analyze 7.5."""
-    array, codes = _described(header, is_pair=True)
-    check_whole(array, len(data := blob_behind(file)))
     return placed_image("nifti", data, places_of(array), array.dtype, codes=codes)
 
 

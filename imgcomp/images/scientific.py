@@ -100,8 +100,13 @@ def described_image(
     format: str, shape: tuple[int, ...], dtype: np.dtype, **fields: Any
 ) -> SourceImage:
     """`shape` is (pages, H, W, C)."""
-    fields.setdefault("description", Description(format, lossless_format=False))
+    description = Description(format, lossless_format=False)
     channels = Channels(colour=shape[3] in (3, 4), alpha=shape[3] == 4)
     return SourceImage(
-        stack_shape(*shape), dtype, declared_channels=channels, decode_parts=list, **fields
+        stack_shape(*shape),
+        dtype,
+        description,
+        declared_channels=channels,
+        decode_parts=list,
+        **fields,
     )

@@ -132,6 +132,7 @@ class SourceImage:
     protection: Protection | None = None
     places: Places = ()  # of the pages' samples, if the reader knows them
     inserts: Callable[[], Iterable[Insert]] = list
+    guide: bytes = b""  # with which its reader needs no library to find the samples again
     unpack: Callable[[], Unpacked] | None = None  # then `places` lie in the contents
     file: BinaryIO | None = None
     threads: int = 1  # that `decode` may use

@@ -17,6 +17,8 @@ from scientific_files import (
     BYTES,
     CT,
     INSERTED,
+    JPEG,
+    JPEG_2000,
     JPEG_LS,
     PLACED,
     dicom,
@@ -66,9 +68,9 @@ def test_tiles_and_further_arrays_are_coded(name, monkeypatch):
     data = imgcomp.encode_file(source)
     assert data == imgcomp.encode_file(source, threads=1)
     assert len(data) < 0.9 * len(zlib.compress(source))
+    hide_libraries(monkeypatch)
     if pages is not None:
         assert_pages(imgcomp.decode(data), pages)
-    hide_libraries(monkeypatch)
     assert imgcomp.decode_file(data, threads=2) == source
 
 
@@ -82,13 +84,30 @@ def test_a_file_too_large_for_memory(name, tmp_path, monkeypatch):
     assert imgcomp.decode_file(data) == source
 
 
-def test_compressed_frames_are_kept_and_give_pages():
+def test_compressed_frames_are_kept_and_give_pages(monkeypatch):
     frames = [bytes(imagecodecs.jpegls_encode(frame.view("u2") & 4095)) for frame in CT]
     source = encapsulated(CT, frames, JPEG_LS, 2, BitsStored=12)
     data = imgcomp.encode_file(source)
     assert imgcomp.decode_file(data) == source
-    assert_pages(imgcomp.decode(data), CT)
     assert np.array_equal(*(read_array(specimen(n)[0]) for n in ("cine.dcm", "fragments.dcm")))
+    hide_libraries(monkeypatch)
+    assert_pages(imgcomp.decode(data), CT)
+    with imgcomp.open_array(data) as array:
+        assert_pages(array[1, 5:9], CT[1, 5:9])
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (JPEG, imagecodecs.jpeg8_encode),
+        (JPEG_LS, imagecodecs.jpegls_encode),
+        (JPEG_2000, imagecodecs.jpeg2k_encode),
+    ],
+)
+def test_a_frame_larger_than_its_header_says_is_not_decoded(syntax, encode):
+    source = encapsulated(BYTES[:1, :9], [bytes(encode(BYTES[0]))], syntax)
+    with pytest.raises(imgcomp.ImageError, match=r"requested size|of the size"):
+        read_array(source)
 
 
 def test_frames_that_start_within_a_byte_or_a_word():
