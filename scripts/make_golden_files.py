@@ -16,6 +16,8 @@ import numpy as np
 from PIL import Image
 
 import imgcomp
+from imgcomp.api.container import Container
+from imgcomp.channels import usual_channels
 from imgcomp.coders.mixture.encoder.picture_encoder import EFFORTS
 from imgcomp.coders.mixture.encoder.stripe_encoder import Choices, StripeEncoder
 from imgcomp.coders.mixture.header import (
@@ -29,13 +31,19 @@ from imgcomp.coders.mixture.schedule import stripes_of
 from imgcomp.coders.mixture.weights import Mixture
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.container import Section, read_container, write_container
-from imgcomp.formats.fields import BitWriter, join_parts, varint
+from imgcomp.formats.fields import BitWriter, ByteReader, join_parts, varint
+from imgcomp.formats.grid import Grid
 from imgcomp.formats.layout import Layout, write_layout
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.pack.details import Details, Traits
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.records import Kind, Record, file_record, image_record
 from imgcomp.formats.pack.writer import PackWriter
+from imgcomp.formats.tiles import Head, TileWriter, join_run, read_tiles
+from imgcomp.options import EncodeOptions
+from imgcomp.pipeline.lossy_tiles import LossyTiles
+from imgcomp.pipeline.registry import coder_for
+from imgcomp.pipeline.seams import Smoothing
 from imgcomp.primitives.picture import new_picture
 from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
 from imgcomp.training.mixture.weight_scales import to_floats
@@ -127,6 +135,36 @@ def layered(pixels: np.ndarray, layers: list[Layer]) -> Made:
     return write_container({Section.PIXELS: layout + page}), "mixture"
 
 
+def tiled(grid: Grid, tiles: list[bytes | None], head: Head, *, is_indexed: bool) -> bytes:
+    writer = TileWriter(grid, is_indexed=is_indexed)
+    writer.extend(tiles)
+    return write_container({Section.PIXELS: writer.section(head), Section.SOURCE: b"\0"})
+
+
+def of_frozen_pages(name: str, shape: tuple[int, ...], run: int, *, is_indexed: bool) -> Made:
+    """Every tile repeats the one page of another golden file. With an index, the third is lost."""
+    page = Container.from_bytes((GOLDEN / f"{name}.imgc").read_bytes()).tiles
+    layout = page.head.grid.layout
+    grid = Grid(Layout(shape, layout.dtype), run, layout.height, layout.width)
+    counts = [grid.box(number).shape[0] for number in range(grid.tile_count)]
+    tiles: list[bytes | None] = [join_run([1] * n, [page[0]] * n) for n in counts]
+    if is_indexed:
+        tiles[2] = None
+    head = Head(grid, None, page.bound, has_losses=is_indexed)
+    return tiled(grid, tiles, head, is_indexed=is_indexed), None
+
+
+def lossy_tiles(pixels: np.ndarray, nodata: int | None = None) -> Made:
+    """Of 16×24 pixels. Only their smoothing knows of `nodata`."""
+    model, layout = frozen_model("mixture"), Layout(pixels.shape, pixels.dtype)
+    grid, tiles = Grid(layout, 1, 16, 24), []
+    encoder = LossyTiles(pixels, grid, usual_channels(layout.channels), coder_for(model), 1)
+    for tile in read_tiles(encoder.encode(2600, EncodeOptions(quality=30))):
+        smoothing = Smoothing.read(reader := ByteReader(tile), layout.channels, layout.dtype)
+        tiles.append(smoothing._replace(nodata=nodata).to_bytes(layout.dtype) + reader.rest())
+    return tiled(grid, tiles, Head(grid, model.id, None), is_indexed=True), "mixture"
+
+
 def stored(name: str) -> Made:
     samples = crop(name, 9, 14)
     return write_container({Section.STORED: b"P6 14 9 255\n" + samples.tobytes()}), None
@@ -195,6 +233,14 @@ def recipes() -> dict[str, Callable[[], Made]]:
         "masked_lossy": partial(
             encoded, np.triu(np.where(grey < 128, 1, grey)), quality=40, nodata=0
         ),
+        "tiles_listed": partial(
+            of_frozen_pages, "bounded_error", (4, 16, 20, 4), 3, is_indexed=False
+        ),
+        "tiles_repaired": partial(
+            of_frozen_pages, "bounded_colour", (40, 48, 3), 1, is_indexed=True
+        ),
+        "tiles_lossy": partial(lossy_tiles, crop("astronaut", 34, 51) // 4, 40),
+        "tiles_lossy_int16": partial(lossy_tiles, deep(grey[..., None], 40, -9000)),
         "stored": partial(stored, "chelsea"),
     }
 

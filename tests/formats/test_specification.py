@@ -60,6 +60,10 @@ COVERS = {
     "network_fixed_rate": {"network", "fixed rate"},
     "network_int16": {"network", "int16"},
     "stored": {"stored"},
+    "tiles_listed": {"listed", "run 3", "3 parts of 3 pages", "1 parts of 1 pages", "promise 3"},
+    "tiles_lossy": {"indexed", "seam uint8", "hole at a seam"},
+    "tiles_lossy_int16": {"indexed", "seam int16"},
+    "tiles_repaired": {"indexed", "losses", "missing"},
 }
 PACKED_IMAGES = {
     "colour.png": "uint8 27x43x3 7d91212a3258097946c78e3a9aa254f71f951921f77a969f7909b858459f7e67",
@@ -96,6 +100,7 @@ def test_every_golden_file_is_listed():
     )
 
 
+@pytest.mark.filterwarnings("ignore:the file is incomplete")
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("name", COVERS)
 def test_the_package_decodes_a_golden_file(name, threads):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import block, bounded, jpeg, mixture, segments, tiff
+from . import block, bounded, jpeg, mixture, segments, tiff, tiles
 from .notation import Reader, rounded
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
@@ -20,6 +20,13 @@ class Model(NamedTuple):
     id: bytes
     kind: str
     arrays: dict
+
+
+class Layout(NamedTuple):
+    shape: tuple
+    stack_shape: tuple
+    dtype: np.dtype
+    model_id: bytes
 
 
 def opened(data, magic, version=1):
@@ -84,38 +91,45 @@ def as_pages(pixels):
 
 
 def read_pixels(data, models, met, packs_model=None):
-    reader = Reader(data)
+    def read_part(layout, part, shape):
+        model = layout.model_id and {model.id: model for model in models}[layout.model_id]
+        return read_run(part, shape, layout.dtype, model, met).astype(layout.dtype)
+
+    if data[0] >= 0xFE:
+        layout, stack = tiles.decode(data, read_layout, read_part, met)
+    else:
+        layout = read_layout(reader := Reader(data), packs_model)
+        pages, *page_shape = layout.stack_shape
+        stack = np.concatenate(
+            [read_part(layout, p, (1, *page_shape)) for p in reader.parts(pages)]
+        )
+    met |= {layout.dtype.name, f"{len(stack)} pages", f"{stack.shape[3]} channels"}
+    return stack.reshape(layout.shape)
+
+
+def read_layout(reader, packs_model=None):
     dtype = np.dtype(["uint8", "uint16", "int16"][reader.u(2)])
     axes, needs_model, square = reader.u(2), reader.u(1), reader.u(1)
     assert reader.u(2) == 0
     pages = reader.varint() if axes == 2 else 1
     height = reader.varint()
     width = height if square else reader.varint()
-    channels = reader.varint() if axes else 1
-    model = (
-        {model.id: model for model in models}[packs_model or reader.take(4)]
-        if needs_model
-        else None
-    )
-    met |= {dtype.name, f"{pages} pages", f"{channels} channels"}
-
-    shape = (height, width, channels)
-    pixels = np.stack([read_page(part, shape, dtype, model, met) for part in reader.parts(pages)])
-    return [pixels[0, :, :, 0], pixels[0], pixels][axes].astype(dtype)
+    stack_shape = pages, height, width, reader.varint() if axes else 1
+    shape = [stack_shape[1:3], stack_shape[1:], stack_shape][axes]
+    return Layout(shape, stack_shape, dtype, needs_model and (packs_model or reader.take(4)))
 
 
-def read_page(data, shape, dtype, model, met):
-    height, width, channels = shape
+def read_run(data, shape, dtype, model, met):
+    """`shape` is (pages, H, W, C)."""
     reader, counts = Reader(data), []
-    while left := channels - sum(counts):
+    while left := shape[3] - sum(counts):
         counts.append(reader.varint() if left > 1 else 1)
     met.add(f"{len(counts)} groups")
-    return np.dstack(
-        [
-            read_group(part, (height, width, count), dtype, model, met)
-            for count, part in zip(counts, reader.parts(len(counts)), strict=True)
-        ]
-    )
+    groups = [
+        read_group(part, (*shape[1:3], count), dtype, model, met)[None]
+        for count, part in zip(counts, reader.parts(len(counts)), strict=True)
+    ]
+    return np.concatenate(groups, axis=3)
 
 
 def read_group(data, shape, dtype, model, met):
