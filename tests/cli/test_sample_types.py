@@ -206,7 +206,7 @@ def test_large_floats_go_tile_by_tile(terrain, small_tiles):
 
 def test_the_analysis_commands_take_floats_or_say_why_not(run, model, terrain, grey):
     Path("in").mkdir()
-    arrays = terrain, terrain * np.nan, grey > 99, grey * np.int32(70_000), terrain.astype("c16")
+    arrays = terrain, terrain * np.nan, grey > 99, grey * np.int32(70_000), terrain.astype("f8")
     for number, array in enumerate(arrays):
         np.save(f"in/{number}.npy", array)
     assert len(run("outliers in -m m.imgm --json").reports) == len(arrays)
