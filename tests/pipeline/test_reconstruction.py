@@ -34,7 +34,7 @@ def pages(sample):
 @pytest.mark.parametrize("options", [{}, {"effort": 1}, {"tune": "perceptual"}])
 @pytest.mark.parametrize("most_reconstructed", [0, 1 << 30])
 def test_reconstruction_equals_decoding(pages, random, monkeypatch, options, most_reconstructed):
-    for module in ("pipeline.groups", "coders.mixture.encoder.picture_encoder"):
+    for module in ("pipeline.lossy_page", "coders.mixture.encoder.picture_encoder"):
         monkeypatch.setattr(f"imgcomp.{module}.MOST_RECONSTRUCTED", most_reconstructed)
     coder = coder_for(builtin_model())
     for page in pages:
