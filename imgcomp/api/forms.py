@@ -31,7 +31,7 @@ from imgcomp.formats.names import base_name, length_fault
 from imgcomp.formats.page import Page
 from imgcomp.formats.segments import Places
 from imgcomp.images import Codes, SourceImage, default_extension, open_image
-from imgcomp.images.sample_places import find_places, is_uncompressed
+from imgcomp.images.sample_places import find_places
 from imgcomp.images.source import Obstacle
 from imgcomp.images.stripping import strip_blob
 from imgcomp.pipeline.distortion import Distortion
@@ -187,7 +187,7 @@ class ImageEncoder:
             or self._fingerprint.own_name  # such a file is some program's chunk or blob
             or image.unkeepable is not None
             or not image.description.lossless_format
-            or is_uncompressed(self._data, image)
+            or image.is_uncompressed
         )
 
     def _as_samples(self) -> Encoded:

@@ -20,7 +20,6 @@ from imgcomp.formats.spool import spooled
 from imgcomp.formats.tiff import write_head
 from imgcomp.images import Description
 from imgcomp.images.extensions import SPECIAL_TIFFS, extension_of
-from imgcomp.images.sample_places import is_uncompressed
 from imgcomp.images.tiff import pages_in
 from imgcomp.images.tiff_inserts import inserts_of
 from imgcomp.images.tiff_plan import UNWRITABLE, ImmovableError, Plan, stripped_hollow
@@ -62,7 +61,7 @@ class TiffEncoder(ImageEncoder):
     def _needs_bytes(self) -> bool:
         is_special = extension_of(self._surroundings.name).lower() in SPECIAL_TIFFS
         is_blob = self._fingerprint.own_name and not is_special
-        return self._recipe.identical or is_blob or is_uncompressed(self._data, self._image)
+        return self._recipe.identical or is_blob or self._image.is_uncompressed
 
     def _as_samples(self) -> Encoded:
         try:

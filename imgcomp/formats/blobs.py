@@ -10,7 +10,7 @@ import weakref
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import BinaryIO, overload
 
 from imgcomp.errors import InputError
@@ -18,6 +18,7 @@ from imgcomp.errors import InputError
 IN_MEMORY_BYTES = 16 << 20  # a longer blob stays in its file
 CHUNK_BYTES = 1 << 20
 _AHEAD_BYTES = 256  # read at once for one byte, since a varint's others follow
+_SHORT_BYTES = 1 << 12  # a read through many such pieces would be slow, so they are merged
 _MOST_READ = 1 << 30  # the system reads no more than 2 GB at once
 
 
@@ -88,10 +89,16 @@ def consists_of(blob: Blob, pieces: Iterable[Buffer]) -> bool:
 
 
 def joined(blobs: Iterable[Blob]) -> bytes | LazyBytes:
-    """End to end. They are copied only if they are short, and all in memory."""
+    """End to end. Only what is short, and in memory, is copied."""
     pieces = list(blobs)
     if sum(map(len, pieces)) <= IN_MEMORY_BYTES and LazyBytes not in map(type, pieces):
         return b"".join(pieces)  # type: ignore[arg-type]
+    runs = groupby(pieces, lambda piece: type(piece) is LazyBytes or len(piece) > _SHORT_BYTES)
+    pieces = [
+        piece
+        for is_kept, run in runs
+        for piece in (run if is_kept else [b"".join(run)])  # type: ignore[arg-type]
+    ]
     starts = list(accumulate(map(len, pieces), initial=0))
 
     def read_at(offset: int, count: int) -> bytes:

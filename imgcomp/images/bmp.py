@@ -15,6 +15,7 @@ from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import LazyPage, Page, bands, by_pixel
 from imgcomp.formats.placed_pages import placed_pages
 from imgcomp.formats.segments import Place
+from imgcomp.images.bmp_places import guesser
 from imgcomp.images.description import HEADER, Description, depth_records
 from imgcomp.images.metadata import Metadata
 from imgcomp.images.pillow_bridge import to_page
@@ -78,6 +79,12 @@ class _Header(NamedTuple):
 
 
 def read(file: BinaryIO) -> SourceImage:
+    image, head = _read(file), bytes(blob_behind(file)[: _FIXED.size])
+    image.guess_places = guesser(head.ljust(_FIXED.size, b"\0"), image.page_form(0).shape)
+    return image
+
+
+def _read(file: BinaryIO) -> SourceImage:
     data = blob_behind(file)
     header = _Header(*_FIXED.unpack(file.read(_FIXED.size).ljust(_FIXED.size, b"\0")))
     head = bytes(data[: max(header.start, _FILE_HEADER_BYTES + _V4_INFO_BYTES)])

@@ -104,6 +104,7 @@ def read(file: BinaryIO) -> SourceImage:
         codes=codes if first.maximum < 255 else None,
         unkeepable="it holds several images" if pages[1:] else trailing_data(data[first.end :]),
         forms=forms,
+        guess_places=lambda: [[[page.place] for page in pages]] if first.kind >= _RAW_BITS else [],
         part_pixels=1 if all(page.kind >= _RAW_BITS for page in pages) else None,
         examine=examine,
         inserts=lambda: (page.array for page in pages if page.kind >= _RAW_BITS),

@@ -131,6 +131,8 @@ class SourceImage:
     is_jpeg: bool = False  # its pages are JPEG streams, and exact coding reads every code of those
     protection: Protection | None = None
     places: Places = ()  # of the pages' samples, if the reader knows them
+    # If it does not, but the samples are uncompressed: places that they may have. Text has none.
+    guess_places: Callable[[], Iterable[Places]] | None = None
     inserts: Callable[[], Iterable[Insert]] = list
     guide: bytes = b""  # with which its reader needs no library to find the samples again
     unpack: Callable[[], Unpacked] | None = None  # then `places` lie in the contents
@@ -157,6 +159,11 @@ class SourceImage:
     def without_pixels(cls, format: str, reason: str) -> Self:
         """A sound file that can only be stored: `pages` yields nothing."""
         return cls((1, 1), np.dtype(np.void), Description(format), list, unkeepable=reason)
+
+    @property
+    def is_uncompressed(self) -> bool:
+        """Whether the file holds its samples as they are, in binary or as text."""
+        return bool(self.places or self.guess_places)
 
     def page_form(self, index: int) -> PageForm:
         if self.is_ragged:

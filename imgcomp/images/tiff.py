@@ -1,11 +1,13 @@
 """TIFF. tifffile decodes the samples; each page's other tags are carried as they are."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
 from imgcomp.errors import ImageError
 from imgcomp.images.description import (
@@ -38,6 +40,7 @@ from imgcomp.images.tiff_meaning import (
     nodata_values,
 )
 from imgcomp.images.tiff_pages import Pages
+from imgcomp.images.tiff_places import guess_places
 from imgcomp.images.tiff_survey import (
     check_last_link,
     check_segments,
@@ -80,6 +83,9 @@ def read(file: BinaryIO) -> SourceImage:
         protection=Protection.SLIDE if slide else None,
         inserts=lambda: inserts_of(pages.every),
     )
+    if all(page.compression == COMPRESSION.NONE for page in pages.full):
+        page_bytes = math.prod(forms[0].shape) * image.dtype.itemsize
+        image.guess_places = partial(guess_places, pages.full, len(forms), page_bytes)
     return image
 
 

@@ -1,10 +1,21 @@
 """Where an uncompressed TIFF image holds its samples."""
 
 import itertools
+from collections.abc import Iterator
 
 from tifffile import TiffPage
 
-from imgcomp.formats.segments import Place, pixel_strides
+from imgcomp.formats.segments import Place, Places, pixel_strides
+
+
+def guess_places(pages: list[TiffPage], count: int, page_bytes: int) -> Iterator[Places]:
+    """Of `count` planes in all, which may have only one directory."""
+    planes = (plane for page in pages for plane in places_of(page))
+    places = list(itertools.islice(planes, count))
+    if len(places) == 1:
+        places = following(places[0], page_bytes, count)
+    yield places
+    yield [[place._replace(is_inverted=True) for place in of_page] for of_page in places]
 
 
 def places_of(page: TiffPage) -> list[list[Place]]:

@@ -57,6 +57,12 @@ def stack(photo, scale):
     return np.tile(np.dstack(pages).T[::2].astype(np.uint16) * 7, (scale, 1, 1))
 
 
+def colour_stack(photo, scale):
+    """Its pages outweigh their tags."""
+    pages = [photo[top : top + 128, 200:328] * np.uint16(7) for top in range(0, 256, 64)]
+    return np.array(pages * scale)
+
+
 def tiff(**options):
     return lambda path, array: tifffile.imwrite(path, array, **options)
 
@@ -83,7 +89,7 @@ FILES = {
     "deflate.tif": (tall, tiff(tile=(128, 128), compression="zlib")),
     "one strip.tif": (tall, tiff()),
     "planar.tif": (tall, planar),
-    "stack.tif": (stack, tiff(photometric="minisblack", bigtiff=True)),
+    "stack.tif": (colour_stack, tiff(photometric="rgb", bigtiff=True)),
     "page.npy": (tall, np.save),
     "fortran.npy": (tall, lambda path, array: np.save(path, np.asfortranarray(array))),
     "stack.npy": (stack, lambda path, array: np.save(path, array[..., None])),

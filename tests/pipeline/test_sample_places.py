@@ -11,7 +11,7 @@ from imgcomp.formats.blobs import LazyBytes
 from imgcomp.formats.page import windows
 from imgcomp.formats.segments import Place, are_valid
 from imgcomp.images import open_image
-from imgcomp.images.sample_places import find_places, is_uncompressed
+from imgcomp.images.sample_places import find_places
 from imgcomp.pipeline.segments import decode_segments, encode_segments, raw_samples
 
 LIMIT = {"max_pixels": 1 << 24}
@@ -19,7 +19,7 @@ LIMIT = {"max_pixels": 1 << 24}
 
 def round_trip(data):
     with open_image(bytes(data)) as image:
-        assert is_uncompressed(data, image)
+        assert image.is_uncompressed
         places = find_places(data, image)
         assert places
         section = encode_segments(data, places, **LIMIT).section
@@ -87,7 +87,7 @@ def test_pages_are_let_go_once_they_are_written(monkeypatch):
 )
 def test_other_files_have_no_places(data, uncompressed):
     with open_image(data) as image:
-        assert is_uncompressed(data, image) == uncompressed
+        assert image.is_uncompressed == uncompressed
         assert find_places(data, image) is None
 
 
