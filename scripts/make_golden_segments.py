@@ -8,8 +8,8 @@ import hashlib
 from pathlib import Path
 
 import numpy as np
-from jpeg_files import irregular, jpeg, taken_apart
-from scientific_files import dicom_series
+from jpeg_files import irregular, jpeg, picture, taken_apart
+from scientific_files import dicom_series, slide, specimen
 from uncompressed_files import pillow, tiff, written
 
 import imgcomp
@@ -24,6 +24,8 @@ SOURCES = {
     "bmp": lambda: pillow(COLOUR, "BMP"),
     "bilevel": lambda: pillow(np.kron(RAMP % 3 > 0, np.ones((5, 5), bool)), "PPM"),
     "fortran": lambda: written(np.save, np.asfortranarray(np.stack([DEEP, DEEP + 1]))),
+    "slide": lambda: slide(picture(64, 96), 32, label=False),
+    "fragments": lambda: specimen("fragments.dcm")[0],
 }
 STREAMS = {
     "motion": lambda: jpeg("motion jpeg"),

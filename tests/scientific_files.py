@@ -109,7 +109,7 @@ def jpeg_tiles(pixels, side, **options):
     return written(tile.save, "JPEG", streamtype=1, **options), tiles
 
 
-def slide(pixels, side=48, **options):
+def slide(pixels, side=48, label=True, **options):
     """Like Aperio's: two levels of JPEG tiles, a thumbnail in JPEG strips, and a raw label."""
     options = {"quality": 70, "subsampling": 2} | options
     with tifffile.TiffWriter(file := io.BytesIO()) as writer:
@@ -126,7 +126,8 @@ def slide(pixels, side=48, **options):
                 metadata=None,
             )
         writer.write(pixels[:90, :70], compression="jpeg", rowsperstrip=16, metadata=None)
-        writer.write(pixels[:30, :40], metadata=None)
+        if label:
+            writer.write(pixels[:30, :40], metadata=None)
     return file.getvalue()
 
 

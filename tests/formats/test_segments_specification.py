@@ -1,6 +1,7 @@
 """Frozen containers keep giving their files' bytes, and format-segments.md suffices for that."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
 import golden
@@ -11,8 +12,9 @@ from reference import container, segments
 
 import imgcomp
 from imgcomp.coders.jpeg.bitstream import from_outline
-from imgcomp.coders.jpeg.coefficients import decode_coefficients
+from imgcomp.coders.jpeg.coefficients import decode_coefficients, default_model
 from imgcomp.coders.jpeg.components import Component
+from imgcomp.formats.model import builtin_path
 from imgcomp.pipeline.segments import encode_segments
 
 FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "segments").iterdir()}
@@ -23,12 +25,19 @@ COVERS = {
     "bmp": {"depth 8"},
     "bilevel": {"depth 1", "inverted 1"},
     "fortran": {"depth 16", "big-endian 0", "2 pages"},
+    "slide": {"mosaic across", "mosaic down", "inherits True", "gap before a tile"},
+    "fragments": {"mosaic down", "inherits False", "gap within a tile"},
 }
 STREAM_COVERS = {
     "motion": {"sequential", "usual padding"},
     "restarts": {"restart", "fill bytes", "odd padding", "quirk 3", "rebuilt table"},
     "progressive": {"progressive", "quirk 1", "quirk 4", "rebuilt table"},
 }
+
+
+@cache
+def jpeg_model():
+    return container.read_model(builtin_path(default_model().id).read_bytes())
 
 
 def is_frozen_source(name, source):
@@ -44,7 +53,7 @@ def test_both_decoders_give_the_source_of_a_golden_file(name):
     data = FILES[name].read_bytes()
     source = imgcomp.decode_file(data)
     assert is_frozen_source(name, source)
-    assert container.decode(data, [], met := set()) == source
+    assert container.decode(data, [jpeg_model()], met := set()) == source
     assert met >= COVERS[name]
 
 

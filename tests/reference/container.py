@@ -78,12 +78,17 @@ def decode_sections(sections, models, met, packs_model=None):
         return pixels
     pages = [] if pixels is None else as_pages(pixels)
     read_coefficients = partial(jpeg.decode, models=models, met=met)
+
+    def read_array(head, run):
+        layout = read_layout(Reader(head))
+        return read_run(run, layout.stack_shape, layout.dtype, None, met).astype(layout.dtype)
+
     if TIFF in sections:
-        hollow = segments.decode(sections[SEGMENTS], [], read_coefficients, met)
+        hollow = segments.decode(sections[SEGMENTS], [], read_coefficients, met, read_array)
         return tiff.decode(
             sections[TIFF], hollow, pages, lambda inner: as_pages(decode(inner, models, met)), met
         )
-    return segments.decode(sections[SEGMENTS], pages, read_coefficients, met)
+    return segments.decode(sections[SEGMENTS], pages, read_coefficients, met, read_array)
 
 
 def as_pages(pixels):
