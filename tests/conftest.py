@@ -74,5 +74,6 @@ def small_tiles(monkeypatch):
     """Pages of over 64×64 are cut into tiles of that size, and any two tiles get an index."""
     monkeypatch.setattr("imgcomp.pipeline.tiling._MOST_WHOLE_PIXELS", 64 * 64)
     monkeypatch.setattr("imgcomp.pipeline.tiling._SIDE", 64)
+    monkeypatch.setattr("imgcomp.pipeline.tiling._DRAWN_SIDE", 64)
     monkeypatch.setattr("imgcomp.pipeline.tiling._SIDE_GRAIN", 64)
     monkeypatch.setattr("imgcomp.formats.tiles.MOST_LISTED_BYTES", 0)

@@ -18,8 +18,8 @@ from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, p
 from imgcomp.pipeline.lossy_page import lossy_page_encoder, used_ranges
 from imgcomp.pipeline.mosaic import thinned
 from imgcomp.pipeline.seams import Smoothing
+from imgcomp.pipeline.tile_batches import map_tiles
 from imgcomp.pipeline.tile_reader import TileReader
-from imgcomp.pipeline.tiling import map_tiles
 from imgcomp.primitives.picture import Ranges
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 import numpy as np
 
@@ -26,7 +26,8 @@ from imgcomp.pipeline.groups import encode_bounded_run
 from imgcomp.pipeline.mosaic import stand_in
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.targets import PageEncoder
-from imgcomp.pipeline.tiling import map_tiles, plan_grid
+from imgcomp.pipeline.tile_batches import map_tiles
+from imgcomp.pipeline.tiling import plan_grid
 from imgcomp.threads import Item
 
 Learner = Callable[[Iterable[np.ndarray]], Model]
@@ -60,7 +61,8 @@ def encode_pages(
         return meaning._replace(codes=find_codes(stand_in(page))) if find_codes else meaning
 
     bound = options.bound_for(layout.dtype)
-    writer = TileWriter(grid := plan_grid(layout, is_lossy=bound is None))
+    grid, pages = _planned(iter(pages), layout, is_lossy=bound is None)
+    writer = TileWriter(grid)
     if bound is not None:
         exact_model = model if isinstance(model, Model) and not model.is_lossy else None
         exact, promised = ExactCoder(exact_model, options.effort or DEFAULT_EFFORT), 0.0
@@ -98,6 +100,14 @@ def encode_pages(
             f", and the target allows {cap:,}"
         )
     return data
+
+
+def _planned(
+    pages: Iterator[Page], layout: Layout, *, is_lossy: bool
+) -> tuple[Grid, Iterable[Page]]:
+    """The grid, and the pages again."""
+    first = next(pages)
+    return plan_grid(layout, first, is_lossy=is_lossy), chain(iter([first]), pages)
 
 
 def _bounded_tiles(

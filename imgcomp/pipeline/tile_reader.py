@@ -23,7 +23,7 @@ from imgcomp.pipeline.group_decoder import decode_run
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.seams import REACH, SIDES, Rims, Side, Smoothing
 from imgcomp.pipeline.shortcuts import decode_small
-from imgcomp.pipeline.tiling import map_tiles, tiles_at_once
+from imgcomp.pipeline.tile_batches import map_tiles, tiles_at_once
 
 _ROWS_KEPT = 2  # of tiles: smoothing one row takes the next as well
 _MOST_KEPT_BYTES = 320 << 20

@@ -1,23 +1,25 @@
-"""Choose the tiles that a stack is cut into, and spread work on them over threads."""
+"""Choose the tiles that a stack is cut into."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-
+from imgcomp.coders.graphics.survey import find_photos, looks_like_graphics, survey
 from imgcomp.formats.grid import LONGEST_RUN, Grid
 from imgcomp.formats.layout import Layout
-from imgcomp.threads import Item, Result, map_threads
+from imgcomp.formats.page import Page
+from imgcomp.pipeline.mosaic import mosaic
 
 _MOST_WHOLE_PIXELS = 14_000_000  # above most cameras' photographs
 _MOST_WHOLE_BYTES = 64 << 20
 _SIDE = 768  # the four tiles under a small crop are then 2.4% of 100 megapixels
+# The coder of graphics learns fonts and shapes anew in each tile. Beyond the size of a scanned
+# sheet, quick regions are worth more than the few percent that this costs.
+_DRAWN_SIDE, _MOST_DRAWN_PIXELS, _MOST_PHOTO_SHARE = 4096, 64_000_000, 0.05
 _NARROWER_SIDES = 512, 256, 128, 64, 32, 16  # for pixels of many bands
 _SIDE_GRAIN = 256  # that of most sources' own tiles
 _MOST_TILE_BYTES = 32 << 20
 _LOSSY_RUN_PIXELS = 1 << 18  # lossy pages share a tile only to share the cost of its frame
-_BYTES_AT_ONCE = 128 << 20
 
 
-def plan_grid(layout: Layout, *, is_lossy: bool) -> Grid:
+def plan_grid(layout: Layout, first: Page, *, is_lossy: bool) -> Grid:
+    """`first` is the first page, of which only a large one is looked at."""
     height, width, channels = layout.page_shape
     pixel_bytes = channels * layout.dtype.itemsize
     pixels = height * width
@@ -27,6 +29,8 @@ def plan_grid(layout: Layout, *, is_lossy: bool) -> Grid:
         return Grid.of_pages(layout, max(min(fitting, layout.pages, LONGEST_RUN), 1))
     sides = _SIDE, *_NARROWER_SIDES
     side = next((side for side in sides if side**2 * pixel_bytes <= _MOST_TILE_BYTES), sides[-1])
+    if not is_lossy and pixels <= _MOST_DRAWN_PIXELS and _is_drawn(first):
+        side = _DRAWN_SIDE
 
     def along(length: int, breadth: int) -> int:
         """On a narrow page a tile is longer, so that it still has its share of pixels."""
@@ -35,19 +39,10 @@ def plan_grid(layout: Layout, *, is_lossy: bool) -> Grid:
     return Grid(layout, 1, along(height, width), along(width, height))
 
 
-def tiles_at_once(grid: Grid, threads: int) -> int:
-    return max(min(4 * threads, _BYTES_AT_ONCE // grid.tile_bytes), 1) if threads > 1 else 1
-
-
-def map_tiles(
-    function: Callable[[Item, int], Result], items: Iterable[Item], grid: Grid, threads: int
-) -> Iterator[Result]:
-    """Results in order, for one item of each tile. `function` is also given its share of threads.
-
-    Only the calling thread takes items, and only a few at a time.
-    """
-    remaining = iter(items)
-    while batch := list(islice(remaining, tiles_at_once(grid, threads))):
-        shares = [(item, -(-threads // len(batch))) for item in batch]
-        yield from map_threads(lambda pair: function(*pair), shares, threads)
-        del batch, shares  # before the next ones are read
+def _is_drawn(page: Page) -> bool:
+    """Whether it is a screenshot, a bilevel scan or a mask, with hardly a photograph in it."""
+    if page.dtype.kind not in "biu" or page.shape[2] * page.dtype.itemsize > 4:
+        return False
+    if (sample := mosaic(page, 1)) is None or not looks_like_graphics(sample[None]):
+        return False
+    return bool(find_photos(survey(sample[None])).mean() < _MOST_PHOTO_SHARE)

@@ -29,6 +29,14 @@ def stack(pages, side=24):
     return np.stack([PHOTO[page : page + side, :side] for page in range(pages)])
 
 
+def endless(pixels, layout):
+    def read(rows, columns):
+        indices = np.ix_(np.r_[rows] % 194, np.r_[columns] % 257, np.arange(layout.channels) % 3)
+        return pixels[indices].astype(layout.dtype)
+
+    return LazyPage(layout.page_shape, layout.dtype, read)
+
+
 @pytest.fixture
 def decoded_tiles(monkeypatch):
     numbers, decode = [], tile_reader.TileReader._decode
@@ -54,7 +62,15 @@ def decoded_tiles(monkeypatch):
     ],
 )
 def test_the_choice_of_tiles(shape, dtype, is_lossy, tile):
-    assert plan_grid(Layout(shape, np.dtype(dtype)), is_lossy=is_lossy)[1:] == tile
+    layout = Layout(shape, np.dtype(dtype))
+    assert plan_grid(layout, endless(PHOTO, layout), is_lossy=is_lossy)[1:] == tile
+
+
+@pytest.mark.parametrize(("side", "tile"), [(4000, 4000), (6000, 4096), (9000, 768)])
+def test_drawings_get_large_tiles_up_to_the_size_of_a_sheet(side, tile):
+    layout = Layout((side, side, 3), np.dtype("u1"))
+    assert plan_grid(layout, endless(PHOTO // 128 * 255, layout), is_lossy=False).width == tile
+    assert plan_grid(layout, endless(PHOTO, layout), is_lossy=False).width == 768
 
 
 @pytest.mark.parametrize("pages", [2, 8, 9, 50])
