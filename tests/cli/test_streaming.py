@@ -32,6 +32,7 @@ BUFFERS = {
     "pipeline.segments.cutting._LONGEST_STREAM": 64 * KB,
     "pipeline.segments.raw_samples.STRETCH_BYTES": 64 * KB,
     "pipeline.segments.raw_samples._HELD_BYTES": 64 * KB,
+    "pipeline.tiling.LONGEST_RUN": 2,
     "pipeline.tiling._MOST_WHOLE_PIXELS": 128 * 128,
     "pipeline.tiling._SIDE": 128,
     "api.container.STREAMING_BYTES": 256 * KB,
