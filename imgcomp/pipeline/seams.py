@@ -10,6 +10,7 @@ import numpy as np
 
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import ByteReader, varint
+from imgcomp.formats.layout import PICTURE_TYPES
 
 REACH = 4  # pixels on either side of a seam that may change
 _RAMP = np.array([13, 8, 4, 1]).reshape(-1, 1, 1)  # 32nds of the step, from the seam inwards
@@ -43,7 +44,10 @@ class Smoothing(NamedTuple):
         with np.errstate(invalid="ignore"):
             rims = [_rim(tile, side) - _rim(decoded, side).astype(float) for side in SIDES]
         errors = np.nan_to_num(np.concatenate(rims, axis=1), posinf=0, neginf=0)
-        return cls(_LIMIT_PER_ERROR * np.sqrt(np.mean(errors**2, axis=(0, 1))), nodata)
+        limits = _LIMIT_PER_ERROR * np.sqrt(np.mean(errors**2, axis=(0, 1)))
+        if tile.dtype not in PICTURE_TYPES:  # a decoder would take these holes for data
+            limits[[_has_sentinel_near_side(one, nodata) for one in np.moveaxis(tile, 2, 0)]] = 0
+        return cls(limits, nodata)
 
     def to_bytes(self, dtype: np.dtype) -> bytes:
         """A float's limit is the upper half of its float32."""
@@ -110,6 +114,13 @@ class Rims:
     def _is_hole(self, samples: np.ndarray) -> np.ndarray:
         nodata = self.smoothing.nodata
         return ~np.isfinite(samples) | (nodata is not None and samples == nodata)
+
+
+def _has_sentinel_near_side(plane: np.ndarray, nodata: float | None) -> bool:
+    from imgcomp.coders.mapped.levels import survey
+
+    is_sentinel = survey(plane, nodata).holes & np.isfinite(plane) & (plane != nodata)
+    return is_sentinel.sum() > is_sentinel[REACH:-REACH, REACH:-REACH].sum()
 
 
 def _rim(tile: np.ndarray, side: Side) -> np.ndarray:

@@ -198,6 +198,8 @@ def test_mistaken_axes_and_bounds_get_clear_messages(run, volume):
 def test_large_floats_go_tile_by_tile(terrain, small_tiles):
     samples = np.tile(terrain, (2, 2)) + np.linspace(0, 3000, 160, dtype=np.float32)
     assert imgcomp.decode(imgcomp.encode(samples)).tobytes() == samples.tobytes()
+    marked = np.where(np.arange(160) == 60, -9999, samples)  # within reach of a seam
+    assert (imgcomp.decode(imgcomp.encode(marked, quality=10))[:, 60] == -9999).all()
     decoded = imgcomp.decode(imgcomp.encode(samples, psnr=50))
     assert np.array_equal(np.isnan(decoded), np.isnan(samples))
     peak = np.nanmax(samples) - np.nanmin(samples)

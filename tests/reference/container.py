@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import block, bounded, jpeg, mixture, segments, tiff, tiles
+from . import block, bounded, jpeg, mapped, mixture, segments, tiff, tiles
 from .notation import Reader, rounded
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
+TYPES = ["u1", "u2", "i2", "?", "i1", "u4", "i4", "f4", "f2", "f8", "u8", "i8", "c8", "c16"]
+EXTENSIONS = ["masked", "exact", "within", "mapped", "mapped within", "mapped with loss"]
 PIXELS, MODEL, STORED, SEGMENTS, TIFF = 1, 2, 3, 4, 5
 
 
@@ -24,6 +26,7 @@ class Model(NamedTuple):
 
 class Layout(NamedTuple):
     shape: tuple
+    order: list  # its axes, as the stack has them
     stack_shape: tuple
     dtype: np.dtype
     model_id: bytes
@@ -109,19 +112,21 @@ def read_pixels(data, models, met, packs_model=None):
             [read_part(layout, p, (1, *page_shape)) for p in reader.parts(pages)]
         )
     met |= {layout.dtype.name, f"{len(stack)} pages", f"{stack.shape[3]} channels"}
-    return stack.reshape(layout.shape)
+    turned = stack.reshape([layout.shape[axis] for axis in layout.order])
+    return turned.transpose(np.argsort(layout.order))
 
 
 def read_layout(reader, packs_model=None):
-    dtype = np.dtype(["uint8", "uint16", "int16"][reader.u(2)])
-    axes, needs_model, square = reader.u(2), reader.u(1), reader.u(1)
+    number, form, needs_model, square = reader.u(2), reader.u(2), reader.u(1), reader.u(1)
     assert reader.u(2) == 0
-    pages = reader.varint() if axes == 2 else 1
-    height = reader.varint()
-    width = height if square else reader.varint()
-    stack_shape = pages, height, width, reader.varint() if axes else 1
-    shape = [stack_shape[1:3], stack_shape[1:], stack_shape][axes]
-    return Layout(shape, stack_shape, dtype, needs_model and (packs_model or reader.take(4)))
+    dtype = np.dtype(TYPES[reader.u(8) if number == 3 else number])
+    axes = reader.take(reader.varint()).decode() if form == 3 else ["YX", "YXC", "ZYXC"][form]
+    shape = [None if square and letter == "X" else reader.varint() for letter in axes]
+    shape = [length or shape[axes.index("Y")] for length in shape]
+    roles = [[at for at, letter in enumerate(axes) if letter in role] for role in ("TZ", *"YXC")]
+    stack_shape = tuple(math.prod(shape[at] for at in role) for role in roles)
+    order = [at for role in roles for at in role]
+    return Layout(shape, order, stack_shape, dtype, needs_model and (packs_model or reader.take(4)))
 
 
 def read_run(data, shape, dtype, model, met):
@@ -131,37 +136,42 @@ def read_run(data, shape, dtype, model, met):
         counts.append(reader.varint() if left > 1 else 1)
     met.add(f"{len(counts)} groups")
     groups = [
-        read_group(part, (*shape[1:3], count), dtype, model, met)[None]
+        read_group(part, (*shape[:3], count), dtype, None, model, met)
         for count, part in zip(counts, reader.parts(len(counts)), strict=True)
     ]
     return np.concatenate(groups, axis=3)
 
 
-def read_group(data, shape, dtype, model, met):
-    reader = Reader(data)
-    mode = ["bounded", "lossy", "patched", "masked"][reader.u(2)]
+def read_group(data, shape, dtype, holes, model, met):
+    """`shape` is (pages, H, W, C)."""
+    reader, read_inner = Reader(data), partial(read_group, model=model, met=met)
+    number = reader.u(2)
+    mode = EXTENSIONS[reader.u(6)] if number == 3 else ["bounded", "lossy", "patched"][number]
     met.add(mode)
     if mode == "bounded":
         bound = reader.u(reader.u(5))
-        return bounded.decode(reader.rest(), shape, dtype, bound, met)
+        return bounded.decode(reader.rest(), shape[1:], dtype, bound, met)[None]
     if mode == "lossy":
-        return read_lossy(reader, shape, dtype, model, met)
-    assert reader.u(6) == 0
+        return read_lossy(reader, shape[1:], dtype, model, met)[None]
+    if mode.startswith("mapped"):
+        reader.take(8 if mode == "mapped within" else 0)
+        return mapped.decode(reader.rest(), shape, dtype, read_inner, met)
     listing, group = reader.parts(2)
-    samples = read_group(group, shape, dtype, model, met)
     if mode == "masked":
-        return masked(Reader(listing), samples, dtype, met)
-    patches, position = Reader(listing), -1
+        return masked(Reader(listing), partial(read_inner, group), shape, dtype, model, met)
+    assert mode == "patched"
+    samples, patches, position = read_inner(group, shape, dtype, holes), Reader(listing), -1
     for _ in range(patches.varint()):
         position += patches.varint() + 1
         samples.flat[position] = patches.varint() + np.iinfo(dtype).min
     return samples
 
 
-def masked(reader, samples, dtype, met):
+def masked(reader, read_inner, shape, dtype, model, met):
     limits = np.iinfo(dtype)
     value = reader.varint() + limits.min
-    mask = bounded.decode(reader.rest(), samples.shape, np.dtype("uint8"), 0, met)
+    mask = read_group(b"\x07" + reader.rest(), shape, np.dtype("uint8"), None, model, met)
+    samples = read_inner(shape, dtype, mask == 1 if (mask == 1).any() else None).astype(np.int64)
     goes_down = (mask == 2) & (value > limits.min) | (value == limits.max)
     moved = np.where(samples == value, np.where(goes_down, value - 1, value + 1), samples)
     met |= {f"mask of {state}" for state in np.unique(mask[samples == value])}
