@@ -3,7 +3,7 @@
 import numpy as np
 
 from imgcomp.jit.decorators import inline
-from imgcomp.jit.vectors import Vector, absolute, convert, reinterpret, splat, total
+from imgcomp.jit.vectors import Vector, absolute, convert, maximum, reinterpret, splat, total
 
 LOG_BITS = 6
 _MANTISSA_BITS = 23
@@ -34,3 +34,10 @@ def rough_logs(values: Vector) -> Vector:
     """Of positive float32 lanes, for the encoder's estimates."""
     bits = reinterpret(values, np.int32) - (_EXPONENT_OF_ONE << _MANTISSA_BITS)
     return convert(bits, np.float32) * (1 / (1 << _MANTISSA_BITS))
+
+
+@inline
+def fixed_powers(logs: Vector) -> Vector:
+    """The inverse of `fixed_logs`, rounded down, for int32 lanes up to 30 in Q6."""
+    bits = maximum(logs, -1) + (_EXPONENT_OF_ONE << LOG_BITS) << _MANTISSA_BITS - LOG_BITS
+    return convert(reinterpret(bits, np.float32), np.int32)

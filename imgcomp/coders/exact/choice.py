@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.coders.bounded.graphics import encode_webp, fits_webp
-from imgcomp.coders.exact.methods import Method, Parts, encode_samples
+from imgcomp.coders.exact.methods import Method, Parts
+from imgcomp.coders.samples import encode_samples
 from imgcomp.coders.graphics.picture import encode_graphics, has_weights
 from imgcomp.coders.graphics.state import Profile
 from imgcomp.coders.graphics.survey import (

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from imgcomp.coders.bounded import decode_bounded, encode_bounded
+from imgcomp.coders.samples import decode_samples
 from imgcomp.coders.bounded.graphics import decode_webp
 from imgcomp.coders.graphics.picture import decode_graphics
 from imgcomp.coders.graphics.survey import BLOCK
@@ -69,27 +69,3 @@ class Parts:
 
 def _extent(blocks: np.ndarray) -> slice:
     return slice(BLOCK * blocks.min(), BLOCK * (blocks.max() + 1))
-
-
-def encode_samples(
-    samples: np.ndarray, holes: np.ndarray | None, bound: int, effort: int, threads: int
-) -> bytes:
-    return encode_bounded(_as_channels(samples), bound * _is_narrow(samples), threads)
-
-
-def decode_samples(
-    data: Buffer, out: np.ndarray, holes: np.ndarray | None, bound: int, threads: int
-) -> None:
-    pages, height, width, _ = out.shape
-    page = _as_channels(out)
-    decode_bounded(data, page, bound * _is_narrow(out), threads)
-    out[:] = page.view(out.dtype).reshape(height, width, pages, -1).transpose(2, 0, 1, 3)
-
-
-def _is_narrow(samples: np.ndarray) -> bool:
-    return samples.dtype in (np.uint8, np.uint16, np.int16)
-
-
-def _as_channels(samples: np.ndarray) -> np.ndarray:
-    page = np.ascontiguousarray(samples.transpose(1, 2, 0, 3)).reshape(*samples.shape[1:3], -1)
-    return page if _is_narrow(page) else page.view(np.uint8)
