@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.coders.samples.survey import point_spacing
+from imgcomp.coders.samples.tables import NUMBER_BITS
 from imgcomp.jit.decorators import as_int, kernel
 from imgcomp.jit.vectors import scratch
 
@@ -115,7 +116,7 @@ def _best_levels(values: np.ndarray, bound: int) -> tuple[float, Levels]:
         return float((counts * np.log2(widening)).sum())
 
     saved_even = bits_saved(even, stride)
-    if 2 * len(used) > len(values):
+    if 2 * len(used) > len(values) or gaps.max() // stride >> NUMBER_BITS:
         return saved_even, even
     below, above = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
     widths = np.minimum((below + above) / 2, 2 * np.minimum(below, above))

@@ -63,6 +63,7 @@ AGE, _USUAL_ACTIVITY, FILTER_LENGTH = INPUTS, INPUTS + 1, INPUTS + 2
 _YOUNG, _GROWING = 64, 1024  # up to these ages, steps are four times and twice as long
 _LEAST_ACTIVITY = 96
 _RATE, _SIZE_RATE = 1440, 1300  # as logarithms
+_CALM, _SIZE_CALM = 5 * 64, 64
 _LOWEST = -(1 << 31)
 
 
@@ -232,7 +233,9 @@ def adapt(
     state[AGE] = age + 1
     haste = (age < _YOUNG) + (age < _GROWING) + 0
     misses, scale = absolute(errors), (seen.size >> 4) + (slack + 1)
-    gains = _gains(errors & teaches, fixed_logs(misses + scale) + seen.log_activity - _RATE)
+    # Where errors are small beside the inputs, steps must shrink with them, or weights would jitter.
+    log_spread = maximum(fixed_logs(misses + scale), seen.log_activity - _CALM)
+    gains = _gains(errors & teaches, log_spread + seen.log_activity - _RATE)
     for index in range(0, _SIZES, GROUP):
         learn(inputs, gains, haste, _LOWEST, state, index)
         publish(state, weights, index)
@@ -244,7 +247,8 @@ def adapt(
         for index in range(_SIZES + 1, INPUTS):
             features = add_saturating(features, load(inputs, index, LANES))
         excess = minimum((misses << 4) - seen.size, scale << 6) & teaches
-        gains = _gains(excess, fixed_logs(scale << 4) + logs(features) - _SIZE_RATE)
+        log_spread = maximum(fixed_logs(scale << 4), logs(features) - _SIZE_CALM)
+        gains = _gains(excess, log_spread + logs(features) - _SIZE_RATE)
         for index in range(_SIZES, INPUTS, GROUP):
             learn(inputs, gains, haste + 1, 0, state, index)
             publish(state, weights, index)
