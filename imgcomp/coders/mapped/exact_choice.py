@@ -14,7 +14,7 @@ from imgcomp.coders.mapped.levels import FEW_LEVELS, Levels, survey
 from imgcomp.coders.mapped.probes import bits_to_code, probe
 from imgcomp.coders.mapped.steps import map_by_steps
 from imgcomp.coders.mapped.stream import Mapped, encode_mapped, planes_of
-from imgcomp.coders.mapped.table import map_by_table
+from imgcomp.coders.mapped.table import map_by_table, places_in
 
 _SAMPLES_TO_A_LEVEL = 2  # with fewer, a table cannot repay itself
 _SAMPLES_TO_A_PLANE = 256  # nor a map for each plane
@@ -53,14 +53,14 @@ class _Chooser:
     ) -> None:
         self._samples, self._encode = samples, encode
         self._holes, self._levels = survey(samples)
-        self._count = int(self._levels.counts.sum())
+        self._count = len(self._levels.ordered)
         self._room = self._count // _SAMPLES_TO_A_LEVEL * may_use_table  # for a table's values
         self.lattice: Lattice | None = None
         if samples.dtype in (np.float32, np.float64) and len(self._levels.values) > FEW_LEVELS:
             self.lattice = find_lattice(self._levels)
 
     def best(self) -> Mapping:
-        samples, holes, (values, counts) = self._samples, self._holes, self._levels
+        samples, holes, (values, counts, _) = self._samples, self._holes, self._levels
         has_table = 0 < len(values) <= self._room
         if samples.dtype.kind != "f":
             low, high = map(int, values[[0, -1]])
@@ -109,7 +109,7 @@ class _Chooser:
 
     def _on_lattice(self, lattice: Lattice) -> Mapping:
         """Where rounding has moved the levels off their points, a table says so once for each."""
-        samples, holes, (values, counts) = self._samples, self._holes, self._levels
+        samples, holes, (values, counts, _) = self._samples, self._holes, self._levels
         drift = lattice.drift(self._largest())
         integers, points = lattice.snap(values)
         is_near = is_within(values, points, drift)
@@ -138,9 +138,7 @@ class _Chooser:
 
         samples, values = self._samples, self._levels.values
         values = values + values.dtype.type(0)  # of 0 and −0, which are one level, the usual one
-        return map_by_table(
-            samples, self._holes, values, values.searchsorted(samples), encode_table
-        )
+        return map_by_table(samples, self._holes, values, places_in(values, samples), encode_table)
 
     def _largest(self) -> np.floating:
         return np.abs(self._levels.values[[0, -1]]).max()

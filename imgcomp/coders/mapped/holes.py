@@ -48,8 +48,9 @@ def encode_holes(samples: np.ndarray, holes: np.ndarray, encode: GroupEncoder) -
     for label, value in enumerate(named, 1):
         labels[values == value] = label
     kept = np.concatenate([named, values[labels > len(named)]])
-    mask = np.zeros(holes.shape, _mask_type(len(named), len(kept)))
-    mask[holes] = labels
+    if (mask := holes).dtype != _mask_type(len(named), len(kept)):
+        mask = np.zeros(holes.shape, np.uint8)
+        mask[holes] = labels
     stored = kept.astype(kept.dtype.newbyteorder("<")).tobytes()
     return bytes([len(named)]) + join_parts([stored, encode(mask, None)])
 

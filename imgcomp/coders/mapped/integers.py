@@ -8,12 +8,14 @@ import numpy as np
 
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
+from imgcomp.jit.decorators import kernel
 
 # These code a (pages, H, W, C) array of integers as a group, given its holes if it has any.
 GroupEncoder = Callable[[np.ndarray, np.ndarray | None], bytes]
 GroupDecoder = Callable[[Buffer, np.ndarray, np.ndarray | None], None]
 
 _TYPES = tuple(map(np.dtype, ("uint8", "uint16", "uint32")))
+_LOWEST, _HIGHEST = np.int32(-(2**31)), np.int32(2**31 - 1)
 _CONSTANT = len(_TYPES)  # in place of a type: no group follows
 
 
@@ -34,13 +36,12 @@ class Mapping(NamedTuple):
 
 def encode_integers(integers: np.ndarray, holes: np.ndarray, encode: GroupEncoder) -> bytes:
     """int32 as offsets from the lowest, in the narrowest type, which is the quickest to code."""
-    present = integers[~holes] if holes.any() else integers
-    low, high = (int(present.min()), int(present.max())) if present.size else (0, 0)
-    if low == high:
-        return _head(_CONSTANT, low)
+    low, high = _range_of(flat(integers), flat(holes))
+    if low >= high:
+        return _head(_CONSTANT, low if low == high else 0)
     dtype = np.min_scalar_type(high - low)
     offsets = (integers - np.int32(low)).astype(dtype)
-    np.copyto(offsets, 0, where=holes)
+    offsets *= ~holes
     return _head(_TYPES.index(dtype), low) + encode(offsets, holes)
 
 
@@ -86,3 +87,16 @@ def unknown_map() -> NewerFormatError:
 
 def _head(number: int, low: int) -> bytes:
     return bytes([number]) + varint(low << 1 ^ low >> 31)
+
+
+@kernel
+def _range_of(integers: np.ndarray, holes: np.ndarray) -> tuple[int, int]:
+    """Of flat int32 outside the holes. If there are none, the lowest is above the highest."""
+    low, high = _HIGHEST, _LOWEST
+    for index in range(len(integers)):
+        value, is_hole = integers[index], holes[index]
+        low, high = (
+            min(low, _HIGHEST if is_hole else value),
+            max(high, _LOWEST if is_hole else value),
+        )
+    return int(low), int(high)

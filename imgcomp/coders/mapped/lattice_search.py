@@ -24,8 +24,9 @@ def find_lattice(levels: Levels) -> Lattice | None:
     samples = levels.spread_evenly(_LOOKED_AT)
     # Samples that are off the lattice seldom repeat, and may be most of the levels.
     is_repeated = levels.counts > 1
-    are_enough = levels.counts.sum(where=is_repeated) >= _LEAST_SHARE * levels.counts.sum()
-    values = levels.values[is_repeated] if are_enough and is_repeated.sum() > 2 else levels.values
+    repeated = np.count_nonzero(is_repeated)
+    are_enough = len(levels.values) - repeated <= (1 - _LEAST_SHARE) * len(levels.ordered)
+    values = levels.values[is_repeated] if are_enough and repeated > 2 else levels.values
     with np.errstate(all="ignore"):  # whatever overflows then fails the tests
         fitted = next(filter(None, (_fit(values, step) for step in _likely_steps(values))), None)
         if fitted and (best := _best_formula(fitted, samples)):

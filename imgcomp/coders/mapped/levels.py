@@ -16,23 +16,33 @@ class Levels(NamedTuple):
 
     values: np.ndarray
     counts: np.ndarray
+    ordered: np.ndarray  # all those samples
 
     @classmethod
     def of(cls, samples: np.ndarray) -> Self:
-        present = samples[np.isfinite(samples)]
-        return cls(*np.unique(present, return_counts=True))
+        ordered = np.sort(samples, axis=None)
+        if ordered.dtype.kind == "f":  # NaN comes last
+            largest = np.finfo(ordered.dtype).max
+            ordered = ordered[
+                ordered.searchsorted(-largest) : ordered.searchsorted(largest, "right")
+            ]
+        is_new = np.ones(len(ordered) + 1, bool)
+        np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:-1])
+        starts = np.flatnonzero(is_new)
+        return cls(ordered[starts[:-1]], np.diff(starts), ordered)
 
     def without(self, values: np.ndarray) -> Self:
         if not len(values):
             return self
         is_kept = ~np.isin(self.values, values)
-        return type(self)(self.values[is_kept], self.counts[is_kept])
+        ordered = self.ordered[~np.isin(self.ordered, values)]
+        return type(self)(self.values[is_kept], self.counts[is_kept], ordered)
 
     def spread_evenly(self, count: int) -> np.ndarray:
         """This many of the samples, rising, from the lowest to the highest."""
-        ends = np.cumsum(self.counts)
-        return self.values[np.searchsorted(ends, np.linspace(1, ends[-1], count))]
+        return self.ordered[np.linspace(0, len(self.ordered) - 1, count).round().astype(int)]
 
+    @np.errstate(over="ignore")
     def sentinels(self, least_gap: float = 0) -> np.ndarray:
         """The extremes that lie apart from the rest, by over `least_gap`, such as −9999.
 
@@ -41,13 +51,12 @@ class Levels(NamedTuple):
         """
         if len(self.values) <= FEW_LEVELS:
             return self.values[:0]
-        values = self.values.astype(np.float64)
-        inner = values[_OUTERMOST:-_OUTERMOST]
-        spread, gaps = np.ptp(inner), np.diff(inner[:1000])
+        values, inner = self.values, self.values[_OUTERMOST:-_OUTERMOST]
+        spread, gaps = float(inner[-1]) - float(inner[0]), np.diff(inner[:1000].astype(float))
         likely_gap = max(_SHARE_OF_SPREAD * spread, _USUAL_GAPS * np.median(gaps))
         found = []
         for end in np.arange(_OUTERMOST + 1), -1 - np.arange(_OUTERMOST + 1):
-            outer, gaps = end[:-1], np.abs(np.diff(values[end]))
+            outer, gaps = end[:-1], np.abs(np.diff(values[end].astype(float)))
             is_likely = (self.counts[outer] > 1) | np.isin(values[outer], _CUSTOMARY)
             needed = np.where(is_likely, min(likely_gap, spread), spread)
             is_apart = gaps > np.maximum(needed, least_gap)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from imgcomp.coders.mapped.integers import Kind, Mapping, bits_of
+from imgcomp.coders.mapped.integers import Kind, Mapping, bits_of, flat
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
+from imgcomp.jit.decorators import as_int, inline, kernel
 
+_MIXER = 0x2545F4914F6CDD1D  # odd, with its bits well mixed
 _ROW = 256  # the coders are made for pictures, and would crawl along a single row
 
 
@@ -26,6 +28,16 @@ def map_by_table(
     return Mapping(integers, holes, bytes([Kind.TABLE]) + varint(len(table)) + encode_table(folded))
 
 
+def places_in(table: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """−1 for a sample that is not there. Hashing is ten times as fast as a binary search."""
+    slots, places = (
+        np.full(2 << len(table).bit_length(), -1, np.int32),
+        np.empty(samples.shape, np.int32),
+    )
+    _look_up(flat(bits_of(table)), flat(bits_of(samples)), slots, places.reshape(-1))
+    return places
+
+
 def restore_from_table(
     reader: ByteReader,
     integers: np.ndarray,
@@ -40,3 +52,21 @@ def restore_from_table(
 
 def _folded_shape(length: int) -> tuple[int, int, int, int]:
     return 1, -(-length // _ROW), min(length, _ROW), 1
+
+
+@kernel
+def _look_up(table: np.ndarray, bits: np.ndarray, slots: np.ndarray, places: np.ndarray) -> None:
+    """Flat arrays. `slots` is all −1, and its length a power of two above the table's."""
+    for place in range(len(table)):
+        slots[_slot_of(table[place], table, slots)] = place
+    for index in range(len(bits)):
+        places[index] = slots[_slot_of(bits[index], table, slots)]
+
+
+@inline
+def _slot_of(value: int, table: np.ndarray, slots: np.ndarray) -> int:
+    """That which has the value's place, or else an empty one."""
+    slot = (as_int(value) ^ as_int(value) >> 32) * _MIXER >> 32 & len(slots) - 1
+    while slots[slot] >= 0 and table[slots[slot]] != value:
+        slot = slot + 1 & len(slots) - 1
+    return slot
