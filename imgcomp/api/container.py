@@ -273,7 +273,7 @@ class Container:
         return spooled(self._segments(how, ()))
 
     def tiff_file(self, how: Decoding) -> Blob:
-        from imgcomp.api.tiff_rebuilding import rebuilt_tiff
+        from imgcomp.api.tiff.rebuilding import rebuilt_tiff
 
         def pages_in(samples: Blob | None) -> Iterator[Page]:
             holder = self if samples is None else self._inner(samples)

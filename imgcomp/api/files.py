@@ -183,7 +183,7 @@ def _encoder_for(image: SourceImage) -> type[ImageEncoder]:
         return ScientificEncoder
     if image.description.format != "tiff":
         return ImageEncoder
-    from imgcomp.api.tiff_form import TiffEncoder  # other files need not wait for tifffile
+    from imgcomp.api.tiff.form import TiffEncoder  # other files need not wait for tifffile
 
     return TiffEncoder
 

@@ -44,7 +44,7 @@ def copied(
     if container.fingerprint is not None:
         sections[Section.FINGERPRINT] = fingerprint.to_bytes()
     if recipe.strip and container.tiff is not None:
-        from imgcomp.api.tiff_form import stripped_sections
+        from imgcomp.api.tiff.form import stripped_sections
 
         sections |= stripped_sections(container, model, around.name, recipe)
     elif recipe.strip and (description := container.description) is not None:

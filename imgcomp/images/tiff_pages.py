@@ -20,10 +20,10 @@ from imgcomp.formats.page import LazyPage, by_pixel
 from imgcomp.formats.placed_pages import placed_pages
 from imgcomp.formats.segments import Places, are_valid
 from imgcomp.images.source import PageForm, damaged
-from imgcomp.images.tiff_chunks import chunked_page
 from imgcomp.images.tiff_meaning import as_read
 from imgcomp.images.tiff_places import following, places_of
-from imgcomp.images.tiff_storage import SHORT_STRIP_ROWS, ChunkGrid
+from imgcomp.images.tiff_rewriting.chunks import chunked_page
+from imgcomp.images.tiff_rewriting.storage import SHORT_STRIP_ROWS, ChunkGrid
 
 _EXIF_THUMBNAIL, _METAMORPH_PLANES, _DNG_VERSION, _HAMAMATSU = 513, 33629, 50706, 65420
 _MOST_SUB_IMAGES = 64  # of one directory; a pyramid has a dozen

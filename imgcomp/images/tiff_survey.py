@@ -17,8 +17,8 @@ from imgcomp.images.source import damaged
 from imgcomp.images.tiff_directory import Directory, DirectoryReader
 from imgcomp.images.tiff_meaning import LAB, PLAIN
 from imgcomp.images.tiff_pages import Pages, is_ordinary
-from imgcomp.images.tiff_structure import SUB_DIRECTORIES, Span, Structure
-from imgcomp.images.tiff_unknowns import unknown_data, vendor_tag
+from imgcomp.images.tiff_rewriting.structure import SUB_DIRECTORIES, Span, Structure
+from imgcomp.images.tiff_rewriting.unknowns import unknown_data, vendor_tag
 from imgcomp.images.tiff_writer import COLOUR_MAP_TAG, WIDTH_TAG
 
 _FIRST_TAG = 254

@@ -118,7 +118,7 @@ def test_a_cog_keeps_its_order_and_margins(options):
 
 
 def test_jpeg_tiles_between_coded_masks_are_untouched(monkeypatch):
-    monkeypatch.setattr("imgcomp.api.tiff_form._LEAST_SHARE", 0)
+    monkeypatch.setattr("imgcomp.api.tiff.form._LEAST_SHARE", 0)
     source = cog(jpeg=True)
     copy = round_trip(source, quality=20)[1]
     assert_same(copy, source)
@@ -203,6 +203,30 @@ def test_strips_that_share_their_bytes_stay_as_they_are():
     assert round_trip(source, "bytes")[1] == source
 
 
+@pytest.mark.parametrize("compression", ["lzw", "packbits", "zlib"])
+@pytest.mark.parametrize(
+    ("tag", "at", "value"), [(258, 2, 8), (256, 8, 20)], ids=["signed depth", "too narrow"]
+)
+def test_no_part_of_a_chunk_is_dropped_for_an_odd_tag(compression, tag, at, value):
+    source = bytearray(pyramid(grey("u1"), compression=compression))
+    source[tifffile.TiffFile(io.BytesIO(source)).pages[1].tags[tag].offset + at] = value
+    levels = [
+        tifffile.TiffFile(io.BytesIO(data)).pages[1]
+        for data in (source, imgcomp.decode_file(imgcomp.encode_file(source)))
+    ]
+    assert (
+        len(
+            {
+                next(
+                    level.parent.filehandle.read_segments(level.dataoffsets, level.databytecounts)
+                )[0]
+                for level in levels
+            }
+        )
+        == 1
+    )
+
+
 def test_a_cog_without_the_margins_that_it_declares_stays_as_it_is():
     source = cog()[:-1] + b"!"
     assert round_trip(source, "bytes")[1] == source
@@ -276,8 +300,8 @@ def test_the_tags_go_along_into_other_formats():
 )
 def test_large_files_go_in_parts(options, monkeypatch, small_tiles):
     monkeypatch.setattr("imgcomp.formats.blobs.IN_MEMORY_BYTES", 2000)
-    monkeypatch.setattr("imgcomp.images.tiff_chunks._WINDOW_BYTES", 6000)
-    monkeypatch.setattr("imgcomp.images.tiff_chunks._BYTES_FOR_A_THREAD", 1)
+    monkeypatch.setattr("imgcomp.images.tiff_rewriting.chunks._WINDOW_BYTES", 6000)
+    monkeypatch.setattr("imgcomp.images.tiff_rewriting.chunks._BYTES_FOR_A_THREAD", 1)
     levels = [colour(150, 170), halved(colour(150, 170))]
     stored = [np.moveaxis(level, 2, 0) if "planarconfig" in options else level for level in levels]
     source = written(stored[0], (stored[1], {"subfiletype": 1}), photometric="rgb", **options)

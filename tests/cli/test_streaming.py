@@ -24,7 +24,7 @@ BUFFERS = {
     "formats.page._WINDOW_SIDES": (128,),
     "formats.placed_pages._READ_BYTES": 64 * KB,
     "images.png_rows._MOST_AT_ONCE": 0,
-    "images.tiff_chunks._WINDOW_BYTES": 64 * KB,
+    "images.tiff_rewriting.chunks._WINDOW_BYTES": 64 * KB,
     "inputs.item.CHUNK_BYTES": 32 * KB,
     "inputs.walk.CHUNK_BYTES": 32 * KB,
     "pipeline.mosaic._BAND_SAMPLES": 32 * KB,

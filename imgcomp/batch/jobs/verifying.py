@@ -186,7 +186,7 @@ def _measure_tiff(
     original: Input,
     settings: VerifySettings,
 ) -> tuple[Meter, float]:
-    from imgcomp.api.tiff_checking import OtherStructureError, TiffMismatchError, measure_tiff
+    from imgcomp.api.tiff.checking import OtherStructureError, TiffMismatchError, measure_tiff
 
     meter = _meter(whole, original, settings, how)
     try:

@@ -2,7 +2,6 @@
 places in a file of zeros, so no removed value lingers, and a stack or a COG keeps its order."""
 
 import io
-import re
 from bisect import bisect_right
 from contextlib import suppress
 from typing import NamedTuple
@@ -21,16 +20,20 @@ from imgcomp.images.tiff_directory import (
     DirectoryReader,
     Field,
 )
+from imgcomp.images.tiff_rewriting.structure import (
+    COG_MARGIN,
+    GHOST_AREA,
+    STRIP_TABLES,
+    SUB_DIRECTORIES,
+    TILE_TABLES,
+)
 
-_COMPRESSION, _PHOTOMETRIC, _SUB_DIRECTORIES, _JPEG_TABLES = 259, 262, 330, 347
-_SEGMENT_TAGS = ((273, 279), (324, 325))  # the offsets and sizes of strips, and of tiles
+_COMPRESSION, _PHOTOMETRIC, _JPEG_TABLES = 259, 262, 347
+_SEGMENT_TAGS = STRIP_TABLES, TILE_TABLES
 _OLD_JPEG, _JPEG = (6,), (7,)
 _RAW_TAGS = {33421, 33422, 50706, 50740}  # colour filter patterns, DNG's version, makers' data
 _RAW_PHOTOMETRICS = ((32803,), (34892,))
 _SLIDES = {"svs", "ndpi", "scn", "bif", "qpi", "philips"}  # as tifffile names them
-# By this a cloud-optimised GeoTIFF says that four bytes before and after each tile belong to it.
-_COG_HEADER = re.compile(rb"GDAL_STRUCTURAL_METADATA_SIZE=\d{6} bytes\n(?:[A-Z_]+=[A-Z0-9_]+\n ?)+")
-_COG_MARGIN = 4
 
 Extent = tuple[int, int]
 
@@ -92,11 +95,11 @@ class _Copy:
 
     def make(self, runs: list[Extent]) -> bytes:
         header_bytes = len(self._dialect.header)
-        cog = _COG_HEADER.match(self._data, header_bytes)
+        cog = GHOST_AREA.match(self._data, header_bytes)
         self._write(0, self._data[: cog.end() if cog else header_bytes])
         self._copy_directories()
         self._segments |= dict.fromkeys(runs, False)
-        self._copy_segments(_COG_MARGIN if cog else 0)
+        self._copy_segments(COG_MARGIN if cog else 0)
         return bytes(memoryview(self._bare)[: self._end])
 
     def _copy_directories(self) -> None:
@@ -119,7 +122,7 @@ class _Copy:
         table, onward = [], [(following, parent)]
         for code, field, place in entries:
             kept = kept_field(code, field, dialect, fields, parent)
-            if code == _SUB_DIRECTORIES and parent is None:
+            if code == SUB_DIRECTORIES and parent is None:
                 kept = field
                 onward += [(child, None) for child in dialect.numbers(field)]
             elif (parent, code) in ((None, EXIF), (EXIF, INTEROPERABILITY)):

@@ -13,8 +13,8 @@ from imgcomp.formats.blobs import Blob, loaded
 from imgcomp.formats.page import LazyPage, Page, Window, windows
 from imgcomp.formats.spool import Spool
 from imgcomp.images.source import reading
-from imgcomp.images.tiff_relocation import Blocks
-from imgcomp.images.tiff_storage import Chunk, ChunkGrid, Storage
+from imgcomp.images.tiff_rewriting.relocation import Blocks
+from imgcomp.images.tiff_rewriting.storage import Chunk, ChunkGrid, Storage
 from imgcomp.threads import map_threads, spans
 
 _WINDOW_BYTES = 1 << 23

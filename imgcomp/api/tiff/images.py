@@ -18,7 +18,7 @@ from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import LazyPage, Page, page_bytes, windows
 from imgcomp.formats.tiff import CodedImage, Filter, Reduction
 from imgcomp.images.source import stack_shape
-from imgcomp.images.tiff_plan import Plan, pages_of
+from imgcomp.images.tiff_rewriting.plan import Plan, pages_of
 from imgcomp.pipeline.mosaic import stand_in
 from imgcomp.pipeline.overviews import best_reduction, residual
 

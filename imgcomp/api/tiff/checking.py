@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.measuring import Meter
-from imgcomp.api.tiff_rebuilding import storages_of
+from imgcomp.api.tiff.rebuilding import storages_of
 from imgcomp.errors import Error
 from imgcomp.formats.blobs import Blob
 from imgcomp.formats.page import LazyPage
 from imgcomp.formats.tiff import TiffSection
-from imgcomp.images.tiff_chunks import chunk_windows
-from imgcomp.images.tiff_digest import structure_digest
-from imgcomp.images.tiff_plan import pages_of, stripped_hollow
-from imgcomp.images.tiff_relocation import hollowed
-from imgcomp.images.tiff_storage import Storage
-from imgcomp.images.tiff_structure import Structure
+from imgcomp.images.tiff_rewriting.chunks import chunk_windows
+from imgcomp.images.tiff_rewriting.digest import structure_digest
+from imgcomp.images.tiff_rewriting.plan import pages_of, stripped_hollow
+from imgcomp.images.tiff_rewriting.relocation import hollowed
+from imgcomp.images.tiff_rewriting.storage import Storage
+from imgcomp.images.tiff_rewriting.structure import Structure
 
 # Another release of a compressor may do worse, and the file must fit even then.
 _SAFE_CLASSIC_BYTES = 2**32 - 2**28

@@ -10,6 +10,7 @@ import numpy as np
 
 from imgcomp.images.tiff_directory import LONG, Dialect, Directory, DirectoryReader
 
+SPARE_BYTES = 16  # after a chunk's samples, so many are padding and more could be data
 _ROWS_PER_STRIP, _STRIP_OFFSETS, _STRIP_SIZES, _FAX_OPTIONS = 278, 273, 279, 292
 _UNCOMPRESSED_FAX_MODE = 2
 _LERC_OPTIONS, _LERC_VERSION, _LERC_WRAPPERS = 50674, 4, (None, "deflate", "zstd")
@@ -58,7 +59,10 @@ def _general(name: str, *levels: int) -> Codec:
         return getattr(imagecodecs, f"{name}_encode")(rows.reshape(-1), **settings)
 
     def decompress(data: bytes, form: ChunkForm, rows: RowCount) -> bytes:
-        return getattr(imagecodecs, f"{name}_decode")(data, out=rows.most * form.row_bytes)
+        room = (
+            rows.most * form.row_bytes + SPARE_BYTES + 1
+        )  # some decoders just stop when it is full
+        return getattr(imagecodecs, f"{name}_decode")(data, out=room)
 
     return Codec(compress, decompress, takes_predictor=True)
 

@@ -12,7 +12,7 @@ from imgcomp.errors import OutputError
 from imgcomp.formats.blobs import Blob, LazyBytes, joined, sliceable
 from imgcomp.images.source import damaged
 from imgcomp.images.tiff_directory import ITEM_BYTES, LONG, LONG8
-from imgcomp.images.tiff_structure import POINTER_TAGS, Entry, Structure
+from imgcomp.images.tiff_rewriting.structure import POINTER_TAGS, Entry, Structure
 
 _PLACEHOLDER_BYTES = 1
 _CODE_AND_TYPE_BYTES = 4

@@ -11,8 +11,13 @@ from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.layout import MAX_CHANNELS, Layout
 from imgcomp.formats.page import Window
 from imgcomp.images.samples import pack_rows, stretch
-from imgcomp.images.tiff_compression import CODECS, ChunkForm, RowCount
-from imgcomp.images.tiff_structure import TILE_TABLES, PlacedDirectory, Structure
+from imgcomp.images.tiff_rewriting.compression import CODECS, SPARE_BYTES, ChunkForm, RowCount
+from imgcomp.images.tiff_rewriting.structure import (
+    STRIP_TABLES,
+    TILE_TABLES,
+    PlacedDirectory,
+    Structure,
+)
 
 _WHITE_IS_ZERO, _PALETTE, _YCBCR = 0, 3, 6
 _DIFFERENCES, _FLOAT_DIFFERENCES = 2, 3
@@ -28,6 +33,8 @@ _TYPES |= {  # by SampleFormat and BitsPerSample
     ]
     for size in sizes
 }
+_READ_TAGS = {*STRIP_TABLES, *TILE_TABLES, 256, 257, 258, 259, 262, 266, 277, 278, 284, 292, 293}
+_READ_TAGS |= {317, 322, 323, 339, 32997, 32998}
 SHORT_STRIP_ROWS = 1024  # so many may fill up a strip, however short the page
 
 
@@ -88,6 +95,10 @@ class Storage:
             """0 if the channels differ in it."""
             return found.pop() if len(found := set(every(code, default))) == 1 else 0
 
+        telling = [entry for entry in image.entries if entry.code in _READ_TAGS]
+        is_repeated = len({entry.code for entry in telling}) < len(telling)
+        if is_repeated or not all(len(structure.numbers(entry)) for entry in telling):
+            return None  # readers would differ on what it says
         height, width, channels, depth = one(257), one(256), one(277, 1), one(258, 1)
         compression, predictor, photometric = one(259, 1), one(317, 1), one(262)
         dtype, codec = _TYPES.get((one(339, 1), depth)), CODECS.get(compression)
@@ -142,6 +153,8 @@ class Storage:
             imagecodecs.bitorder_decode(bytes(chunk)) if self.has_reversed_bits else bytes(chunk)
         )
         data = CODECS[self.compression].decompress(data, form, RowCount(stated, most_rows))
+        if len(data) > most_rows * form.row_bytes + SPARE_BYTES:
+            raise ValueError("a strip or tile holds more than its tags say")
         count = min(len(data) // form.row_bytes, most_rows)
         rows = np.frombuffer(data, np.uint8, count * form.row_bytes)
         shape = count, form.width, form.channels

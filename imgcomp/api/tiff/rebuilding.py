@@ -11,10 +11,10 @@ from imgcomp.formats.page import Page
 from imgcomp.formats.spool import Spool
 from imgcomp.formats.tiff import MOST_GENERATIONS, CodedImage, TiffSection
 from imgcomp.images.source import reading
-from imgcomp.images.tiff_chunks import stored_pages, write_chunks
-from imgcomp.images.tiff_relocation import Blocks, relocated
-from imgcomp.images.tiff_storage import Storage
-from imgcomp.images.tiff_structure import Structure
+from imgcomp.images.tiff_rewriting.chunks import stored_pages, write_chunks
+from imgcomp.images.tiff_rewriting.relocation import Blocks, relocated
+from imgcomp.images.tiff_rewriting.storage import Storage
+from imgcomp.images.tiff_rewriting.structure import Structure
 
 _MISFIT = "the file is damaged: its samples do not fit its TIFF tags"
 

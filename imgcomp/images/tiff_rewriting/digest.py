@@ -4,8 +4,8 @@ from collections.abc import Container, Iterator
 
 from imgcomp.formats.blobs import Buffer, chunks_of
 from imgcomp.formats.fingerprint import digest_of
-from imgcomp.images.tiff_structure import POINTER_TAGS, Structure
-from imgcomp.images.tiff_unknowns import gaps
+from imgcomp.images.tiff_rewriting.structure import POINTER_TAGS, Structure
+from imgcomp.images.tiff_rewriting.unknowns import gaps
 
 
 def structure_digest(structure: Structure, coded: Container[int]) -> bytes:

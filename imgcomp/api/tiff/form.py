@@ -9,8 +9,8 @@ from imgcomp.api.forms import STORING_BYTES, Encoded, ImageEncoder
 from imgcomp.api.measuring import Meter
 from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
-from imgcomp.api.tiff_checking import TiffMismatchError, measure_tiff
-from imgcomp.api.tiff_images import ImageCoder, Loss
+from imgcomp.api.tiff.checking import TiffMismatchError, measure_tiff
+from imgcomp.api.tiff.images import ImageCoder, Loss
 from imgcomp.channels import Channels
 from imgcomp.errors import DamagedFileError, ImageError, LimitError
 from imgcomp.formats.blobs import Blob, joined, open_blob
@@ -22,8 +22,8 @@ from imgcomp.images import Description
 from imgcomp.images.extensions import SPECIAL_TIFFS, extension_of
 from imgcomp.images.tiff import pages_in
 from imgcomp.images.tiff_inserts import inserts_of
-from imgcomp.images.tiff_plan import UNWRITABLE, ImmovableError, Plan, stripped_hollow
-from imgcomp.images.tiff_relocation import OutgrownError
+from imgcomp.images.tiff_rewriting.plan import UNWRITABLE, ImmovableError, Plan, stripped_hollow
+from imgcomp.images.tiff_rewriting.relocation import OutgrownError
 from imgcomp.pipeline.segments import encode_segments
 
 _LEAST_SHARE = 0.1  # of a file whose pages stay as they are; less does not repay its exact bytes

@@ -10,13 +10,18 @@ from imgcomp.formats.blobs import Blob
 from imgcomp.formats.page import LazyPage
 from imgcomp.images.source import reading
 from imgcomp.images.stripping import strip_blob
-from imgcomp.images.tiff_chunks import stored_pages, with_margins
-from imgcomp.images.tiff_compression import CODECS
 from imgcomp.images.tiff_directory import MAKER_NOTE
-from imgcomp.images.tiff_relocation import hollowed, overlaps
-from imgcomp.images.tiff_storage import Storage
-from imgcomp.images.tiff_structure import COG_MARGIN, Structure
-from imgcomp.images.tiff_unknowns import is_mentioned, private_numbers, unknown_data, vendor_tag
+from imgcomp.images.tiff_rewriting.chunks import stored_pages, with_margins
+from imgcomp.images.tiff_rewriting.compression import CODECS
+from imgcomp.images.tiff_rewriting.relocation import hollowed, overlaps
+from imgcomp.images.tiff_rewriting.storage import Storage
+from imgcomp.images.tiff_rewriting.structure import COG_MARGIN, Structure
+from imgcomp.images.tiff_rewriting.unknowns import (
+    is_mentioned,
+    private_numbers,
+    unknown_data,
+    vendor_tag,
+)
 
 UNWRITABLE = "it is compressed with loss, or in a way that imgcomp cannot write"
 _METAMORPH_PLANES = 33629  # an item for each plane; all but the first follow without a directory
