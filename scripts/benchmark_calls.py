@@ -84,5 +84,45 @@ def random_reads(pack_path: str, folder: str) -> dict[str, float]:
     return {name: len(order) / min(times[name] for times in rounds) for name in readers}
 
 
+class CountedFile(io.BytesIO):
+    bytes_read = 0
+
+    def read(self, count: int | None = -1) -> bytes:
+        self.bytes_read += len(data := super().read(count))
+        return data
+
+
+def parts(path: str, threads: str, quality: str = "") -> dict[str, float]:
+    """A 256×256 crop of a picture or a page of a stack, each with opening, against the whole."""
+    pixels, options = read_array(Path(path)), {"quality": int(quality)} if quality else {}
+    data, random = imgcomp.encode(pixels, **options), np.random.default_rng(0)
+    keys: list[Any] = random.integers(len(pixels), size=40).tolist()
+    if pixels.ndim < 4:
+        corners = random.integers(np.subtract(pixels.shape[:2], 255), size=(40, 2)).tolist()
+        keys = [np.s_[top : top + 256, left : left + 256] for top, left in corners]
+
+    def read(key: Any) -> tuple[float, float]:
+        files = [CountedFile(data) for _ in range(3)]
+        seconds = min(
+            timed(lambda file: imgcomp.open_array(file, threads=int(threads))[key], [file])[1]
+            for file in files
+        )
+        return seconds, files[0].bytes_read / len(data)
+
+    whole = read(...)[0]
+    seconds, shares = np.array(list(map(read, keys))).T
+    return {
+        "whole": whole,
+        "time": seconds.mean() / whole,
+        "worst time": seconds.max() / whole,
+        "bytes": shares.mean(),
+        "worst bytes": shares.max(),
+    }
+
+
 if __name__ == "__main__":
-    print(json.dumps({"coding": coding, "reads": random_reads}[sys.argv[1]](*sys.argv[2:])))
+    print(
+        json.dumps(
+            {"coding": coding, "reads": random_reads, "parts": parts}[sys.argv[1]](*sys.argv[2:])
+        )
+    )

@@ -177,6 +177,25 @@ def streaming(inputs: Inputs) -> None:
         source.unlink()
 
 
+def regions(inputs: Inputs) -> None:
+    """Shares of the whole, as the mean and the worst of 40 places."""
+    row("part | target | threads | the whole | time | bytes read")
+    cases = (
+        ("256×256 of 100 megapixels", inputs.mosaic(100)),
+        ("one page of 400", inputs.stack_of(400)),
+    )
+    for (name, path), quality, threads in product(cases, ("", 70), (1, 2)):
+        found, _ = calls("parts", path, threads, quality)
+        shares = (f"{found[key]:.2%}, {found[f'worst {key}']:.2%}" for key in ("time", "bytes"))
+        row(
+            name,
+            f"-q {quality}" if quality else "exact",
+            threads,
+            f"{found['whole']:.2f} s",
+            *shares,
+        )
+
+
 def packs(inputs: Inputs) -> None:
     folder, pack = inputs.thumbnails / "test", inputs.work / "set.imgp"
     own = trained(inputs.thumbnails / "train", "mixture", inputs.work)[0]
@@ -216,7 +235,18 @@ def learners(inputs: Inputs) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (start_up, training, coding, scaling, streaming, packs, analysis, learners, million)
+    for part in (
+        start_up,
+        training,
+        coding,
+        scaling,
+        streaming,
+        regions,
+        packs,
+        analysis,
+        learners,
+        million,
+    )
 }
 
 

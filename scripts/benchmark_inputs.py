@@ -68,14 +68,17 @@ class Inputs:
 
     @cached_property
     def stack(self) -> Path:
+        return self.stack_of(_STACK_PAGES)
+
+    def stack_of(self, count: int) -> Path:
         if self._deep is None:
             greys = (imageio.imread(path, mode="L")[:256, :256] for path in png_files(self.photos))
             noise = np.random.default_rng(0).integers(16, size=(256, 256), dtype=np.uint16)
             pages = [grey * np.uint16(16) + noise for grey in greys]
         else:
             pages = [imageio.imread(path) for path in png_files(self._deep / "test")]
-        path, shape = self.work / "stack.tif", (_STACK_PAGES, *pages[0].shape)
-        tifffile.imwrite(path, islice(cycle(pages), _STACK_PAGES), shape=shape, dtype=np.uint16)
+        path, shape = self.work / f"stack-{count}.tif", (count, *pages[0].shape)
+        tifffile.imwrite(path, islice(cycle(pages), count), shape=shape, dtype=np.uint16)
         return path
 
     def mosaic(self, megapixels: int) -> Path:
