@@ -12,6 +12,7 @@ from imgcomp.images.source import Codes, SourceImage, UncodedFileError, Unpacked
 
 _HEADER_BYTES, _LONG_HEADER_BYTES = 348, 540  # of versions 1 and 2
 _EXTENSION_FLAG_BYTES = 4
+_LONE_MAGIC = b"n+"
 _LABEL_INTENTS = (1002, 1003)
 _MOST_TRAILING_BYTES = 1 << 20
 # A label volume may well unpack to a thousand times its size, but then not to gigabytes.
@@ -57,6 +58,8 @@ def _described(block: bytes, is_pair: bool = False) -> tuple[RawArray, Codes | N
         int.from_bytes(block[:4], order) for order in ("little", "big")
     )
     size = _LONG_HEADER_BYTES if is_long else _HEADER_BYTES
+    if not is_pair and (block[4:6] if is_long else block[344:346]) != _LONE_MAGIC:
+        raise UncodedFileError("it is only a header, whose samples are in another file")
     with parsing("nifti", "nibabel") as nibabel:
         kind = nibabel.Nifti2Header if is_long else nibabel.Nifti1Header
         header = kind(block[:size], check=False)

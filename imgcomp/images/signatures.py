@@ -24,7 +24,9 @@ _OURS = re.compile(
     rb"|(?P<pnm>P[1-6](?:\s+#|#[^\r\n]*\s+[\d#]|\s+\d+(?:#|\s+[\d#])))"
     rb"|(?P<pfm>P[Ff]\s+\d+\s+\d)"
     rb"|(?P<npy>\x93NUMPY)"
-    rb"|(?P<nifti>(?:\\\x01\0\0|\0\0\x01\\).{340}n\+1\0|(?:\x1c\x02\0\0|\0\0\x02\x1c)n\+2\0)"
+    # Analyze's header, NIfTI's forerunner, has only its size to show.
+    rb"|(?P<nifti>(?:\\\x01\0\0|\0\0\x01\\)(?:.{340}n[+i]1\0|.{344}\Z)"
+    rb"|(?:\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2\0)"
     rb"|(?P<fits>SIMPLE  =)"
     # Older MRC files lack the word MAP, but have a mode and the usual order of axes.
     rb"|(?P<mrc>(?:...\0){3}.\0\0\0.{192}MAP[ \0]|(?:\0...){3}\0\0\0..{192}MAP[ \0]"

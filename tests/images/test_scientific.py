@@ -147,6 +147,8 @@ def test_tiles_cost_few_bytes_each():
         (lambda: dicom(CT).replace(b"(\0\x10\0US", b"(\0\x10\0XY"), "damaged or irregular"),
         (lambda: nifti(CT)[:-1], "cut short"),
         (lambda: nifti(CT, datatype=999), "damaged or irregular"),
+        (lambda: nifti(CT, 2, magic=b"ni2")[:540], "only a header"),
+        (lambda: nifti(CT, magic=b"")[:348], "only a header"),
         (lambda: fits(None, table=True), "no uncompressed image"),
         (lambda: fits(CT)[:4000], "cut short"),
         (lambda: specimen("one.nii.gz")[0][:-9], "cut short"),

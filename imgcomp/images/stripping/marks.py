@@ -17,7 +17,6 @@ _FORMATS = {
     rb"|(?:RIFF|RF64)....(?:AVI |WAVE)|FORM....AIF|0&\xb2u\x8ef|\0\0\x01\xba[!D]|ID3[\x02-\x04]\0"
     rb"|\x06\x0e\+4\x02\x05|(?:....)?G@(?:\0.\0\0\xb0|\x11.\0B\xf0)",
     "a medical image": rb"[\x02\x08]\0[\0\x01\x05\x08]\0(?:UL\x04\0|CS.\0)"
-    rb"|(?:\\\x01\0\0|\0\0\x01\\)(?:.{340}n[+i]1\0|.{344}\Z)|....n[+i]2\0\r\n"
     rb"|NRRD000|ObjectType = Image",
     "a microscope's file": rb"ZISRAWFILE|\xda\xce\xbe\n|p\0\0\0....\*....<\0|.{208}MAP [D\x11]",
     "an HDF, netCDF or MATLAB file": rb"\x89HDF\r\n|\x0e\x03\x13\x01\0|CDF[\x01\x02\x05]\0"
