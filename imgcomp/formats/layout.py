@@ -1,6 +1,7 @@
 """The head of the pixel section: the array's shape, axes and type, and the model that it needs."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -95,6 +96,9 @@ def may_go_in_parts(pixels: int, most_believed: int, max_pixels: int) -> bool:
     return max_pixels >= DEFAULT_MAX_PIXELS and pixels <= most_believed
 
 
+_known_layout = lru_cache(64)(Layout)  # making one takes a tenth of a thumbnail's decoding
+
+
 def check_pixel_limit(
     height: int, width: int, channels: int, max_pixels: int, what: str = "a page"
 ) -> None:
@@ -155,7 +159,7 @@ def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     if (form := reader.byte()) >= 2 * _SQUARE:
         raise NewerFormatError(_UNKNOWN)
     try:
-        layout = Layout(*_read_array_form(reader, form))
+        layout = _known_layout(*_read_array_form(reader, form))
     except ImageError as error:
         raise DamagedFileError(f"the file is damaged: {error}") from error
     return layout, reader.take(ID_BYTES).hex() if form & _NEEDS_MODEL else None
@@ -184,15 +188,19 @@ def _read_array_form(reader: ByteReader, form: int) -> tuple[tuple[int, ...], np
     type_number, axes_number = form & 3, form >> 2 & 3
     if type_number == _SPELT_OUT:
         type_number = reader.byte()
-    if axes_number == _SPELT_OUT:
-        axes = bytes(reader.take(reader.varint())).decode("latin-1")
-    else:
-        axes = _USUAL_AXES[axes_number]
-    if type_number >= len(SAMPLE_TYPES) or not set(axes) <= set(AXIS_LETTERS):
+    if type_number >= len(SAMPLE_TYPES):
         raise NewerFormatError(_UNKNOWN)
-    if axes_fault(axes) or (form & _SQUARE and "Y" not in axes):
-        raise DamagedFileError("the file is damaged: its axes make no image")
+    axes = _read_axes(reader, form) if axes_number == _SPELT_OUT else _USUAL_AXES[axes_number]
     lengths = [reader.varint() if not (form & _SQUARE and at == "X") else 0 for at in axes]
     if form & _SQUARE:
         lengths[axes.index("X")] = lengths[axes.index("Y")]
     return tuple(lengths), SAMPLE_TYPES[type_number], axes
+
+
+def _read_axes(reader: ByteReader, form: int) -> str:
+    axes = bytes(reader.take(reader.varint())).decode("latin-1")
+    if not set(axes) <= set(AXIS_LETTERS):
+        raise NewerFormatError(_UNKNOWN)
+    if axes_fault(axes) or (form & _SQUARE and "Y" not in axes):
+        raise DamagedFileError("the file is damaged: its axes make no image")
+    return axes

@@ -9,7 +9,7 @@ import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -258,15 +258,16 @@ def largest_framing(head: Head, size: int) -> bytes:
 
 def join_run(counts: Sequence[int], parts: Sequence[Buffer]) -> bytes:
     """A tile from parts that were coded apart, each with its count of pages."""
-    starts = np.cumsum(counts[:-1], dtype=int).tolist()
+    starts = accumulate(counts[:-1])
     breaks = bytes([sum(1 << start - 1 for start in starts)] if sum(counts) > 1 else [])
     return breaks + join_parts(parts)
 
 
-def split_run(tile: Buffer, pages: int) -> Iterator[tuple[slice, memoryview]]:
+def split_run(tile: Buffer, pages: int) -> Iterable[tuple[slice, Buffer]]:
     """Undo `join_run`: each part's pages, and its bytes."""
-    reader = ByteReader(tile)
-    breaks = reader.byte() if pages > 1 else 0
+    if pages == 1:
+        return [(slice(1), tile)]
+    breaks = (reader := ByteReader(tile)).byte()
     edges = [0, *(page for page in range(1, pages) if breaks >> page - 1 & 1), pages]
     cuts = [slice(*ends) for ends in pairwise(edges)]
     return zip(cuts, reader.parts(len(cuts)), strict=True)

@@ -4,7 +4,7 @@ import threading
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -73,10 +73,13 @@ class TileReader:
             model = coder_for(model)
         self._coder = None if isinstance(model, Model) else model
         self._exact = ExactCoder(model if isinstance(model, Model) else None)
+
+    @cached_property
+    def _recent(self) -> _Recent:
         grid = self._grid
-        kept = (_ROWS_KEPT * grid.across if grid.cuts_pages else 0) + tiles_at_once(grid, threads)
+        kept = tiles_at_once(grid, self._threads) + _ROWS_KEPT * grid.across * grid.cuts_pages
         room = kept * (grid.tile_bytes * 9 // 8 + _BOOKKEEPING_BYTES)  # an eighth is for rims
-        self._recent = _Recent(min(room, max(_MOST_KEPT_BYTES, 2 * grid.tile_bytes)))
+        return _Recent(min(room, max(_MOST_KEPT_BYTES, 2 * grid.tile_bytes)))
 
     def whole(self) -> np.ndarray:
         """(pages, H, W, C)."""
