@@ -15,7 +15,9 @@ _DRAWN_SIDE, _MOST_DRAWN_PIXELS, _MOST_PHOTO_SHARE = 4096, 64_000_000, 0.05
 _NARROWER_SIDES = 512, 256, 128, 64, 32, 16  # for pixels of many bands
 _SIDE_GRAIN = 256  # that of most sources' own tiles
 _MOST_TILE_BYTES = 32 << 20
-_LOSSY_RUN_PIXELS = 1 << 18  # lossy pages share a tile only to share the cost of its frame
+# A run decodes on one thread and a stack on all, so shorter runs keep one page of many cheap.
+_LONG_STACK, _SHORT_RUN, _SMALL_PAGE_PIXELS = 256, 4, 64 * 64
+_LOSSY_RUN_PIXELS = 1 << 16  # lossy pages share a tile only to share the cost of its frame
 
 
 def plan_grid(layout: Layout, first: Page, *, is_lossy: bool) -> Grid:
@@ -24,9 +26,10 @@ def plan_grid(layout: Layout, first: Page, *, is_lossy: bool) -> Grid:
     pixel_bytes = channels * layout.dtype.itemsize
     pixels = height * width
     if pixels <= _MOST_WHOLE_PIXELS and pixels * pixel_bytes <= _MOST_WHOLE_BYTES:
-        fitting = _LOSSY_RUN_PIXELS // pixels if is_lossy else LONGEST_RUN
-        fitting = min(fitting, _MOST_TILE_BYTES // (pixels * pixel_bytes))
-        return Grid.of_pages(layout, max(min(fitting, layout.pages, LONGEST_RUN), 1))
+        is_long = layout.pages >= _LONG_STACK and pixels >= _SMALL_PAGE_PIXELS
+        run = min(_SHORT_RUN if is_long else LONGEST_RUN, layout.pages)
+        run = min(run, _LOSSY_RUN_PIXELS // pixels) if is_lossy else run
+        return Grid.of_pages(layout, max(min(run, _MOST_TILE_BYTES // (pixels * pixel_bytes)), 1))
     sides = _SIDE, *_NARROWER_SIDES
     side = next((side for side in sides if side**2 * pixel_bytes <= _MOST_TILE_BYTES), sides[-1])
     if not is_lossy and pixels <= _MOST_DRAWN_PIXELS and _is_drawn(first):

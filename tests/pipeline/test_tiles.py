@@ -55,8 +55,9 @@ def decoded_tiles(monkeypatch):
         ((10_000, 10_000, 3), "u1", True, (1, 768, 768)),
         ((100, 1_000_000), "u1", False, (1, 100, 5888)),
         ((1000, 1000, 200), "u2", False, (1, 256, 256)),
-        ((400, 512, 512, 1), "u2", False, (8, 512, 512)),
-        ((400, 2048, 2048, 1), "u2", False, (4, 2048, 2048)),
+        ((100, 512, 512, 1), "u2", False, (8, 512, 512)),
+        ((400, 512, 512, 1), "u2", False, (4, 512, 512)),
+        ((100, 2048, 2048, 1), "u2", False, (4, 2048, 2048)),
         ((400, 512, 512, 1), "u2", True, (1, 512, 512)),
         ((400, 28, 28, 1), "u1", True, (8, 28, 28)),
     ],
@@ -84,7 +85,7 @@ def test_a_stack_goes_in_runs(pages, threads):
 
 
 def test_a_small_stack_has_no_index_and_a_lone_page_no_head():
-    small, large = (Container.from_bytes(imgcomp.encode(stack(n))).sections for n in (9, 50))
+    small, large = (Container.from_bytes(imgcomp.encode(stack(n))).sections for n in (9, 100))
     assert (small[Section.PIXELS][0], large[Section.PIXELS][0]) == (0xFE, 0xFF)
     assert Section.CHECKS in large.keys() - small.keys()
     assert Container.from_bytes(imgcomp.encode(PHOTO)).sections[Section.PIXELS][0] < 0x40
