@@ -35,6 +35,7 @@ BUFFERS = {
     "pipeline.tiling.LONGEST_RUN": 2,
     "pipeline.tiling._MOST_WHOLE_PIXELS": 128 * 128,
     "pipeline.tiling._SIDE": 128,
+    "pipeline.tiling._MOST_DRAWN_PIXELS": 0,
     "api.container.STREAMING_BYTES": 256 * KB,
 }
 
