@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from reference import samples as reference
 
 from imgcomp.coders.samples import decode_samples, encode_samples
 from imgcomp.errors import Error
@@ -58,6 +59,18 @@ def test_any_samples_come_back_within_the_bound(seed):
         holes = random.random(samples.shape) < random.choice([0.1, 0.9, 1])
         effort = int(random.integers(1, 4))
         round_trip(samples, bound, holes if random.random() < 0.3 else None, effort)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_documents_suffice_to_decode_any_samples(seed):
+    random = np.random.default_rng(seed)
+    for _ in range(25):
+        samples, bound = odd_samples(random)[:3, :40, :50, :3], int(random.choice([0, 0, 2, 999]))
+        holes = random.random(samples.shape) < random.choice([0, 0, 0.5])
+        data = encode_samples(samples, holes, bound, int(random.integers(1, 4)), 1)
+        decode_samples(data, decoded := np.empty_like(samples), holes, bound, 1)
+        plain = reference.decode(data, samples.shape, samples.dtype, bound, set(), holes)
+        assert np.array_equal(plain[~holes], decoded[~holes])
 
 
 def test_bools_come_back(random):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import block, bounded, jpeg, mapped, mixture, segments, tiff, tiles
+from . import block, bounded, exact, jpeg, mapped, mixture, segments, tiff, tiles
 from .notation import Reader, rounded
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
@@ -151,6 +151,9 @@ def read_group(data, shape, dtype, holes, model, met):
     if mode == "bounded":
         bound = reader.u(reader.u(5))
         return bounded.decode(reader.rest(), shape[1:], dtype, bound, met)[None]
+    if mode in ("exact", "within"):
+        bound = reader.varint() if mode == "within" else 0
+        return exact.decode(reader.rest(), shape, dtype, bound, model, met, holes)
     if mode == "lossy":
         return read_lossy(reader, shape[1:], dtype, model, met)[None]
     if mode.startswith("mapped"):

@@ -53,6 +53,7 @@ from imgcomp.coders.samples.wavefront import (
 from imgcomp.jit.decorators import as_int, inline, kernel, subroutine
 from imgcomp.jit.vectors import (
     Vector,
+    clamp,
     convert,
     load,
     mask_less,
@@ -66,6 +67,7 @@ from imgcomp.jit.vectors import (
 _ALL_LANES = (1 << LANES) - 1
 _EAGER_STEPS = 512  # at the start of a tile's first planes, when every step is learned from
 _EAGER_PLANES = 4
+_LARGEST_ERROR = 32000  # so that its magnitude, plus one, is still an int16
 
 
 class Workspace(NamedTuple):
@@ -134,6 +136,7 @@ def code_plane(
             values = from_numbers(numbers, prediction, quantiser, offer, has_offers)
         errors = in_units(values - prediction.value, plane.coarseness)
         errors = saturate(errors - (prediction.fraction >> min(plane.coarseness, 4)))
+        errors = clamp(errors, -_LARGEST_ERROR, _LARGEST_ERROR)
         _record(wave, samples, planes, plane, step, kind, values, errors)
 
         # Steps are learned from in pairs, so that a pattern of period two is seen whole.

@@ -233,7 +233,7 @@ def adapt(
     state[AGE] = age + 1
     haste = (age < _YOUNG) + (age < _GROWING) + 0
     misses, scale = absolute(errors), (seen.size >> 4) + (slack + 1)
-    # Where errors are small beside the inputs, steps must shrink with them, or weights would jitter.
+    # Where errors are small beside the inputs, steps shrink with them, lest the weights jitter.
     log_spread = maximum(fixed_logs(misses + scale), seen.log_activity - _CALM)
     gains = _gains(errors & teaches, log_spread + seen.log_activity - _RATE)
     for index in range(0, _SIZES, GROUP):

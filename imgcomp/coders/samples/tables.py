@@ -14,6 +14,7 @@ from imgcomp.jit.shuffles import shuffler
 from imgcomp.jit.vectors import (
     Vector,
     absolute,
+    clamp,
     convert,
     lane_numbers,
     load,
@@ -47,6 +48,7 @@ MEANINGS = (np.r_[_EDGES[:-1], 0, -1] << 8 | np.r_[_WIDTHS, 128]).astype(np.int3
 # A size class is a quarter of an octave; class 16 expects an error of one step.
 _CLASSES = 64  # larger ones share the tables of the last octave
 _UNSHIFTED = 20  # each further octave moves one low bit of a number out of its token
+_LAST_CLASS = _UNSHIFTED + 4 * NUMBER_BITS - 1
 _FRACTION_CLASSES = 22  # these have two more tables, for predictions between whole numbers
 _FIRST_OFFER = _CLASSES + 2 * _FRACTION_CLASSES  # each kind of offer has a table for every octave
 _COPIES_IN_16 = 4, 10, 15, 12, 15, 10  # at first, for each kind of offer
@@ -98,7 +100,7 @@ def classify_size(size: Vector, coarseness: int, bound: int) -> Vector:
     """The class of an expected error, given in 16ths of a unit."""
     step = 2 * bound + 1
     logs = fixed_logs(size + max(16 * step >> coarseness, 1))
-    return maximum(logs + (64 * coarseness - as_int(fixed_log(step)) - 256) >> 4, 0)
+    return clamp(logs + (64 * coarseness - as_int(fixed_log(step)) - 256) >> 4, 0, _LAST_CLASS)
 
 
 @inline
