@@ -1,0 +1,56 @@
+"""Make the files of tests/golden/samples/ that are missing.
+
+Each is named after the start of the SHA-256 of the `.npy` file that decoding must give.
+"""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+import imgcomp
+from imgcomp.coders.exact.methods import Method
+from imgcomp.coders.samples import encode_samples
+from imgcomp.formats.container import Section, write_container
+from imgcomp.formats.groups import bounded_head, join_groups
+from imgcomp.formats.layout import Layout, write_layout
+
+FOLDER = Path(__file__).parents[1] / "tests/golden/samples"
+RANDOM = np.random.default_rng(0)
+
+
+def hills(height: int, width: int, channels: int, noise: float) -> np.ndarray:
+    rows, columns, bands = np.mgrid[:height, :width, :channels]
+    field = np.sin(rows / 7 + bands / 4) * np.cos(columns / 11) + (columns > rows + 9) / 2
+    return field + noise * (
+        RANDOM.normal(size=field.shape) + RANDOM.normal(size=(height, width, 1))
+    )
+
+
+GREY = (hills(28, 28, 1, 0.02) * 150).clip(0, 255)
+# The samples, their bound, and the effort.
+CASES = {
+    "colour": (np.uint8(hills(33, 300, 3, 0.005) * 80 + 100), 0, 3),
+    "quick": (np.uint8(hills(9, 1200, 1, 0.01) * 80 + 100), 0, 1),
+    "background": (np.uint8(GREY), 0, 3),
+    "enlarged": (np.int16(GREY.repeat(2, axis=0).repeat(2, axis=1)[:30, :40] * 9 - 500), 0, 3),
+    "bands": (np.uint16(hills(12, 20, 6, 0.1) * 9000 + 30000)[:, :, [0, 5, 1, 4, 2, 3]], 0, 3),
+    "bounded": (np.int8(hills(20, 50, 2, 0.05) * 50), 2, 3),
+    "listed": (np.uint16(np.rint(hills(50, 50, 1, 0.02) * 20 + 30) * 47.3), 0, 3),
+    "wide": (np.int32(hills(20, 20, 1, 0.001) * 1.3e9), 0, 3),
+    "raw": (RANDOM.integers(0, 65536, (3, 4, 1), np.uint16), 0, 3),
+    "tiles": (np.uint8(hills(1, 2050, 1, 0) * 80 + 100), 1, 3),
+}
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name, (samples, bound, effort) in CASES.items():
+        if not any(FOLDER.glob(f"{name}-*")):
+            body = encode_samples(samples[None], None, bound, effort, 1)
+            group = bounded_head(bound) + bytes([Method.SAMPLES]) + body
+            head = write_layout(Layout(samples.shape, samples.dtype), None)
+            data = write_container(
+                {Section.PIXELS: head + join_groups([samples.shape[2]], [group])}
+            )
+            digest = hashlib.sha256(imgcomp.decode_file(data, format="npy")).hexdigest()
+            (FOLDER / f"{name}-{digest[:16]}.imgc").write_bytes(data)

@@ -1,0 +1,35 @@
+"""Frozen files of the coder of samples keep their samples, and format-samples.md suffices."""
+
+import hashlib
+import io
+
+import golden
+import numpy as np
+import pytest
+from reference import container
+
+import imgcomp
+
+# What the plain decoder must meet in each file.
+COVERS = {
+    "background": {"one state", "copy 1", "copy 2", "copy 3"},
+    "bands": {"reference 1", "reference 2", "coarseness 4"},
+    "bounded": {"bound 2", "int8"},
+    "colour": {"plain tile", "16 states", "related 1", "rest 1"},
+    "enlarged": {"copy 6", "int16"},
+    "listed": {"ranked tile", "listed levels"},
+    "quick": {"rest 3"},
+    "raw": {"raw tile"},
+    "tiles": {"2 sample tiles", "bound 1"},
+    "wide": {"split tile", "int32"},
+}
+
+
+@pytest.mark.parametrize("name", COVERS)
+def test_both_decoders_give_the_frozen_samples(name):
+    (path,) = (golden.FOLDER / "samples").glob(f"{name}-*")
+    data = path.read_bytes()
+    file = imgcomp.decode_file(data, format="npy")
+    assert path.stem == f"{name}-{hashlib.sha256(file).hexdigest()[:16]}"
+    assert np.array_equal(container.decode(data, [], met := set()), np.load(io.BytesIO(file)))
+    assert met >= COVERS[name]
