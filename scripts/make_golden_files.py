@@ -75,10 +75,6 @@ def with_hot_pixels(pixels: np.ndarray) -> np.ndarray:
     return pixels
 
 
-def on_flat_ground(pixels: np.ndarray) -> np.ndarray:
-    return np.pad(pixels.repeat(2, axis=0).repeat(3, axis=1), ((6, 3), (37, 20)))
-
-
 def block_model(method: str, **options: Any) -> Model:
     return imgcomp.train(crop("astronaut", 256, 256), method=method, **options)
 
@@ -177,8 +173,6 @@ def recipes() -> dict[str, Callable[[], Made]]:
     with_alpha = np.dstack([colour, crop("camera", 27, 43)])
     bands = deep(np.dstack([colour, crop("coffee", 27, 43)])[:17, :19, :5], 12)
     pages = deep(np.stack([grey, crop("grass", 35, 29), grey // 9])[:, :18, :18, None], 9, -1000)
-    noise = np.random.default_rng(0).integers(-32768, 32768, (5, 7, 2), np.int16)
-    graphic = np.tile(with_alpha[:8, :8] // 64 * 85, (6, 7, 1))
     return {
         "basis_colour": partial(encoded, large, "basis"),
         "basis_fixed_rate": partial(encoded, colour, "basis", fixed_rate=True),
@@ -217,18 +211,6 @@ def recipes() -> dict[str, Callable[[], Made]]:
             layered, tall[:, :7], [Layer(2300, (0,), weighting=1), Layer(2000, (1, 2), 1, 5)]
         ),
         "builtin": partial(encoded, crop("astronaut", 43, 51)),
-        "bounded_colour": partial(encoded, colour[:20, :24], lossless=True),
-        "bounded_error": partial(encoded, with_alpha[:16, :20], max_error=3),
-        "bounded_int16": partial(encoded, with_hot_pixels(deep(grey, 3, -300))),
-        "bounded_long": partial(encoded, crop("camera", 130, 130), lossless=True),
-        "bounded_runs": partial(encoded, on_flat_ground(deep(grey[:14, :14], 2))),
-        "bounded_ranked": partial(encoded, (grey // 8).astype(np.uint16) ** 2 * 60, max_error=1),
-        "bounded_tiles": partial(encoded, deep(np.tile(colour[:2, :3], 6), 2)),
-        "bounded_wide": partial(encoded, deep(crop("camera", 1, 2060), 2), max_error=2),
-        "bounded_raw": partial(encoded, noise),
-        "bounded_webp": partial(encoded, graphic[:, :, :3], lossless=True),
-        "bounded_webp_grey": partial(encoded, graphic[:, :, 0], lossless=True),
-        "bounded_webp_four": partial(encoded, graphic, lossless=True, alpha=False),
         "masked_bounded": partial(encoded, crop("camera", 30, 40), max_error=3, nodata=29),
         "masked_lossy": partial(
             encoded, np.triu(np.where(grey < 128, 1, grey)), quality=40, nodata=0

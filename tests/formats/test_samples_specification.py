@@ -13,7 +13,7 @@ import imgcomp
 # What the plain decoder must meet in each file.
 COVERS = {
     "background": {"one state", "copy 1", "copy 2", "copy 3"},
-    "bands": {"reference 1", "reference 2", "coarseness 4"},
+    "bands": {"reference 1", "coarseness 4"},
     "bounded": {"bound 2", "int8"},
     "colour": {"plain tile", "16 states", "related 1", "rest 1"},
     "enlarged": {"copy 6", "int16"},

@@ -18,7 +18,6 @@ from imgcomp.primitives.rans import (
     code_bits,
     code_flag,
     peek,
-    put,
 )
 
 CERTAIN = 1 << 30
@@ -26,7 +25,7 @@ _SLOT_BITS = 30 - PRECISION  # kept below the coder's precision, so that slow ra
 _FLAG_MEMORY = 1024  # events; the slowest rate is one over this
 
 _SIZE_CLASSES = 80  # four to the octave
-_VARIANTS = 3  # tables for each size class; `planes._variant` picks one
+_VARIANTS = 3  # tables for each size class; `sample_loop._variant` picks one
 _TOKENS = 32  # as many as one vector holds
 _ESCAPE = _TOKENS - 1  # stands for itself and every larger number
 _SEEN = _TOKENS + 1  # a table holds the tokens' 33 bounds, then its count of events
@@ -57,12 +56,10 @@ def learn_flag(flags: np.ndarray, row: int, value: bool, memory: int) -> None:
 
 
 @inline
-def code_adaptive_flag(stream: Stream, flags: np.ndarray, row: int, value: bool | None) -> bool:
-    """Write a flag, or read it if it is None, and learn from it. Each value keeps at least one
-    slot.
-    """
+def read_flag(stream: Stream, flags: np.ndarray, row: int) -> bool:
+    """And learn from it. Each value keeps at least one slot."""
     true_slots = min(max(flags[np.uint64(row), 0] >> _SLOT_BITS, 1), TOTAL - 1)
-    flag = code_flag(stream, TOTAL - true_slots, value)
+    flag = code_flag(stream, TOTAL - true_slots, None)
     learn_flag(flags, row, flag, _FLAG_MEMORY)
     return flag
 
@@ -95,39 +92,19 @@ def classify_size(size: int) -> int:
 
 
 @inline
-def code_number(
-    stream: Stream, table: np.ndarray, size_class: int, learning: bool, number: int | None
-) -> int:
+def read_number(stream: Stream, table: np.ndarray, size_class: int, learning: bool) -> int:
     """A number below 65536: a token for its high bits, and the low bits as they are."""
-    shift = max((size_class >> 2) - _UNSHIFTED_OCTAVES, 0)
-    high = _code_token(stream, table, None if number is None else min(number >> shift, _ESCAPE))
+    reached = mask_less(load(table, 0, _TOKENS), peek(stream) + 1 << _SLOT_BITS)
+    high = trailing_zeros(~reached) - 1
+    low = table[np.uint64(high)] >> _SLOT_BITS
+    advance(stream, low, (table[np.uint64(high + 1)] >> _SLOT_BITS) - low)
     if learning:
         _learn_token(table, high)
-    if high == _ESCAPE:
-        high += _code_excess(stream, None if number is None else (number >> shift) - _ESCAPE)
-    if shift == 0:
-        return high
-    low = code_bits(stream, shift, None if number is None else number & (1 << shift) - 1)
-    return high << shift | low
-
-
-@inline
-def _code_token(stream: Stream, table: np.ndarray, value: int | None) -> int:
-    """Write a token, or read it if it is None. Reading compares all 32 bounds with the slot at
-    once.
-    """
-    if value is None:
-        reached = mask_less(load(table, 0, _TOKENS), peek(stream) + 1 << _SLOT_BITS)
-        token = trailing_zeros(~reached) - 1
-    else:
-        token = value + 0  # sheds the optional type
-    low = table[np.uint64(token)] >> _SLOT_BITS
-    size = (table[np.uint64(token + 1)] >> _SLOT_BITS) - low
-    if value is None:
-        advance(stream, low, size)
-    else:
-        put(stream, low, size)
-    return token
+    if high == _ESCAPE:  # the rest is in an Elias gamma code, whose length takes four bits
+        width = code_bits(stream, 4, None)
+        high += (1 << width) - 1 + code_bits(stream, width, None)
+    shift = max((size_class >> 2) - _UNSHIFTED_OCTAVES, 0)
+    return high << shift | code_bits(stream, shift, None) if shift else high
 
 
 @inline
@@ -139,11 +116,3 @@ def _learn_token(table: np.ndarray, token: int) -> None:
     target = (lanes << _SLOT_BITS) + where_less(lanes, token + 1, 0, spare)
     store(table, 0, bounds + (target - bounds >> floor_log2(seen)))
     table[_SEEN] = min(seen + 1, _TABLE_MEMORY)
-
-
-@inline
-def _code_excess(stream: Stream, excess: int | None) -> int:
-    """What an escape leaves over, in an Elias gamma code whose length takes four bits."""
-    width = code_bits(stream, 4, None if excess is None else floor_log2(excess + 1))
-    first = (1 << width) - 1
-    return first + code_bits(stream, width, None if excess is None else excess - first)

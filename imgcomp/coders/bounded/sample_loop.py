@@ -1,4 +1,4 @@
-"""The sample loop, one kernel for both directions.
+"""The sample loop.
 
 A sample is coded in the first of three ways that applies: in a run across a flat area; as a copy
 of a neighbour, where copies have been the rule; or as a quantised error of prediction.
@@ -24,21 +24,19 @@ from imgcomp.coders.bounded.prediction import (
 from imgcomp.coders.bounded.probabilities import (
     CERTAIN,
     classify_size,
-    code_adaptive_flag,
-    code_number,
     floor_log2,
     initial_flags,
     initial_tables,
     learn_flag,
+    read_flag,
+    read_number,
 )
 from imgcomp.formats.fields import Buffer
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import absolute, load, mask_less, splat, store, total
-from imgcomp.primitives.rans import Stream, check_finished, code_bits, finish, reading, writing
+from imgcomp.primitives.rans import Stream, check_finished, code_bits, reading
 
 _ABOVE, _BELOW, _SIDE = 2, 1, 3  # the margins of a plane
-_INSIDE = np.s_[1:, _ABOVE:-_BELOW, _SIDE:-_SIDE]
-_MOST_SYMBOLS_PER_SAMPLE, _SYMBOLS_PER_PLANE = 7, 3
 _RUN = 16  # samples, which one vector compares and stores
 _PATTERNS = 256  # of the eight bits that `_equalities` gives
 _RUN_FLAG = 2 * _PATTERNS
@@ -63,47 +61,20 @@ class _AdaptiveState(NamedTuple):
     copy_rates: np.ndarray  # for each pattern, how often a copy would have been right
 
 
-def encode_planes(samples: np.ndarray, limits: list[Limits]) -> bytes:
-    """Code (C, H, W) samples."""
-    channels, height, width = samples.shape
-    planes = _blank_planes(channels, height, width)
-    planes[_INSIDE] = samples
-    stream = writing(samples.size * _MOST_SYMBOLS_PER_SAMPLE + channels * _SYMBOLS_PER_PLANE)
-    _code_planes(stream, planes, limits, _find_related(planes[_INSIDE]))
-    return finish(stream)
-
-
 def decode_planes(data: Buffer, height: int, width: int, limits: list[Limits]) -> np.ndarray:
-    planes, stream = _blank_planes(len(limits), height, width), reading(data)
-    _code_planes(stream, planes, limits, [None] * len(limits))
-    check_finished(stream)
-    return planes[_INSIDE]
-
-
-def _blank_planes(channels: int, height: int, width: int) -> np.ndarray:
-    """Plane 0 stays zero, and stands in for the channels before the first."""
-    return np.zeros((channels + 1, _ABOVE + height + _BELOW, width + 2 * _SIDE), np.int32)
-
-
-def _find_related(planes: np.ndarray) -> list[int]:
-    """Whether each plane gets smoother when the one before it is subtracted."""
-    slopes = np.diff(planes[:, ::8])
-    alone, together = np.abs(slopes[1:]), np.abs(slopes[1:] - slopes[:-1])
-    return [0, *map(int, together.sum(axis=(1, 2)) < alone.sum(axis=(1, 2)))]
-
-
-def _code_planes(
-    stream: Stream, planes: np.ndarray, limits: list[Limits], related: list[int] | list[None]
-) -> None:
-    errors, tables = np.zeros(planes.shape, np.int32), initial_tables().copy()
+    """As (C, H, W). One more plane, of zeros, stands in for the channels before the first."""
+    planes = np.zeros((len(limits) + 1, _ABOVE + height + _BELOW, width + 2 * _SIDE), np.int32)
+    stream, errors, tables = reading(data), np.zeros_like(planes), initial_tables().copy()
     for channel, (top, bound) in enumerate(limits):
         copy_rates = initial_flags(_PATTERNS, _COPYING_PAYS)
         state = _AdaptiveState(initial_filters(), tables, initial_flags(_RUN_FLAG + 1), copy_rates)
-        _code_plane(stream, state, planes, errors, channel, top, bound, related[channel])
+        _read_plane(stream, state, planes, errors, channel, top, bound)
+    check_finished(stream)
+    return planes[1:, _ABOVE:-_BELOW, _SIDE:-_SIDE]
 
 
 @kernel
-def _code_plane(
+def _read_plane(
     stream: Stream,
     state: _AdaptiveState,
     planes: np.ndarray,
@@ -111,21 +82,18 @@ def _code_plane(
     channel: int,
     top: int,
     bound: int,
-    related: int | None,
 ) -> None:
-    """Read a plane if `related` is None. Else write it, leaving what the reader will get.
+    """`planes` and `errors` are (channels + 1, H + 3, W + 6) int32, margins included.
 
-    `planes` and `errors` are (channels + 1, H + 3, W + 6) int32, margins included; this channel is
-    row `channel + 1`. Samples run from 0 to `top`. Predictions, errors and expected sizes are in
-    16ths.
+    This channel is row `channel + 1`. Predictions, errors and expected sizes are in 16ths.
     """
     own, before, own_errors = planes[channel + 1], planes[channel], errors[channel + 1]
     two_before = planes[channel - 1 if channel > 1 else channel]
-    base = planes[channel * code_bits(stream, 1 if channel else 0, related)]
+    base = planes[channel * code_bits(stream, 1 if channel else 0, None)]
     bottom, right = own.shape[0] - _BELOW, own.shape[1] - _SIDE
     # The first sample is exact, and so then is a flat plane.
-    first = _code_exactly(stream, top, None if related is None else at(own, _ABOVE, _SIDE))
-    own[:_ABOVE] = first
+    high = code_bits(stream, floor_log2(top | 1), None)
+    own[:_ABOVE] = min(high << 1 | code_bits(stream, 1, None), top)
     step, recent, predictions, previous = 2 * bound + 1, 0, 0, no_observation()
     per_step = (1 << 22) // step  # a reciprocal, which spares a division at each sample
 
@@ -138,28 +106,22 @@ def _code_plane(
                 repetitive
                 and (x - _SIDE) % _RUN == 0
                 and x + _RUN <= right
-                and _is_level(own, y - 1, x, west, 0)
-                and code_adaptive_flag(
-                    stream,
-                    state.flags,
-                    _RUN_FLAG,
-                    None if related is None else _is_level(own, y, x, west, bound),
-                )
+                and _is_level(own, y - 1, x, west)
+                and read_flag(stream, state.flags, _RUN_FLAG)
             ):
                 store(own, (y, x), splat(np.int32(west), _RUN))
                 x += _RUN
                 continue
 
-            original = None if related is None else at(own, y, x)
             value, miss, pattern, other, copying = -1, 0, 0, 0, False
             if repetitive:
                 pattern = _equalities(own, before, y, x)
                 other = north if north != west else at(own, y - 1, x + 1)
                 copying = at(state.copy_rates, pattern, 0) > _COPYING_PAYS
-            if copying:
-                value = _code_copy(stream, state.flags, 2 * pattern, west, bound, original)
-                if value < 0 and other != west:
-                    value = _code_copy(stream, state.flags, 2 * pattern + 1, other, bound, original)
+            if copying and read_flag(stream, state.flags, 2 * pattern):
+                value = west
+            elif copying and other != west and read_flag(stream, state.flags, 2 * pattern + 1):
+                value = other
             if value < 0:
                 # Activity and learning both lag by a sample, so that the CPU need not await them.
                 octave = floor_log2((previous.activity * per_step >> 22) + 1)
@@ -177,9 +139,8 @@ def _code_plane(
                 table = state.tables[
                     np.uint64(size_class), _variant(size_class, copying, prediction, bound)
                 ]
-                value = _code_error(
-                    stream, table, size_class, adapts_all, prediction, top, bound, original
-                )
+                number = read_number(stream, table, size_class, adapts_all)
+                value = _sample_of(number, prediction, top, bound)
                 error = (value << FRACTION_BITS) - prediction
                 previous = Observation(octave, taps, total(slopes) + 0, features, size, error)
                 miss = abs(error)
@@ -197,14 +158,6 @@ def _code_plane(
 
 
 @inline
-def _code_exactly(stream: Stream, top: int, value: int | None) -> int:
-    """A value up to `top` in raw bits; in two pieces, since one holds at most 15."""
-    width = floor_log2(top | 1) + 1
-    high = code_bits(stream, width - 1, None if value is None else value >> 1)
-    return min(high << 1 | code_bits(stream, 1, None if value is None else value & 1), top)
-
-
-@inline
 def _is_repetitive(plane: np.ndarray, y: int) -> bool:
     """Whether enough of a row repeats its neighbours to look for runs and copies in the next."""
     repeats, width = 0, plane.shape[1] - 2 * _SIDE
@@ -217,10 +170,10 @@ def _is_repetitive(plane: np.ndarray, y: int) -> bool:
 
 
 @inline
-def _is_level(plane: np.ndarray, y: int, x: int, level: int, bound: int) -> bool:
-    """Whether the _RUN samples from [y, x] on are all within `bound` of `level`."""
+def _is_level(plane: np.ndarray, y: int, x: int, level: int) -> bool:
+    """Whether the _RUN samples from [y, x] on all equal `level`."""
     offsets = load(plane, (y, x), _RUN) - level
-    return mask_less(absolute(offsets), bound + 1) == (1 << _RUN) - 1
+    return mask_less(absolute(offsets), 1) == (1 << _RUN) - 1
 
 
 @inline
@@ -240,15 +193,6 @@ def _equalities(own: np.ndarray, before: np.ndarray, y: int, x: int) -> int:
 
 
 @inline
-def _code_copy(
-    stream: Stream, flags: np.ndarray, row: int, neighbour: int, bound: int, original: int | None
-) -> int:
-    """The neighbour if it is near enough, or else −1."""
-    is_near = None if original is None else abs(original - neighbour) <= bound
-    return neighbour if code_adaptive_flag(stream, flags, row, is_near) else -1
-
-
-@inline
 def _variant(size_class: int, copying: bool, prediction: int, bound: int) -> np.uint64:
     """Which of a size class's three tables to use.
 
@@ -262,41 +206,19 @@ def _variant(size_class: int, copying: bool, prediction: int, bound: int) -> np.
 
 
 @inline
-def _code_error(
-    stream: Stream,
-    table: np.ndarray,
-    size_class: int,
-    learning: bool,
-    prediction: int,
-    top: int,
-    bound: int,
-    original: int | None,
-) -> int:
-    """Code the steps from `prediction`, in 16ths, to the original, and return where they lead.
+def _sample_of(number: int, prediction: int, top: int, bound: int) -> int:
+    """Where a number of steps leads from `prediction`, which is in 16ths.
 
     Steps are numbered 0, 1, −1, 2, ..., the likelier side first, until one side leaves 0..top;
     the numbers after that all go to the other side.
     """
     predicted = prediction + 8 >> FRACTION_BITS
     likelier = prediction - (predicted << FRACTION_BITS) >> 63 | 1  # the sign, with 0 as +1
-    room = _steps(min(predicted, top - predicted), bound)
-    if original is None:
-        number = code_number(stream, table, size_class, learning, None)
-        if number > 2 * room:
-            steps = number - room if 2 * predicted < top else room - number
-        else:
-            steps = (number + 1 >> 1) * (likelier if number & 1 else -likelier)
+    room = min(predicted, top - predicted)
+    if bound:
+        room = (room + bound) // (2 * bound + 1)
+    if number > 2 * room:
+        steps = number - room if 2 * predicted < top else room - number
     else:
-        distance = _steps(abs(original - predicted), bound)
-        steps = distance * (original - predicted >> 63 | 1)
-        number = room + distance if distance > room else 2 * distance - (steps * likelier > 0)
-        code_number(stream, table, size_class, learning, number)
+        steps = (number + 1 >> 1) * (likelier if number & 1 else -likelier)
     return min(max(predicted + steps * (2 * bound + 1), 0), top)
-
-
-@inline
-def _steps(distance: int, bound: int) -> int:
-    """A distance in quantiser steps of 2·bound + 1, rounded to the nearest."""
-    if bound == 0:
-        return distance
-    return (distance + bound) // (2 * bound + 1)

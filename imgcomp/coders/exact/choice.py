@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.bounded.graphics import encode_webp, fits_webp
 from imgcomp.coders.exact.methods import Method, Parts
 from imgcomp.coders.graphics.picture import encode_graphics, has_weights
 from imgcomp.coders.graphics.state import Profile
@@ -23,6 +22,7 @@ from imgcomp.coders.graphics.survey import (
 )
 from imgcomp.coders.graphics.tile import table_size
 from imgcomp.coders.samples import encode_samples
+from imgcomp.coders.webp import encode_webp, fits_webp
 from imgcomp.formats.fields import join_parts
 from imgcomp.formats.model import ID_BYTES, Model
 from imgcomp.options import DEFAULT_EFFORT

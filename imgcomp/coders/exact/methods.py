@@ -4,10 +4,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from imgcomp.coders.bounded.graphics import decode_webp
 from imgcomp.coders.graphics.picture import decode_graphics
 from imgcomp.coders.graphics.survey import BLOCK
 from imgcomp.coders.samples import decode_samples
+from imgcomp.coders.webp import decode_webp
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.formats.model import Model

@@ -17,24 +17,6 @@ _SIGNATURE = 0x2F
 _METHOD = 5  # the first that tries several transforms, which gains 3% on palette graphics
 _EFFORT = 100
 _LONGEST_SIDE = 16383
-_SAMPLED_ROWS = 32
-_FEWEST_PIXELS = 1024
-_FEW_COLOURS = 32
-# Masks and alpha planes come out below this, and WebP would take many times as long over them.
-_GREY_PIXELS_PER_BYTE = 128
-
-
-def is_worth_trying(samples: np.ndarray, predicted_bytes: int) -> bool:
-    """Whether the samples look like graphics, and prediction has left something to gain."""
-    height, width, channels = samples.shape
-    if not fits_webp(samples) or height * width < _FEWEST_PIXELS:
-        return False
-    if predicted_bytes * (_GREY_PIXELS_PER_BYTE if channels == 1 else 4096) < height * width:
-        return False
-    colours = samples[:: height // _SAMPLED_ROWS + 1] @ (256 ** np.arange(channels))
-    repeats = np.count_nonzero(colours[:, 1:] == colours[:, :-1])
-    shades = np.count_nonzero(np.diff(np.sort(colours, axis=None))) + 1
-    return bool(2 * repeats >= colours.size or shades <= _FEW_COLOURS)
 
 
 def encode_webp(samples: np.ndarray) -> bytes:
