@@ -6,7 +6,7 @@ from itertools import islice
 from imgcomp.formats.grid import Grid
 from imgcomp.threads import Item, Result, map_threads
 
-_BYTES_AT_ONCE = 128 << 20
+_BYTES_AT_ONCE = 64 << 20  # a coder at work holds several times its tile
 
 
 def tiles_at_once(grid: Grid, threads: int) -> int:

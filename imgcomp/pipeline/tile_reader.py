@@ -119,7 +119,9 @@ class TileReader:
                 assert tile.samples is not None
                 within, inside = self._overlap(number, wanted)
                 out[within] = part = _taken(tile.samples, *inside, _as_index(wanted.channels))
-                tile = tile._replace(samples=None) if part.size == tile.samples.size else tile
+                ends_run = reads_ahead and (wanted.pages[-1] + 1) % grid.run == 0 and grid.run > 1
+                if ends_run or part.size == tile.samples.size:
+                    tile = tile._replace(samples=None)
             self._recent.put(number, tile)
         for number, side, other in seams:
             if (own_rims := rims[number]) and (other_rims := rims[other]):
