@@ -101,7 +101,7 @@ class TiffEncoder(ImageEncoder):
         head = write_head(plan.is_pinned and not recipe.strip, coder.model_id, len(plan.storages))
         sections = {
             Section.TIFF: joined([head, images]),
-            Section.SEGMENTS: _hollow_section(hollow, recipe, self._threads),
+            Section.SEGMENTS: _hollow_section(hollow, plan.keeps_chunks, recipe, self._threads),
         }
         if pages:
             return sections | {Section.SOURCE: Description("tiff").to_bytes()}
@@ -141,14 +141,14 @@ def stripped_sections(
     bare = stripped_hollow(hollow, section.numbers, name)
     return {
         Section.TIFF: section._replace(is_pinned=False).to_blob(),
-        Section.SEGMENTS: _hollow_section(bare, replace(recipe, model=None), 1),
+        Section.SEGMENTS: _hollow_section(bare, True, replace(recipe, model=None), 1),
     }
 
 
-def _hollow_section(hollow: Blob, recipe: Recipe, threads: int) -> Blob:
+def _hollow_section(hollow: Blob, may_hold_jpeg: bool, recipe: Recipe, threads: int) -> Blob:
     return encode_segments(
         hollow,
-        inserts=list(inserts_of(pages_in(open_blob(hollow)).every)),
+        inserts=list(inserts_of(pages_in(open_blob(hollow)).every)) if may_hold_jpeg else [],
         model=recipe.exact_model,
         effort=recipe.effort,
         threads=threads,

@@ -64,6 +64,10 @@ class Plan:
             raise ImmovableError("its tiles must keep their order, and its other data their place")
         return cls(structure, storages, is_pinned, int(np.diff(holes).sum()))
 
+    @property
+    def keeps_chunks(self) -> bool:
+        return len(self.storages) < len(self.structure.images)
+
     def hollow(self) -> Blob:
         return hollowed(self.structure, self.storages, self.is_pinned)
 
