@@ -73,6 +73,16 @@ def test_the_documents_suffice_to_decode_any_samples(seed):
         assert np.array_equal(plain[~holes], decoded[~holes])
 
 
+@pytest.mark.parametrize("seed", [156, 224, 1281])
+def test_jumps_that_overflow_the_filters_leave_idle_lanes_out(seed):
+    """With these seeds a sum of magnitudes wraps to 0 in a lane that holds no sample."""
+    random, shape = np.random.default_rng(seed), (2, 30, 50, 2)
+    levels = [0, 1, 1024, 2047, 2048, 4095, 4096]
+    samples = random.choice(levels, shape, p=[0.93, 0.04] + [0.006] * 5).astype(np.uint16)
+    samples[:, :, :3] += random.integers(0, 3000, (2, 30, 3, 2), np.uint16)
+    round_trip(samples, holes=random.random(shape) < 0.5)
+
+
 def test_bools_come_back(random):
     round_trip(random.random((2, 30, 50, 1)) < 0.1)
 

@@ -189,14 +189,14 @@ class Filter:
         haste = (self.age < 64) + (self.age < 1024)
         scale = (size >> 4) + slack + 1
         divisor = np.maximum(lg(abs(errors) + scale), activity - 320) + activity - 1440
-        step = inputs @ gain(errors * teaches, divisor) << haste
+        step = inputs @ (gain(errors, divisor) * teaches) << haste
         self.weights = wrap(self.weights + step, 32)
         if haste or self.age % 5 == 0:
             self.usual += int((activity - (self.usual >> 8))[teaches].sum()) >> 5 - 2 * haste
             total = lg(saturating_sum(0, features) % 65536)
-            excess = np.minimum(16 * abs(errors) - size, 64 * scale) * teaches
+            excess = np.minimum(16 * abs(errors) - size, 64 * scale)
             divisor = np.maximum(lg(16 * scale), total - 64) + total - 1300
-            step = features @ gain(excess, divisor) << haste + 1
+            step = features @ (gain(excess, divisor) * teaches) << haste + 1
             self.size_weights = wrap(self.size_weights + step, 32).clip(0)
         self.age += 1
 

@@ -208,10 +208,10 @@ def forecast(
 
 
 @inline
-def _gains(misses: Vector, log_divisors: Vector) -> Vector:
-    """Roughly misses / 2^log_divisors, as int16."""
+def _gains(misses: Vector, log_divisors: Vector, teaches: Vector) -> Vector:
+    """Roughly misses / 2^log_divisors, as int16; and 0 in lanes that do not teach."""
     sizes = fixed_powers(minimum(fixed_logs(absolute(misses)) - log_divisors, 15 * 64 - 1))
-    return convert(where_less(misses, 0, 0 - sizes, sizes), np.int16)
+    return convert(where_less(misses, 0, 0 - sizes, sizes) & teaches, np.int16)
 
 
 @inline
@@ -235,7 +235,7 @@ def adapt(
     misses, scale = absolute(errors), (seen.size >> 4) + (slack + 1)
     # Where errors are small beside the inputs, steps shrink with them, lest the weights jitter.
     log_spread = maximum(fixed_logs(misses + scale), seen.log_activity - _CALM)
-    gains = _gains(errors & teaches, log_spread + seen.log_activity - _RATE)
+    gains = _gains(errors, log_spread + seen.log_activity - _RATE, teaches)
     for index in range(0, _SIZES, GROUP):
         learn(inputs, gains, haste, _LOWEST, state, index)
         publish(state, weights, index)
@@ -246,9 +246,9 @@ def adapt(
         features = load(inputs, _SIZES, LANES)
         for index in range(_SIZES + 1, INPUTS):
             features = add_saturating(features, load(inputs, index, LANES))
-        excess = minimum((misses << 4) - seen.size, scale << 6) & teaches
+        excess = minimum((misses << 4) - seen.size, scale << 6)
         log_spread = maximum(fixed_logs(scale << 4), logs(features) - _SIZE_CALM)
-        gains = _gains(excess, log_spread + logs(features) - _SIZE_RATE)
+        gains = _gains(excess, log_spread + logs(features) - _SIZE_RATE, teaches)
         for index in range(_SIZES, INPUTS, GROUP):
             learn(inputs, gains, haste + 1, 0, state, index)
             publish(state, weights, index)
