@@ -7,7 +7,15 @@ import golden
 import numpy as np
 import pytest
 from reference import container, segments, tiff
-from tiff_files import SPECIMENS, content_hash, grey, pyramid, strips_first, with_vendor_block
+from tiff_files import (
+    SPECIMENS,
+    content_hash,
+    grey,
+    halved,
+    pyramid,
+    strips_first,
+    with_vendor_block,
+)
 
 import imgcomp
 from imgcomp.api.container import Container, Decoding
@@ -67,7 +75,9 @@ def test_both_decoders_give_the_file_of_a_golden_container(name, deflate_level):
 
 def test_the_plain_decoder_needs_no_help(deflate_level):
     deflate_level(6)
-    data = imgcomp.encode_file(pyramid(grey("u2", 24, 20)))
+    data = imgcomp.encode_file(
+        pyramid(grey("u2", 24, 20), lambda level: halved(level) + level[::2, ::2] % 5)
+    )
     assert container.decode(data, [], met := set()) == imgcomp.decode_file(data)
     assert "record 2" in met
 
