@@ -13,9 +13,9 @@ import numpy as np
 from imgcomp.api.container import Container, Decoding, Fidelity
 from imgcomp.api.lazy_array import LazyArray
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
-from imgcomp.formats.frames import KIND_MASK, framed_size
 from imgcomp.formats.locations import Location, path_of
 from imgcomp.formats.model import Model, check_model
+from imgcomp.formats.pack.frames import KIND_MASK, framed_size
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, plain_parts
 from imgcomp.images import is_image_name

@@ -109,9 +109,9 @@ class Display:
         if not self.quiet:
             say(line)
 
-    def tally(self, ok_word: str) -> str:
+    def tally(self, ok_word: str, error_word: str = "failed") -> str:
         """Such as "5 files: 3 encoded, 1 copied, 1 failed"."""
-        words = {Status.OK: ok_word, Status.ERROR: "failed"}
+        words = {Status.OK: ok_word, Status.ERROR: error_word}
         counts = self.totals.statuses
         parts = [f"{counts[kind]:,} {words.get(kind, kind)}" for kind in Status if counts[kind]]
         return counted(counts.total(), "file") + (f": {', '.join(parts)}" if parts else "")

@@ -41,5 +41,5 @@ def repair(
     for fault in run.faults:
         display.tell(f"{path}: {fault}")
     display.follow("Copying", run.count, run.results(force=force))
-    display.tell(f"{display.tally('kept')}; wrote {output}")
+    display.tell(f"{display.tally('whole', 'incomplete or lost')}; wrote {output}")
     display.finish()

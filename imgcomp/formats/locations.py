@@ -44,7 +44,8 @@ def fetch_from_above(url: str, name: str) -> bytes | None:
     """The file of this name in the URL's folder, or in the nearest one above that has it."""
     with _reading(url):
         system, path = _file_system(url)
-        while (folder := posixpath.dirname(path)) != path and not folder.endswith(":"):
+        # Above a host or a bucket lie other people's.
+        while (folder := posixpath.dirname(path)) not in (path, "") and not folder.endswith(":"):
             if system.exists(candidate := posixpath.join(path := folder, name)):
                 return system.cat_file(candidate)
     return None

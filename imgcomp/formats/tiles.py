@@ -225,10 +225,10 @@ class TileWriter:
     def section(self, head: Head) -> Blob:
         layout = self._grid.layout
         if not self._is_indexed:
-            is_plain = layout.pages == self._grid.tile_count == 1
-            start = bytes([LISTED]) + head.to_bytes()
-            start = write_layout(layout, head.model_id) if is_plain else start
-            return joined([start, join_blobs([tile or b"" for tile in self._held])])
+            tiles = [tile or b"" for tile in self._held]
+            if layout.pages == len(tiles) == 1:
+                return joined([write_layout(layout, head.model_id), *tiles])
+            return joined([bytes([LISTED]), head.to_bytes(), join_blobs(tiles)])
         sizes = np.array(self._sizes, "<i8")
         width = _index_width(int(sizes.max()))
         table = sizes.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cache
 
 from imgcomp.errors import DamagedFileError, Error
-from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack import records
 from imgcomp.formats.pack.details import Traits, pack_mode
+from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.reader import LOST, PackReader
 from imgcomp.inputs.item import Input, Kind, Member, identity, shared_reader, stamp_of
 from imgcomp.permissions import NEW_FOLDER, Access, Gate, access_of

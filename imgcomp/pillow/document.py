@@ -48,6 +48,7 @@ class Document:
     def __init__(self, data: bytes, path: Path | None, model: ModelLike = None) -> None:
         self.data, self.path = data, path
         self._container = container = Container.from_bytes(data)
+        container.warn_of_losses()
         self.source: SourceImage | None = None
         self.layout: Layout | None
         if (layout := container.layout) is not None:

@@ -117,8 +117,18 @@ def _bounded_tiles(
     bound: float,
     exact: ExactCoder,
     threads: int,
-) -> Iterator[tuple[bytes, float]]:
-    """Each tile, and the largest error that it allows itself."""
+) -> Iterable[tuple[bytes, float]]:
+    """Each tile, and a bound on its errors."""
+    if grid.layout.pages == grid.tile_count == 1:  # a thumbnail has no time for the rest
+        (page,) = pages
+        return [
+            (
+                encode_bounded_run(
+                    np.asarray(page)[None], channels_of(page), bound, exact, threads
+                ),
+                bound,
+            )
+        ]
 
     def alike_pages() -> Iterator[list[tuple[Channels, np.ndarray]]]:
         """For each tile. A page of labels stays exact, so it is coded apart from its neighbours."""
@@ -129,7 +139,7 @@ def _bounded_tiles(
 
     def encode(kinds: list[tuple[Channels, np.ndarray]], threads: int) -> tuple[bytes, float]:
         parts = [encode_bounded_run(run, own, bound, exact, threads) for own, run in kinds]
-        promise = max(promised_bound(part, grid.layout.channels) or 0 for part in parts)
+        promise = bound and max(promised_bound(part, grid.layout.channels) or 0 for part in parts)
         return join_run([len(run) for _, run in kinds], parts), promise
 
     return map_tiles(encode, alike_pages(), grid, threads)

@@ -25,9 +25,9 @@ from imgcomp.cli import main
 from imgcomp.formats.builtin import DEFAULT_ID
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import join_parts, varint
-from imgcomp.formats.frames import framed
 from imgcomp.formats.pack import parity
 from imgcomp.formats.pack.details import Details, DetailsTable, Traits
+from imgcomp.formats.pack.frames import framed
 from imgcomp.formats.pack.framing import Catalogue, Header, index_bytes
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import (

@@ -11,8 +11,8 @@ from reference import pack as plain_pack
 from scientific_files import dicom_series
 
 import imgcomp
-from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack import templates
+from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Record
 

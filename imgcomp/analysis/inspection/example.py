@@ -9,13 +9,14 @@ from imgcomp.analysis.viewing import View, layout_of, some_pages
 from imgcomp.api.container import Container, Decoding
 from imgcomp.batch.report import Report
 from imgcomp.channels import usual_channels
-from imgcomp.formats.fields import BitReader
+from imgcomp.formats.fields import BitReader, ByteReader
 from imgcomp.formats.groups import Mode, open_group, split_groups
 from imgcomp.formats.layout import Layout
 from imgcomp.images import SourceImage
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.distortion import compare
 from imgcomp.pipeline.pages import encode_pages
+from imgcomp.pipeline.seams import Smoothing
 from imgcomp.primitives.colour import read_colour_map
 from imgcomp.training.fit import pictures_of
 
@@ -90,7 +91,10 @@ def _target(options: EncodeOptions) -> str:
 def _fixed_rate_header(container: Container) -> BitReader | None:
     """The first, from its quantisers on. A flat image has none, since it is kept exact."""
     assert container.layout is not None
-    for channels, group in split_groups(container.tiles[0] or b"", container.layout.channels):
+    reader = ByteReader(container.tiles[0] or b"")
+    if container.tiles.head.has_seams:
+        Smoothing.read(reader, container.layout.channels, container.layout.dtype)
+    for channels, group in split_groups(reader.rest(), container.layout.channels):
         mode, header = open_group(group)
         if mode is Mode.PATCHED:
             mode, header = open_group(header.source.parts(2)[1])

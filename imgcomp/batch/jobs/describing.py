@@ -11,9 +11,9 @@ from imgcomp.formats import model as model_format
 from imgcomp.formats.blobs import IN_MEMORY_BYTES
 from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import Section
-from imgcomp.formats.frames import KIND_MASK
 from imgcomp.formats.model import read_model
 from imgcomp.formats.names import is_container_name, is_model_name, is_pack_name
+from imgcomp.formats.pack.frames import KIND_MASK
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind
 

@@ -38,7 +38,6 @@ from imgcomp.errors import (
 from imgcomp.formats.blobs import chunks_of, file_blob
 from imgcomp.formats.container import Section
 from imgcomp.formats.fingerprint import Fingerprint
-from imgcomp.formats.frames import framed_size
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import (
     CONTAINER_SUFFIX,
@@ -47,6 +46,7 @@ from imgcomp.formats.names import (
     is_container_name,
     is_reserved_name,
 )
+from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, image_record
 from imgcomp.images import ForeignFormatError, is_image_name, open_image
 from imgcomp.images.stripping import strip_blob, strip_stream

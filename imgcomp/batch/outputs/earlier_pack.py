@@ -13,8 +13,8 @@ from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.errors import Error, OutputError
 from imgcomp.formats.blobs import chunks_of
-from imgcomp.formats.frames import framed_size
 from imgcomp.formats.pack.details import Details
+from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind
 from imgcomp.inputs.item import Kind as InputKind

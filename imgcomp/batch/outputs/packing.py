@@ -27,9 +27,9 @@ from imgcomp.batch.workers.job import failure
 from imgcomp.errors import DamagedFileError, Error, InputError, OutputError
 from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.builtin import DEFAULT_ID
-from imgcomp.formats.frames import framed_size
 from imgcomp.formats.names import PARTIAL_SUFFIX
 from imgcomp.formats.pack.details import Details, Traits, pack_mode, recipe_id
+from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, head_of

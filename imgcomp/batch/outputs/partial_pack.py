@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from imgcomp.errors import DamagedFileError, OutputError
 from imgcomp.formats.blobs import Buffer
-from imgcomp.formats.frames import CHUNK_BYTES, framed_size
+from imgcomp.formats.pack.frames import CHUNK_BYTES, framed_size
 from imgcomp.formats.pack.reader import PackReader
 
 

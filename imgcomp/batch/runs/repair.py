@@ -13,7 +13,6 @@ from imgcomp.errors import DamagedFileError, DamagedModelError, Error, OptionErr
 from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import container_blob
-from imgcomp.formats.frames import framed_size
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import (
     CONTAINER_SUFFIX,
@@ -22,6 +21,7 @@ from imgcomp.formats.names import (
     is_pack_name,
     refuse_unsupported_output,
 )
+from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.framing import MAGIC, Catalogue
 from imgcomp.formats.pack.name_list import pack_names
 from imgcomp.formats.pack.reader import PackReader

@@ -16,7 +16,13 @@ from imgcomp.formats import blobs, tiles
 from imgcomp.formats.blobs import Blob, LazyBytes, loaded
 from imgcomp.formats.container import Section, can_be_read_in_part, read_container
 from imgcomp.formats.fields import ByteReader, varint
-from imgcomp.formats.frames import (
+from imgcomp.formats.locations import Location, open_location, path_of
+from imgcomp.formats.model import Model, read_model
+from imgcomp.formats.names import is_url
+from imgcomp.formats.pack import framing
+from imgcomp.formats.pack.deflate import inflated
+from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable, Traits
+from imgcomp.formats.pack.frames import (
     CHECK_BYTES,
     CHUNK_BYTES,
     KIND_BITS,
@@ -26,12 +32,6 @@ from imgcomp.formats.frames import (
     framed_size,
     framed_sizes,
 )
-from imgcomp.formats.locations import Location, open_location, path_of
-from imgcomp.formats.model import Model, read_model
-from imgcomp.formats.names import is_url
-from imgcomp.formats.pack import framing
-from imgcomp.formats.pack.deflate import inflated
-from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable, Traits
 from imgcomp.formats.pack.framing import Catalogue, Header
 from imgcomp.formats.pack.name_list import unpack_names
 from imgcomp.formats.pack.parity import unguarded

@@ -8,9 +8,9 @@ from imgcomp.errors import NewerFormatError
 from imgcomp.formats.blobs import Blob, joined, loaded
 from imgcomp.formats.container import Section, Sections, check_sections
 from imgcomp.formats.fields import ByteReader, join_blobs, varint
-from imgcomp.formats.frames import KIND_BITS, KIND_MASK
 from imgcomp.formats.layout import with_model_id, without_model_id
 from imgcomp.formats.pack.deflate import RAW
+from imgcomp.formats.pack.frames import KIND_BITS, KIND_MASK
 from imgcomp.formats.segments import take_head
 from imgcomp.formats.tiff import take_tiff_head
 from imgcomp.formats.tiles import is_tiled, named_model

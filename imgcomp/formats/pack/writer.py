@@ -7,8 +7,8 @@ from imgcomp.errors import Error, OutputError
 from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
 from imgcomp.formats.fields import Buffer, ByteReader
-from imgcomp.formats.frames import framed
 from imgcomp.formats.model import Model
+from imgcomp.formats.pack.frames import framed
 from imgcomp.formats.pack.framing import SIGNATURE, Catalogue, Header, index_bytes
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Record, image_record, image_sections, needed_model

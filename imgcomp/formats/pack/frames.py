@@ -1,4 +1,4 @@
-"""The frame around a pack's record or a container's tile, and how to find frames with no index.
+"""The frame around a pack's record, and how to find records without the index.
 
 A frame is a head, which is a size and a kind; a body; and a check.
 """
