@@ -4,12 +4,13 @@ Each is named after the start of its source's SHA-256, which decoding must give 
 holds a JPEG stream's outline and its coefficients, apart from how those are coded.
 """
 
+import gzip
 import hashlib
 from pathlib import Path
 
 import numpy as np
 from jpeg_files import irregular, jpeg, picture, taken_apart
-from scientific_files import dicom_series, slide, specimen
+from scientific_files import dicom, dicom_series, fits, nifti, slide, specimen, volume
 from uncompressed_files import pillow, tiff, written
 
 import imgcomp
@@ -25,6 +26,9 @@ SOURCES = {
     "bilevel": lambda: pillow(np.kron(RAMP % 3 > 0, np.ones((5, 5), bool)), "PPM"),
     "fortran": lambda: written(np.save, np.asfortranarray(np.stack([DEEP, DEEP + 1]))),
     "slide": lambda: slide(picture(64, 96), 32, label=False),
+    "fits": lambda: fits(volume(24, 26, dtype="u2", top=60000), volume(2, 16, 18)),
+    "signed": lambda: dicom(volume(1, 20, 24) & 4095, BitsStored=12),
+    "gzip": lambda: gzip.compress(nifti(volume(2, 20, 24)), mtime=0),
     "fragments": lambda: specimen("fragments.dcm")[0],
 }
 STREAMS = {
@@ -54,7 +58,9 @@ if __name__ == "__main__":
         make_series(series_folder)
     for name, make in SOURCES.items():
         if not any(FOLDER.glob(f"{name}-*")):
-            path_for(name, source := make(), ".imgc").write_bytes(imgcomp.encode_file(source))
+            data = imgcomp.encode_file(source := make())
+            contents = gzip.decompress(source) if name == "gzip" else source
+            path_for(name, contents, ".imgc").write_bytes(data)
     for name, make in STREAMS.items():
         if not any(FOLDER.glob(f"{name}-*")):
             start, stream, end = taken_apart(source := make())

@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 from jpeg_files import jpeg, plain_stream
 from reference import container, segments
+from scientific_files import specimen
 
 import imgcomp
 from imgcomp.coders.jpeg.bitstream import from_outline
 from imgcomp.coders.jpeg.coefficients import decode_coefficients, default_model
 from imgcomp.coders.jpeg.components import Component
 from imgcomp.formats.model import builtin_path
+from imgcomp.images import open_image
 from imgcomp.pipeline.segments import encode_segments
 
 FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "segments").iterdir()}
@@ -26,6 +28,9 @@ COVERS = {
     "bilevel": {"depth 1", "inverted 1"},
     "fortran": {"depth 16", "big-endian 0", "2 pages"},
     "slide": {"mosaic across", "mosaic down", "inherits True", "gap before a tile"},
+    "fits": {"flips sign 1", "array >"},
+    "signed": {"spare 4"},
+    "gzip": {"gzip", "2 pages"},
     "fragments": {"mosaic down", "inherits False", "gap within a tile"},
 }
 STREAM_COVERS = {
@@ -51,7 +56,7 @@ def test_every_golden_file_is_listed():
 @pytest.mark.parametrize("name", COVERS)
 def test_both_decoders_give_the_source_of_a_golden_file(name):
     data = FILES[name].read_bytes()
-    source = imgcomp.decode_file(data)
+    source = imgcomp.decode_file(data, format="nii" if name == "gzip" else None)
     assert is_frozen_source(name, source)
     assert container.decode(data, [jpeg_model()], met := set()) == source
     assert met >= COVERS[name]
@@ -82,6 +87,13 @@ def test_the_plain_decoder_reads_a_fresh_section_with_streams():
     section = encode_segments(source, max_pixels=1 << 20).section
     assert segments.decode(section, [], read_coefficients, met := set()) == source
     assert met >= {"sequential", "progressive", "given table"}
+
+
+def test_the_plain_decoder_reads_a_fresh_bit_stream():
+    source, pages = specimen("one bit.dcm")
+    section = encode_segments(source, open_image(source).places, max_pixels=1 << 20).section
+    assert segments.decode(section, pages[..., None], None, met := set()) == source
+    assert "bit stream 1" in met
 
 
 def test_the_dictionary_is_the_one_specified():
