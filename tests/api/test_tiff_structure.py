@@ -31,8 +31,11 @@ from tiff_files import (
 
 import imgcomp
 from imgcomp.api.container import Container
+from imgcomp.formats.blobs import LazyBytes
 from imgcomp.images import read_array
 from imgcomp.images.tiff_directory import LONG, Dialect
+from imgcomp.images.tiff_rewriting.relocation import Blocks, relocated
+from imgcomp.images.tiff_rewriting.structure import Structure
 
 
 def round_trip(source, fidelity="samples", **options):
@@ -230,6 +233,13 @@ def test_no_part_of_a_chunk_is_dropped_for_an_odd_tag(compression, tag, at, valu
 def test_a_cog_without_the_margins_that_it_declares_stays_as_it_is():
     source = cog()[:-1] + b"!"
     assert round_trip(source, "bytes")[1] == source
+
+
+def test_offsets_never_wrap_at_four_gigabytes():
+    structure, sizes = Structure(written(grey(), rowsperstrip=35)), np.array([2**32, 9])
+    store = LazyBytes(lambda _, count: bytes(count), 2**33)
+    with pytest.raises(imgcomp.OutputError, match="4 GB"):
+        relocated(structure, store, {0: Blocks(np.array([0, 2**32]), sizes)}, is_pinned=False)
 
 
 def test_a_damaged_overview_spares_the_file():

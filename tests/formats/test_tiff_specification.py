@@ -11,10 +11,9 @@ from tiff_files import (
     SPECIMENS,
     content_hash,
     grey,
-    halved,
-    pyramid,
     strips_first,
     with_vendor_block,
+    written,
 )
 
 import imgcomp
@@ -73,13 +72,15 @@ def test_both_decoders_give_the_file_of_a_golden_container(name, deflate_level):
     assert met >= COVERS[name]
 
 
-def test_the_plain_decoder_needs_no_help(deflate_level):
+def test_the_plain_decoder_needs_no_help(deflate_level, random):
+    def noisy(pixels):
+        return pixels + random.integers(200, size=pixels.shape, dtype="u2")
+
     deflate_level(6)
-    data = imgcomp.encode_file(
-        pyramid(grey("u2", 24, 20), lambda level: halved(level) + level[::2, ::2] % 5)
-    )
+    levels = noisy(grey("u2", 40, 40) * 200), noisy(grey("u2", 30, 30) * 200)
+    data = imgcomp.encode_file(written(levels[0], (levels[1], {"subfiletype": 1})))
     assert container.decode(data, [], met := set()) == imgcomp.decode_file(data)
-    assert "record 2" in met
+    assert met >= {"record 0", "record 1"}
 
 
 @pytest.mark.parametrize(

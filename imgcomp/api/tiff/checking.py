@@ -26,7 +26,7 @@ class TiffMismatchError(Error):
 
 
 class OtherStructureError(TiffMismatchError):
-    """As it would be after `strip`."""
+    """Tags or other data differ, as they do after `strip`."""
 
 
 def measure_tiff(
@@ -39,7 +39,7 @@ def measure_tiff(
     section = container.tiff
     assert section is not None
     original, copy = Structure(source), Structure(container.tiff_file(how))
-    if not copy.dialect.is_big and len(copy.data) > max(_SAFE_CLASSIC_BYTES, len(source)):
+    if not copy.dialect.is_big and len(copy.data) > _SAFE_CLASSIC_BYTES:
         raise TiffMismatchError("rebuilt, it would come too near to the 4 GB that it can hold")
     numbers = section.numbers
     digest = structure_digest(copy, set(numbers))
