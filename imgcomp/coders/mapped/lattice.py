@@ -79,7 +79,7 @@ class Lattice(NamedTuple):
 
     def drift(self, largest: np.floating) -> float:
         """How far from its point a sample of this lattice may lie, given the largest of them."""
-        return min(self.step / 8, _DRIFT_ULPS * float(np.spacing(largest)))
+        return min(self.step / 8, _DRIFT_ULPS * float(np.finfo(largest.dtype).eps) * float(largest))
 
 
 def is_within(samples: np.ndarray, others: np.ndarray, distance: float) -> np.ndarray:

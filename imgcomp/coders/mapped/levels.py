@@ -19,13 +19,16 @@ class Levels(NamedTuple):
     ordered: np.ndarray  # all those samples
 
     @classmethod
+    @np.errstate(invalid="ignore")
     def of(cls, samples: np.ndarray) -> Self:
-        ordered = np.sort(samples, axis=None)
+        ordered = samples.astype("f4" if samples.dtype == np.float16 else samples.dtype, "C").ravel()
+        ordered.sort()  # on some processors, numpy gets that of float16 wrong
         if ordered.dtype.kind == "f":  # NaN comes last
             largest = np.finfo(ordered.dtype).max
             ordered = ordered[
                 ordered.searchsorted(-largest) : ordered.searchsorted(largest, "right")
             ]
+        ordered = ordered.astype(samples.dtype, copy=False)
         is_new = np.ones(len(ordered) + 1, bool)
         np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:-1])
         starts = np.flatnonzero(is_new)

@@ -35,8 +35,8 @@ def map_within(samples: np.ndarray, bound: float, nodata: float | None) -> Mappi
 
     # A point is rounded to float32, which adds up to half its last bit to the error. That does
     # not happen if the step is a power of two, and the few largest samples may as well be holes.
-    usual = levels.spread_evenly(round(1 / _MISSED_SHARE))[[1, -2]]
-    last_bit = math.ldexp(_SINGLE.eps, math.frexp(float(np.abs(usual).max()) + limit)[1] - 1)
+    low, high = levels.spread_evenly(round(1 / _MISSED_SHARE))[[1, -2]].tolist()
+    last_bit = math.ldexp(_SINGLE.eps, math.frexp(max(-low, high) + limit)[1] - 1)
     power = math.ldexp(1, math.frexp(limit)[1])
     step = max(2 * limit - last_bit, power)
     if own := find_lattice(levels):
@@ -48,7 +48,7 @@ def map_within(samples: np.ndarray, bound: float, nodata: float | None) -> Mappi
             if mapping.holes.sum() - holes.sum() <= _MISSED_SHARE * samples.size:
                 return mapping
     if last_bit <= power and step >= _SMALLEST:
-        is_among_data = nodata is not None and usual[0] - step <= nodata <= usual[1] + step
+        is_among_data = nodata is not None and low - step <= nodata <= high + step
         return on(Lattice(step, _avoiding(nodata, step) if is_among_data else 0.0))
     # The large samples are further apart than the step, so only the small ones can be rounded.
     with np.errstate(all="ignore"):
