@@ -33,6 +33,11 @@ CASES = {
     "decimals": (singles(np.round(FIELD + 50, 2), np.pi), {}),
     "normalised": ((singles(COUNTS) / 255 - np.float32(0.485)) / np.float32(0.229), {}),
     "rescaled": (np.float32([COUNTS * 0.731 + 5, COUNTS * 1.177 + 5]), {"axes": "TYX"}),
+    "moving_holes": (
+        np.float32([np.where(COAST[::step], np.nan, COUNTS) for step in (1, -1)]),
+        {"axes": "TYX"},
+    ),
+    "smooth": (singles(FIELD - NOISE), {"max_error": 4}),
     "flags": (singles(np.sign(COUNTS) / 3), {}),
     "missing": (singles(FIELD * np.nan), {}),
     "bounded": (singles(np.where(COAST, -9999, FIELD)), {"max_error": 0.3}),

@@ -1,6 +1,5 @@
 """A run of pages as groups of channels, each coded exactly or within a bound."""
 
-from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -50,9 +49,14 @@ def encode_bounded_group(
 
 
 def encode_integer_group(
-    run: np.ndarray, holes: np.ndarray | None, bound: int, exact: ExactCoder, threads: int
+    run: np.ndarray,
+    holes: np.ndarray | None,
+    bound: int,
+    exact: ExactCoder,
+    threads: int,
+    is_field: bool = False,
 ) -> bytes:
-    return bounded_head(bound) + exact.encode(run, bound, threads, if_any(holes))
+    return bounded_head(bound) + exact.encode(run, bound, threads, if_any(holes), is_field=is_field)
 
 
 def _encode_mapped(
@@ -62,7 +66,12 @@ def _encode_mapped(
     from imgcomp.coders.mapped.rounding import map_within
     from imgcomp.coders.mapped.stream import Mapped, encode_mapped
 
-    encode = partial(encode_integer_group, bound=0, exact=exact, threads=threads)
-    if bound and run.dtype == np.float32 and (mapping := map_within(run, bound, nodata)):
-        return mapped_head(bound) + encode_mapped(Mapped.of_whole(run, mapping), encode)
+    rounded = map_within(run, bound, nodata) if bound and run.dtype == np.float32 else None
+
+    def encode(integers: np.ndarray, holes: np.ndarray, is_field: bool) -> bytes:
+        slack, is_field = (rounded.slack, True) if rounded else (0, is_field)
+        return encode_integer_group(integers, holes, slack, exact, threads, is_field)
+
+    if rounded:
+        return mapped_head(bound) + encode_mapped(Mapped.of_whole(run, rounded.mapping), encode)
     return mapped_head(0) + encode_mapped(map_exactly(as_real(run), encode), encode)

@@ -1,7 +1,6 @@
 """A page as groups of channels, each coded with loss unless it must stay exact."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -115,8 +114,7 @@ def _mapping_encoder(
     if (found := map_to_picture(run, nodata, *usual)) is None:
         return None
     mapping, mapped_range = found
-    encode_exactly = partial(encode_integer_group, bound=0, exact=ExactCoder(), threads=threads)
-    head = bytes([Mode.MAPPED_LOSSY]) + Mapped.of_whole(run, mapping).head(encode_exactly)
+    head = bytes([Mode.MAPPED_LOSSY]) + Mapped.of_whole(run, mapping).head()
     picture = fill_holes(mapping.integers[0].astype(np.uint16), mapping.holes[0])
     encode = _lossy_encoder(picture, mapping.holes, [mapped_range], coder, options, threads)
     return lambda code: Coded(head + around_picture(encode(code).data))

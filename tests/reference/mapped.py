@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from .notation import Reader, ceil_div, clamp, wrap
+from .notation import Reader, Stream, ceil_div, clamp, wrap
 
 
 def decode(data, shape, dtype, read_group, met):
@@ -13,7 +13,7 @@ def decode(data, shape, dtype, read_group, met):
         real = np.dtype(f"f{dtype.itemsize // 2}")
         return decode(data, (*shape[:3], 2 * shape[3]), real, read_group, met).view(dtype)
     hole_part, map_part, integer_part = Reader(data).parts(3)
-    holes, values = read_holes(hole_part, shape, dtype, read_group, met)
+    holes, values = read_holes(hole_part, shape, dtype, met)
     integers = read_integers(integer_part, holes, read_group, met)
     reader, bits = Reader(map_part), np.zeros(shape, f"u{dtype.itemsize}")
     planes = [np.s_[:]]
@@ -30,16 +30,53 @@ def decode(data, shape, dtype, read_group, met):
     return bits.view(dtype)
 
 
-def read_holes(data, shape, dtype, read_group, met):
+def read_holes(data, shape, dtype, met):
     """Where they are, and their bits in order."""
-    if not data:
-        return np.zeros(shape, bool), []
-    n, (stored, group) = data[0], Reader(data[1:]).parts(2)
-    values = np.frombuffer(stored, f"<u{dtype.itemsize}").tolist()
-    mask_type = np.dtype(bool if n == 0 or n == len(values) == 1 else np.uint8)
-    met |= {f"mask of {mask_type}", *["listed holes"] * (len(values) > n)}
-    mask, listed = read_group(group, shape, mask_type, None).astype(int), iter(values[n:])
-    return mask > 0, [values[i - 1] if i <= n else next(listed) for i in mask[mask > 0]]
+    holes, bits = np.zeros(shape, bool), np.zeros(shape, f"<u{dtype.itemsize}")
+    parts = Reader(data[1:]).parts(2 * data[0]) if data else []
+    for stored, coded_mask in zip(parts[::2], parts[1::2], strict=True):
+        met.add("one value" if len(stored) == dtype.itemsize else "listed holes")
+        mask = read_mask(Stream(coded_mask), shape, met)
+        holes[mask], bits[mask] = True, np.frombuffer(stored, bits.dtype)
+    return holes, bits[holes]
+
+
+def read_mask(stream, shape, met):
+    pages, height, width, channels = shape
+    planes, odds = np.zeros((pages * channels, height + 2, width + 4), int), {}
+
+    def decide(*context):
+        p, c = odds.get(context, (32768, 0))
+        answer = stream.flag(clamp(p >> 1, 1, 32767))
+        odds[context] = (
+            p + ((65536 * (not answer) - p) * (2**17 // (2 * c + 3)) >> 16),
+            min(c + 1, 126),
+        )
+        return answer
+
+    for number, y in np.ndindex(len(planes), height):
+        b, a, r = planes[number, y : y + 3]
+        g, x = planes[number - 1, y + 2] if number else a, 2
+        while x < width + 2:
+            neighbours = g[x], *b[x - 1 : x + 2], *a[x - 2 : x + 3], *r[x - 2 : x]
+            if len(set(neighbours)) > 1:
+                met.add("a mask's later plane" if number else "a mask's first plane")
+                r[x], x = decide(number > 0, *neighbours), x + 1
+                continue
+            v, m = r[x - 1], 0
+            while x + m < width + 2 and m < 2**14 and g[x + m] == b[x + m + 1] == a[x + m + 2] == v:
+                m += 1
+            bits = (m - 1).bit_length()
+            if decide("lasts", bits, v):
+                r[x : x + m], x = v, x + m
+                continue
+            if bits > 3 and decide("near", bits, v):
+                met.add("a break near the end")
+                bits = 3
+            same = max(m - 1 - stream.bits(bits), 0)
+            r[x : x + same + 1], x = [v] * same + [1 - v], x + same + 1
+    stream.finish()
+    return np.moveaxis(planes[:, 2:, 2:-2].reshape(pages, channels, height, width), 1, 3) > 0
 
 
 def read_integers(data, holes, read_group, met):

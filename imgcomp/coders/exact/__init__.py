@@ -25,9 +25,17 @@ class ExactCoder:
     has_used_model: bool = False
 
     def encode(
-        self, samples: np.ndarray, bound: int, threads: int, holes: np.ndarray | None = None
+        self,
+        samples: np.ndarray,
+        bound: int,
+        threads: int,
+        holes: np.ndarray | None = None,
+        *,
+        is_field: bool = False,
     ) -> bytes:
-        chosen = Chooser(samples, holes, bound, self.model, self.effort, threads).best()
+        """A rounded field has plateaus, as graphics do, but gains little from their slow coder."""
+        chooser = Chooser(samples, holes, bound, self.model, self.effort, threads)
+        chosen = chooser.as_samples() if is_field else chooser.best()
         if chosen.uses_model:
             self.has_used_model = True
         return chosen.data

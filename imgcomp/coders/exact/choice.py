@@ -54,7 +54,7 @@ class Chooser:
 
     def best(self) -> Choice:
         if not looks_like_graphics(self.samples):
-            return self._as_samples()
+            return self.as_samples()
         seen = survey(self.samples)
         photos = find_photos(seen)
         if not photos.any():
@@ -64,11 +64,11 @@ class Chooser:
         else:
             graphics = self._as_mixed(seen, photos)
         if graphics is None:
-            return self._as_samples()
+            return self.as_samples()
         is_sparse = len(graphics.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size
         if is_sparse and not self.bound:
             return graphics
-        return min(self._as_samples(), graphics, key=lambda choice: self._price(choice, seen))
+        return min(self.as_samples(), graphics, key=lambda choice: self._price(choice, seen))
 
     def _price(self, choice: Choice, seen: Survey) -> float:
         """Bytes, and something for the time that many levels of noise take as graphics."""
@@ -77,7 +77,7 @@ class Chooser:
             return len(choice.data)
         return len(choice.data) + choice.decisions / _DECISIONS_PER_BYTE
 
-    def _as_samples(self) -> Choice:
+    def as_samples(self) -> Choice:
         data = encode_samples(self.samples, self.holes, self.bound, self.effort, self.threads)
         return Choice(bytes([Method.SAMPLES]) + data)
 
@@ -99,7 +99,7 @@ class Chooser:
         if coded_map is None:
             return None
         own = replace(self, samples=self.samples[parts.window], holes=parts.samples_holes)
-        streams = [choice.data[1:] for choice in (coded_map, graphics, own._as_samples())]
+        streams = [choice.data[1:] for choice in (coded_map, graphics, own.as_samples())]
         return graphics._replace(data=bytes([Method.MIXED]) + join_parts(streams))
 
     def _as_graphics(self, seen: Survey, may_be_webp: bool = True) -> Choice | None:
@@ -117,7 +117,7 @@ class Chooser:
         if changes > 3 * _TRIAL_CHANGES and (is_busy or len(profiles) > 1):
             band, own_changes = self._band(seen)
             profile, trial = band._best_of(profiles, own_changes)
-            if not trial or (is_busy and self._price(trial, seen) > len(band._as_samples().data)):
+            if not trial or (is_busy and self._price(trial, seen) > len(band.as_samples().data)):
                 return None
             profiles = [profile]
         profile, choice = self._best_of(profiles, changes)

@@ -91,12 +91,13 @@ class _Chooser:
         lowest = exponent_of(np.abs(probes).min(where=probes != 0, initial=largest))
         highest = exponent_of(np.abs(probes).max(initial=0))
         knees = np.linspace(max(lowest, highest - 32), highest, _KNEES).round().astype(int)
+        crosses_zero = self._levels.values[0] < 0 < self._levels.values[-1]
         best, least = Fields(1, zeros).reaching(largest), np.inf
         for knee in np.unique([1, *knees.clip(1)]).tolist():
             fields = Fields(knee, zeros).reaching(largest)
             integers, _, stored_bits = fields.split(probes, is_stray)
             bits = bits_to_code(integers) + stored_bits / len(probes)
-            if bits <= least + _BITS_FOR_A_HIGHER_KNEE * probes.shape[1]:
+            if bits <= least + _BITS_FOR_A_HIGHER_KNEE * probes.shape[1] * crosses_zero:
                 best, least = fields, min(bits, least)
         bits = least + self._exception_bits(is_stray)
         return _Offer(bits, partial(map_by_fields, samples, holes, best))

@@ -130,18 +130,22 @@ def _join(
 ) -> None:
     """Undo `_split`. `words` ends with two zeros."""
     position, sign = as_int(0), -1 << 8 * bits.itemsize - 1
+    plain_from = 1 << (32 if stored else fraction_bits)
     for index in range(len(integers)):
         integer = as_int(integers[index])
         units = (~integer if integer < 0 else integer) - 1
-        width, magnitude = 0 if units < 0 else tiny_bits, 0
-        if units > 0:
-            shortfall = fraction_bits - stored - (63 - leading_zeros(units))
-            below = min(max(shortfall, 0), knee - 1)
-            width = stored + below
-            magnitude = (knee - 1 - below << fraction_bits) + (units << width)
-        magnitude += _bits_at(words, position) & ~(-1 << width)
+        if units >= plain_from:  # the usual case, and a quick one
+            magnitude = units + (knee - 1 << fraction_bits)
+        else:
+            width, magnitude = 0 if units < 0 else tiny_bits, 0
+            if units > 0:
+                shortfall = fraction_bits - stored - (63 - leading_zeros(units))
+                below = min(max(shortfall, 0), knee - 1)
+                width = stored + below
+                magnitude = (knee - 1 - below << fraction_bits) + (units << width)
+            magnitude += _bits_at(words, position) & ~(-1 << width)
+            position += width
         bits[index] = magnitude << zeros & ~sign | (sign if integer < 0 else 0)
-        position += width
 
 
 @inline

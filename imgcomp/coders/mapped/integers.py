@@ -10,12 +10,14 @@ from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.jit.decorators import kernel
 
-# These code a (pages, H, W, C) array of integers as a group, given its holes if it has any.
-GroupEncoder = Callable[[np.ndarray, np.ndarray | None], bytes]
+# These code a (pages, H, W, C) array of integers as a group, given its holes. The encoder is also
+# told whether they are a field, such as no coder of graphics need be tried on.
+GroupEncoder = Callable[[np.ndarray, np.ndarray, bool], bytes]
 GroupDecoder = Callable[[Buffer, np.ndarray, np.ndarray | None], None]
 
 _TYPES = tuple(map(np.dtype, ("uint8", "uint16", "uint32")))
 _LOWEST, _HIGHEST = np.int32(-(2**31)), np.int32(2**31 - 1)
+_CHANGES_TO_A_REPEAT = 3
 _CONSTANT = len(_TYPES)  # in place of a type: no group follows
 
 
@@ -36,13 +38,15 @@ class Mapping(NamedTuple):
 
 def encode_integers(integers: np.ndarray, holes: np.ndarray, encode: GroupEncoder) -> bytes:
     """int32 as offsets from the lowest, in the narrowest type, which is the quickest to code."""
-    low, high = _range_of(flat(integers), flat(holes))
+    low, high, changes, repeats = _survey(flat(integers), flat(holes))
     if low >= high:
         return _head(_CONSTANT, low if low == high else 0)
     dtype = np.min_scalar_type(high - low)
     offsets = (integers - np.int32(low)).astype(dtype)
     offsets *= ~holes
-    return _head(_TYPES.index(dtype), low) + encode(offsets, holes)
+    return _head(_TYPES.index(dtype), low) + encode(
+        offsets, holes, changes > _CHANGES_TO_A_REPEAT * repeats
+    )
 
 
 def around_picture(group: bytes) -> bytes:
@@ -90,13 +94,17 @@ def _head(number: int, low: int) -> bytes:
 
 
 @kernel
-def _range_of(integers: np.ndarray, holes: np.ndarray) -> tuple[int, int]:
-    """Of flat int32 outside the holes. If there are none, the lowest is above the highest."""
-    low, high = _HIGHEST, _LOWEST
+def _survey(integers: np.ndarray, holes: np.ndarray) -> tuple[int, int, int, int]:
+    """Of flat int32 outside the holes: their range, and how many differ from the last or equal it.
+
+    If there are none, the lowest is above the highest.
+    """
+    low, high, count, repeats = _HIGHEST, _LOWEST, 0, 0
     for index in range(len(integers)):
         value, is_hole = integers[index], holes[index]
-        low, high = (
-            min(low, _HIGHEST if is_hole else value),
-            max(high, _LOWEST if is_hole else value),
-        )
-    return int(low), int(high)
+        low = min(low, _HIGHEST if is_hole else value)
+        high = max(high, _LOWEST if is_hole else value)
+        count += not is_hole
+    for index in range(len(integers) - 1):
+        repeats += (integers[index] == integers[index + 1]) > holes[index]
+    return int(low), int(high), count - repeats, repeats

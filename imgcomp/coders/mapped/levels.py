@@ -21,10 +21,8 @@ class Levels(NamedTuple):
     @classmethod
     @np.errstate(invalid="ignore")
     def of(cls, samples: np.ndarray) -> Self:
-        ordered = samples.astype(
-            "f4" if samples.dtype == np.float16 else samples.dtype, "C"
-        ).ravel()
-        ordered.sort()  # on some processors, numpy gets that of float16 wrong
+        # On some processors, numpy sorts float16 wrongly.
+        ordered = np.sort(samples.astype("f4") if samples.dtype == np.float16 else samples, None)
         if ordered.dtype.kind == "f":  # NaN comes last
             largest = np.finfo(ordered.dtype).max
             ordered = ordered[

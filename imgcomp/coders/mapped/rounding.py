@@ -1,6 +1,7 @@
 """Maps that lose something: within a bound, or to the 16 bits that the lossy coders take."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,29 +10,38 @@ from imgcomp.coders.mapped.integers import Mapping
 from imgcomp.coders.mapped.lattice import Lattice, is_within, lattice_mapping
 from imgcomp.coders.mapped.lattice_search import find_lattice
 from imgcomp.coders.mapped.levels import FEW_LEVELS, survey
+from imgcomp.coders.mapped.probes import probe
 from imgcomp.coders.mapped.steps import steps_mapping
 
 _SINGLE = np.finfo(np.float32)
 _SMALLEST = float(_SINGLE.smallest_normal)
 _MISSED_SHARE = 1 / 1000
 _ROOM_FOR_ROUNDING = 1 / 512  # the share of a bound that is left for a point's rounding to float32
+_SLACK = 3
 _HIGHEST = 2**16 - 1
 
 
-def map_within(samples: np.ndarray, bound: float, nodata: float | None) -> Mapping | None:
+class Rounded(NamedTuple):
+    mapping: Mapping
+    slack: int = 0  # by which each of its integers may still change
+
+
+def map_within(samples: np.ndarray, bound: float, nodata: float | None) -> Rounded | None:
     """float32, each within `bound`, and holes exact. None if exact coding is as good."""
     limit = _rounded_down(bound)
     holes, levels = survey(samples, nodata, limit)
     if len(levels.values) <= FEW_LEVELS or not limit:
         return None
 
-    def with_misses(points: np.ndarray) -> np.ndarray:
+    def is_missed(points: np.ndarray) -> np.ndarray:
         missed = ~is_within(samples, points, limit)
-        return holes | missed if nodata is None else holes | missed | (points == nodata)
+        return missed if nodata is None else missed | (points == nodata)
 
-    def on(lattice: Lattice) -> Mapping:
-        integers, points = lattice.snap(samples)
-        return lattice_mapping(lattice, integers, with_misses(points))
+    def on(lattice: Lattice, slack: int = 0) -> Rounded:
+        integers, points, kept_apart = lattice.nearest(samples), np.empty_like(samples), holes
+        for change in {-slack, slack}:
+            kept_apart = kept_apart | is_missed(lattice.points(integers + change, points))
+        return Rounded(lattice_mapping(lattice, integers, kept_apart), slack)
 
     # A point is rounded to float32, which adds up to half its last bit to the error. That does
     # not happen if the step is a power of two, and the few largest samples may as well be holes.
@@ -41,22 +51,37 @@ def map_within(samples: np.ndarray, bound: float, nodata: float | None) -> Mappi
     step = max(2 * limit - last_bit, power)
     if own := find_lattice(levels):
         merged = 2 * (limit // own.step) + 1  # of the data's own points, into one
+        if merged == 1 and own.step >= step:
+            return None
         if merged * own.step >= step:
-            if merged == 1:
-                return None
-            mapping = on(own._replace(scale=own.scale * merged))
-            if mapping.holes.sum() - holes.sum() <= _MISSED_SHARE * samples.size:
-                return mapping
+            rounded = on(own._replace(scale=own.scale * merged))
+            if rounded.mapping.holes.sum() - holes.sum() <= _MISSED_SHARE * samples.size:
+                return rounded
     if last_bit <= power and step >= _SMALLEST:
-        is_among_data = nodata is not None and low - step <= nodata <= high + step
-        return on(Lattice(step, _avoiding(nodata, step) if is_among_data else 0.0))
+        fine = (2 * limit - last_bit) / (2 * _SLACK + 1)
+        is_fine = fine >= max(4 * last_bit, _SMALLEST) and _is_smooth(samples, holes, step)
+        step, slack = (fine, _SLACK) if is_fine else (step, 0)
+        values = levels.values
+        is_among_data = (
+            nodata is not None and float(values[0]) - step <= nodata <= float(values[-1]) + step
+        )
+        return on(Lattice(step, _avoiding(nodata, step) if is_among_data else 0.0), slack)
     # The large samples are further apart than the step, so only the small ones can be rounded.
     with np.errstate(all="ignore"):
-        rounded = (np.rint(samples / np.float64(power)) * power + 0.0).astype(np.float32)
-    if np.all(rounded == samples, where=~holes):
+        points = (np.rint(samples / np.float64(power)) * power + 0.0).astype(np.float32)
+    if np.all(points == samples, where=~holes):
         return None
     knee = math.frexp(power)[1] + _SINGLE.nmant - _SINGLE.minexp
-    return map_by_fields(rounded, with_misses(rounded), Fields(knee))
+    return Rounded(map_by_fields(points, holes | is_missed(points), Fields(knee)))
+
+
+def _is_smooth(samples: np.ndarray, holes: np.ndarray, step: float) -> bool:
+    """Whether rounding to the step would add more noise than the samples have.
+
+    The coder then does better to round each error of prediction, which it can on a finer lattice.
+    """
+    here, west, north, corner = probe(samples, holes).astype(np.float64)
+    return bool(2 * np.sum(np.abs(here - west - north + corner) < step / 2) > len(here))
 
 
 def rounded_for_good(samples: np.ndarray, bound: float, nodata: float | None) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from imgcomp.coders.mapped.fields import restore_from_fields
-from imgcomp.coders.mapped.holes import decode_holes, encode_holes
+from imgcomp.coders.mapped.holes import decode_holes, encode_holes, places_of
 from imgcomp.coders.mapped.integers import (
     GroupDecoder,
     GroupEncoder,
@@ -48,9 +48,9 @@ class Mapped(NamedTuple):
         maps = join_parts([mapping.data for mapping in mappings])
         return cls(samples, integers, holes, bytes([_MAP_PER_PLANE]) + maps)
 
-    def head(self, encode: GroupEncoder) -> bytes:
+    def head(self) -> bytes:
         """All that comes before the integers."""
-        return join_parts([encode_holes(self.samples, self.holes, encode), self.maps, b""])
+        return join_parts([encode_holes(self.samples, self.holes), self.maps, b""])
 
 
 def planes_of(samples: np.ndarray) -> list[np.ndarray]:
@@ -60,7 +60,7 @@ def planes_of(samples: np.ndarray) -> list[np.ndarray]:
 
 
 def encode_mapped(mapped: Mapped, encode: GroupEncoder) -> bytes:
-    return mapped.head(encode) + encode_integers(mapped.integers, mapped.holes, encode)
+    return mapped.head() + encode_integers(mapped.integers, mapped.holes, encode)
 
 
 def decode_mapped(
@@ -68,8 +68,7 @@ def decode_mapped(
 ) -> None:
     """Fill `out`, which is contiguous."""
     hole_part, map_part, integer_part = ByteReader(data).parts(3)
-    holes = decode_holes(hole_part, out, decode)
-    places = None if holes is None else holes.places
+    places = places_of(hole_sets := decode_holes(hole_part, out))
     integers = decode_integers(integer_part, out.shape, places, decode)
     restore = partial(_restore, decode=decode, is_table=is_table)
     if (sharing := (reader := ByteReader(map_part)).byte()) == _ONE_MAP:
@@ -83,8 +82,8 @@ def decode_mapped(
             plane[...] = whole
     else:
         raise unknown_map()
-    if holes is not None:
-        holes.fill(out)
+    for hole_set in hole_sets:
+        hole_set.fill(out)
 
 
 def _restore(

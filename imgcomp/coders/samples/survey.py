@@ -13,6 +13,7 @@ _FEWEST_POINTS, _MOST_POINTS, _SAMPLES_PER_POINT = 256, 2048, 32
 _ROOM = 2 * _MOST_POINTS  # since their spacing is rounded down
 _SMALL_JUMP_BITS = 9  # a few jumps of this size added up must still fit a history's 16 bits
 _LOSSLESS_COARSENESS = 4  # up to this, a history keeps every bit of a value
+_NOISE_MARGIN = 3  # bits
 _EDGE = 3  # a jump across which a copy would not be right by chance
 
 
@@ -70,18 +71,27 @@ def survey(
 
 @inline
 def _coarseness(points: np.ndarray) -> int:
-    """The least at which nearly all jumps fit; or most, once that starts to cost precision."""
-    lengths, moving = scratch(33, np.int64), 0
-    lengths[:] = 0
-    for _, _, value, west, north, _ in points:
+    """The least at which nearly all jumps fit; or most, once that starts to cost precision.
+
+    It costs none while the unit stays under the noise, as it does for floats.
+    """
+    lengths, bends, moving = scratch(33, np.int64), scratch(34, np.int64), 0
+    lengths[:], bends[:] = 0, 0
+    for _, _, value, west, north, corner in points:
         jump = min(abs(as_int(value) - west), abs(as_int(value) - north))
         lengths[64 - leading_zeros(jump)] += 1
+        bends[64 - leading_zeros(abs(as_int(value) - west - north + corner))] += jump > 0
         moving += jump > 0
+    noise_bits = quieter = 0
+    while 4 * (quieter + bends[noise_bits]) < moving:
+        quieter += bends[noise_bits]
+        noise_bits += 1
+    lossless = _LOSSLESS_COARSENESS + max(noise_bits - _NOISE_MARGIN, 0)
     larger = 0
     for length in range(32, _SMALL_JUMP_BITS, -1):
         larger += lengths[length]
         coarseness = length - _SMALL_JUMP_BITS
-        if larger * (256 if coarseness <= _LOSSLESS_COARSENESS else 16) > moving:
+        if larger * (256 if coarseness <= lossless else 16) > moving:
             return coarseness
     return 0
 
