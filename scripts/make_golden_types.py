@@ -5,17 +5,19 @@ Each is named after the start of the SHA-256 of the `.npy` file that decoding mu
 
 import hashlib
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import imgcomp
+from imgcomp.coders.exact.choice import Chooser
 
 FOLDER = Path(__file__).parents[1] / "tests/golden/types"
 ROWS, COLUMNS = np.mgrid[:24, :28]
 NOISE = np.random.default_rng(0).normal(size=ROWS.shape)
 FIELD = 40 * np.sin(ROWS / 5) * np.cos(COLUMNS / 7) + NOISE
 COUNTS = np.rint(FIELD)
-COAST = ROWS + COLUMNS < 12
+COAST = 4 * ROWS + COLUMNS < 40
 
 
 def singles(values: np.ndarray, *odd: float) -> np.ndarray:
@@ -31,8 +33,8 @@ CASES = {
     "halves": (singles(FIELD.astype(np.float16)), {}),
     "complex": (np.complex64(COUNTS + 0.5j * COUNTS[::-1]), {}),
     "decimals": (singles(np.round(FIELD + 50, 2), np.pi), {}),
-    "normalised": ((singles(COUNTS) / 255 - np.float32(0.485)) / np.float32(0.229), {}),
-    "rescaled": (np.float32([COUNTS * 0.731 + 5, COUNTS * 1.177 + 5]), {"axes": "TYX"}),
+    "normalised": ((singles(COUNTS + 124) / 255 - np.float32(0.485)) / np.float32(0.229), {}),
+    "rescaled": (np.float32([COUNTS * 0.7313131 + 5, COUNTS * 1.1771717 + 5]), {"axes": "TYX"}),
     "moving_holes": (
         np.float32([np.where(COAST[::step], np.nan, COUNTS) for step in (1, -1)]),
         {"axes": "TYX"},
@@ -52,6 +54,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for name, (samples, options) in CASES.items():
         if not any(FOLDER.glob(f"{name}-*")):
-            data = imgcomp.encode(samples, **options)
+            with patch.object(Chooser, "best", Chooser.as_samples):  # graphics have their own files
+                data = imgcomp.encode(samples, **options)
             digest = hashlib.sha256(imgcomp.decode_file(data, format="npy")).hexdigest()
             (FOLDER / f"{name}-{digest[:16]}.imgc").write_bytes(data)

@@ -25,6 +25,7 @@ DISGUISES = {
     "shifted doubles": lambda k: k * 0.37 + 0.1,
     "far int64": lambda k: k.astype(np.int64) + 2**50,
 }
+ROUNDED_TWICE = ("shifted in singles", "normalised", "shifted doubles")
 
 
 @pytest.fixture
@@ -75,7 +76,11 @@ def test_the_odd_floats_keep_their_bits_among_any_others(field, dtype):
 @pytest.mark.parametrize("gain", [2, 40])
 def test_integers_in_disguise_cost_about_what_they_do_plain(field, disguise, gain):
     integers = np.rint(field * gain).astype(np.int16)
-    assert size_of_exact(DISGUISES[disguise](integers)) < 1.15 * size_of_exact(integers) + 60
+    rounding = np.ptp(integers) / 4 * (disguise in ROUNDED_TWICE)  # two bits for each level
+    assert (
+        size_of_exact(DISGUISES[disguise](integers))
+        < 1.05 * size_of_exact(integers) + rounding + 60
+    )
 
 
 def test_a_few_exceptions_do_not_hide_a_lattice(field, random):
@@ -148,7 +153,7 @@ def test_declared_no_data_among_floats_appears_nowhere_else(field, nodata, targe
 
 @pytest.mark.parametrize("dtype", ["i1", "u4", "i4"])
 def test_integers_round_a_bound_down(field, dtype):
-    samples = (field * 0.9 if dtype == "i1" else field * 1e5 + 2e9).astype(dtype)
+    samples = (field * 0.9 if dtype == "i1" else field.astype(float) * 1e3 + 2e9).astype(dtype)
     for bound in 0.9, 2.9:
         decoded = imgcomp.decode(imgcomp.encode(samples, max_error=bound))
         assert np.abs(decoded.astype(int) - samples).max() == int(bound)

@@ -7,14 +7,18 @@ import numpy as np
 from .notation import Reader, Stream, ceil_div, clamp, wrap
 
 
-def decode(data, shape, dtype, read_group, met):
+def decode(data, shape, dtype, read_group, met, is_table=False):
     """The samples, in their own type."""
     if dtype.kind == "c":
         real = np.dtype(f"f{dtype.itemsize // 2}")
         return decode(data, (*shape[:3], 2 * shape[3]), real, read_group, met).view(dtype)
     hole_part, map_part, integer_part = Reader(data).parts(3)
     holes, values = read_holes(hole_part, shape, dtype, met)
-    integers = read_integers(integer_part, holes, read_group, met)
+    if is_table:
+        gaps = read_integers(integer_part[4:], np.zeros(shape, bool), read_group, met)
+        integers = wrap(Reader(integer_part).u(32) + gaps.cumsum().reshape(shape), 32)
+    else:
+        integers = read_integers(integer_part, holes, read_group, met)
     reader, bits = Reader(map_part), np.zeros(shape, f"u{dtype.itemsize}")
     planes = [np.s_[:]]
     if reader.u(8):
@@ -143,6 +147,7 @@ def steps(reader, integers, holes, dtype, read_group, met):
 
 def table(reader, integers, holes, dtype, read_group, met):
     n = reader.varint()
-    entries = decode(reader.rest(), (1, ceil_div(n, 256), min(n, 256), 1), dtype, read_group, met)
+    shape = 1, ceil_div(n, 256), min(n, 256), 1
+    entries = decode(reader.rest(), shape, dtype, read_group, met, is_table=True)
     bits = entries.view(f"u{dtype.itemsize}").ravel().tolist()
     return [bits[clamp(k, 0, n - 1)] for k in integers]

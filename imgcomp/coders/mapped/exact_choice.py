@@ -13,11 +13,15 @@ from imgcomp.coders.mapped.lattice_search import find_lattice
 from imgcomp.coders.mapped.levels import FEW_LEVELS, Levels, survey
 from imgcomp.coders.mapped.probes import bits_to_code, probe
 from imgcomp.coders.mapped.steps import map_by_steps
-from imgcomp.coders.mapped.stream import Mapped, encode_mapped, planes_of
+from imgcomp.coders.mapped.stream import Mapped, encode_table, planes_of
 from imgcomp.coders.mapped.table import map_by_table, places_in
 
 _SAMPLES_TO_A_LEVEL = 2  # with fewer, a table cannot repay itself
 _SAMPLES_TO_A_PLANE = 256  # nor a map for each plane
+_COARSER = 3
+_MOVED_TO_AN_ENTRY = (
+    1 / 8
+)  # with fewer samples off their points, corrections cost less than a table
 _FREQUENT_SHARE = 0.01
 _STRAY_SHARE = 0.01  # of the samples may have bits where the others have zeros
 _PLACE_BITS = 8  # of a hole in the mask
@@ -39,10 +43,11 @@ def map_exactly(samples: np.ndarray, encode: GroupEncoder) -> Mapped:
             no_holes = np.zeros(samples.shape, bool)
             return Mapped.of_whole(samples, map_by_steps(samples, no_holes, low, high, encode))
     whole, planes = _Chooser(samples, encode), planes_of(samples)
-    if whole.lattice is None and len(planes) > 1 and planes[0].size >= _SAMPLES_TO_A_PLANE:
+    if samples.dtype.kind == "f" and len(planes) > 1 and planes[0].size >= _SAMPLES_TO_A_PLANE:
         # Each band or page may have been scaled on its own.
-        choosers = (_Chooser(np.ascontiguousarray(plane), encode) for plane in planes)
-        if _Chooser(planes[len(planes) // 2], encode).lattice:
+        own = _Chooser(planes[len(planes) // 2], encode).lattice
+        if own and (whole.lattice is None or own.step > _COARSER * whole.lattice.step):
+            choosers = (_Chooser(np.ascontiguousarray(plane), encode) for plane in planes)
             return Mapped.of_planes(samples, [chooser.best() for chooser in choosers])
     return Mapped.of_whole(samples, whole.best())
 
@@ -116,30 +121,35 @@ class _Chooser:
         is_near = is_within(values, points, drift)
         is_moved = is_near & (values != points)
         first, last = map(int, integers[is_near][[0, -1]])
-        if last - first >= self._room or counts.sum(where=is_moved) < 2 * (last - first) // 16:
+        length = last + 1 - first
+        if (
+            length > self._count
+            or not self._room
+            or counts.sum(where=is_moved) < _MOVED_TO_AN_ENTRY * length
+        ):
             return map_to_lattice(samples, holes, lattice, drift, self._encode)
-        table = np.empty(last + 1 - first, samples.dtype)
+        table = np.empty(length, samples.dtype)
         lattice.points(np.arange(first, last + 1, dtype=np.int32), table)
         order = np.flatnonzero(is_near)[np.argsort(counts[is_near], kind="stable")]
         table[integers[order] - first] = values[order]  # of several, the most frequent comes last
 
-        def encode_table(table: np.ndarray) -> bytes:
+        def coded(table: np.ndarray) -> bytes:
             mapping = map_to_lattice(
                 table, np.zeros(table.shape, bool), lattice, drift, self._encode
             )
-            return encode_mapped(Mapped.of_whole(table, mapping), self._encode)
+            return encode_table(table, mapping, self._encode)
 
         places = lattice.nearest(samples) - np.int64(first)
-        return map_by_table(samples, holes, table, places, encode_table)
+        return map_by_table(samples, holes, table, places, coded)
 
     def _by_rank(self) -> Mapping:
-        def encode_table(table: np.ndarray) -> bytes:
+        def coded(table: np.ndarray) -> bytes:
             mapping = _Chooser(table, self._encode, may_use_table=False).best()
-            return encode_mapped(Mapped.of_whole(table, mapping), self._encode)
+            return encode_table(table, mapping, self._encode)
 
         samples, values = self._samples, self._levels.values
         values = values + values.dtype.type(0)  # of 0 and −0, which are one level, the usual one
-        return map_by_table(samples, self._holes, values, places_in(values, samples), encode_table)
+        return map_by_table(samples, self._holes, values, places_in(values, samples), coded)
 
     def _largest(self) -> np.floating:
         return np.abs(self._levels.values[[0, -1]]).max()

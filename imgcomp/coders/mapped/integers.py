@@ -49,6 +49,21 @@ def encode_integers(integers: np.ndarray, holes: np.ndarray, encode: GroupEncode
     )
 
 
+def encode_rising(integers: np.ndarray, encode: GroupEncoder) -> bytes:
+    """Those of a table, by the gaps between them."""
+    gaps = np.diff(integers.ravel(), prepend=integers.flat[0])
+    gaps[0] = gaps[min(1, len(gaps) - 1)]  # any other would be an outlier
+    start = (integers.ravel()[:1] - gaps[:1]).astype("<i4").tobytes()
+    no_holes = np.zeros(integers.shape, bool)
+    return start + encode_integers(gaps.reshape(integers.shape), no_holes, encode)
+
+
+def decode_rising(data: Buffer, shape: tuple[int, ...], decode: GroupDecoder) -> np.ndarray:
+    start = np.frombuffer((reader := ByteReader(data)).take(4), "<i4")
+    gaps = decode_integers(reader.rest(), shape, None, decode)
+    return (gaps.cumsum(dtype=np.int32) + start).reshape(shape)
+
+
 def around_picture(group: bytes) -> bytes:
     """In place of `encode_integers`, given the group of their uint16 picture."""
     return _head(_TYPES.index(np.dtype(np.uint16)), 0) + group

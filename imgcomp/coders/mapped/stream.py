@@ -14,7 +14,9 @@ from imgcomp.coders.mapped.integers import (
     Kind,
     Mapping,
     decode_integers,
+    decode_rising,
     encode_integers,
+    encode_rising,
     unknown_map,
 )
 from imgcomp.coders.mapped.lattice import restore_from_lattice
@@ -63,13 +65,20 @@ def encode_mapped(mapped: Mapped, encode: GroupEncoder) -> bytes:
     return mapped.head() + encode_integers(mapped.integers, mapped.holes, encode)
 
 
+def encode_table(table: np.ndarray, mapping: Mapping, encode: GroupEncoder) -> bytes:
+    return Mapped.of_whole(table, mapping).head() + encode_rising(mapping.integers, encode)
+
+
 def decode_mapped(
     data: Buffer, out: np.ndarray, decode: GroupDecoder, *, is_table: bool = False
 ) -> None:
     """Fill `out`, which is contiguous."""
     hole_part, map_part, integer_part = ByteReader(data).parts(3)
     places = places_of(hole_sets := decode_holes(hole_part, out))
-    integers = decode_integers(integer_part, out.shape, places, decode)
+    if is_table:
+        integers = decode_rising(integer_part, out.shape, decode)
+    else:
+        integers = decode_integers(integer_part, out.shape, places, decode)
     restore = partial(_restore, decode=decode, is_table=is_table)
     if (sharing := (reader := ByteReader(map_part)).byte()) == _ONE_MAP:
         restore(reader.rest(), integers, places, out)
