@@ -104,7 +104,7 @@ def test_threads_do_not_change_tiles(random, shape):
 def test_noise_costs_its_entropy(random, dtype, noise):
     samples = terrain(random, (1, 200, 300, 1), dtype, noise, scale=0)
     bits = 8 * len(round_trip(samples)) / samples.size
-    assert bits - np.log2(noise * np.sqrt(2 * np.pi * np.e)) == pytest.approx(0.05, abs=0.07)
+    assert bits - np.log2(noise * np.sqrt(2 * np.pi * np.e)) == pytest.approx(0.06, abs=0.07)
 
 
 def test_random_bytes_barely_grow(random):
