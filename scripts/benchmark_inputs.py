@@ -98,7 +98,7 @@ class Inputs:
 def _save_tiled(photo: Path, path: Path, scale: float, **options: object) -> None:
     """A gigapixel of colour."""
     tiles = round(128 * scale**0.5)
-    crops = islice(_crops(imageio.imread(photo, mode="RGB"), 256), tiles**2)
+    crops = islice(_noisy_crops(imageio.imread(photo, mode="RGB"), 256, 4), tiles**2)
     shape = 256 * tiles, 256 * tiles, 3
     tifffile.imwrite(path, crops, shape=shape, dtype="u1", tile=(256, 256), bigtiff=True, **options)
 
@@ -106,9 +106,8 @@ def _save_tiled(photo: Path, path: Path, scale: float, **options: object) -> Non
 def _save_stack(photo: Path, path: Path, scale: float) -> None:
     """4 GB, in pages of 1024×1024 samples of 12 bits."""
     grey = np.tile(imageio.imread(photo, mode="L"), (4, 4)) * np.uint16(16)
-    noise = np.random.default_rng(0).integers(16, size=(1024, 1024), dtype=np.uint16)
-    shape = round(2000 * scale), *noise.shape
-    pages = (crop + noise for crop in islice(_crops(grey, 1024), shape[0]))
+    shape = round(2000 * scale), 1024, 1024
+    pages = islice(_noisy_crops(grey, 1024, 16), shape[0])
     if path.suffix == ".tif":
         tifffile.imwrite(path, pages, shape=shape, dtype="u2", bigtiff=True)
         return
@@ -118,11 +117,13 @@ def _save_stack(photo: Path, path: Path, scale: float) -> None:
         file.writelines(page.data for page in pages)
 
 
-def _crops(picture: np.ndarray, side: int) -> Iterator[np.ndarray]:
+def _noisy_crops(picture: np.ndarray, side: int, levels: int) -> Iterator[np.ndarray]:
+    """Without the noise they would repeat exactly, and be taken for graphics."""
     random = np.random.default_rng(0)
     while True:
         top, left = random.integers(np.subtract(picture.shape[:2], side - 1))
-        yield picture[top : top + side, left : left + side]
+        crop = picture[top : top + side, left : left + side]
+        yield crop ^ random.integers(levels, size=crop.shape, dtype=crop.dtype)
 
 
 HUGE: dict[str, Callable[[Path, Path, float], None]] = {

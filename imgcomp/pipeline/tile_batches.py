@@ -10,7 +10,8 @@ _BYTES_AT_ONCE = 64 << 20  # a coder at work holds several times its tile
 
 
 def tiles_at_once(grid: Grid, threads: int) -> int:
-    return max(min(4 * threads, _BYTES_AT_ONCE // grid.tile_bytes), 1) if threads > 1 else 1
+    cost = grid.tile_bytes * (2 if grid.layout.dtype.itemsize == 1 else 1)  # coders widen those
+    return max(min(4 * threads, _BYTES_AT_ONCE // cost), 1) if threads > 1 else 1
 
 
 def map_tiles(
