@@ -142,26 +142,27 @@ def lazy_file(descriptor: int, name: str) -> LazyBytes:
 
 
 def open_blob(blob: Blob) -> BinaryIO:
-    """As a file that can seek, for the libraries that read formats."""
-    return io.BytesIO(blob) if isinstance(blob, bytes) else _BlobFile(blob)
+    """As a file that can seek, for the libraries that read formats.
+
+    Close it: their objects refer to each other, and would keep the blob until a rare collection.
+    """
+    return io.BytesIO(blob) if isinstance(blob, bytes) else io.BufferedReader(_BlobFile(blob))
 
 
 def blob_behind(file: BinaryIO) -> Blob:
     """Undo `open_blob`."""
-    return file.blob if isinstance(file, _BlobFile) else file.getvalue()  # type: ignore[attr-defined]
+    return file.getvalue() if isinstance(file, io.BytesIO) else file.raw.blob  # type: ignore[attr-defined]
 
 
-class _BlobFile(io.BufferedReader):
-    def __init__(self, blob: Blob) -> None:
-        super().__init__(_UnbufferedFile(blob))
-        self.blob = blob
-
-
-class _UnbufferedFile(io.RawIOBase):
+class _BlobFile(io.RawIOBase):
     name = ""  # pydicom expects one of every buffered file
 
     def __init__(self, blob: Blob) -> None:
-        self._blob, self._position = blob, 0
+        self.blob, self._position = blob, 0
+
+    def close(self) -> None:
+        super().close()
+        self.blob = b""
 
     def readable(self) -> bool:
         return True
@@ -171,17 +172,17 @@ class _UnbufferedFile(io.RawIOBase):
 
     def readinto(self, target: memoryview) -> int:  # type: ignore[override]
         end = self._position + min(len(target), IN_MEMORY_BYTES)
-        piece = loaded(self._blob[self._position : end])
+        piece = loaded(self.blob[self._position : end])
         target[: len(piece)] = piece
         self._position += len(piece)
         return len(piece)
 
     def readall(self) -> bytes:
-        start, self._position = self._position, max(self._position, len(self._blob))
-        return bytes(self._blob[start:])
+        start, self._position = self._position, max(self._position, len(self.blob))
+        return bytes(self.blob[start:])
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, len(self._blob))[whence]) < 0:
+        if (position := offset + (0, self._position, len(self.blob))[whence]) < 0:
             raise ValueError(f"negative seek value {position}")
         self._position = position
         return position

@@ -35,7 +35,7 @@ class Pages:
     """`every` image of the file, and the `full` ones: no pyramid level, thumbnail or mask."""
 
     def __init__(self, file: BinaryIO, directory_count: int) -> None:
-        self.file, self.size, self._data = file, file.seek(0, io.SEEK_END), blob_behind(file)
+        self.file, self.size = file, file.seek(0, io.SEEK_END)
         file.seek(0)
         self._tiff = tifffile.TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False)
         self.every: list[TiffPage] = []
@@ -72,7 +72,7 @@ class Pages:
             is_large = page.nbytes > blobs.IN_MEMORY_BYTES
             try:
                 if is_large and (places := self._raw_places(page, count)):
-                    stored = placed_pages(self._data, places, *_form(page))
+                    stored = placed_pages(blob_behind(self.file), places, *_form(page))
                     yield from (by_pixel(plane, partial(as_read, page)) for plane in stored)
                 elif is_large and _is_read_by_chunks(page):
                     yield from (self._lazy_plane(page, plane, threads) for plane in range(count))
@@ -116,7 +116,7 @@ class Pages:
     def _chunk(self, page: TiffPage, number: int) -> np.ndarray | None:
         """(planes, rows, columns, channels); None if it is empty."""
         start, size = page.dataoffsets[number], page.databytecounts[number]
-        data = bytes(self._data[start : start + size]) if start and size else None
+        data = bytes(blob_behind(self.file)[start : start + size]) if start and size else None
         tables = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
         try:
             return page.decode(data, number, **tables)[0]

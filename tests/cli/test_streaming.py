@@ -1,5 +1,6 @@
 """Memory does not grow with a file. Every buffer is shrunk here, so that megabytes are huge."""
 
+import gc
 import io
 import os
 import shutil
@@ -12,6 +13,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+import imgcomp
 from imgcomp.formats import blobs
 
 KB = 1 << 10
@@ -168,6 +170,20 @@ def test_packs_pipes_and_other_formats_stream(is_flat):
     )
     assert np.array_equal(np.load("out/piped.npy"), array)
     assert np.array_equal(Image.open("out/png/tiled.tif.png"), array)
+
+
+@pytest.mark.parametrize("name", ["tiled.tif", "deflate.tif", "page.npy"])
+def test_a_source_is_let_go_at_once(name, astronaut):
+    """Left to the garbage collector, a batch would pile up sources and descriptors."""
+    FILES[name][1](name, tall(astronaut, 1))
+    gc.collect()
+    gc.disable()
+    try:
+        descriptors = set(Path("/dev/fd").iterdir())
+        imgcomp.encode_file(name, threads=1)
+        assert set(Path("/dev/fd").iterdir()) == descriptors
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("output", ["out", "out/a.imgp"])

@@ -112,7 +112,8 @@ class TiffEncoder(ImageEncoder):
         if self._survey is not None:
             return self._survey
         data, image = self._data, self._image
-        plan, found = Plan.of(data, self._recipe.max_pixels), pages_in(open_blob(data))
+        with open_blob(data) as file:
+            plan, found = Plan.of(data, self._recipe.max_pixels), pages_in(file)
         if image.page_count > sum(page.imagedepth for page in found.full):
             raise ImmovableError("it is a stack with one directory for all its pages")
         numbers = {directory.position: n for n, directory in enumerate(plan.structure.images)}
@@ -146,9 +147,11 @@ def stripped_sections(
 
 
 def _hollow_section(hollow: Blob, may_hold_jpeg: bool, recipe: Recipe, threads: int) -> Blob:
+    with open_blob(hollow) as file:
+        inserts = list(inserts_of(pages_in(file).every)) if may_hold_jpeg else []
     return encode_segments(
         hollow,
-        inserts=list(inserts_of(pages_in(open_blob(hollow)).every)) if may_hold_jpeg else [],
+        inserts=inserts,
         model=recipe.exact_model,
         effort=recipe.effort,
         threads=threads,
