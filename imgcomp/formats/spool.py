@@ -32,7 +32,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.size = 0
-        self._output = _output.get()
+        self._output, self._folder = _output.get(), ""
         self._pieces: list[bytes] = []
         self._file: BinaryIO | None = None
 
@@ -41,9 +41,10 @@ class Spool:
         if self.size <= blobs.IN_MEMORY_BYTES:
             self._pieces.append(bytes(piece))
             return
-        with _writing():
+        self._folder = self._folder or _folder(self._output)
+        with _writing(self._folder):
             if self._file is None:
-                self._file = scratch_file(self._output)
+                self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
                 weakref.finalize(self, _close, self._file)
                 self._file.writelines(self._pieces)
                 self._pieces.clear()
@@ -57,7 +58,7 @@ class Spool:
         """All that was written. No more may follow."""
         if self._file is None:
             return b"".join(self._pieces)
-        with _writing(), self._file as file:
+        with _writing(self._folder), self._file as file:
             file.flush()
             return lazy_file(file.fileno(), "a temporary file")
 
@@ -67,15 +68,19 @@ def spooled(pieces: Iterable[Blob]) -> bytes | LazyBytes:
     return spool.blob()
 
 
-def scratch_file(output: str | None = None) -> BinaryIO:
-    """Beside `output`, or that of `spooling_beside`; failing that, where TMPDIR says."""
-    output = output or _output.get()
+@contextmanager
+def scratch_file() -> Iterator[BinaryIO]:
+    """One that can seek, where a spool would lie."""
+    with _writing(folder := _folder(_output.get())), tempfile.TemporaryFile(dir=folder) as file:
+        yield file
+
+
+def _folder(output: str | None) -> str:
     # The output's own folder may be still to make.
     beside = output and next(filter(os.path.isdir, Path(output).absolute().parents))
-    for folder in filter(None, [beside, os.environ.get("TMPDIR"), _ON_DISK]):
-        with suppress(OSError):
-            return tempfile.TemporaryFile(dir=folder)
-    return tempfile.TemporaryFile()
+    folders = filter(None, [beside, os.environ.get("TMPDIR"), _ON_DISK])
+    usable = (str(folder) for folder in folders if os.access(folder, os.W_OK | os.X_OK))
+    return next(usable, None) or tempfile.gettempdir()
 
 
 def _close(file: BinaryIO) -> None:
@@ -84,8 +89,9 @@ def _close(file: BinaryIO) -> None:
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def _writing(folder: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OutputError(f"cannot write a temporary file: {error.strerror or error}") from error
+        reason = error.strerror or error
+        raise OutputError(f"cannot write a temporary file in {folder}: {reason}") from error

@@ -11,6 +11,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from distributed import LocalCluster
 from PIL import Image
 
 import imgcomp
@@ -218,3 +219,13 @@ def test_the_limit_bounds_only_the_parts_of_a_page_that_is_really_there(run, mon
         "decode blank.tif.imgc -o low.tif --max-pixels 99999",
     ):
         assert "over the limit" in run(words, status=1).err
+
+
+def test_a_cluster_hands_large_records_over_in_files(run, astronaut, monkeypatch):
+    monkeypatch.delattr(blobs.LazyBytes, "__reduce__")  # so that none can be sent
+    np.save("a.npy", tall(astronaut, 1))
+    run("encode a.npy -o here.imgp")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp://", **options) as cluster:
+        run("encode a.npy -o out/there.imgp --scheduler", cluster.scheduler_address)
+    assert [path.read_bytes() for path in Path("out").iterdir()] == [Path("here.imgp").read_bytes()]

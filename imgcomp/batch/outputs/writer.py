@@ -55,7 +55,7 @@ class Writer:
         """For resuming outputs that hold no fingerprint: make the file again, and compare."""
         if not self.can_resume(output):
             return False
-        with _scratch() as file:
+        with scratch_file() as file:
             write(file)
             file.seek(0)
             return same_bytes(iter(partial(file.read, 1 << 20), b""), Input(output, "").chunks())
@@ -172,18 +172,9 @@ def same_bytes(first: Iterable[Buffer], second: Iterable[Buffer]) -> bool:
 
 
 @contextmanager
-def _scratch() -> Iterator[BinaryIO]:
-    try:
-        with scratch_file() as scratch:
-            yield scratch
-    except OSError as error:
-        raise OutputError(f"cannot write a temporary file: {error.strerror or error}") from error
-
-
-@contextmanager
 def _standard_output() -> Iterator[BinaryIO]:
     """Nothing reaches the pipe until all of it is ready."""
-    with _scratch() as file:
+    with scratch_file() as file:
         yield file
         file.seek(0)
         try:
