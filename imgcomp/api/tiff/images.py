@@ -45,6 +45,7 @@ class ImageCoder:
         self._sources = _possible_sources(plan)
         self._lossy = {number: number for number in pages} if loss else {}  # with its page
         self._proven: dict[tuple[object, ...], tuple[Reduction | None, float]] = {}
+        self._share_of_pages = _share(plan, pages) if loss else 1
         self.model_id: str | None = None  # of the model that some image needs from outside
 
     def images(self) -> Iterator[CodedImage]:
@@ -96,11 +97,7 @@ class ImageCoder:
 
     def _overview_recipe(self, loss: Loss) -> Recipe:
         """A size target is for the whole file, so each level gets the rate that all can have."""
-        options, storages = loss.recipe.options, self._plan.storages
-        alike = [n for n in storages if storages[n].kind == storages[self._pages[0]].kind]
-        share = sum(_area(self._plan, n) for n in self._pages) / sum(
-            _area(self._plan, n) for n in alike
-        )
+        options, share = loss.recipe.options, self._share_of_pages
         bpp, ratio = options.bpp and options.bpp * share, options.ratio and options.ratio / share
         options = replace(options, bpp=bpp, ratio=ratio, embed_model=False)
         if loss.recipe.training:  # a model of its own would cost more than it saves
@@ -151,6 +148,13 @@ def _as_surveyed(page: Page) -> np.ndarray:
 def _area(plan: Plan, number: int) -> int:
     grid = plan.storages[number].grid
     return grid.shape[0] * grid.shape[1] * grid.planes
+
+
+def _share(plan: Plan, pages: list[int]) -> float:
+    """Of the pixels of all images of their kind."""
+    kind = plan.storages[pages[0]].kind
+    alike = [number for number, storage in plan.storages.items() if storage.kind == kind]
+    return sum(_area(plan, n) for n in pages) / sum(_area(plan, n) for n in alike)
 
 
 def _possible_sources(plan: Plan) -> dict[int, list[int]]:

@@ -76,9 +76,8 @@ def chunk_windows(grid: ChunkGrid, page: Page) -> Iterator[Window]:
     """They cover the page, and cut no chunk."""
     (_, width, channels), (tall, wide, _) = grid.shape, grid.chunk_shape
     pixels = _WINDOW_BYTES // (channels * page.dtype.itemsize)
-    return windows(
-        page, tall * max(pixels // (tall * width), 1), wide * max(pixels // (tall * wide), 1)
-    )
+    down, across = max(pixels // (tall * width), 1), max(pixels // (tall * wide), 1)
+    return windows(page, down * tall, across * wide)
 
 
 def write_chunks(
@@ -134,9 +133,8 @@ def _within(chunk: Chunk, window: Window) -> tuple[slice, ...]:
 def _shared(chunk: Chunk, window: Window, top: int, left: int) -> Window:
     """What the two have in common, counted from `top` and `left`."""
     rows, columns = _overlap(chunk.rows, window[0]), _overlap(chunk.columns, window[1])
-    return slice(rows.start - top, rows.stop - top), slice(
-        columns.start - left, columns.stop - left
-    )
+    down = slice(rows.start - top, rows.stop - top)
+    return down, slice(columns.start - left, columns.stop - left)
 
 
 def _overlap(one: range, other: slice) -> range:

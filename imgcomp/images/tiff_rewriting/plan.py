@@ -55,9 +55,8 @@ class Plan:
         kept = [own for number, own in enumerate(spans) if number not in storages]
         if overlaps(holes, np.concatenate([structure.tag_spans(), *kept])):
             raise ImmovableError("its strips or tiles overlap")
-        if structure.margin and not all(
-            _has_margins(structure.data[a:z]) for a, z in holes.tolist()
-        ):
+        blocks = (structure.data[start:end] for start, end in holes)
+        if structure.margin and not all(map(_has_margins, blocks)):
             raise ImmovableError("its tiles are not laid out as its header says")
         is_pinned = _must_be_pinned(structure, holes)
         if is_pinned and structure.margin and any(map(len, kept)):
@@ -73,9 +72,8 @@ class Plan:
 
 
 def pages_of(structure: Structure, number: int, storage: Storage, threads: int) -> list[LazyPage]:
-    return stored_pages(
-        storage, structure.data, *structure.chunks(structure.images[number]), threads
-    )
+    offsets, sizes = structure.chunks(structure.images[number])
+    return stored_pages(storage, structure.data, offsets, sizes, threads)
 
 
 def stripped_hollow(hollow: Blob, numbers: list[int], name: str) -> Blob:
@@ -111,8 +109,9 @@ def _must_be_pinned(structure: Structure, holes: np.ndarray) -> bool:
     """Raise if something unknown seems to point at the chunks themselves."""
     unknown, numbers = unknown_data(structure), private_numbers(structure)
     offsets, size = holes[:, 0] + structure.margin, len(structure.data)
-    last = int(offsets.max())
-    is_listed = last >= _LEAST_TELLING_OFFSET and is_mentioned(structure, last, unknown)
+    last = np.sort(offsets)[-2:].tolist()  # one alone could turn up by chance
+    is_telling = last[-1] >= _LEAST_TELLING_OFFSET
+    is_listed = is_telling and all(is_mentioned(structure, offset, unknown) for offset in last)
     if is_listed or np.isin(numbers, offsets[offsets > structure.header_end]).any():
         raise ImmovableError("a vendor's data points at its strips or tiles")
     first = int(holes[:, 0].min())
