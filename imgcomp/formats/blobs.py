@@ -74,6 +74,8 @@ def chunks_of(blob: Blob) -> Iterator[Buffer]:
 
 def checksum_of(blob: Blob, checksum: int = 0) -> int:
     """The CRC-32, continued from `checksum`."""
+    if not isinstance(blob, LazyBytes):
+        return zlib.crc32(blob, checksum)
     for chunk in chunks_of(blob):
         checksum = zlib.crc32(chunk, checksum)
     return checksum

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import TypeVar
 
 from imgcomp.errors import DamagedFileError
-from imgcomp.formats.blobs import Blob, LazyBytes, joined, loaded, sliceable
+from imgcomp.formats.blobs import Blob, LazyBytes, joined, sliceable
 from imgcomp.formats.blobs import Buffer as Buffer
 
+Part = TypeVar("Part", bound=Blob)
 _PAST_THE_END = "the file is damaged: a field runs past its end"
 
 
@@ -22,13 +24,19 @@ def varint(value: int) -> bytes:
 
 def join_parts(parts: Sequence[Buffer]) -> bytes:
     """Each part after its length, but for the last, which runs to the end."""
-    return bytes(join_blobs(parts))
+    return b"".join(_sized(parts))
 
 
 def join_blobs(parts: Sequence[Blob]) -> bytes | LazyBytes:
     """`join_parts`, for parts of any length."""
-    sized = [piece for part in parts[:-1] for piece in (varint(len(part)), part)]
-    return joined([*sized, *parts[-1:]])
+    return joined(_sized(parts))
+
+
+def _sized(parts: Sequence[Part]) -> list[Part | bytes]:
+    pieces: list[Part | bytes] = []
+    for part in parts[:-1]:
+        pieces += varint(len(part)), part
+    return [*pieces, *parts[-1:]]
 
 
 class VarintReader(ABC):
@@ -52,7 +60,8 @@ class ByteReader(VarintReader):
         self._position = 0
 
     def take(self, count: int) -> memoryview:
-        return memoryview(loaded(self.take_blob(count)))
+        part = self.take_blob(count)
+        return part if type(part) is memoryview else memoryview(bytes(part))
 
     def take_blob(self, count: int) -> Blob:
         start, self._position = self._position, self._position + count

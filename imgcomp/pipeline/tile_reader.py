@@ -97,8 +97,10 @@ class TileReader:
             return self.read(Selection([index], *lines, range(layout.channels)), is_in_order)[0]
 
         for index in range(layout.pages) if indices is None else indices:
-            page = LazyPage(layout.page_shape, layout.dtype, partial(read, index))
-            yield page if self._grid.cuts_pages else page[:]
+            if self._grid.cuts_pages:
+                yield LazyPage(layout.page_shape, layout.dtype, partial(read, index))
+            else:
+                yield read(index, slice(None), slice(None))
 
     def read(self, wanted: Selection, reads_ahead: bool = False) -> np.ndarray:
         """A new (pages, H, W, C) array."""
