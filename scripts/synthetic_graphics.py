@@ -99,7 +99,9 @@ def mask(random, photos) -> np.ndarray:
     side = _pick(random, (32, 64, 64, 128, 256, 400, 400, 500, 500, 600))
     size = side, int(side * random.uniform(0.7, 1.1))
     classes = _pick(random, (2, 3, 6, 12, 12, 20, 200))
-    make = _pick(random, (_drawn, _drawn, _drawn, _drawn, _segmented, _segmented, _blobs))
+    make = _pick(
+        random, (_drawn, _drawn, _drawn, _drawn, _segmented, _segmented, _blobs, _blobs, _levels)
+    )
     labels = make(random, photos, size, classes)
     if random.random() < 0.15:
         labels = _moving(random, labels[: side // 2, : side // 2])
@@ -182,6 +184,20 @@ def _blobs(random, photos, size, classes: int) -> np.ndarray:
     return np.where(cells, (cells - 1) % (classes - 1) + 1, 0).astype(np.uint8)
 
 
+def _levels(random, photos, size, classes: int) -> np.ndarray:
+    """A photograph in a few levels, as contours, with noise or dithered."""
+    size = min(size[0], 160), min(size[1], 160)
+    photo = np.asarray(_photograph(random, photos, size, "L"), np.float32)
+    levels = ndimage.gaussian_filter(photo, _between(random, 0.5, 8)) * (min(classes, 20) / 256)
+    if random.random() < 0.25:
+        levels += np.array([[0, 2], [3, 1]])[np.ix_(*(np.arange(n) % 2 for n in levels.shape))] / 4
+    else:
+        levels += _noise(random, levels.shape, _between(random, 0.1, 1)) * _between(
+            random, 0.003, 0.5
+        )
+    return np.clip(levels, 0, classes - 1).astype(np.uint8)
+
+
 def _moving(random, labels: np.ndarray) -> np.ndarray:
     drift = np.array([_noise(random, labels.shape, 8) for _ in range(2)]) * _between(
         random, 0.05, 2
@@ -232,6 +248,24 @@ def screen(random, photos) -> np.ndarray:
         if random.random() < 0.4:
             canvas.paste(_pick(random, icons), box[2:])
     return saved_form(random, canvas)
+
+
+def icon(random, photos) -> np.ndarray:
+    """A few smoothed shapes, flat or shaded, or one letter."""
+    side, zoom = _pick(random, (16, 24, 28, 32, 48, 64, 64, 96, 128)), _pick(random, (1, 4, 8))
+    canvas = Image.new("RGB", (side * zoom,) * 2, _pick(random, ("black", "white")))
+    for _ in range(random.integers(1, 6)):
+        cover = Image.new("L", canvas.size)
+        draw, (left, top) = ImageDraw.Draw(cover), random.uniform(0, 0.5 * side * zoom, 2)
+        box = left, top, *((left, top) + random.uniform(0.1, 0.5, 2) * side * zoom)
+        if random.random() < 0.3:
+            font = _font(_pick(random, _FONTS), side * zoom * 3 // 4)
+            draw.text((left / 2, 0), _phrase(random, 1)[0], 255, font)
+        else:
+            _pick(random, (draw.ellipse, draw.rectangle))(box, 255)
+        shades = random.integers(256, size=(_pick(random, (1, 1, 2)), 1, 3), dtype=np.uint8)
+        canvas.paste(Image.fromarray(shades).resize(canvas.size), mask=cover)
+    return saved_form(random, canvas.reduce(zoom))
 
 
 def _striped_text(canvas: Image.Image, place, text: str, ink, font) -> None:

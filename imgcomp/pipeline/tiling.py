@@ -1,6 +1,6 @@
 """Choose the tiles that a stack is cut into."""
 
-from imgcomp.coders.graphics.survey import find_photos, looks_like_graphics, survey
+from imgcomp.coders.graphics.survey import find_photos, survey_graphics
 from imgcomp.formats.grid import LONGEST_RUN, Grid
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.page import Page
@@ -46,6 +46,6 @@ def _is_drawn(page: Page) -> bool:
     """Whether it is a screenshot, a bilevel scan or a mask, with hardly a photograph in it."""
     if page.dtype.kind not in "biu" or page.shape[2] * page.dtype.itemsize > 4:
         return False
-    if (sample := mosaic(page, 1)) is None or not looks_like_graphics(sample[None]):
+    if (sample := mosaic(page, 1)) is None or not (seen := survey_graphics(sample[None])):
         return False
-    return bool(find_photos(survey(sample[None])).mean() < _MOST_PHOTO_SHARE)
+    return bool(find_photos(seen).mean() < _MOST_PHOTO_SHARE)

@@ -4,7 +4,7 @@ A glance sends most photographs and measurements straight to the coder of sample
 surveyed, and a trial on a band of rows settles what the survey leaves open.
 """
 
-from dataclasses import dataclass, replace
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,11 @@ from imgcomp.coders.graphics.state import Profile
 from imgcomp.coders.graphics.survey import (
     BLOCK,
     FEW_LEVELS,
+    MANY_COLOURS,
+    SMALL_PIXELS,
     Survey,
     find_photos,
-    looks_like_graphics,
-    survey,
+    survey_graphics,
 )
 from imgcomp.coders.graphics.tile import table_size
 from imgcomp.coders.samples import encode_samples
@@ -27,139 +28,148 @@ from imgcomp.formats.fields import join_parts
 from imgcomp.formats.model import ID_BYTES, Model
 from imgcomp.options import DEFAULT_EFFORT
 
+_HASTES = {1: 3, 2: 3, 3: 2, 4: 1, 5: 0}  # by effort
 _TRIAL_CHANGES = 8000  # in the band
 _BUSY_SHARE = 0.15  # of pixels that change. Graphics beyond it are slow, so they need a trial.
 _SPARSE_SAMPLES_PER_BYTE = 64  # prediction never matches graphics that come out so small
+_SPARE_BYTES = 8  # beyond the samples' own, for the smallest pictures
+_NAMING_BYTES = ID_BYTES + 2  # that a container spends on a model
+_FEWEST_WEBP_PIXELS = 1024
+
+# What time is worth, up to the default effort.
 _COLOURS_TOLL = 1.05  # that profile is the slowest, so it must be this much better
-_DECISIONS_PER_BYTE = 200  # graphics must save a byte for so many, unless they are few
-_FEW_DECISIONS = 20_000
-_ICON_PIXELS = range(32 * 32, 128 * 128 + 1)
-_ICON_DECISIONS = 2500  # with more, an icon takes longer to read than WebP would
+_DECISIONS_PER_BYTE = 200  # many levels as graphics must save a byte for so many
+_ICON_DECISIONS = 1000  # with more, an icon takes longer to read than its WebP
+_THUMBNAIL_CHANGES = 0.27  # a share of its pixels, beyond which it is a photograph and no drawing
 
 
 class Choice(NamedTuple):
     data: bytes  # from the method's byte on
+    profile: Profile | None = None  # if the coder of graphics has a part in it
     decisions: int = 0
     uses_model: bool = False
 
 
-@dataclass(frozen=True)
-class Chooser:
+class Chooser(NamedTuple):
     samples: np.ndarray
-    holes: np.ndarray | None
-    bound: int
-    model: Model | None
-    effort: int
-    threads: int
+    holes: np.ndarray | None = None
+    bound: int = 0
+    model: Model | None = None
+    effort: int = DEFAULT_EFFORT
+    threads: int = 1
 
     def best(self) -> Choice:
-        if not looks_like_graphics(self.samples):
+        if (seen := survey_graphics(self.samples)) is None:
             return self.as_samples()
-        seen = survey(self.samples)
-        photos = find_photos(seen)
-        if not photos.any():
-            graphics = self._as_graphics(seen)
-        elif self.effort == 1:
-            graphics = self._as_webp()
-        else:
+        if self.effort == 1 and not self._is_mask(seen) and fits_webp(self.samples[0]):
+            graphics = self._as_webp(seen)
+        elif seen.pixels <= SMALL_PIXELS:
+            graphics = self._as_small_graphics(seen)
+        elif (photos := find_photos(seen)).any():
             graphics = self._as_mixed(seen, photos)
+        else:
+            graphics = self._as_graphics(seen)
         if graphics is None:
             return self.as_samples()
-        is_sparse = len(graphics.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size
-        if is_sparse and not self.bound:
+        if len(graphics.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size and not self.bound:
             return graphics
-        return min(self.as_samples(), graphics, key=lambda choice: self._price(choice, seen))
+        samples = self.as_samples()
+        return graphics if self._price(graphics, seen) < len(samples.data) else samples
 
     def _price(self, choice: Choice, seen: Survey) -> float:
-        """Bytes, and something for the time that many levels of noise take as graphics."""
-        is_cheap = seen.colours <= FEW_LEVELS or choice.decisions <= _FEW_DECISIONS
-        if is_cheap or self.effort > DEFAULT_EFFORT:
+        """Bytes, and something for the time that noise in many levels takes as graphics."""
+        if (
+            seen.colours <= FEW_LEVELS
+            or seen.pixels <= SMALL_PIXELS
+            or self.effort > DEFAULT_EFFORT
+        ):
             return len(choice.data)
         return len(choice.data) + choice.decisions / _DECISIONS_PER_BYTE
+
+    def _is_mask(self, seen: Survey) -> bool:
+        return seen.colours <= (FEW_LEVELS if self.samples.shape[3] == 1 else 2)
 
     def as_samples(self) -> Choice:
         data = encode_samples(self.samples, self.holes, self.bound, self.effort, self.threads)
         return Choice(bytes([Method.SAMPLES]) + data)
 
-    def _as_webp(self) -> Choice | None:
-        if not fits_webp(self.samples[0]):
+    def _as_webp(self, seen: Survey) -> Choice | None:
+        """None where it would seldom pay for its slow encoder."""
+        is_noisy = 2 * seen.changes > seen.pixels and seen.colours > FEW_LEVELS
+        if is_noisy or seen.pixels < _FEWEST_WEBP_PIXELS:
             return None
         return Choice(bytes([Method.WEBP]) + join_parts(list(map(encode_webp, self.samples))))
 
+    def _as_small_graphics(self, seen: Survey) -> Choice | None:
+        """These are read by the thousand, so only a model or a high effort may slow them."""
+        profiles = self._profiles(seen)
+        if self.effort > DEFAULT_EFFORT:
+            return self._best_of(profiles, seen.changes)
+        hasty = self._replace(effort=1)
+        if self._is_mask(seen) or any(has_weights(self.model, profile) for profile in profiles):
+            return hasty._best_of(profiles, seen.changes)
+        if seen.pixels < _FEWEST_WEBP_PIXELS or not fits_webp(self.samples[0]):
+            is_photo = seen.changes > _THUMBNAIL_CHANGES * seen.pixels and seen.colours > FEW_LEVELS
+            return None if is_photo else hasty._best_of(profiles, seen.changes)
+        choice = hasty._best_of(profiles, seen.changes) if seen.changes < _ICON_DECISIONS else None
+        return choice if choice and choice.decisions <= _ICON_DECISIONS else self._as_webp(seen)
+
     def _as_mixed(self, seen: Survey, photos: np.ndarray) -> Choice | None:
         """None if little beside the photographs repeats, as with one on a plain ground."""
-        if 100 * seen.repeats[~photos].sum() < seen.fresh[photos].sum():
+        if 100 * seen.blocks.repeats[~photos].sum() < seen.blocks.fresh[photos].sum():
             return None
         parts = Parts(photos, self.samples.shape, self.holes)
-        rest = seen._replace(changes=seen.changes * ~photos)
-        if not (graphics := replace(self, holes=parts.graphics_holes)._as_graphics(rest, False)):
+        graphics = self._replace(holes=parts.graphics_holes)._as_graphics(seen.outside(photos))
+        coded_map = Chooser(photos[None, :, :, None])._best_of([Profile.BILEVEL], 0)
+        if graphics is None or coded_map is None:
             return None
-        blocks = Chooser(photos[None, :, :, None], None, 0, None, self.effort, 1)
-        coded_map = blocks._under(Profile.BILEVEL, photos.size // 8, None, photos.size + 64)
-        if coded_map is None:
-            return None
-        own = replace(self, samples=self.samples[parts.window], holes=parts.samples_holes)
+        own = self._replace(samples=self.samples[parts.window], holes=parts.samples_holes)
         streams = [choice.data[1:] for choice in (coded_map, graphics, own.as_samples())]
         return graphics._replace(data=bytes([Method.MIXED]) + join_parts(streams))
 
-    def _as_graphics(self, seen: Survey, may_be_webp: bool = True) -> Choice | None:
+    def _as_graphics(self, seen: Survey) -> Choice | None:
         """None if a trial shows that it would not pay."""
-        changes, profiles = int(seen.changes.sum()), _profiles(self.samples, seen)
-        may_be_webp &= fits_webp(self.samples[0])
-        if (
-            may_be_webp
-            and self.effort == 1
-            and Profile.BILEVEL not in profiles
-            and seen.colours > FEW_LEVELS
-        ):
-            return self._as_webp()
-        is_busy = changes > _BUSY_SHARE * seen.pixels
-        if changes > 3 * _TRIAL_CHANGES and (is_busy or len(profiles) > 1):
-            band, own_changes = self._band(seen)
-            profile, trial = band._best_of(profiles, own_changes)
+        profiles, is_busy = self._profiles(seen), seen.changes > _BUSY_SHARE * seen.pixels
+        if seen.changes > 3 * _TRIAL_CHANGES and (is_busy or len(profiles) > 1):
+            band, changes = self._band(seen)
+            trial = band._best_of(profiles, changes)
             if not trial or (is_busy and self._price(trial, seen) > len(band.as_samples().data)):
                 return None
-            profiles = [profile]
-        profile, choice = self._best_of(profiles, changes)
-        if choice and has_weights(self.model, profile):
-            room = len(choice.data) - ID_BYTES - 4  # what naming the model may cost
-            choice = self._under(profile, changes, self.model, room) or choice
-        is_icon = seen.pixels in _ICON_PIXELS and self.effort <= DEFAULT_EFFORT
-        is_slow = choice and choice.decisions > _ICON_DECISIONS and not choice.uses_model
-        if may_be_webp and is_icon and is_slow and profile == Profile.COLOURS:
-            return self._as_webp()
-        return choice
-
-    def _best_of(self, profiles: list[Profile], changes: int) -> tuple[Profile, Choice | None]:
-        best: tuple[Profile, Choice | None] = profiles[0], None
-        room = self.samples.nbytes + 8
-        for profile in profiles:
-            toll = _COLOURS_TOLL if profile == Profile.COLOURS and best[1] else 1
-            if choice := self._under(profile, changes, None, int(room / toll)):
-                best, room = (profile, choice), len(choice.data) - 2
-        return best
-
-    def _under(
-        self, profile: Profile, changes: int, model: Model | None, room: int
-    ) -> Choice | None:
-        size = table_size(profile, changes, self.effort > DEFAULT_EFFORT)
-        coded = encode_graphics(self.samples, self.holes, profile, size, model, room, self.threads)
-        return coded and Choice(bytes([Method.GRAPHICS]) + coded.data, coded.decisions, bool(model))
+            profiles = [profile for profile in profiles if profile == trial.profile]
+        return self._best_of(profiles, seen.changes)
 
     def _band(self, seen: Survey) -> tuple["Chooser", int]:
         """Rows around the middle one of the changes, and how many changes they hold."""
-        so_far = seen.changes.sum(axis=1).cumsum()
-        first, last = so_far.searchsorted((so_far[-1] + np.array([-1, 1]) * _TRIAL_CHANGES) // 2)
+        by_row = seen.blocks.changes.sum(axis=1)
+        ends = (seen.changes + np.array([-_TRIAL_CHANGES, _TRIAL_CHANGES])) // 2
+        first, last = by_row.cumsum().searchsorted(ends)
         rows = slice(first * BLOCK, (last + 1) * BLOCK)
         holes = None if self.holes is None else self.holes[:, rows]
-        band = replace(self, samples=self.samples[:, rows], holes=holes)
-        return band, int(seen.changes[first : last + 1].sum())
+        band = self._replace(samples=self.samples[:, rows], holes=holes)
+        return band, int(by_row[first : last + 1].sum())
 
+    def _profiles(self, seen: Survey) -> list[Profile]:
+        """Those worth a trial, the quickest first."""
+        if seen.colours <= 2:
+            return [Profile.BILEVEL, Profile.LABELS][: seen.colours]
+        has_long_edges = seen.colours <= max(FEW_LEVELS, seen.changes // 8)
+        if has_long_edges and (seen.colours < MANY_COLOURS or self.samples.shape[3] == 1):
+            return [Profile.LABELS, Profile.COLOURS]
+        return [Profile.COLOURS]
 
-def _profiles(samples: np.ndarray, seen: Survey) -> list[Profile]:
-    """Those worth a trial, the quickest first."""
-    if seen.colours <= 2:
-        return [Profile.BILEVEL, Profile.LABELS]
-    if seen.colours <= 256 or samples.shape[3] == 1:
-        return [Profile.LABELS, Profile.COLOURS]
-    return [Profile.COLOURS]
+    def _best_of(self, profiles: list[Profile], changes: int) -> Choice | None:
+        """Each way is given only the room in which it would beat the best so far."""
+        ways: list[tuple[Profile, Model | None]] = [(profile, None) for profile in profiles]
+        ways += [(profile, self.model) for profile in profiles if has_weights(self.model, profile)]
+        best, least = None, _COLOURS_TOLL * self.samples.nbytes + _SPARE_BYTES
+        for profile, model in ways:
+            factor = _COLOURS_TOLL if profile == Profile.COLOURS else 1
+            toll = _NAMING_BYTES if model else 0
+            size = table_size(profile, changes, self.effort > DEFAULT_EFFORT)
+            setup = profile, size, _HASTES[self.effort], model
+            room = math.ceil((least - toll) / factor) - 1
+            if coded := encode_graphics(self.samples, self.holes, *setup, room, self.threads):
+                data = bytes([Method.GRAPHICS]) + coded.data
+                best = Choice(data, profile, coded.decisions, bool(model))
+                least = len(coded.data) * factor + toll
+        return best

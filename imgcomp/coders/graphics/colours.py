@@ -4,7 +4,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from imgcomp.coders.graphics.arithmetic import bits_spent
-from imgcomp.coders.graphics.hashing import MULTIPLIER, mask_equal, mix, scale_of
+from imgcomp.coders.graphics.hashing import mask_equal, mix, scale_of
 from imgcomp.coders.graphics.labels import UNGUESSED, page_before
 from imgcomp.coders.graphics.memory import (
     MOST_CONFIDENCE,
@@ -152,12 +152,12 @@ def _contexts(state: State, y: int, x: int, is_change: bool) -> tuple[int, ...]:
     registers, pixels, tags = state.registers, state.rows.pixels, state.rows.tags
     first, second = tags_from(tags, y - 1, x - 3), tags_from(tags, y - 2, x - 3)
     third, fourth = tags_from(tags, y - 3, x - 3), tags_from(tags, y - 4, x - 3)
-    of_2 = mix(pixel_at(pixels, y - 1, x) * MULTIPLIER, 2 * registers[WEST] + is_change)
+    of_2 = mix(pixel_at(pixels, y - 1, x), 2 * registers[WEST] + is_change)
     of_4 = mix(of_2, pixel_at(pixels, y - 1, x - 1) << 32 | pixel_at(pixels, y - 1, x + 1))
     of_6 = mix(of_4, registers[WEST_TAGS] & 0xFF00 | second & 0xFF000000)
-    of_12 = mix(of_6 + mix(first & _MIDDLE_FIVE, 0), second & _MIDDLE_FIVE)
-    rest = mix(mix(mix(mix(first, 0), second), third), fourth & _MIDDLE_FIVE)
-    of_32 = mix(of_4 + rest, registers[WEST_TAGS] & 0xFFFFFFFF)
+    of_12 = mix(mix(of_6, first & _MIDDLE_FIVE), second & _MIDDLE_FIVE)
+    rest = mix(mix(mix(mix(0, first), second), third), fourth & _MIDDLE_FIVE)
+    of_32 = mix(of_4 ^ rest, registers[WEST_TAGS] & 0xFFFFFFFF)
     of_trail = mix(mix(3, registers[TRAIL]), -1 if is_change else x - registers[CHANGE])
     return of_32, of_12, of_6, of_trail, of_4, of_2
 

@@ -1,6 +1,6 @@
 """Keys for the tables, and the small arithmetic on bits that features are made with.
 
-A key is an int64 that wraps. Its upper bits are the best mixed, so places and checks use those.
+A key is any 64 bits, as an int64. Places and checks use the upper ones, which are best mixed.
 """
 
 import numpy as np
@@ -13,9 +13,16 @@ MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 @inline
+def multiply_add(first: int, second: int, addend: int) -> int:
+    """Wrapping, which only unsigned numbers do: numba leaves signed overflow undefined."""
+    return as_int(np.uint64(first) * np.uint64(second) + np.uint64(addend))
+
+
+@inline
 def mix(key: int, value: int) -> int:
     """A key for `value` in the context `key`."""
-    return ((key ^ key >> 29) + value + 1) * MULTIPLIER
+    turned = as_int(np.uint64(key) >> np.uint64(29)) | key << 35
+    return multiply_add(multiply_add(value, 1, turned), MULTIPLIER, MULTIPLIER)
 
 
 @inline
@@ -27,7 +34,7 @@ def place_of(key: int, table: np.ndarray) -> np.uint64:
 @inline
 def bit_length(value: int) -> int:
     """Of a number that is not negative."""
-    return 64 - as_int(leading_zeros(value))
+    return 64 - leading_zeros(as_int(value))
 
 
 @inline

@@ -19,7 +19,7 @@ from imgcomp.coders.graphics.rows import (
     tag_of,
 )
 from imgcomp.coders.graphics.shortcut import ask_safely, is_safe, learn_risk
-from imgcomp.coders.graphics.state import BACKGROUND, FORMER, WEST, Question, State
+from imgcomp.coders.graphics.state import BACKGROUND, FORMER, SECOND_GUESSES, WEST, Question, State
 from imgcomp.jit.decorators import as_int, inline
 from imgcomp.jit.vectors import load, scratch
 
@@ -69,10 +69,15 @@ def code_label(state: State, y: int, x: int, has_before: bool, is_change: bool, 
     while True:
         shape = near_shape(state, y, x, tag_of(guess))
         earlier = page_before(state, y, x, guess) if has_before else 0
-        pattern = _pattern(shape) | (earlier >> 14 == 2) << 11
+        if rank == 0:
+            pattern = _pattern(shape) | (earlier >> 14 == 2) << 11
+        else:  # what matters most is whether any third colour is near
+            thirds = ~(refused_above | above(shape, 1, -3, 8)) & 255
+            pattern = core(shape) >> 2 | (thirds & 0x3E > 0) << 6 | (earlier >> 14 == 2) << 7
+            pattern += SECOND_GUESSES
         if rank == 0 and is_change:
             is_right = False
-        elif rank == 0 and is_safe(state, pattern):
+        elif is_safe(state, pattern):
             is_right = ask_safely(state, pattern, colour == guess)
         else:
             rival = north if north != guess else pixel_at(pixels, y - 1, x + 1)
@@ -96,8 +101,7 @@ def code_label(state: State, y: int, x: int, has_before: bool, is_change: bool, 
             features = _patches(shape) + others
             mixer = above(shape, 1, -1, 3) | (rank > 0) << 3
             is_right = ask(state, Question.GUESS.value, features, keys, mixer, colour == guess)
-            if rank == 0:
-                learn_risk(state, pattern)
+            learn_risk(state, pattern)
         if is_right:
             return guess
         if rank == 0:

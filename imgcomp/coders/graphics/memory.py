@@ -5,6 +5,8 @@ A *slot* is a value above 24 bits of its key, as a check, and a byte of confiden
 value << 8 | confidence, where a confidence of 0 means that nothing is known.
 """
 
+from typing import Any
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -50,8 +52,8 @@ def remember(state: State, key: int, recalled: int, value: int) -> None:
     state.slots[place_of(key, state.slots)] = slot
 
 
-def bucket_and_check(key: int, buckets: int) -> tuple[int, int]:
-    """Where a dictionary keeps a key. It serves arrays of keys too."""
+def bucket_and_check(key: Any, buckets: int) -> tuple[Any, Any]:
+    """Where a dictionary keeps a key. `key` is a number, or in Python an array of them."""
     return (key >> 40 & 0xFFFFFF) * buckets >> 24, key >> 27 & (1 << 32 - CHECK_SHIFT) - 1
 
 

@@ -7,9 +7,9 @@ from imgcomp.threads import spans
 _MOST_BYTES = 4
 
 
-def channel_groups(samples: np.ndarray) -> list[slice]:
+def channel_groups(channels: int, sample_bytes: int) -> list[slice]:
     """Channels that make one pixel. Those of a wider one are coded group by group."""
-    return spans(samples.shape[-1], _MOST_BYTES // samples.itemsize)
+    return spans(channels, _MOST_BYTES // sample_bytes)
 
 
 def pixel_bytes(samples: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.graphics.hashing import MULTIPLIER, mask_equal
+from imgcomp.coders.graphics.hashing import MULTIPLIER, mask_equal, multiply_add
 from imgcomp.coders.graphics.state import MARGIN, RING, WEST_TAGS, Rows, State
 from imgcomp.jit.decorators import as_int, inline
 from imgcomp.jit.vectors import Vector, convert, join, load, reinterpret, splat, store, total
@@ -76,7 +76,7 @@ def core(shape: Shape) -> int:
 def shape_key(shape: Shape, within: Shape, context: int) -> int:
     """A key for a part of the shape, in a `context` that is itself a key."""
     near, west = shape.near & within.near, shape.west & within.west
-    return near * MULTIPLIER + west * _WEST_MULTIPLIER + context
+    return multiply_add(near, MULTIPLIER, multiply_add(west, _WEST_MULTIPLIER, context))
 
 
 @inline

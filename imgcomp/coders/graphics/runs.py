@@ -4,6 +4,8 @@ If it does not, a binary search finds where it breaks. Earlier gaps between chan
 hints, so that a word that was met before is placed cheaply.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -27,10 +29,12 @@ from imgcomp.coders.graphics.rows import (
     pixels_from,
     tag_of,
 )
+from imgcomp.coders.graphics.shortcut import ask_safely, is_safe, learn_risk
 from imgcomp.coders.graphics.state import (
     BACKGROUND,
     BREAKS,
     CHANGE,
+    RUNS,
     TRAIL,
     WEST,
     WEST_TAGS,
@@ -42,10 +46,18 @@ from imgcomp.jit.decorators import inline
 
 _LEFT_REACH = 2
 _RIGHT_REACH = 2
-_CALM_LANES = (1 << _LEFT_REACH + 1 + _RIGHT_REACH) - 1
 _ALL_LANES = (1 << LANES) - 1
 _LONG_RUN = 16
 _SHORT_TRAIL = (1 << 16) - 1
+
+
+class _Run(NamedTuple):
+    y: int
+    start: int
+    end: int
+    setting: int  # two bits of a feature
+    pattern: int  # −1 if the shortcut has said that it breaks
+    since: int  # `bits_spent` before it, for the log
 
 
 @inline
@@ -69,10 +81,28 @@ def calm_end(state: State, y: int, x: int, width: int) -> int:
 @inline
 def code_run(state: State, y: int, start: int, end: int, width: int, has_before: bool) -> int:
     """The first column from `start` on that is not the colour on the left, or at most `end`."""
-    registers, pixels = state.registers, state.rows.pixels
+    registers = state.registers
     west, since = registers[WEST], bits_spent(state) if is_logging(state) else 0
     stop = start if state.is_reading else _run_end(state.rows.source, 0, start, end, west)
+    setting = (end == width) | (west == registers[BACKGROUND]) << 1
+    pattern = RUNS + (scale_of(end - start) << 4 | (registers[BREAKS] & 3) << 2 | setting)
+    is_quick = is_safe(state, pattern)
+    if is_quick and ask_safely(state, pattern, stop == end):
+        stop = end
+    else:
+        run = _Run(y, start, end, setting, -1 if is_quick else pattern, since)
+        stop = _code_stop(state, run, has_before, stop)
+    registers[BREAKS] = registers[BREAKS] << 1 | (stop < end)
+    if stop - start >= _LONG_RUN:
+        registers[BACKGROUND] = west
+    return stop
 
+
+@inline
+def _code_stop(state: State, run: _Run, has_before: bool, stop: int) -> int:
+    """By the network."""
+    y, start, end, setting, pattern, since = run
+    registers, pixels, west = state.registers, state.rows.pixels, state.registers[WEST]
     # A hint is a column << 8 | a confidence.
     gap_keys = mix(1, registers[TRAIL]), mix(2, registers[TRAIL] & _SHORT_TRAIL)
     origin, recalled, looked_up, earlier_end = registers[CHANGE] << 8, (0, 0), (0, 0), 0
@@ -93,8 +123,7 @@ def code_run(state: State, y: int, start: int, end: int, width: int, has_before:
 
     north, length, tag = pixel_at(pixels, y - 1, start), scale_of(end - start), tag_of(west)
     opening, closing = near_shape(state, y, start, tag), near_shape(state, y, end, tag)
-    setting = (start == 0) | (end == width) << 1 | (west == registers[BACKGROUND]) << 2
-    setting |= (north == west) << 3
+    setting |= (start == 0) << 2 | (north == west) << 3
     surroundings = mix(mix(west, north), pixel_at(pixels, y - 2, start))
     ends = (
         above(closing, 1, 2, 4) | above(closing, 2, 2, 4) << 4,
@@ -102,18 +131,21 @@ def code_run(state: State, y: int, start: int, end: int, width: int, has_before:
         left(opening, 7) >> 2 | above(opening, 3, -2, 3) << 5,
         above(opening, 1, -6, 4) | above(opening, 2, -6, 4) << 4,
     )
-    features = (length << 4 | setting, length << 4 | registers[BREAKS] & 15)
-    keys = (
-        mix(surroundings, length),
-        mix(mix(3, start), end),
-        mix(mix(4, y), length >> 2),
-        mix(mix(surroundings, registers[TRAIL]), end - start),
-    )
-    sides = _sides(hints, start, end, end + 1)
-    is_whole = ask(state, Question.RUN.value, features + ends + sides, keys, length, stop == end)
-    registers[BREAKS] = registers[BREAKS] << 1 | (not is_whole)
+    if pattern >= 0:
+        whole = (length << 4 | setting, length << 4 | registers[BREAKS] & 15)
+        keys = (
+            mix(surroundings, length),
+            mix(mix(3, start), end),
+            mix(mix(4, y), length >> 2),
+            mix(mix(surroundings, registers[TRAIL]), end - start),
+        )
+        sides = _sides(hints, start, end, end + 1)
+        is_whole = ask(state, Question.RUN.value, whole + ends + sides, keys, length, stop == end)
+        learn_risk(state, pattern)
+        if is_whole:
+            return end
 
-    low, high = (end, end + 1) if is_whole else (start, end)
+    low, high = start, end
     while high - low > 1:
         # Splitting at round columns lets counters learn margins and the sides of tables.
         level = bit_length(low ^ high - 1) - 1
@@ -134,9 +166,7 @@ def code_run(state: State, y: int, start: int, end: int, width: int, has_before:
         else:
             high = middle
 
-    if low - start >= _LONG_RUN:
-        registers[BACKGROUND] = west
-    if state.profile == Profile.COLOURS and not is_whole:
+    if state.profile == Profile.COLOURS:
         gap = low - registers[CHANGE]
         remember(state, gap_keys[0], recalled[0], gap)
         remember(state, gap_keys[1], recalled[1], gap)

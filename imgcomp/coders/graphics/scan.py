@@ -6,7 +6,7 @@ import numpy as np
 
 from imgcomp.coders.graphics import arithmetic, network
 from imgcomp.coders.graphics.colours import code_colour
-from imgcomp.coders.graphics.hashing import mix
+from imgcomp.coders.graphics.hashing import mix, multiply_add
 from imgcomp.coders.graphics.labels import UNGUESSED, code_bilevel, code_label
 from imgcomp.coders.graphics.rows import extend, fill, finish_row, pack, pixel_at, tag_of, unpack
 from imgcomp.coders.graphics.runs import calm_end, code_run
@@ -18,7 +18,6 @@ from imgcomp.coders.graphics.state import (
     FORMER,
     MARGIN,
     MIXERS,
-    PATTERNS,
     QUESTIONS,
     RECOLLECTIONS,
     REGISTERS,
@@ -45,14 +44,17 @@ _TRAIL_MASK = (1 << 48) - 1
 
 class Job(NamedTuple):
     is_reading: bool
+    risk_limit: int
     stream: np.ndarray  # uint8
     lines: np.ndarray  # (pages, H, W × depth) uint8; holes in it are overwritten
     depth: int
     holes: np.ndarray  # (pages, H, W or 0) bool
     weights: Weights
-    counters: np.ndarray  # zeros, as are the slots and the rows
+    counters: np.ndarray  # zeros, as are the slots and the planes
     slots: np.ndarray
-    rows: Rows
+    planes: np.ndarray  # (2 × RING + 1, columns) uint32: the `Rows` other than the tags
+    tags: np.ndarray
+    risks: np.ndarray  # a copy of the weights'
     logs: Logs
 
 
@@ -82,23 +84,35 @@ def _code_tile(profile: int, job: Job) -> tuple[int, int, int]:
     Returns the length of the stream, which exceeds its room if that ran out, and the numbers of
     decisions and of logged recollections.
     """
-    is_reading, stream, lines, depth, holes, weights, counters, slots, rows, logs = job
+    is_reading, limit, stream, lines, depth, holes, weights, counters, slots = job[:9]
+    planes, tags, risks, logs = job[9:]
+    rows = Rows(planes[:RING], tags, planes[RING:-1], planes[-1:])
     mixers = scratch((QUESTIONS, _MIXER_SETS, UNITS), np.int32)
-    risks, registers = scratch(PATTERNS, np.int32), scratch(REGISTERS, np.int64)
-    for index in range(PATTERNS):
-        risks[index] = 0
+    registers = scratch(REGISTERS, np.int64)
     for index in range(REGISTERS):
         registers[index] = 0
     state = State(
-        profile, is_reading, stream, weights, counters, slots, rows, logs, mixers, risks, registers
+        profile,
+        is_reading,
+        limit,
+        stream,
+        weights,
+        counters,
+        slots,
+        rows,
+        logs,
+        mixers,
+        risks,
+        registers,
     )
     arithmetic.start(state)
     network.start(state)
     pages, height, width = lines.shape[0], lines.shape[1], lines.shape[2] // depth
     _start_rows(state, lines[0, 0], width, depth)
     # Rows are counted on through the pages, so that a page starts below the last row of another.
+    page, line = 0, -1
     for y in range(pages * height):
-        page, line = divmod(y, height)
+        page, line = (page, line + 1) if line + 1 < height else (page + 1, 0)
         if arithmetic.has_overrun(state):
             break
         if page:
@@ -138,7 +152,7 @@ def _code_row(
     north = pixel_at(pixels, y - 1, 0)
     if north != registers[WEST]:
         registers[FORMER], registers[WEST] = registers[WEST], north
-    registers[WEST_TAGS] = tag_of(north) * _EACH_BYTE
+    registers[WEST_TAGS] = multiply_add(tag_of(north), _EACH_BYTE, 0)
     registers[CHANGE] = registers[TRAIL] = 0
     for x in range(len(holes)):  # a hole takes the colour on its left, so it breaks no run
         if holes[x]:
@@ -150,8 +164,9 @@ def _code_row(
         if end > x:
             stop = code_run(state, y, x, end, width, has_before)
             fill(pixels, y, x, stop, west)
-            for _ in range(min(stop - x, 8)):
-                registers[WEST_TAGS] = registers[WEST_TAGS] << 8 | tag_of(west)
+            half = 4 * min(stop - x, 8)  # a shift by all 64 bits is not defined
+            filled = multiply_add(tag_of(west), _EACH_BYTE, 0)
+            registers[WEST_TAGS] = (registers[WEST_TAGS] ^ filled) << half << half ^ filled
             x, is_change = stop, stop < end
             if x == width:
                 break

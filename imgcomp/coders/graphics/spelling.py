@@ -1,8 +1,10 @@
 """A pixel that no guess matched, byte by byte.
 
 Each byte after the first has a guess of its own. Failing that, it is coded from its highest bit
-down, and the features say on which side of each threshold the predictions lie.
+down, and the features say how far from each threshold the predictions lie.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,143 +22,152 @@ from imgcomp.coders.graphics.network import ask
 from imgcomp.coders.graphics.rows import pixel_at
 from imgcomp.coders.graphics.state import BACKGROUND, SPELLED, WEST, Question, State
 from imgcomp.jit.decorators import as_int, inline
-from imgcomp.jit.vectors import (
-    clamp,
-    convert,
-    load,
-    lowest,
-    maximum,
-    scratch,
-    splat,
-    store,
-    where_less,
-)
-from imgcomp.primitives.logarithms import LOG_BITS, fixed_logs
+from imgcomp.jit.vectors import clamp, convert, load, lowest, scratch, store
 
-_SOURCES = 8  # colours that predict: five neighbours, the first guess, the last spelled, background
-_PREDICTIONS = 16
-_USED = 12
+# The colours that predict.
+_WEST, _NORTH, _NORTH_WEST, _NORTH_EAST, _FAR_NORTH, _REFUSED, _SPELLED, _BACKGROUND = range(8)
+_SOURCES = 8
+_GUESS_LEVEL = 8  # the levels below it are those of the bits
+_LEAST_SPAN = 8
+# For each offset from −256 on, its side and its half octave.
+_STEPS = np.searchsorted([1, 2, 3, 5, 7, 11, 15, 23, 31, 47, 63, 95, 127, 191], range(256), "right")
+_SIDES = np.concatenate([15 - _STEPS[::-1], 16 + _STEPS]).astype(np.uint8)
+
+
+class _Byte(NamedTuple):
+    """What is known of a byte before any of it is coded."""
+
+    is_first: bool
+    predictions: tuple[int, ...]  # the last three are the plane, the blend and the guess
+    features: tuple[int, ...]
+    contexts: tuple[int, ...]
+    guess_mixer: int
 
 
 @inline
-def code_spelled(state: State, y: int, x: int, depth: int, first_guess: int, colour: int) -> int:
+def code_spelled(state: State, y: int, x: int, depth: int, refused: int, colour: int) -> int:
+    """The pixel. `refused` is the first of the guesses that it was not."""
     registers, pixels = state.registers, state.rows.pixels
     west, north = registers[WEST], pixel_at(pixels, y - 1, x)
-    sources, predictions = scratch(_SOURCES, np.uint32), scratch(_PREDICTIONS, np.int32)
-    values, errors = scratch(_SOURCES, np.int32), scratch(_SOURCES, np.int32)
-    sides = scratch(_PREDICTIONS, np.int64)
-    sources[0], sources[1] = west, north
-    sources[2], sources[3] = pixel_at(pixels, y - 1, x - 1), pixel_at(pixels, y - 1, x + 1)
-    sources[4], sources[5] = pixel_at(pixels, y - 2, x), first_guess
-    sources[6], sources[7] = registers[SPELLED], registers[BACKGROUND]
-    store(predictions, 0, splat(np.int32(0), _PREDICTIONS))
+    sources = scratch(_SOURCES, np.uint32)
+    sources[_WEST], sources[_NORTH] = west, north
+    sources[_NORTH_WEST] = pixel_at(pixels, y - 1, x - 1)
+    sources[_NORTH_EAST] = pixel_at(pixels, y - 1, x + 1)
+    sources[_FAR_NORTH], sources[_REFUSED] = pixel_at(pixels, y - 2, x), refused
+    sources[_SPELLED], sources[_BACKGROUND] = registers[SPELLED], registers[BACKGROUND]
+    # A source's byte, how wrong it was about the byte before, and the two together.
+    own, errors = scratch(_SOURCES, np.int32), scratch(_SOURCES, np.int32)
+    moved = scratch(_SOURCES, np.int32)
     found, last, surprise = 0, 0, 0
-    for channel in range(depth):
-        shift = 8 * (depth - 1 - channel)
+    for place in range(depth):
+        shift = 8 * (depth - 1 - place)
         since = bits_spent(state) if is_logging(state) else 0
-        wanted = colour >> shift & 255
-        bytes_ = convert(load(sources, 0, _SOURCES) >> shift & 255, np.int32)
-        # How wrong each source was about the byte before. It is likely to be as wrong again.
-        wrong = bytes_ * 0
-        if channel:
-            wrong = last - load(values, 0, _SOURCES)
-        store(values, 0, bytes_)
-        store(errors, 0, wrong)
-        store(predictions, 0, clamp(bytes_ + wrong, 0, 255))
-        own_west, own_north = as_int(values[0]), as_int(values[1])
-        plane = own_west + own_north - values[2] + errors[0] + errors[1] - errors[2]
+        values = convert(load(sources, 0, _SOURCES) >> shift & 255, np.int32)
+        store(errors, 0, last - load(own, 0, _SOURCES) if place else values * 0)
+        store(own, 0, values)
+        store(moved, 0, clamp(values + load(errors, 0, _SOURCES), 0, 255))
+        left, up, corner = as_int(own[_WEST]), as_int(own[_NORTH]), as_int(own[_NORTH_WEST])
+        plane = left + up - corner + errors[_WEST] + errors[_NORTH] - errors[_NORTH_WEST]
         plane = min(max(plane, 0), 255)
-        blend = _blend(values, errors) if channel else _median(own_west, own_north, plane)
-        prefix = mix(mix(11, channel), found)
-        recalled = recall(state, prefix) if channel else 0
-        known = recalled if recalled & MOST_CONFIDENCE or not channel else look_up(state, prefix)
-        guess = known >> 8 & 255 if known & MOST_CONFIDENCE else blend
-        predictions[8], predictions[9], predictions[10] = plane, blend, guess
-        activity = scale_of(
-            abs(own_west - values[2]) + abs(own_north - values[2]) + abs(own_north - values[3])
-        )
-        setting = (
-            channel | (known & MOST_CONFIDENCE) << 2 | (recalled != known) << 5 | depth - 1 << 6
-        )
-        misses = scale_of(abs(errors[0])) << 4 | scale_of(abs(errors[1]))
-        near_west, near_north = mix(prefix, west), mix(prefix + 1, north)
-        coarse = mix(12, channel | own_west >> 4 << 4 | own_north >> 4 << 8 | last >> 4 << 12)
-        by_activity = mix(13, channel | activity >> 1 << 4)
-        by_surprise = mix(14, setting & 31 | surprise >> 1 << 8)
-        by_last = mix(15, channel | (last if channel else west & 255) << 4)
+        blend = _blend(own, errors) if place else min(max(plane, min(left, up)), max(left, up))
 
-        # Level 8 asks for the guess, and the levels below it for bits.
-        level, low = 8 if channel else 7, 0
-        while level >= 0:
-            is_guess = level == 8
-            middle = guess if is_guess else low + (1 << level)
-            offsets = load(predictions, 0, _PREDICTIONS) - middle
-            sizes = maximum(offsets, -1 - offsets) + 1
-            # Half octaves: 1, 2, 3, 4, 6, 8 ... 256
-            steps = maximum((fixed_logs(sizes) >> LOG_BITS - 1) - 1, 0)
-            store(
-                sides,
-                0,
-                convert(
-                    where_less(offsets, 0, 15 - steps, 16 + steps) | (level & 7) << 5, np.int64
-                ),
-            )
-            of_sources = sides[0], sides[1], sides[2], sides[3], sides[5], sides[6]
-            others = sides[8], sides[9], sides[10], setting, misses, activity << 4 | surprise
-            features = of_sources + others
-            node = middle << 4 | level
-            keys = (
-                mix(prefix, node),
-                mix(near_west, node),
-                mix(near_north, node),
-                mix(coarse, node),
-                mix(by_activity, sides[8] | level << 8),
-                mix(by_surprise, sides[9] | level << 8 | (sides[10] == sides[9]) << 12),
-                mix(by_last, node),
-            )
-            question = Question.BYTE.value if is_guess else Question.BIT.value
-            mixer = (
-                channel | (known & MOST_CONFIDENCE > 0) << 2
-                if is_guess
-                else level | (channel > 0) << 3
-            )
-            is_yes = ask(
-                state,
-                question,
-                features,
-                keys,
-                mixer,
-                wanted == guess if is_guess else wanted >= middle,
-            )
-            if is_yes:
-                low = middle
-            level = -1 if is_yes and is_guess else level - 1
-
-        if channel:
-            remember(state, prefix, recalled, low)
+        prefix = mix(mix(11, place), found)
+        recalled = recall(state, prefix) if place else 0
+        known = look_up(state, prefix) if place and not recalled else recalled
+        confidence = known & MOST_CONFIDENCE
+        guess = known >> 8 & 255 if confidence else blend
+        activity = scale_of(abs(left - corner) + abs(up - corner) + abs(up - own[_NORTH_EAST]))
+        byte = _Byte(
+            place == 0,
+            (
+                as_int(moved[_WEST]),
+                as_int(moved[_NORTH]),
+                as_int(moved[_NORTH_EAST]),
+                as_int(moved[_REFUSED]),
+                as_int(moved[_SPELLED]),
+                plane,
+                blend,
+                guess,
+            ),
+            (
+                place | confidence << 2 | (known != recalled) << 5 | depth - 1 << 6,
+                scale_of(abs(errors[_WEST])) << 4 | scale_of(abs(errors[_NORTH])),
+                activity << 4 | surprise,
+            ),
+            (
+                prefix,
+                mix(prefix, west),
+                mix(prefix ^ 1, north),
+                mix(12, place | left >> 4 << 4 | up >> 4 << 8 | last >> 4 << 12),
+                mix(13, place | (last if place else west & 255) << 4),
+                mix(14, place | activity >> 1 << 4),
+                mix(15, place | confidence << 2 | surprise >> 1 << 8),
+            ),
+            place | (confidence > 0) << 2,
+        )
+        last = _code_byte(state, byte, colour >> shift & 255)
+        found, surprise = found << 8 | last, scale_of(abs(last - blend))
+        if place:
+            remember(state, prefix, recalled, last)
             if is_logging(state):
-                log_recollection(state, (prefix,), low, since)
-        found, last, surprise = found << 8 | low, low, scale_of(abs(low - blend))
+                log_recollection(state, (prefix,), last, since)
     registers[SPELLED] = found
     return found
 
 
 @inline
-def _blend(values: np.ndarray, errors: np.ndarray) -> int:
-    """The byte, if the pixel lies on a line between the two sources that differ most.
-
-    Smoothed edges do. The byte before says where on the line.
-    """
-    wrong, bytes_ = load(errors, 0, _SOURCES), load(values, 0, _SOURCES)
-    brightest = as_int(lowest(wrong << 8 | bytes_))
-    darkest = as_int(lowest((0 - wrong) << 8 | bytes_))
-    along, span = -(darkest >> 8), -(darkest >> 8) - (brightest >> 8)
-    start, rise = darkest & 255, (brightest & 255) - (darkest & 255)
-    if span < 8:
-        return min(max(start + along, 0), 255)
-    return min(max(start + (2 * rise * along + span) // (2 * span), 0), 255)
+def _code_byte(state: State, byte: _Byte, wanted: int) -> int:
+    predictions, contexts, low = byte.predictions, byte.contexts, 0
+    for level in range(_GUESS_LEVEL - byte.is_first, -1, -1):
+        if level == _GUESS_LEVEL:
+            question, mixer, threshold = Question.BYTE.value, byte.guess_mixer, predictions[7]
+            answer = wanted == threshold
+        else:
+            question, mixer = Question.BIT.value, level | (not byte.is_first) << 3
+            threshold = low + (1 << level)
+            answer = wanted >= threshold
+        sides = (
+            _side(predictions[0], threshold, level),
+            _side(predictions[1], threshold, level),
+            _side(predictions[2], threshold, level),
+            _side(predictions[3], threshold, level),
+            _side(predictions[4], threshold, level),
+            _side(predictions[5], threshold, level),
+            _side(predictions[6], threshold, level),
+            _side(predictions[7], threshold, level),
+        )
+        node = threshold << 4 | level
+        keys = (
+            mix(contexts[0], node),
+            mix(contexts[1], node),
+            mix(contexts[2], node),
+            mix(contexts[3], node),
+            mix(contexts[4], node),
+            mix(contexts[5], sides[5] << 4 | level),
+            mix(contexts[6], sides[6] << 4 | level | (sides[6] == sides[7]) << 12),
+        )
+        if ask(state, question, sides + byte.features, keys, mixer, answer):
+            if level == _GUESS_LEVEL:
+                return threshold
+            low = threshold
+    return low
 
 
 @inline
-def _median(first: int, second: int, third: int) -> int:
-    return min(max(third, min(first, second)), max(first, second))
+def _side(prediction: int, threshold: int, level: int) -> int:
+    return _SIDES[np.uint64(prediction - threshold + 256)] | (level & 7) << 5
+
+
+@inline
+def _blend(own: np.ndarray, errors: np.ndarray) -> int:
+    """The byte, if the pixel lies on the line between the two sources that differ most.
+
+    Smoothed edges do. The byte before says where on the line.
+    """
+    wrong, values = load(errors, 0, _SOURCES), load(own, 0, _SOURCES)
+    brightest = as_int(lowest(wrong << 8 | values))
+    darkest = as_int(lowest((0 - wrong) << 8 | values))
+    along, span = -(darkest >> 8), -(darkest >> 8) - (brightest >> 8)
+    start, rise = darkest & 255, (brightest & 255) - (darkest & 255)
+    step = along if span < _LEAST_SPAN else (2 * rise * along + span) // (2 * span)
+    return min(max(start + step, 0), 255)

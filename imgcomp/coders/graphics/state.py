@@ -23,10 +23,11 @@ class Question(IntEnum):
 
 
 QUESTIONS = len(Question)
-FEATURES = 24  # the most that a question has; each is a byte
+FEATURES = 22  # the most that a question has; each is a byte
 UNITS = 32  # of the network's hidden layer
 MIXERS = 16  # sets of output weights for each question
-PATTERNS = 4096  # by which a guess is known to be safe
+# Patterns say whether an answer is safe; see `shortcut`. Those of first guesses start at 0.
+SECOND_GUESSES, RUNS, PATTERNS = 4096, 4352, 4608
 CONTEXTS = 6  # by which a colour is recalled
 BUCKET = 8  # entries of a dictionary that share a place
 MARGIN = 16  # columns on each side of a row
@@ -62,6 +63,7 @@ class Weights(NamedTuple):
 
     tables: np.ndarray  # (QUESTIONS × FEATURES × 256 × UNITS,) int8: features' shares of the units
     outputs: np.ndarray  # (QUESTIONS, UNITS) int32: units → log odds, before any learning
+    risks: np.ndarray  # (PATTERNS,) int32, before any learning; see `shortcut`
     entries: np.ndarray  # (buckets, BUCKET) uint32: the dictionary; see `memory`
     values: np.ndarray  # (2¹⁶,) uint32: what its entries stand for
 
@@ -85,6 +87,7 @@ class Logs(NamedTuple):
 class State(NamedTuple):
     profile: int
     is_reading: bool
+    risk_limit: int
     stream: np.ndarray  # uint8
     weights: Weights
     counters: np.ndarray  # (a power of two,) uint16; see `counters`

@@ -15,64 +15,88 @@ from imgcomp.jit.vectors import load, reinterpret, scratch, total
 BLOCK = 16
 MANY_COLOURS = 257  # counting stops here
 FEW_LEVELS = 32
+SMALL_PIXELS = 128 * 128
 _PHOTO_SHARE = 0.75  # of a block's pixels are fresh
-_FEWEST_PHOTO_BLOCKS = 64  # less is too little for the coder of samples to learn from
-_EDGE_BLOCKS = 1
+_FEWEST_PHOTO_BLOCKS = 48  # less is too little for the coder of samples to learn from
+_LEAST_CALM = 0.05  # a share of the pixels, which smooth photographs seldom reach
+_PATCH_BITS = 19
 _ALL_LANES = (1 << LANES) - 1
+_ONES = np.bitwise_count(np.arange(1 << LANES)).astype(np.int32)
 _COLOUR_PLACES = 1024
 _GLANCE_BANDS, _GLANCE_ROWS, _GLANCE_COLUMNS = 12, 3, 8192
 
 
-class Survey(NamedTuple):
-    """A pixel *changes* if it differs from that on its left, and is *flat* if the two above those
-    are the same as well. Other pixels are *fresh* unless their 4×2 patch has been met before."""
+class Blocks(NamedTuple):
+    """Counts of pixels in each block, over all pages and groups of channels.
 
+    A pixel is *flat* if the three to its left and above are the same. Any other is *fresh*, unless
+    its 4×2 patch has been met before.
+    """
+
+    changes: np.ndarray  # that differ from the pixel on their left
+    fresh: np.ndarray
+    repeats: np.ndarray  # neither flat nor fresh
+
+
+class Survey(NamedTuple):
     pixels: int
     colours: int  # of the group of channels that has the most, up to MANY_COLOURS
     calm: int  # pixels in flat stretches of eight
-    changes: np.ndarray  # (block rows, block columns): summed over pages and groups of channels
-    fresh: np.ndarray  # likewise
-    repeats: np.ndarray  # likewise: neither flat nor fresh
+    changes: int
+    counts: np.ndarray  # (3, block rows, block columns) int32
+
+    @property
+    def blocks(self) -> Blocks:
+        return Blocks(*self.counts)
+
+    def outside(self, photos: np.ndarray) -> "Survey":
+        counts = self.counts * ~photos
+        return self._replace(changes=int(counts[0].sum()), counts=counts)
 
 
-def looks_like_graphics(samples: np.ndarray) -> bool:
-    """Whether a glance at a few rows of (pages, H, W, C) integers finds flatness or few colours."""
-    groups = channel_groups(samples)
+def survey_graphics(samples: np.ndarray) -> Survey | None:
+    """Of (pages, H, W, C) integers; None if a glance finds no flatness, and many colours."""
+    groups = channel_groups(samples.shape[3], samples.itemsize)
+    if samples[..., 0].size * len(groups) <= SMALL_PIXELS:
+        seen = survey(samples, seeks_repeats=False)  # too small to hold a photograph
+        return seen if _looks_drawn(seen, samples) else None
     page = samples[len(samples) // 2, :, :_GLANCE_COLUMNS, groups[len(groups) // 2]]
-    stride = len(page) // _GLANCE_BANDS
-    if stride > _GLANCE_ROWS:
+    bands = page[None]
+    if (stride := len(page) // _GLANCE_BANDS) > _GLANCE_ROWS:
         bands = page[: stride * _GLANCE_BANDS].reshape(_GLANCE_BANDS, stride, *page.shape[1:])
-        seen = survey(bands[:, (stride - _GLANCE_ROWS) // 2 :][:, :_GLANCE_ROWS], False)
-    else:
-        seen = survey(page[None], False)
-    most_colours = FEW_LEVELS if page.shape[2] == 1 else MANY_COLOURS - 1
-    if seen.colours <= max(min(most_colours, seen.pixels // 16), 2):
+        bands = bands[:, (stride - _GLANCE_ROWS) // 2 :][:, :_GLANCE_ROWS]
+    return survey(samples) if _looks_drawn(survey(bands, seeks_repeats=False), page) else None
+
+
+def _looks_drawn(seen: Survey, samples: np.ndarray) -> bool:
+    few_colours = FEW_LEVELS if samples.shape[-1] == 1 else MANY_COLOURS - 1
+    if seen.colours <= max(min(few_colours, seen.pixels // 16), 2):
         return True
-    return 20 * seen.calm >= seen.pixels or 2 * int(seen.changes.sum()) <= seen.pixels
+    return seen.calm >= _LEAST_CALM * seen.pixels or 2 * seen.changes <= seen.pixels
 
 
-def survey(samples: np.ndarray, seeks_repeats: bool = True) -> Survey:
-    pages, height, width, _ = samples.shape
-    blocks = np.zeros((3, -(-height // BLOCK), -(-width // BLOCK)), np.int32)
+def survey(samples: np.ndarray, *, seeks_repeats: bool = True) -> Survey:
+    pages, height, width, channels = samples.shape
+    counts = np.zeros((3, -(-height // BLOCK), -(-width // BLOCK)), np.int32)
     rows = np.empty((2, width + 2 * MARGIN + LANES), np.uint32)
-    groups, colours, calm = channel_groups(samples), 0, 0
+    places = 1 << min((pages * height * width).bit_length(), _PATCH_BITS) if seeks_repeats else 0
+    groups, colours, calm, changes = channel_groups(channels, samples.itemsize), 0, 0, 0
     for group in groups:
         pixels = pixel_bytes(samples[..., group])
-        places = 1 << min((pages * height * width).bit_length(), 19) if seeks_repeats else 0
         lines = pixels.reshape(pages, height, -1)
-        found = _count(lines, pixels.shape[3], rows, np.zeros(places, np.uint16), blocks)
-        colours, calm = max(colours, found[0]), calm + found[1]
-    return Survey(len(groups) * pages * height * width, colours, calm, *blocks)
+        found = _count(lines, pixels.shape[3], rows, np.zeros(places, np.uint16), counts)
+        colours, calm, changes = max(colours, found[0]), calm + found[1], changes + found[2]
+    return Survey(len(groups) * pages * height * width, colours, calm, changes, counts)
 
 
 def find_photos(seen: Survey) -> np.ndarray:
     """A bool for each block: whether it lies in or at the edge of an area where nothing repeats."""
-    is_fresh = seen.fresh * seen.fresh.size >= _PHOTO_SHARE * seen.pixels
+    _, fresh, repeats = seen.blocks
+    is_fresh = fresh >= _PHOTO_SHARE * seen.pixels / fresh.size
     if seen.colours <= FEW_LEVELS or np.count_nonzero(is_fresh) < _FEWEST_PHOTO_BLOCKS:
         return np.zeros_like(is_fresh)
     photos = _spread(~_spread(~is_fresh))  # only squares of 3×3 blocks are left
-    for _ in range(_EDGE_BLOCKS):
-        photos |= _spread(photos) & (seen.fresh > seen.repeats)
+    photos |= _spread(photos) & (fresh > repeats)
     return photos if np.count_nonzero(photos) >= _FEWEST_PHOTO_BLOCKS else np.zeros_like(photos)
 
 
@@ -86,12 +110,12 @@ def _spread(blocks: np.ndarray) -> np.ndarray:
 @kernel
 def _count(
     lines: np.ndarray, depth: int, rows: np.ndarray, patches: np.ndarray, blocks: np.ndarray
-) -> tuple[int, int]:
-    """Add to the changes, fresh pixels and repeats of `blocks`; return the colours and the calm.
+) -> tuple[int, int, int]:
+    """Add to `blocks`, which is `Survey.counts`, and return the colours, the calm and the changes.
 
     `lines` is (pages, H, W × depth) uint8. `patches` holds checks of those met, and may be empty.
     """
-    width, colours, calm = lines.shape[2] // depth, 0, 0
+    width, colours, calm, changes = lines.shape[2] // depth, 0, 0, 0
     palette = scratch(_COLOUR_PLACES, np.int64)
     for place in range(_COLOUR_PLACES):
         palette[place] = -1
@@ -125,12 +149,10 @@ def _count(
                     fresh += _is_fresh(rows, own, higher, x + trailing_zeros(busy), patches)
                     busy &= busy - 1
                 blocks[0, row, column] += _ONES[np.uint64(~as_left & within)]
+                changes += _ONES[np.uint64(~as_left & within)]
                 blocks[1, row, column] += fresh
                 blocks[2, row, column] -= fresh
-    return colours, calm
-
-
-_ONES = np.bitwise_count(np.arange(1 << LANES, dtype=np.uint8))
+    return colours, calm, changes
 
 
 @inline

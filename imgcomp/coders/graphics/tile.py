@@ -6,6 +6,7 @@ import numpy as np
 
 from imgcomp.coders.graphics.rows import LANES
 from imgcomp.coders.graphics.scan import KERNELS, Job
+from imgcomp.coders.graphics.shortcut import LIMITS
 from imgcomp.coders.graphics.state import (
     DECISION_BYTES,
     MARGIN,
@@ -13,25 +14,32 @@ from imgcomp.coders.graphics.state import (
     RING,
     Logs,
     Profile,
-    Rows,
     Weights,
 )
 from imgcomp.formats.fields import Buffer
 from imgcomp.primitives.rans import unfinished
 
-LEAST_SIZE = 8
+LEAST_SIZE = 15
 
 
 class Setup(NamedTuple):
     profile: Profile
-    size: int  # log₂ of the number of counters
+    size: int  # log₂ of the number of counters, for a large tile
+    haste: int  # 0 to 3: the higher, the more answers take the shortcut
     weights: Weights
+
+
+class Outcome(NamedTuple):
+    length: int  # of the stream; more than its room if that ran out
+    decisions: int  # that the network made
+    recollections: int  # that were logged
+    risks: np.ndarray  # as they were at the end
 
 
 def table_size(profile: Profile, changes: int, is_roomy: bool = False) -> int:
     """For `Setup.size`. Clearing tables and missing the cache can take most of a tile's time."""
-    extra, most = (4, 21) if profile == Profile.COLOURS else (2, 20)
-    return max(min(changes.bit_length() + extra, most), LEAST_SIZE) + 2 * is_roomy
+    extra, most = (4, 21) if profile == Profile.COLOURS else (2, 19)
+    return max(min(changes.bit_length() + extra, most), LEAST_SIZE) + is_roomy
 
 
 def empty_logs(decisions: int, recollections: int) -> Logs:
@@ -41,31 +49,21 @@ def empty_logs(decisions: int, recollections: int) -> Logs:
     )
 
 
-_NO_LOGS = empty_logs(0, 0)
+NO_LOGS = empty_logs(0, 0)
 
 
 def encode_tile(
-    pixels: np.ndarray, setup: Setup, holes: np.ndarray | None, room: int
-) -> tuple[bytes, int] | None:
-    """The stream and the number of decisions, or None if it takes more than `room` bytes.
-
-    `holes` is (pages, H, W).
-    """
+    pixels: np.ndarray, setup: Setup, holes: np.ndarray | None, room: int, logs: Logs = NO_LOGS
+) -> tuple[bytes | None, Outcome]:
+    """The stream is None if it takes more than `room` bytes. `holes` is (pages, H, W)."""
     stream, own = np.empty(max(room, 0), np.uint8), pixels if holes is None else pixels.copy()
-    length, decisions, _ = _code(False, stream, own, setup, holes, _NO_LOGS)
-    return (stream[:length].tobytes(), decisions) if length <= room else None
-
-
-def log_tile(pixels: np.ndarray, setup: Setup, logs: Logs) -> tuple[int, Logs]:
-    """The bytes that coding takes, and the parts of `logs` that it has filled."""
-    stream = np.empty(2 * pixels.size + 64, np.uint8)
-    length, decisions, recollections = _code(False, stream, pixels, setup, None, logs)
-    return length, Logs(logs.decisions[:decisions], logs.recollections[:recollections])
+    outcome = _code(False, stream, own, setup, holes, logs)
+    return stream[: outcome.length].tobytes() if outcome.length <= room else None, outcome
 
 
 def decode_tile(data: Buffer, out: np.ndarray, setup: Setup, holes: np.ndarray | None) -> None:
     stream = np.frombuffer(bytearray(data), np.uint8)
-    if _code(True, stream, out, setup, holes, _NO_LOGS)[0] != len(stream):
+    if _code(True, stream, out, setup, holes, NO_LOGS).length != len(stream):
         raise unfinished()
 
 
@@ -76,23 +74,24 @@ def _code(
     setup: Setup,
     holes: np.ndarray | None,
     logs: Logs,
-) -> tuple[int, int, int]:
+) -> Outcome:
     pages, height, width, depth = pixels.shape
-    size = min(setup.size, (pages * height * width).bit_length() + LEAST_SIZE)
-    slots = 1 << size - (2 if setup.profile == Profile.COLOURS else 6)
-    columns = width + 2 * MARGIN + LANES
-    planes = np.zeros((2 * RING + 1, columns), np.uint32)
-    rows = Rows(planes[:RING], np.empty((RING, columns), np.uint8), planes[RING:-1], planes[-1:])
+    size = min(setup.size, (pages * height * width).bit_length() + 6)
+    risks = setup.weights.risks.copy()
     job = Job(
         is_reading,
+        LIMITS[setup.haste],
         stream,
         pixels.reshape(pages, height, width * depth),
         depth,
         np.empty((pages, height, 0), bool) if holes is None else np.array(holes, order="C"),
         setup.weights,
         np.zeros(1 << size, np.uint16),
-        np.zeros(slots, np.int64),
-        rows,
+        np.zeros(1 << size - (2 if setup.profile == Profile.COLOURS else 6), np.int64),
+        np.zeros((2 * RING + 1, width + 2 * MARGIN + LANES), np.uint32),
+        np.empty((RING, width + 2 * MARGIN + LANES), np.uint8),
+        risks,
         logs,
     )
-    return KERNELS[setup.profile](job)
+    length, decisions, recollections = KERNELS[setup.profile](job)
+    return Outcome(length, decisions, recollections, risks)

@@ -26,6 +26,9 @@ _OUTPUT_UNIT = float(np.log1p(1 / ODDS_STEPS)) * 2.0 ** (UNIT_BITS - OUTPUT_BITS
 _WIDEST = 127 * _TABLE_UNIT
 _SMALL_ERROR = 0.03  # smaller errors count as this large, and that much less often
 _ROUND = 1 << 19  # decisions between changes of the rate
+_FEWEST_ROUNDS = 8
+_FIRST_SQUARES = 20
+_OUTPUT_RATE = 0.001  # as a share of the tables' rate
 _AHEAD = 16  # decisions that are fetched early
 
 
@@ -37,20 +40,15 @@ class Network(NamedTuple):
 
 
 def untrained(random: np.random.Generator) -> Network:
-    """Half of the units vote each way. Noise in a few tables sets the units apart."""
-    tables = np.zeros(TABLES_SHAPE, np.float32)
-    tables[:, :3] = random.normal(0, 0.15, tables[:, :3].shape)
-    tables += random.normal(0, 0.01, tables.shape).clip(-0.015, 0.015)  # these round to zero
-    outputs = np.tile(np.array([0.25, -0.25], np.float32), (QUESTIONS, UNITS // 2))
-    return Network(tables, outputs)
+    """Half of the units vote each way. Noise sets them apart; it rounds to zero in unused rows."""
+    tables = random.uniform(-0.49, 0.49, TABLES_SHAPE) * _TABLE_UNIT
+    outputs = np.tile([0.25, -0.25], (QUESTIONS, UNITS // 2))
+    return Network(tables.astype(np.float32), outputs.astype(np.float32))
 
 
 def from_weights(weights: Weights) -> Network:
-    tables, outputs = (
-        weights.tables.reshape(TABLES_SHAPE) * _TABLE_UNIT,
-        weights.outputs * _OUTPUT_UNIT,
-    )
-    return Network(tables.astype(np.float32), outputs.astype(np.float32))
+    tables = weights.tables.reshape(TABLES_SHAPE) * _TABLE_UNIT
+    return Network(tables.astype(np.float32), (weights.outputs * _OUTPUT_UNIT).astype(np.float32))
 
 
 def quantised(network: Network) -> tuple[np.ndarray, np.ndarray]:
@@ -60,39 +58,21 @@ def quantised(network: Network) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit(
-    network: Network,
-    decisions: np.ndarray,
-    steps: int,
-    rate: float,
-    random: np.random.Generator,
-    caution: float = 1.0,
-    decay: float = 0.0,
+    network: Network, decisions: np.ndarray, steps: int, rate: float, random: np.random.Generator
 ) -> None:
     """Take about `steps` decisions at random, one at a time, at a rate that falls to nothing."""
-    squares = np.full(TABLES_SHAPE[:-1], caution, np.float32)
-    rounds = max(steps // _ROUND, 8)
-    for index in range(rounds):
+    squares = np.full(TABLES_SHAPE[:-1], _FIRST_SQUARES, np.float32)
+    rounds = max(steps // _ROUND, _FEWEST_ROUNDS)
+    for index in range(rounds if len(decisions) else 0):
         picks = random.integers(len(decisions), size=steps // rounds + _AHEAD)
-        _descend(
-            network,
-            squares,
-            decisions,
-            picks,
-            np.float32(rate * (1 - index / rounds)),
-            np.float32(decay),
-        )
+        _descend(network, squares, decisions, picks, np.float32(rate * (1 - index / rounds)))
 
 
 @kernel
 def _descend(
-    network: Network,
-    squares: np.ndarray,
-    decisions: np.ndarray,
-    picks: np.ndarray,
-    rate: float,
-    decay: float,
+    network: Network, squares: np.ndarray, decisions: np.ndarray, picks: np.ndarray, rate: float
 ) -> None:
-    """Adagrad, with one sum of `squares` for each row of the tables."""
+    """A row of the tables slows down with the fourth root of its sum of squared errors."""
     tables, outputs = network
     owed = np.float32(0)
     for step in range(len(picks) - _AHEAD):
@@ -112,11 +92,10 @@ def _descend(
             owed -= np.float32(_SMALL_ERROR)
             error = np.float32(np.sign(error) * _SMALL_ERROR)
         slopes = where_less(sums, 0, 0, weights) * error
-        store(outputs, question, weights + units * (error * rate * np.float32(0.001)))
+        store(outputs, question, weights + units * (error * rate * np.float32(_OUTPUT_RATE)))
         for index in range(count):
             row = question, index, decision[index]
             squares[row] += error * error
             pace = rate / np.sqrt(np.sqrt(squares[row]))
-            old = load(tables, row, UNITS)
-            moved = old + (slopes - old * (decay * abs(error))) * pace
+            moved = load(tables, row, UNITS) + slopes * pace
             store(tables, row, clamp(moved, -_WIDEST, _WIDEST))
