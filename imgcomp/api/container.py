@@ -248,7 +248,8 @@ class Container:
         if not may_go_in_parts(pixels, believed, how.max_pixels):
             grid.layout.check_limit(how.max_pixels)
         pages = self.lazy_pages(how, indices)
-        if grid.cuts_pages and grid.tile_bytes * grid.across > STREAMING_BYTES:
+        is_wide = grid.cuts_pages and grid.tile_bytes * grid.across > STREAMING_BYTES
+        if is_wide and grid.layout.dtype.itemsize <= 8:  # the most that a place's samples have
             return chain.from_iterable(spilled([page]) for page in pages)
         return pages
 

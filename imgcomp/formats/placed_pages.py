@@ -1,6 +1,7 @@
 """Pages whose samples stay at their places in a file, and are read as they are asked for."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -59,16 +60,12 @@ def spilled(pages: Iterable[Page]) -> Iterator[LazyPage]:
     for page in pages:
         places, size = [], page.dtype.itemsize
         for rows, columns in windows(page):
-            planes = np.moveaxis(page[rows, columns], 2, 0)
-            _, height, width = planes.shape
-            shape, strides = (
-                (height, width, len(planes)),
-                (width * size, size, height * width * size),
-            )
-            places.append(
-                Place(spool.size, (rows.start, columns.start, 0), shape, strides, 8 * size)
-            )
-            spool.write(planes.view(f"u{size}").astype(f"<u{size}", copy=False).tobytes())
+            height, width, _ = (samples := page[rows, columns]).shape
+            corner = rows.start, columns.start, 0
+            strides = width * size, size, height * width * size  # a plane for each channel
+            places.append(Place(spool.size, corner, samples.shape, strides, 8 * size))
+            planes = np.moveaxis(samples, 2, 0).view(f"u{size}")
+            spool.write(planes.astype(f"<u{size}", copy=False).tobytes())
         forms.append((places, page.shape, page.dtype))
     data = spool.blob()
     return (PlacedPage(data, *form) for form in forms)
@@ -101,12 +98,18 @@ def _interleaved(data: Blob, places: list[Place], dtype: np.dtype) -> Iterator[n
 
 def holds_page(data: Blob, places: Sequence[Place], page: Page) -> bool:
     """Whether the file has the page's samples at these places, which must fit both."""
+    by_area = defaultdict(list)  # separate planes share one reading of the page
     for place in places:
-        rows = place.shape[0]
-        at_once = _READ_BYTES * rows // math.prod(place.shape) + 1 if place.can_cut(0) else rows
-        for part in (place.cut(0, top, top + at_once) for top in range(0, rows, at_once)):
-            if not np.array_equal(_stored(data, part), part.stored_samples(page)):
-                return False
+        by_area[place.corner[:2], place.shape[:2]].append(place)
+    for (_, (height, width)), alike in by_area.items():
+        at_once = _READ_BYTES // (width * page.shape[2]) + 1
+        for cut in spans(height, at_once if all(place.can_cut(0) for place in alike) else height):
+            parts = [place.cut(0, cut.start, cut.stop) for place in alike]
+            samples = page[parts[0].window()[:2]]
+            for part in parts:
+                expected = part._replace(corner=(0, 0, part.corner[2])).stored_samples(samples)
+                if not np.array_equal(_stored(data, part), expected):
+                    return False
     return True
 
 

@@ -1,6 +1,6 @@
 """Find the JPEG streams in a file, and code each that comes back the same and smaller."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from imgcomp.coders.jpeg.bitstream import (
@@ -12,6 +12,7 @@ from imgcomp.coders.jpeg.bitstream import (
 )
 from imgcomp.coders.jpeg.coefficients import decode_coefficients, encode_coefficients
 from imgcomp.errors import DamagedFileError
+from imgcomp.formats.blobs import consists_of
 from imgcomp.formats.fields import Buffer
 from imgcomp.formats.model import Model
 from imgcomp.pipeline.segments.script import MAX_OUTLINE_BYTES, Coded, Segment
@@ -67,7 +68,7 @@ class StreamEncoder:
             )
             stream.coefficients.fill(0)
             decode_coefficients(coefficients, stream.components(), self.model, self.threads)
-            is_proven = _make_up(stream.write(self.threads), data[start:end])
+            is_proven = consists_of(data[start:end], stream.write(self.threads))
         except DamagedFileError:
             is_proven = False
         if not is_proven:
@@ -83,11 +84,3 @@ def decode_stream(
     stream = from_outline(coded.outline, max_bytes, max_pixels)
     decode_coefficients(coded.part, stream.components(), model, threads)
     yield from stream.write(threads)
-
-
-def _make_up(pieces: Iterable[Buffer], whole: memoryview) -> bool:
-    for piece in pieces:
-        if bytes(whole[: len(piece)]) != piece:  # views would be compared byte by byte
-            return False
-        whole = whole[len(piece) :]
-    return not whole
