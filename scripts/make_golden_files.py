@@ -262,6 +262,21 @@ def make_pack(path: Path) -> None:
         writer.finish()
 
 
+def make_pack_with_links(path: Path) -> None:
+    """An image and two carried files, each with a duplicate; one link's head takes two bytes."""
+    image = image_record(read_container((GOLDEN / "bounded_colour.imgc").read_bytes()))
+    kinds = {"image": image, "labels": file_record(b"cat\n" * 50), "note": file_record(b"a dog")}
+    records = {**kinds, "failed": Record(Kind.ABSENT)}
+    records |= {f"{number}.cls": file_record(b"7") for number in range(12)}
+    records |= {f"again/{name}": record for name, record in reversed(kinds.items())}
+    catalogue, count = Catalogue.of(builtin_model().id, ((n, Details()) for n in records), {})
+    with path.open("xb") as file:
+        writer = PackWriter(file.write, catalogue, count)
+        for record in records.values():
+            writer.add(record)
+        writer.finish()
+
+
 def main() -> None:
     parser, known = argparse.ArgumentParser(description=__doc__), recipes()
     parser.add_argument("names", nargs="*", metavar="NAME")
@@ -282,6 +297,8 @@ def main() -> None:
         Model(builtin.method, builtin.kind, builtin.arrays, {"gain": 0.0}).save(named)
     if not (pack := GOLDEN / "collection_2.imgp").exists():
         make_pack(pack)
+    if not (pack := GOLDEN / "duplicates.imgp").exists():
+        make_pack_with_links(pack)
 
 
 if __name__ == "__main__":

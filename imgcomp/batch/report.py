@@ -37,6 +37,7 @@ class Report:
     fidelity: Fidelity | None = None
     is_renamed: bool = False  # it comes back under another name than its source's
     is_spared: bool = False  # from the loss that was asked for, since it is lossy already
+    is_duplicate: bool = False  # its pack holds the same record already
     width: int | None = None
     height: int | None = None
     channels: int | None = None
@@ -95,7 +96,8 @@ class Report:
         return None
 
     def to_json(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _JSON_KEYS} | self.details
+        duplicate = {"duplicate": True} if self.is_duplicate else {}
+        return {key: getattr(self, key) for key in _JSON_KEYS} | duplicate | self.details
 
 
 @dataclass
@@ -114,6 +116,7 @@ class Totals:
     fidelities: Counter[Fidelity | None] = field(default_factory=Counter)
     renamed: int = 0
     spared: int = 0
+    duplicates: int = 0
 
     def add(self, report: Report) -> None:
         self.statuses[report.status] += 1
@@ -124,9 +127,10 @@ class Totals:
         self.fidelities[report.fidelity] += 1
         self.renamed += report.is_renamed
         self.spared += report.is_spared
+        self.duplicates += report.is_duplicate
         self.bytes += report.bytes or 0
         self.source_bytes += report.source_bytes or 0
-        if report.raw_bytes:
+        if report.raw_bytes and not report.is_duplicate:
             self.raw_bytes += report.raw_bytes
             self.image_bytes += report.bytes or 0
         if report.psnr is not None:

@@ -173,6 +173,8 @@ def encode(
         display.tell(saving_line(totals.source_bytes, output_bytes, model_bytes))
     if totals.image_bytes:
         display.tell(quality_line(totals))
+    if totals.duplicates:
+        display.tell(f"{counted(totals.duplicates, 'duplicate')}: equal files are kept only once")
     if totals.spared:
         spared = counted(totals.spared, "image")
         display.tell(f"Copied {spared} that had loss already; --force adds the new loss to that")

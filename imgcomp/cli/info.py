@@ -87,6 +87,7 @@ def _pack_lines(report: "Report") -> dict[str, object]:
     return {
         "images": f"{details['images']:,}",
         "other_files": f"{details['other_files']:,}",
+        "duplicates": f"{details['duplicates']:,}" if details["duplicates"] else None,
         "missing_files": details["missing_files"] or None,
         "model": f"{report.model} ({details['model_place']})",
         "method": details["method"],

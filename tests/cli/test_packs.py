@@ -216,9 +216,9 @@ def test_resume_gives_the_bytes_of_a_whole_run(run, folder, photo, share, change
 
 
 def test_resume_after_a_kill_and_a_full_disk(run, photo, model):
-    photo("in/0.png")
+    pixels = photo("in/0.png")
     for index in range(1, 300):
-        Path(f"in/{index}.png").symlink_to("0.png")
+        Image.fromarray(np.roll(pixels, index)).save(f"in/{index}.png", compress_level=0)
     full = subprocess.run(
         COMMAND,
         capture_output=True,

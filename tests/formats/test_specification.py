@@ -142,6 +142,16 @@ def test_the_package_and_the_documents_agree_on_the_golden_pack_of_version_2():
     assert details["images/stored"] == (traits.mode, list(traits.folder_modes), time) == last
 
 
+def test_the_package_and_the_documents_agree_on_the_golden_pack_with_links():
+    opened = imgcomp.open_pack(path := golden.FOLDER / "duplicates.imgp")
+    plain = pack.decode(path.read_bytes(), [], met := set())
+    assert "link" in met and opened.names == ["image", "again/image"]
+    expected = golden.MANIFEST["bounded_colour"]["pixels"]
+    assert golden.described(opened[1]) == golden.described(plain["again/image"]) == expected
+    assert opened.read_bytes("again/labels") == plain["again/labels"] == b"cat\n" * 50
+    assert opened.read_bytes("again/note") == plain["again/note"] == b"a dog"
+
+
 def test_the_documents_describe_a_record_of_segments(tmp_path):
     file = b"P5 4 4 255 " + bytes(range(16)) + b"trailer" * 50
     with imgcomp.create_pack(tmp_path / "a.imgp") as new:

@@ -63,6 +63,7 @@ def test_a_series_that_has_drifted_gets_a_new_template(tmp_path):
     first = next(dicom_series(1))
     notes = [np.random.default_rng(seed).bytes(3000) for seed in (0, 1)]
     files = [first, first, *[first.replace(notes[0][:1500], notes[1][:1500])] * 13]
+    files = [file[:-1] + bytes([number]) for number, file in enumerate(files)]  # no duplicates
     sizes = packed(path := tmp_path / "a.imgp", files)
     assert sizes[-1] < sizes[2] - 1400
     assert readable(path, files) == set(range(15))

@@ -39,10 +39,13 @@ def decode(data, models, met, details=None):
             details.update(zip(keys, read_details(packed, count), strict=True))
 
     rest, files, heads, templates = reader.rest(), {}, [], []
-    for number, name in enumerate(zlib.decompress(names).split(b"\0")[:-1]):
+    for number, name in enumerate(names := zlib.decompress(names).split(b"\0")[:-1]):
         offset, reader = len(data) - len(rest), Reader(rest)
         heads.append(head := reader.varint())
-        body, check = reader.take(head >> 3), int.from_bytes(reader.take(4), "little")
+        body, check = (
+            reader.take(head >> 3 if head & 7 else 0),
+            int.from_bytes(reader.take(4), "little"),
+        )
         rest = reader.rest()
         assert zlib.crc32(data[offset : len(data) - len(rest) - 4], offset) ^ number == check
         met.add(f"kind {head & 7}")
@@ -51,6 +54,10 @@ def decode(data, models, met, details=None):
             files[name.decode()] = read_image(body, model_id, models, met, templates)
         elif head & 7:
             files[name.decode()] = read_body(head & 7, body, model_id, models, met)
+        elif head:
+            met.add("link")
+            assert head >> 3 <= number and heads[number - (head >> 3)] & 7 >= 2
+            files[name.decode()] = files[names[number - (head >> 3)].decode()]
 
     assert int.from_bytes(rest[-8:-4], "little") == len(rest) - 8
     checksum = zlib.crc32(signature + rest[:-4], len(data) - len(rest))

@@ -55,6 +55,7 @@ def _describe_pack(path: str) -> Report:
         "type": "pack",
         "images": int(kinds[Kind.STORED :].sum()),
         "other_files": int(kinds[Kind.FILE] + kinds[Kind.DEFLATED]),
+        "duplicates": int(np.count_nonzero(np.arange(reader.header.records) != reader.owners)),
         "missing_files": int(kinds[Kind.ABSENT]),
         "model_place": "built-in" if reader.model is None else "in the pack",
         "method": reader.model and reader.model.method,

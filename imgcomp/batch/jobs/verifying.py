@@ -54,6 +54,7 @@ class VerifySettings:
 def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Report | None:
     item, original = task.input, task.original
     if item.member is not None:
+        item.member.reader.check_link(item.member.number)
         if not item.member.is_image:
             return _verify_copy(item, original, settings)
     elif original is not None and not is_container_name(item.path):

@@ -29,6 +29,7 @@ from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.builtin import DEFAULT_ID
 from imgcomp.formats.names import PARTIAL_SUFFIX
 from imgcomp.formats.pack.details import Details, Traits, pack_mode, recipe_id
+from imgcomp.formats.pack.duplicates import is_link
 from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.reader import PackReader
@@ -260,6 +261,9 @@ class Packer:
             self._corrections[len(writer.heads) - 1] = details
         if report and (report.status is not Status.ERROR or report.record is not None):
             report.output, report.record = f"{self._path}/{task.output}", None
+            if is_link(head := writer.heads[-1]):
+                report.is_duplicate, report.container_bytes = True, report.bytes
+                report.bytes = framed_size(head)
         return report
 
     def _without_replacing(self, earlier: Earlier, task: Task, report: Report | None) -> Report:
@@ -277,7 +281,7 @@ class Packer:
         size = report.source_bytes or 0
         try:
             if report.record is None:
-                writer.add_chunks(head_of(Kind.FILE, size), _exact_chunks(item, size))
+                writer.add_stream(head_of(Kind.FILE, size), lambda: _exact_chunks(item, size))
             else:
                 writer.add(report.record)
                 report.bytes = framed_size(writer.heads[-1])

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from imgcomp.errors import DamagedFileError, OutputError
 from imgcomp.formats.blobs import Buffer
-from imgcomp.formats.pack.frames import CHUNK_BYTES, framed_size
+from imgcomp.formats.pack.frames import CHUNK_BYTES
 from imgcomp.formats.pack.reader import PackReader
 
 
@@ -22,15 +22,12 @@ class PartialPack:
         self.path, self._mode = path, mode
         self._file = self._locked()
         self.earlier: PackReader | None = None
-        self._position = self._earlier_end = 0
+        self._position = 0
         if resume:
             with suppress(DamagedFileError):  # it ended before its first record
                 self.earlier = PackReader(path)
         self._is_replaying = True
-        if earlier := self.earlier:
-            last = max(range(len(earlier.offsets)), key=earlier.offsets.__getitem__, default=None)
-            if last is not None and earlier.offsets[last]:
-                self._earlier_end = earlier.offsets[last] + framed_size(earlier.heads[last])
+        self._earlier_end = self.earlier.end_of_records if self.earlier else 0
 
     def write(self, data: Buffer) -> None:
         if self._is_replaying and self._file.read(len(data)) != bytes(data):

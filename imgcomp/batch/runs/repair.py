@@ -96,10 +96,10 @@ def _copy_intact(
     with rules.open(output, pack) as file:
         writer = PackWriter(file.write, catalogue, len(names))
         for number, name in enumerate(names):
-            report, head = Report(f"{pack.path}/{name}"), reader.heads[number]
+            report = Report(f"{pack.path}/{name}")
             try:
                 writer.copy(reader, number)
-                report.output, report.bytes = f"{output}/{name}", framed_size(head)
+                report.output, report.bytes = f"{output}/{name}", framed_size(writer.heads[-1])
             except DamagedFileError as error:
                 file.truncate(file.seek(writer.size))
                 with spooling_beside(output):

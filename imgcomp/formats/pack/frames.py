@@ -1,6 +1,7 @@
 """The frame around a pack's record, and how to find records without the index.
 
-A frame is a head, which is a size and a kind; a body; and a check.
+A frame is a head, which is a size and a kind; a body; and a check. Kind 0 has no body, and in place
+of a size it has a link's distance.
 """
 
 import math
@@ -32,7 +33,7 @@ Found = tuple[int, int, int]  # a record's number, offset and head
 
 
 def framed_size(head: int) -> int:
-    return len(varint(head)) + (head >> KIND_BITS) + CHECK_BYTES
+    return len(varint(head)) + (head >> KIND_BITS if head & KIND_MASK else 0) + CHECK_BYTES
 
 
 def framed(head: int, body: Iterable[Piece], number: int, offset: int) -> Iterator[Piece | bytes]:
@@ -48,7 +49,8 @@ def framed(head: int, body: Iterable[Piece], number: int, offset: int) -> Iterat
 def framed_sizes(heads: np.ndarray) -> np.ndarray:
     """`framed_size` of each uint64, as int64."""
     head_bytes = np.searchsorted(1 << 7 * np.arange(1, 9, dtype=np.uint64), heads, "right") + 1
-    return (heads >> KIND_BITS).astype(np.int64) + head_bytes + CHECK_BYTES
+    body_bytes = np.where(heads & KIND_MASK, heads >> KIND_BITS, 0).astype(np.int64)
+    return head_bytes + body_bytes + CHECK_BYTES
 
 
 class Scanner:

@@ -4,10 +4,10 @@ import os
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import count, repeat
+from itertools import chain, count, repeat
 
 import numpy as np
 
@@ -22,11 +22,13 @@ from imgcomp.formats.names import is_url
 from imgcomp.formats.pack import framing
 from imgcomp.formats.pack.deflate import inflated
 from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable, Traits
+from imgcomp.formats.pack.duplicates import follow_links, is_link
 from imgcomp.formats.pack.frames import (
     CHECK_BYTES,
     CHUNK_BYTES,
     KIND_BITS,
     KIND_MASK,
+    Read,
     Scanner,
     framed,
     framed_size,
@@ -45,16 +47,20 @@ from imgcomp.formats.pack.records import (
 )
 from imgcomp.formats.pack.templates import TemplateReader
 from imgcomp.formats.salvage import Found, is_cut_short
+from imgcomp.threads import map_threads
 
 LOST = "the pack is damaged or cut short: this file is not in it"
 _DAMAGED = "the pack is damaged: this file does not match its checksum"
 _KINDS = tuple(Kind)
+_REQUESTS_AT_ONCE = 32
+_MOST_SHARED_BYTES = 1 << 20  # of one request for neighbouring records
 _MOST_READ = 1 << 30  # the system reads no more than 2 GB at once
 
 
 class PackReader:
     """`heads` and `offsets` go by record number. An offset of 0 marks a record that is lost.
 
+    A duplicate has the head and the offset of its original, whose number `owners` gives.
     `faults` lists the damage outside the records that opening has met.
     """
 
@@ -85,6 +91,8 @@ class PackReader:
                 self.faults.append("its header is damaged, but has a copy")
         except DamagedFileError:
             self._rebuild_index(start, is_patient)
+        followed = follow_links(np.asarray(self._own_heads), np.asarray(self._own_offsets))
+        self.owners, self.heads, self.offsets = (column.data for column in followed)
         self._read_catalogue()
 
     @cached_property
@@ -152,7 +160,7 @@ class PackReader:
             sections = read_container((body := loaded(body))[SOURCE_HASH_BYTES:])
             return image_record({**sections, Section.FINGERPRINT: body[:SOURCE_HASH_BYTES]})
         record = Record(kind, body, self.catalogue.model_id if kind.is_image else None)
-        return self._templates.restored(record, number, self._peek)
+        return self._templates.restored(record, self.owners[number], self._peek)
 
     def sections(
         self, number: int, body: Blob | None = None, *, in_part: bool = False
@@ -169,16 +177,60 @@ class PackReader:
                     return sections
         return image_sections(self.record(number, body))
 
-    def body(self, number: int) -> bytes:
+    def body(self, number: int, read: Read | None = None) -> bytes:
+        """Checked, in one read."""
         head, offset = self.heads[number], self.offsets[number]
         if not offset:
             raise DamagedFileError(LOST)
         head_bytes = (head.bit_length() + 6) // 7 or 1
-        data = self._read(size := head_bytes + (head >> KIND_BITS) + CHECK_BYTES, offset)
-        check = int.from_bytes(data[-CHECK_BYTES:], "little")
-        if len(data) < size or zlib.crc32(data[:-CHECK_BYTES], offset) ^ number != check:
+        data = (read or self._read)(size := head_bytes + (head >> KIND_BITS) + CHECK_BYTES, offset)
+        check = int.from_bytes(data[-CHECK_BYTES:], "little") ^ self.owners[number]
+        if len(data) < size or zlib.crc32(data[:-CHECK_BYTES], offset) != check:
             raise DamagedFileError(_DAMAGED)
         return data[head_bytes:-CHECK_BYTES]
+
+    def bodies(self, numbers: Sequence[int]) -> list[bytes]:
+        """`body` of each. A URL's requests are sent together, and neighbours share one."""
+        if not is_url(self.path):
+            return list(map(self.body, numbers))
+        runs: list[list[int]] = []
+        start = end = -1
+        for number in sorted(set(map(self.owners.__getitem__, numbers))):
+            if (offset := self.offsets[number]) != end or end - start >= _MOST_SHARED_BYTES:
+                runs.append([])
+                start = offset
+            runs[-1].append(number)
+            end = offset + framed_size(self.heads[number])
+        found = dict(chain.from_iterable(map_threads(self._run_of_bodies, runs, _REQUESTS_AT_ONCE)))
+        return [found[self.owners[number]] for number in numbers]
+
+    def _run_of_bodies(self, numbers: list[int]) -> list[tuple[int, bytes]]:
+        start, last = self.offsets[numbers[0]], numbers[-1]
+        data = self._read(self.offsets[last] + framed_size(self.heads[last]) - start, start)
+
+        def read(size: int, offset: int) -> bytes:
+            return data[offset - start : offset - start + size]
+
+        return [(number, self.body(number, read)) for number in numbers]
+
+    def check_link(self, number: int) -> None:
+        """With the index at hand, reading a duplicate does not touch its own record."""
+        head, offset = self._own_heads[number], self._own_offsets[number]
+        if is_link(head):
+            frame = b"".join(framed(head, (), number, offset))
+            if self._read(len(frame), offset) != frame:
+                raise DamagedFileError(
+                    "the pack is damaged, but not this file; `imgcomp repair` writes a sound copy"
+                )
+
+    @property
+    def end_of_records(self) -> int:
+        """Where the last one that is not lost ends; 0 if all are."""
+        offsets = np.asarray(self._own_offsets)
+        return self._end_of(int(offsets.argmax())) if offsets.any() else 0
+
+    def _end_of(self, number: int) -> int:
+        return self._own_offsets[number] + framed_size(self._own_heads[number])
 
     def unchecked_body(self, number: int) -> LazyBytes:
         head, offset = self.heads[number], self.offsets[number]
@@ -191,10 +243,9 @@ class PackReader:
         """Of an image that is damaged or cut short, the sections and the body, unchecked."""
         if offset := self.offsets[number]:
             return self._remains_at(offset, self.heads[number])
-        if number and not self.offsets[number - 1]:
+        if (number := self.owners[number]) and not self._own_offsets[number - 1]:
             return {}, b""
-        before = number and self.offsets[number - 1] + framed_size(self.heads[number - 1])
-        return self._remains_at(before or self.header.first_record)
+        return self._remains_at(self._end_of(number - 1) if number else self.header.first_record)
 
     def _remains_at(self, offset: int, head: int | None = None) -> tuple[Found, Blob]:
         rest = LazyBytes(lambda at, count: self._read(count, at), self.size)[offset:]
@@ -215,14 +266,15 @@ class PackReader:
     def body_chunks(self, number: int) -> Iterator[bytes]:
         """A record's body, of any size. Damage raises after the last chunk."""
         head, offset = self.heads[number], self.offsets[number]
-        if not offset:
-            raise DamagedFileError(LOST)
+        if head >> KIND_BITS <= CHUNK_BYTES:  # as for one that is lost
+            yield self.body(number)
+            return
         start = offset + len(varint(head))
         end = start + (head >> KIND_BITS)
         chunks = (
             self._read(min(CHUNK_BYTES, end - at), at) for at in range(start, end, CHUNK_BYTES)
         )
-        pieces = framed(head, chunks, number, offset)
+        pieces = framed(head, chunks, self.owners[number], offset)
         is_intact = next(pieces) == self._read(start - offset, offset)
         for _ in range(start, end, CHUNK_BYTES):
             yield next(pieces)
@@ -236,8 +288,10 @@ class PackReader:
         return self.body_chunks(number)
 
     def _peek(self, number: int) -> Record | None:
-        is_there = 0 <= number < self.header.records
-        return Record(self.kind(number), self.unchecked_body(number)) if is_there else None
+        if not 0 <= number < self.header.records:
+            return None
+        body = self.unchecked_body(number)
+        return Record(self.kind(number), bytes(body) if len(body) <= CHUNK_BYTES else body)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -265,7 +319,7 @@ class PackReader:
         sizes, first = framed_sizes(heads), self.header.first_record
         if sizes.max(initial=0) > size or first + sizes.sum(dtype=float) != size - length:
             raise DamagedFileError("the pack's index does not add up")
-        self.heads, self.offsets = heads.data, (np.cumsum(sizes) - sizes + first).data
+        self._own_heads, self._own_offsets = heads.data, (np.cumsum(sizes) - sizes + first).data
 
     def _rebuild_index(self, start: bytes, is_patient: bool) -> None:
         reader = ByteReader(start)
@@ -279,11 +333,11 @@ class PackReader:
             raise DamagedFileError("the pack is damaged or cut short before its first file")
         if not header.can_name_records:
             raise DamagedFileError("the pack is damaged: it claims too many files")
-        self.heads = np.zeros(header.records, np.uint64).data
-        self.offsets = np.zeros(header.records, np.int64).data
+        self._own_heads = np.zeros(header.records, np.uint64).data
+        self._own_offsets = np.zeros(header.records, np.int64).data
         scanner = Scanner(self._read, self.size, header.records, is_patient, self._is_cut_short)
         for number, offset, head in scanner.records_from(header.first_record):
-            self.heads[number], self.offsets[number] = head, offset
+            self._own_heads[number], self._own_offsets[number] = head, offset
         self.faults.append("its index is damaged or missing, and was rebuilt")
 
     def _read_catalogue(self) -> None:

@@ -21,7 +21,7 @@ MOST_DEFLATED = 1 << 26  # a larger file is carried as it is
 
 
 class Kind(IntEnum):
-    ABSENT = 0  # the file could not be encoded
+    ABSENT = 0  # the file could not be encoded; or, in a head with a distance, a link
     FOLDER = 1
     FILE = 2
     DEFLATED = 3

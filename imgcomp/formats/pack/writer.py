@@ -4,11 +4,13 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 
 from imgcomp.errors import Error, OutputError
+from imgcomp.formats import blobs
 from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.formats.model import Model
-from imgcomp.formats.pack.frames import framed
+from imgcomp.formats.pack.duplicates import LEAST_LINKED_BYTES, Originals, RecordHash, link_head
+from imgcomp.formats.pack.frames import KIND_BITS, framed
 from imgcomp.formats.pack.framing import SIGNATURE, Catalogue, Header, index_bytes
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Record, image_record, image_sections, needed_model
@@ -16,7 +18,7 @@ from imgcomp.formats.pack.templates import TemplateWriter
 
 
 class PackWriter:
-    """Takes one record for each name, in order.
+    """Takes one record for each name, in order, and writes any that repeats another as a link.
 
     `unused_models` holds the ids of the catalogue's models that no record has needed so far.
     """
@@ -30,6 +32,8 @@ class PackWriter:
         self.heads = array("Q")
         self.size = len(front)
         self._templates = TemplateWriter()
+        self._originals = Originals(records)
+        self._long_heads: set[int] = set()
         self.unused_models = set(catalogue.models)
 
     def add(self, record: Record) -> None:
@@ -37,18 +41,42 @@ class PackWriter:
             record = image_record(image_sections(record), self._model_id)
         if record.kind.is_image and self.unused_models:
             self.unused_models.discard(needed_model(image_sections(record, self._model_id)) or "")
-        record = self._templates.shared(record, len(self.heads))
-        self.add_chunks(record.head, chunks_of(record.body))
+        if len(record.body) < LEAST_LINKED_BYTES:
+            self._add_frame(record.head, chunks_of(record.body))
+        elif not self._add_link(digest := RecordHash(record.head).digest(chunks_of(record.body))):
+            shared = self._templates.shared(record, len(self.heads))
+            self._add_frame(shared.head, chunks_of(shared.body))
+            self._note_original(digest, record.head)
 
     def copy(self, reader: PackReader, number: int) -> None:
-        """Add another pack's record. If that is damaged, see `add_chunks`."""
-        if reader.kind(number).is_image:
+        """Add another pack's record. If that is damaged, see `add_stream`."""
+        head = reader.heads[number]
+        if reader.kind(number).is_image or head >> KIND_BITS <= blobs.IN_MEMORY_BYTES:
             self.add(reader.record(number))
         else:
-            self.add_chunks(reader.heads[number], reader.body_chunks(number))
+            self.add_stream(head, lambda: reader.body_chunks(number))
 
-    def add_chunks(self, head: int, body: Iterable[Buffer]) -> None:
-        """If `body` raises, nothing counts as added: cut the output back to `size`."""
+    def add_stream(self, head: int, read: Callable[[], Iterable[Buffer]]) -> None:
+        """A long body, which is read twice only if an earlier one is just as long.
+
+        If reading raises, nothing counts as added: cut the output back to `size`.
+        """
+        if head not in self._long_heads or not self._add_link(RecordHash(head).digest(read())):
+            written = RecordHash(head)
+            self._add_frame(head, written.passing(read()))
+            self._note_original(written.digest(), head)
+
+    def _add_link(self, digest: bytes) -> bool:
+        if (original := self._originals.find(digest)) is not None:
+            self._add_frame(link_head(len(self.heads) - original), ())
+        return original is not None
+
+    def _note_original(self, digest: bytes, head: int) -> None:
+        self._originals.add(digest, len(self.heads) - 1)
+        if head >> KIND_BITS > blobs.IN_MEMORY_BYTES:
+            self._long_heads.add(head)
+
+    def _add_frame(self, head: int, body: Iterable[Buffer]) -> None:
         size = self.size
         for piece in framed(head, body, len(self.heads), size):
             self._write(piece)
