@@ -1,6 +1,7 @@
 """An image that is in a container already, on its way into another."""
 
 import zlib
+from dataclasses import replace
 
 from imgcomp.api.container import Container, Decoding, Fidelity
 from imgcomp.api.files import Reserve, encode_image
@@ -63,6 +64,8 @@ def recoded(
     reserve: Reserve,
 ) -> Encoded:
     data = container.file_blob(Decoding(model, 1, recipe.max_pixels))
+    if container.layout is not None and recipe.options.axes is None:
+        recipe = replace(recipe, options=replace(recipe.options, axes=container.layout.axes))
     around = around._replace(name=around.name + container.added_extension(around.name))
     encoded = encode_image(data, around, recipe, fingerprint._replace(squared_error=None), reserve)
     if encoded.distortion is not None and container.fidelity is Fidelity.LOSSY:

@@ -171,11 +171,13 @@ def test_the_library_keeps_channels_last_unless_that_is_plainly_not_meant(volume
     assert not is_stack(volume[:2, :, :4]) and not is_stack(volume[:, :9])
 
 
-def test_packs_and_training_take_axes(volume):
+def test_packs_and_training_take_axes(run, volume):
     turned = np.moveaxis(volume, 0, 2)
     with imgcomp.create_pack("a.imgp", axes="YXZ") as pack:
         pack.add("a.npy", turned.astype(np.float32))
         pack.add("b.npy", records := np.ones((3, 4, 5), "i2,S3"))
+    again = run("encode a.imgp -o b.imgp --max-error 2 --json").reports["a.imgp/a.npy"]
+    assert (again["fidelity"], again["pages"]) == ("lossy", len(volume))
     pack = imgcomp.open_pack("a.imgp")
     np.testing.assert_array_equal(pack["a.npy"], turned.astype(np.float32), strict=True)
     np.testing.assert_array_equal(pack["b.npy"], records, strict=True)

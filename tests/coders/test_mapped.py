@@ -6,6 +6,7 @@ from imgcomp.coders.mapped.fields import Fields
 from imgcomp.coders.mapped.lattice import Lattice
 from imgcomp.coders.mapped.lattice_search import find_lattice
 from imgcomp.coders.mapped.levels import Levels
+from imgcomp.coders.mapped.masks import decode_mask, encode_mask
 from imgcomp.formats.layout import SAMPLE_TYPES
 
 F32 = np.float32
@@ -213,3 +214,19 @@ def test_fields_count_units_below_the_knee(field):
 
 def test_noise_has_no_lattice(field):
     assert find_lattice(Levels.of(field)) is None
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 9, 70, 3), (1, 3, 20_000, 1), (3, 40, 1, 1)])
+@pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.5, 0.999, 1])
+def test_any_mask_comes_back(random, shape, share):
+    mask = random.random(shape) < share
+    assert np.array_equal(decode_mask(data := encode_mask(mask), shape), mask)
+    assert len(data) < 20 + mask.size * min(0.2, 4 * min(share, 1 - share) + 0.01)
+
+
+def test_smooth_fields_are_rounded_within_the_coder(field, monkeypatch):
+    smooth = (np.sin(ROWS / 40) * np.cos(COLUMNS / 50) + (field % 1) / 50).astype(F32)
+    decoded_within(smooth, 0.04)
+    size = len(imgcomp.encode(smooth, max_error=0.04))
+    monkeypatch.setattr("imgcomp.coders.mapped.rounding._SLACK", 0)
+    assert size < 0.9 * len(imgcomp.encode(smooth, max_error=0.04))

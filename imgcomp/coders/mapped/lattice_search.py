@@ -66,7 +66,9 @@ def _fit(values: np.ndarray, step: float) -> Lattice | None:
         fits = np.abs(errors) <= min(1 / 4, 5 * np.median(np.abs(errors)))
         if np.mean(np.abs(errors) < 1 / 4) < _LEAST_SHARE or not np.ptp(integers[fits]):
             return None
-        slope, shift = np.polyfit(integers[fits], errors[fits], 1)
+        centred = integers[fits] - (middle := integers[fits].mean())
+        slope = np.sum(centred * errors[fits]) / np.sum(centred**2)
+        shift = errors[fits].mean() - slope * middle
         step, offset, count = step * (1 + slope), offset + step * shift, count * _GROWTH
     return Lattice(float(step), float(offset))
 
