@@ -37,14 +37,14 @@ def encode(
     pixels and embeds it. Other options are `effort`, `peak`, `nodata` and `embed_model`. `alpha`
     says whether the last channel is kept exact; by default it is when there are two or four.
     """
-    from imgcomp.api.exactness import Reason, check_size_target  # these wait for numba
-
     recipe, cores = Recipe.of(model, options, max_pixels=max_pixels), thread_count(threads)
     if (array := as_array(pixels)).dtype not in SAMPLE_TYPES:
         return encode_as_npy(array, recipe, cores)
     pages, layout = as_pages(array, max_pixels, axes_of(array.shape, recipe.options, alpha))
     data = bytes(recipe.encode_pages(pages, layout, channels_of(layout, alpha), cores))
-    if layout.dtype.name not in LOSSY_TYPES:
+    if recipe.options.targets_size and layout.dtype.name not in LOSSY_TYPES:
+        from imgcomp.api.exactness import Reason, check_size_target  # these wait for numba
+
         check_size_target(len(data), layout, recipe.options, Reason.EXACT_TYPE)
     return data
 

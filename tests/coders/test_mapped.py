@@ -230,3 +230,10 @@ def test_smooth_fields_are_rounded_within_the_coder(field, monkeypatch):
     size = len(imgcomp.encode(smooth, max_error=0.04))
     monkeypatch.setattr("imgcomp.coders.mapped.rounding._SLACK", 0)
     assert size < 0.9 * len(imgcomp.encode(smooth, max_error=0.04))
+
+
+@pytest.mark.parametrize("target", [{"max_error": 3e4}, {"quality": 50}], ids=str)
+@pytest.mark.parametrize("shift", [0, 2e7])
+def test_a_customary_marker_is_known_among_far_larger_data(field, shift, target):
+    samples = np.where(COAST, F32(-9999), field * F32(1e5) + F32(shift))
+    assert (imgcomp.decode(imgcomp.encode(samples, **target))[COAST] == -9999).all()

@@ -16,12 +16,10 @@ from imgcomp.coders.mapped.steps import map_by_steps
 from imgcomp.coders.mapped.stream import Mapped, encode_table, planes_of
 from imgcomp.coders.mapped.table import map_by_table, places_in
 
-_SAMPLES_TO_A_LEVEL = 2  # with fewer, a table cannot repay itself
+_SAMPLES_TO_A_LEVEL = 2  # with fewer, a table of ranks cannot repay itself
 _SAMPLES_TO_A_PLANE = 256  # nor a map for each plane
-_COARSER = 3
-_MOVED_TO_AN_ENTRY = (
-    1 / 8
-)  # with fewer samples off their points, corrections cost less than a table
+_COARSER = 3  # times the step of all the planes, must that of one be
+_ENTRIES_TO_A_MOVED_SAMPLE = 8  # in a longer table, corrections cost less
 _FREQUENT_SHARE = 0.01
 _STRAY_SHARE = 0.01  # of the samples may have bits where the others have zeros
 _PLACE_BITS = 8  # of a hole in the mask
@@ -59,14 +57,14 @@ class _Chooser:
         self._samples, self._encode = samples, encode
         self._holes, self._levels = survey(samples)
         self._count = len(self._levels.ordered)
-        self._room = self._count // _SAMPLES_TO_A_LEVEL * may_use_table  # for a table's values
+        self._longest_table = self._count * may_use_table
         self.lattice: Lattice | None = None
         if samples.dtype in (np.float32, np.float64) and len(self._levels.values) > FEW_LEVELS:
             self.lattice = find_lattice(self._levels)
 
     def best(self) -> Mapping:
         samples, holes, (values, counts, _) = self._samples, self._holes, self._levels
-        has_table = 0 < len(values) <= self._room
+        has_table = 0 < len(values) <= self._longest_table // _SAMPLES_TO_A_LEVEL
         if samples.dtype.kind != "f":
             low, high = map(int, values[[0, -1]])
             if has_table and (high - low) >> 32:
@@ -122,11 +120,7 @@ class _Chooser:
         is_moved = is_near & (values != points)
         first, last = map(int, integers[is_near][[0, -1]])
         length = last + 1 - first
-        if (
-            length > self._count
-            or not self._room
-            or counts.sum(where=is_moved) < _MOVED_TO_AN_ENTRY * length
-        ):
+        if length > min(self._longest_table, _ENTRIES_TO_A_MOVED_SAMPLE * counts[is_moved].sum()):
             return map_to_lattice(samples, holes, lattice, drift, self._encode)
         table = np.empty(length, samples.dtype)
         lattice.points(np.arange(first, last + 1, dtype=np.int32), table)

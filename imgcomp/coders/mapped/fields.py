@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from imgcomp.coders.mapped.integers import Kind, Mapping, bits_of, flat
+from imgcomp.coders.mapped.integers import Kind, Mapping, bits_of, flat, put_where
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.jit.decorators import as_int, inline, kernel
@@ -78,7 +78,7 @@ def restore_from_fields(
     words = np.zeros(len(stored) // 8 + 3, "<u8")  # the last two stand for all the zeros after
     words.view(np.uint8)[: len(stored)] = stored
     if holes is not None:
-        np.copyto(integers, 0, where=holes)  # so that they take no bits
+        put_where(holes, 0, integers := np.ascontiguousarray(integers))  # so that they take no bits
     _join(flat(integers), words, *fields._sizes(out.dtype), bits_of(out).reshape(-1))
 
 
@@ -98,7 +98,7 @@ def _split(
 
     An integer's magnitude is 0 for a zero, 1 for what is under one unit, and else the units plus 1.
     """
-    position, magnitude_mask = 0, (1 << 8 * bits.itemsize - 2) * 2 - 1
+    position, magnitude_mask = 0, ~(-1 << 8 * bits.itemsize - 1)
     for index in range(len(bits)):
         sample = 0 if holes[index] else as_int(bits[index])
         magnitude = (sample & magnitude_mask) >> zeros

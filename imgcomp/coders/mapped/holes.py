@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.mapped.integers import bits_of
+from imgcomp.coders.mapped.integers import bits_of, put_where
 from imgcomp.coders.mapped.masks import decode_mask, encode_mask
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
@@ -20,7 +20,7 @@ class HoleSet(NamedTuple):
 
     def fill(self, out: np.ndarray) -> None:
         if len(self.values) == 1:
-            np.copyto(bits_of(out), self.values[0], where=self.mask)
+            put_where(self.mask, int(self.values[0]), bits_of(out))
         else:
             bits_of(out)[self.mask] = self.values
 

@@ -100,6 +100,11 @@ def flat(array: np.ndarray) -> np.ndarray:
     return values
 
 
+def put_where(mask: np.ndarray, value: int, out: np.ndarray) -> None:
+    """Into contiguous integers. numpy is slow at this where the mask is ragged."""
+    _put_where(flat(mask), out.dtype.type(value), out.reshape(-1))
+
+
 def unknown_map() -> NewerFormatError:
     return NewerFormatError("the file maps its samples in an unknown way; upgrade imgcomp")
 
@@ -123,3 +128,10 @@ def _survey(integers: np.ndarray, holes: np.ndarray) -> tuple[int, int, int, int
     for index in range(len(integers) - 1):
         repeats += (integers[index] == integers[index + 1]) > holes[index]
     return int(low), int(high), count - repeats, repeats
+
+
+@kernel
+def _put_where(mask: np.ndarray, value: int, out: np.ndarray) -> None:
+    """Flat arrays."""
+    for index in range(len(out)):
+        out[index] = value if mask[index] else out[index]

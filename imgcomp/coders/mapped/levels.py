@@ -8,6 +8,7 @@ FEW_LEVELS = 8  # so few are labels or flags, none of which lies apart, and none
 _OUTERMOST = 3  # there may be a second marker, or a hot pixel, beyond the first
 _CUSTOMARY = (-99999, -32768, -32767, -9999, -999, 9999, 32767, 65535, 99999)
 _USUAL_GAPS = 8
+_TIMES_AS_FREQUENT = 16  # as the values beside it
 _SHARE_OF_SPREAD = 1 / 256
 
 
@@ -49,7 +50,8 @@ class Levels(NamedTuple):
     def sentinels(self, least_gap: float = 0) -> np.ndarray:
         """The extremes that lie apart from the rest, by over `least_gap`, such as −9999.
 
-        One that is repeated or customary need not lie as far. Mistaking a measurement for one
+        One that is repeated or customary need not lie as far. A customary value may even lie among
+        the rest, if it is far more frequent than its neighbours. Mistaking a measurement for one
         costs only its place in a mask.
         """
         if len(self.values) <= FEW_LEVELS:
@@ -64,7 +66,11 @@ class Levels(NamedTuple):
             needed = np.where(is_likely, min(likely_gap, spread), spread)
             is_apart = gaps > np.maximum(needed, least_gap)
             found.append(outer[: np.flatnonzero(is_apart).max(initial=-1) + 1])
-        return self.values[np.concatenate(found)]
+        customary = values.searchsorted(np.array(_CUSTOMARY).astype(values.dtype)) % len(values)
+        beside = np.maximum(self.counts[customary - 1], self.counts[(customary + 1) % len(values)])
+        stands_out = self.counts[customary] >= _TIMES_AS_FREQUENT * beside
+        found.append(customary[stands_out & np.isin(values[customary], _CUSTOMARY)])
+        return values[np.unique(np.concatenate(found))]
 
 
 class Survey(NamedTuple):

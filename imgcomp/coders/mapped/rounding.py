@@ -17,7 +17,7 @@ _SINGLE = np.finfo(np.float32)
 _SMALLEST = float(_SINGLE.smallest_normal)
 _MISSED_SHARE = 1 / 1000
 _ROOM_FOR_ROUNDING = 1 / 512  # the share of a bound that is left for a point's rounding to float32
-_SLACK = 3
+_SLACK = 3  # more would gain little
 _HIGHEST = 2**16 - 1
 
 
@@ -58,14 +58,13 @@ def map_within(samples: np.ndarray, bound: float, nodata: float | None) -> Round
             if rounded.mapping.holes.sum() - holes.sum() <= _MISSED_SHARE * samples.size:
                 return rounded
     if last_bit <= power and step >= _SMALLEST:
+        lowest, highest = levels.values[[0, -1]].tolist()
+        if nodata is not None and lowest - step <= nodata <= highest + step:
+            return on(Lattice(step, _avoiding(nodata, step)))
         fine = (2 * limit - last_bit) / (2 * _SLACK + 1)
-        is_fine = fine >= max(4 * last_bit, _SMALLEST) and _is_smooth(samples, holes, step)
-        step, slack = (fine, _SLACK) if is_fine else (step, 0)
-        values = levels.values
-        is_among_data = (
-            nodata is not None and float(values[0]) - step <= nodata <= float(values[-1]) + step
-        )
-        return on(Lattice(step, _avoiding(nodata, step) if is_among_data else 0.0), slack)
+        if fine >= max(4 * last_bit, _SMALLEST) and _is_smooth(samples, holes, step):
+            return on(Lattice(fine), _SLACK)
+        return on(Lattice(step))
     # The large samples are further apart than the step, so only the small ones can be rounded.
     with np.errstate(all="ignore"):
         points = (np.rint(samples / np.float64(power)) * power + 0.0).astype(np.float32)
@@ -94,7 +93,7 @@ def rounded_for_good(samples: np.ndarray, bound: float, nodata: float | None) ->
     step = 2 * _rounded_down(limit * (1 - _ROOM_FOR_ROUNDING))
     if len(levels.values) <= FEW_LEVELS or step < _SMALLEST:
         return samples
-    lattice = Lattice(step, _avoiding(nodata, step) if nodata == 0 else 0.0)
+    lattice = Lattice(step, _avoiding(0, step) if nodata == 0 else 0.0)
     points = lattice.snap(samples)[1]
     is_sound = is_within(samples, points, limit) & (lattice.snap(points)[1] == points)
     return np.where(is_sound & ~holes & (points != nodata), points, samples)
@@ -138,9 +137,9 @@ def map_to_picture(
     return mapping, (start, start + width)
 
 
-def _avoiding(nodata: float | None, step: float) -> float:
+def _avoiding(nodata: float, step: float) -> float:
     """The offset of a lattice on which the value lies midway between two points."""
-    return ((nodata or 0.0) + step / 2) % step
+    return (nodata + step / 2) % step
 
 
 def _rounded_down(bound: float) -> float:

@@ -9,7 +9,7 @@ from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 from imgcomp.jit.decorators import as_int, inline, kernel
 
-_MIXER = 0x2545F4914F6CDD1D  # odd, with its bits well mixed
+_MIXER = np.uint64(0x2545F4914F6CDD1D)  # unsigned, since only such a product may overflow
 _ROW = 256  # the coders are made for pictures, and would crawl along a single row
 
 
@@ -29,7 +29,7 @@ def map_by_table(
 
 
 def places_in(table: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """−1 for a sample that is not there. Hashing is ten times as fast as a binary search."""
+    """−1 for a sample that is not there. Hashing is far quicker than a binary search."""
     slots, places = (
         np.full(2 << len(table).bit_length(), -1, np.int32),
         np.empty(samples.shape, np.int32),
@@ -66,7 +66,8 @@ def _look_up(table: np.ndarray, bits: np.ndarray, slots: np.ndarray, places: np.
 @inline
 def _slot_of(value: int, table: np.ndarray, slots: np.ndarray) -> int:
     """That which has the value's place, or else an empty one."""
-    slot = (as_int(value) ^ as_int(value) >> 32) * _MIXER >> 32 & len(slots) - 1
+    mixed = np.uint64(as_int(value) ^ as_int(value) >> 32) * _MIXER
+    slot = as_int(mixed) >> 32 & len(slots) - 1
     while slots[slot] >= 0 and table[slots[slot]] != value:
         slot = slot + 1 & len(slots) - 1
     return slot
