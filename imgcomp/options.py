@@ -37,6 +37,7 @@ LOSSY_TYPES = (
 )  # others stay exact
 
 _HUGE = 2**129  # beyond the range of any sample that bears loss
+_LONGEST_SIDE = 1 << 30
 _TARGETS = ("quality", "psnr", "bpp", "ratio", "max_error", "lossless")
 _METHODS_THAT_TAKE = {
     "components": ("pca", "gha", "autoencoder"),
@@ -103,6 +104,7 @@ class EncodeOptions:
     peak: float | None = None
     nodata: float | None = None
     axes: str | None = None  # of arrays and `.npy` files
+    resize: int | None = None  # the longest side that a picture may keep
     embed_model: bool = False
     device: str = AUTO
 
@@ -124,6 +126,8 @@ class EncodeOptions:
             )
         object.__setattr__(self, "axes", _checked_axes(self.axes))
         check_whole("effort", self.effort, 1, 5)
+        check_whole("resize", self.resize, 1, _LONGEST_SIDE)
+        object.__setattr__(self, "resize", self.resize and int(self.resize))
         if self.tune is not None:
             _check_choice("tune", self.tune, TUNINGS)
         _check_choice("device", self.device, DEVICES)

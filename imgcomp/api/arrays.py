@@ -14,6 +14,7 @@ from imgcomp.errors import ImageError
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.layout import SAMPLE_TYPES, Layout, check_axes, usual_axes
 from imgcomp.formats.model import Model, check_model
+from imgcomp.images import Description, SourceImage
 from imgcomp.options import DEFAULT_MAX_PIXELS, LOSSY_TYPES, EncodeOptions, check_max_pixels
 from imgcomp.threads import thread_count
 
@@ -32,15 +33,21 @@ def encode(
     """Compress an (H, W), (H, W, C) or (pages, H, W, C) array, or any other that `axes` describes.
 
     It is exact unless loss is asked for: by one target (`quality`, `psnr`, `bpp`, `ratio` or
-    `max_error`), or by `fixed_rate`, `tune`, `method` or a lossy `model`. Only float32 and integers
-    of up to 32 bits ever bear loss. `method`, with `train`'s options, learns a model from these
-    pixels and embeds it. Other options are `effort`, `peak`, `nodata` and `embed_model`. `alpha`
+    `max_error`), or by `fixed_rate`, `tune`, `method`, `resize` or a lossy `model`. Only float32
+    and integers of up to 32 bits ever bear loss. `method`, with `train`'s options, learns a model
+    from these pixels and embeds it. `resize` shrinks an 8-bit picture, or a mask, to a longer side
+    of at most that. Other options are `effort`, `peak`, `nodata` and `embed_model`. `alpha`
     says whether the last channel is kept exact; by default it is when there are two or four.
     """
     recipe, cores = Recipe.of(model, options, max_pixels=max_pixels), thread_count(threads)
     if (array := as_array(pixels)).dtype not in SAMPLE_TYPES:
         return encode_as_npy(array, recipe, cores)
     pages, layout = as_pages(array, max_pixels, axes_of(array.shape, recipe.options, alpha))
+    if recipe.options.resize is not None:  # which must tell masks from pictures
+        from imgcomp.api.exactness import encode_sparing_codes
+
+        image = SourceImage.of_pages(pages, layout, channels_of(layout, alpha), Description("png"))
+        return encode_sparing_codes(image, recipe, cores, None)
     data = bytes(recipe.encode_pages(pages, layout, channels_of(layout, alpha), cores))
     if recipe.options.targets_size and layout.dtype.name not in LOSSY_TYPES:
         from imgcomp.api.exactness import Reason, check_size_target  # these wait for numba

@@ -33,6 +33,7 @@ from imgcomp.formats.layout import Layout, check_pixel_limit, may_go_in_parts
 from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.page import Page
 from imgcomp.formats.placed_pages import spilled
+from imgcomp.formats.resizing import Resizing
 from imgcomp.formats.segments import take_head
 from imgcomp.formats.spool import Spool, spooled
 from imgcomp.formats.tiff import TiffSection, take_tiff_head
@@ -47,7 +48,7 @@ from imgcomp.images import (
     write_image,
 )
 from imgcomp.images.description import SCIENTIFIC
-from imgcomp.images.extensions import extension_of, usual_extension
+from imgcomp.images.extensions import can_hold, extension_of, usual_extension
 from imgcomp.images.gzip_files import PLAIN_HEADER, repack
 from imgcomp.options import DEFAULT_MAX_PIXELS
 
@@ -124,6 +125,13 @@ class Container:
         return None if section is None else Description.from_bytes(loaded(section))
 
     @property
+    def resizing(self) -> Resizing | None:
+        """If its pages are smaller than its source's."""
+        if self.layout is None or (section := self.sections.get(Section.RESIZING)) is None:
+            return None
+        return Resizing.from_bytes(loaded(section), self.layout.channels)
+
+    @property
     def tiff(self) -> TiffSection | None:
         """Of a TIFF file that comes back with its structure."""
         section = self.sections.get(Section.TIFF)
@@ -140,7 +148,7 @@ class Container:
 
     @property
     def fidelity(self) -> Fidelity:
-        if self.error_bound != 0:
+        if self.error_bound != 0 or Section.RESIZING in self.sections:
             return Fidelity.LOSSY
         return Fidelity.SAMPLES if self.file_size is None or self.gzip_header else Fidelity.BYTES
 
@@ -203,6 +211,14 @@ class Container:
         is_restored = self.file_size is not None or (description and description.lossless_format)
         keeps_name = fingerprint is not None and fingerprint.own_name and is_restored
         return "" if keeps_name else extension
+
+    def own_format(self, name: str) -> str | None:
+        """That of the source, if `name` shows it and it can hold the pages again."""
+        format = format_of_extension(extension_of(name))
+        is_own = (description := self.description) is not None and description.format == format
+        return (
+            format if is_own and format and self.layout and can_hold(format, self.layout) else None
+        )
 
     def model(self, given: Model | None) -> Model | None:
         """The one that it names, if any."""

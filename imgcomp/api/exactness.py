@@ -1,12 +1,13 @@
 """What stays exact although loss was asked for. The command and the file plugins share it."""
 
+import warnings
 from collections.abc import Iterable
 from enum import StrEnum
 
 from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels
 from imgcomp.errors import TargetError
-from imgcomp.formats.container import Sections
+from imgcomp.formats.container import Section, Sections
 from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.page import Page
 from imgcomp.images import SourceImage
@@ -48,7 +49,8 @@ class CodeFinder:
 
     def __call__(self, page: Page) -> frozenset[int]:
         if page is not self._page:
-            self._found = find_codes(stand_in(page), self._channels, self._least_span)
+            found = find_codes(stand_in(page), self._channels, self._least_span)
+            self._found = found | self._channels.codes
             self._page = page
         return self._found
 
@@ -74,6 +76,8 @@ def encode_sparing_codes(
     image: SourceImage, recipe: Recipe, threads: int, sections: Sections | None
 ) -> bytes:
     """A container for pixels that have no file behind them."""
+    if recipe.options.resize is not None:
+        image, sections = _resized_or_warned(image, recipe.options, sections or {})
     assert image.layout is not None
     options, pages = recipe.options, list(image.pages())
     codes_of = CodeFinder(image.channels, options) if recipe.allows_loss else None
@@ -89,6 +93,22 @@ def encode_sparing_codes(
     if reason:
         check_size_target(len(data), image.layout, options, reason)
     return bytes(data)
+
+
+def _resized_or_warned(
+    image: SourceImage, options: EncodeOptions, sections: Sections
+) -> tuple[SourceImage, Sections]:
+    from imgcomp.api.resizing import Resized, is_too_large, resized  # these wait for Pillow
+
+    if not is_too_large(image, options):
+        return image, sections
+    if not isinstance(small := resized(image, options), Resized):
+        warnings.warn(f"the image was not resized: {small}", stacklevel=4)
+        return image, sections
+    changed = {Section.RESIZING: small.resizing.to_bytes()}
+    if Section.SOURCE in sections and image.description.records:
+        changed[Section.SOURCE] = small.image.description.to_bytes()
+    return small.image, {**sections, **changed}
 
 
 def loss_pays(lossy_bytes: int, exact_bytes: int) -> bool:

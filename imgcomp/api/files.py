@@ -7,7 +7,10 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imgcomp.api.container import STREAMING_BYTES, Container, Decoding
+from imgcomp.api.exactness import Reason, check_size_target
 from imgcomp.api.excerpts import write_excerpt
 from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings, bytes_form
 from imgcomp.api.model_files import ModelFinder
@@ -23,7 +26,13 @@ from imgcomp.images.signatures import SIGNATURE_BYTES, format_of_content
 from imgcomp.images.source import UncodedFileError
 from imgcomp.images.stripping import strip_blob
 from imgcomp.inputs.item import Input
-from imgcomp.inputs.sidecars import declares_classes, has_sidecar, nodata_values, pair_header
+from imgcomp.inputs.sidecars import (
+    declares_classes,
+    has_map_sidecar,
+    has_sidecar,
+    nodata_values,
+    pair_header,
+)
 from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt, check_max_pixels
 from imgcomp.threads import thread_count
 
@@ -119,7 +128,7 @@ def is_unmarked_image(item: Input, recipe: Recipe) -> bool:
 def needs_sidecar_kept(item: Input, recipe: Recipe) -> bool:
     """Ask before any output is written: each one makes its folder's listing stale."""
     may_be_renamed = format_of_extension(extension_of(item.path)) in ("jpeg", "webp", "avif")
-    return recipe.allows_loss and may_be_renamed and item.data is None and has_sidecar(item)
+    return recipe.changes_pixels and may_be_renamed and item.data is None and has_sidecar(item)
 
 
 def surroundings_of(
@@ -129,10 +138,17 @@ def surroundings_of(
     if item.data is not None:
         return Surroundings()
     is_listed = bool(recipe.lossless_for) and item.matches(recipe.lossless_for)
-    nodata = frozenset(nodata_values(item) if recipe.allows_loss else ())
-    has_classes = recipe.allows_loss and declares_classes(item)
+    nodata = frozenset(nodata_values(item) if recipe.changes_pixels else ())
+    has_classes = recipe.changes_pixels and declares_classes(item)
     return Surroundings(
-        item.path, is_listed, has_sidecar, taken_suffixes, nodata, has_classes, pair_header(item)
+        item.path,
+        is_listed,
+        has_sidecar,
+        taken_suffixes,
+        nodata,
+        has_classes,
+        pair_header(item),
+        is_on_the_map=recipe.options.resize is not None and has_map_sidecar(item),
     )
 
 
@@ -147,7 +163,7 @@ def encode_image(
         source,
         max_pixels=recipe.max_pixels,
         strip=recipe.strip,
-        checks_jpeg=recipe.allows_loss,
+        checks_jpeg=recipe.changes_pixels,
         pair_header=around.pair_header,
         axes=recipe.options.axes,
         in_parts=True,
@@ -155,7 +171,8 @@ def encode_image(
         own_name = bool(around.name) and named_format != image.description.format
         with reserve(_working_bytes(image, len(source))) as threads:
             fingerprint = fingerprint._replace(own_name=own_name)
-            return _encoder_for(image)(source, image, around, recipe, fingerprint, threads).encode()
+            encode = _encode_whole if recipe.options.resize is None else _encode_within_size
+            return encode(source, image, around, recipe, fingerprint, threads)
 
 
 def encode_other(
@@ -165,6 +182,43 @@ def encode_other(
     data = strip_blob(source, name) if recipe.strip else source
     form = bytes_form(data, None, fingerprint._replace(own_name=True), recipe, threads)
     return form._replace(reason=reason)
+
+
+def _encode_whole(
+    source: Blob,
+    image: SourceImage,
+    around: Surroundings,
+    recipe: Recipe,
+    fingerprint: Fingerprint,
+    threads: int,
+) -> Encoded:
+    return _encoder_for(image)(source, image, around, recipe, fingerprint, threads).encode()
+
+
+def _encode_within_size(
+    source: Blob,
+    image: SourceImage,
+    around: Surroundings,
+    recipe: Recipe,
+    fingerprint: Fingerprint,
+    threads: int,
+) -> Encoded:
+    """An 8-bit picture that cannot be resized stays exact."""
+    from imgcomp.api.resized_form import encode_resized  # these wait for Pillow
+    from imgcomp.api.resizing import is_too_large
+
+    whole = recipe.at_full_size()
+    if not is_too_large(image, recipe.options):
+        return _encode_whole(source, image, around, whole, fingerprint, threads)
+    outcome = encode_resized(source, image, around, recipe, fingerprint, threads)
+    if isinstance(outcome, Encoded):
+        return outcome
+    if image.dtype == np.uint8:
+        whole = whole.without_loss()
+    form = _encode_whole(source, image, around, whole, fingerprint, threads)
+    if outcome is not Reason.LISTED and form.distortion is None:
+        check_size_target(len(form.data), image.layout, recipe.options, outcome)
+    return form._replace(reason=f"it was not resized: {outcome}")
 
 
 def _working_bytes(image: SourceImage, file_bytes: int) -> int:

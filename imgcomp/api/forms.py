@@ -50,12 +50,14 @@ class Surroundings(NamedTuple):
     nodata: frozenset[float] = frozenset()
     has_classes: bool = False  # a sidecar says that its samples are classes
     pair_header: bytes = b""  # the `.hdr` of an `.img`
+    is_on_the_map: bool = False  # by a sidecar, which counts in its pixels
 
 
 class Encoded(NamedTuple):
     data: Blob
     reason: str | None = None  # why it stayed exact, or was not coded
     distortion: Distortion | None = None  # None if exact
+    is_resized: bool = False
 
 
 class ImageEncoder:

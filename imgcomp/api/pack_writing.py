@@ -168,14 +168,7 @@ class NewPack:
         format, sections = format_of_extension(extension_of(name)), None
         if format in _FORMATS_FOR_ARRAYS:
             sections = {Section.SOURCE: Description(format).to_bytes()}
-        image = SourceImage(
-            layout.shape,
-            layout.dtype,
-            Description("png"),
-            lambda: pages,
-            axes=layout.axes,
-            declared_channels=channels_of(layout, None),
-        )
+        image = SourceImage.of_pages(pages, layout, channels_of(layout, None), Description("png"))
         return Container.from_bytes(encode_sparing_codes(image, recipe, self._threads, sections))
 
     def _is_listed(self, name: str) -> bool:

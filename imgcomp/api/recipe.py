@@ -36,7 +36,7 @@ def asks_for_loss(options: EncodeOptions, *, has_lossy_model: bool) -> bool:
     """Coding is exact unless this holds. A model that is still to be learned counts as one."""
     if options.error_bound is not None:
         return options.error_bound > 0
-    return options.has_target or options.tune is not None or has_lossy_model
+    return options.has_target or bool(options.tune or options.resize) or has_lossy_model
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Recipe:
         is_lossy = asks_for_loss(options, has_lossy_model=bool(lossy_model or training))
         if is_lossy and training is None:
             options.check_method(lossy_model.method if lossy_model else DEFAULT_METHOD)
-        if identical and (is_lossy or strip):
+        if identical and (is_lossy or strip or options.resize):
             raise OptionError("`identical` keeps every byte, so it allows neither loss nor `strip`")
         if not is_lossy:
             options = replace(options, lossless=True, max_error=None)
@@ -87,6 +87,11 @@ class Recipe:
     @property
     def allows_loss(self) -> bool:
         return not self.options.lossless
+
+    @property
+    def changes_pixels(self) -> bool:
+        """Pages may be resized, and then coded exactly."""
+        return self.allows_loss or self.options.resize is not None
 
     @property
     def exact_model(self) -> Model | None:
@@ -104,6 +109,9 @@ class Recipe:
     def without_loss(self) -> Self:
         options = EncodeOptions(lossless=True, effort=self.options.effort, axes=self.options.axes)
         return replace(self, options=options, training=None, model=self.exact_model)
+
+    def at_full_size(self) -> Self:
+        return replace(self, options=replace(self.options, resize=None))
 
     def with_quality_unsaid(self) -> Self | None:
         """Release 0.1.0 took the default quality unasked, and naming it resumes that work."""

@@ -38,6 +38,8 @@ class Report:
     is_renamed: bool = False  # it comes back under another name than its source's
     is_spared: bool = False  # from the loss that was asked for, since it is lossy already
     is_duplicate: bool = False  # its pack holds the same record already
+    is_oversized: bool = False  # it is larger than `resize` asks for
+    resized_from: tuple[int, int] | None = None  # the source's width and height
     width: int | None = None
     height: int | None = None
     channels: int | None = None
@@ -64,6 +66,8 @@ class Report:
         report.is_renamed = bool(source_name and container.added_extension(source_name))
         if report.fidelity is not Fidelity.LOSSY:
             report.max_error = 0
+        elif (resizing := container.resizing) is not None:
+            report.resized_from = resizing.source_width, resizing.source_height
         if not container.codes_an_image:
             report.status = Status.STORED
         if (outline := container.outline) and outline.sample_bytes:
@@ -97,7 +101,8 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         duplicate = {"duplicate": True} if self.is_duplicate else {}
-        return {key: getattr(self, key) for key in _JSON_KEYS} | duplicate | self.details
+        resized = {"resized_from": self.resized_from} if self.resized_from else {}
+        return {key: getattr(self, key) for key in _JSON_KEYS} | duplicate | resized | self.details
 
 
 @dataclass
@@ -117,6 +122,8 @@ class Totals:
     renamed: int = 0
     spared: int = 0
     duplicates: int = 0
+    resized: int = 0
+    oversized: int = 0
 
     def add(self, report: Report) -> None:
         self.statuses[report.status] += 1
@@ -128,6 +135,8 @@ class Totals:
         self.renamed += report.is_renamed
         self.spared += report.is_spared
         self.duplicates += report.is_duplicate
+        self.resized += report.resized_from is not None
+        self.oversized += report.is_oversized
         self.bytes += report.bytes or 0
         self.source_bytes += report.source_bytes or 0
         if report.raw_bytes and not report.is_duplicate:

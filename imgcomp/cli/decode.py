@@ -22,6 +22,14 @@ def decode(
     format: Annotated[
         str | None, Option(metavar="EXT", help="Convert to this format, such as png or tif.")
     ] = None,
+    keep_names: Annotated[
+        bool,
+        Option(
+            "--keep-names",
+            help="Write a JPEG, WebP or AVIF file that was coded with loss in its own format and "
+            "under its own name, instead of as NAME.png.",
+        ),
+    ] = False,
     page: Annotated[
         int | None, Option(metavar="I", help="Only this page of a stack; the first is 0.")
     ] = None,
@@ -61,7 +69,9 @@ def decode(
     from imgcomp.cli.display import Display
     from imgcomp.cli.summary import fidelity_line
 
-    run = DecodeRun(selection, output, format, model_path, max_pixels, excerpt)
+    run = DecodeRun(
+        selection, output, format, model_path, max_pixels, excerpt, keeps_names=keep_names
+    )
     display = Display(as_json=as_json, quiet=quiet)
 
     def tell_loss(report: Report | None) -> None:

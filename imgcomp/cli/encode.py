@@ -55,6 +55,13 @@ def encode(
         str | None,
         _loss(metavar="GOAL", help=shared.TUNE_HELP),
     ] = None,
+    resize: Annotated[
+        int | None,
+        _loss(
+            metavar="N",
+            help="Shrink 8-bit pictures and masks so that the longer side is at most N pixels.",
+        ),
+    ] = None,
     lossless: Annotated[
         bool, _keeping("--lossless", help="Stay exact even if -m gives a lossy model.")
     ] = False,
@@ -140,7 +147,13 @@ def encode(
     from imgcomp.batch.runs.encode import EncodeRun
     from imgcomp.cli.display import Display
     from imgcomp.cli.dry_run import estimate
-    from imgcomp.cli.summary import fidelity_line, quality_line, saving_line, show_table
+    from imgcomp.cli.summary import (
+        fidelity_line,
+        quality_line,
+        resizing_line,
+        saving_line,
+        show_table,
+    )
     from imgcomp.formats.model import load_model
 
     recipe = Recipe.of(
@@ -175,6 +188,8 @@ def encode(
         display.tell(quality_line(totals))
     if totals.duplicates:
         display.tell(f"{counted(totals.duplicates, 'duplicate')}: equal files are kept only once")
+    if resize is not None:
+        display.tell(resizing_line(totals))
     if totals.spared:
         spared = counted(totals.spared, "image")
         display.tell(f"Copied {spared} that had loss already; --force adds the new loss to that")

@@ -66,6 +66,7 @@ def _image_lines(report: "Report") -> dict[str, object]:
         shape = f"{report.width}x{report.height}, {channels}, {pages}"
     return {
         "image": shape,
+        "resized_from": report.resized_from and "x".join(map(str, report.resized_from)),
         "samples": details["samples"],
         "array": f"{tuple(details['shape'])}, axes {details['axes']}" if is_array else None,
         "source_format": details["source_format"],

@@ -3,7 +3,7 @@
 from imgcomp.api.container import Fidelity
 from imgcomp.batch.report import Report, Status, Totals
 from imgcomp.cli.display import Display
-from imgcomp.wording import printable, saving_text, size_text
+from imgcomp.wording import counted, printable, saving_text, size_text
 
 
 def show_table(display: Display) -> None:
@@ -54,8 +54,15 @@ def quality_line(totals: Totals) -> str:
     return f"{ratio}; PSNR mean {mean:.2f} dB, lowest {totals.lowest_psnr:.2f} dB"
 
 
+def resizing_line(totals: Totals) -> str:
+    line = f"Resized {counted(totals.resized, 'image')}"
+    line += "; the PSNR is against the resized pixels" * bool(totals.resized and totals.lossy_count)
+    larger = f". {totals.oversized:,} could not be resized; --json gives each one's reason"
+    return line + larger * bool(totals.oversized)
+
+
 def _figures(report: Report) -> list[str]:
-    exact = "exact" if report.max_error == 0 else ""
+    exact = "resized" if report.resized_from else "exact" if report.max_error == 0 else ""
     return [
         "" if report.source_bytes is None else size_text(report.source_bytes),
         "" if report.bytes is None else size_text(report.bytes),

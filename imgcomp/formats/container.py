@@ -28,6 +28,7 @@ class Section(IntEnum):
     OUTLINE = _SKIPPABLE | 3  # about 8 bytes beside SEGMENTS alone, so most JPEG files have it
     CHECKS = _SKIPPABLE | 4  # beside pixels with an index, a checksum for each other section
     TEMPLATE = _SKIPPABLE | 5  # only in a pack's records, from which its reader takes it out
+    RESIZING = _SKIPPABLE | 6
 
 
 Sections = Mapping[Section, Blob]

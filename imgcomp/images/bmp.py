@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
@@ -150,6 +150,17 @@ def write(file: BinaryIO, pages: Iterable[Page], layout: Layout, description: De
             samples = band if header.depth == 8 else pack_rows(band, header.depth, has_palette=True)
         rows = header.rows(samples).reshape(len(band), -1)
         file.write(np.pad(rows, ((0, 0), (0, header.row_bytes - rows.shape[1]))).tobytes())
+
+
+def resized_head(
+    head: bytes, width: int, height: int, scaled: Callable[[int, int], list[int]]
+) -> bytes:
+    """`scaled` gives the new pixels to a metre, across and down, for the old."""
+    old = _Header(*_FIXED.unpack_from(head))
+    across, down = scaled(old.x_density, old.y_density)
+    height = -height if old.height < 0 else height
+    new = old._replace(width=width, height=height, x_density=across, y_density=down)
+    return _FIXED.pack(*new) + head[_FIXED.size :]
 
 
 def _byte_order(header: _Header, head: bytes) -> list[int]:

@@ -13,7 +13,7 @@ _SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 1 | 4
 # The page's number, a satellite's camera model, and ImageJ's own data.
 _ABOUT_THE_WHOLE = 297, 50844, 50838, 50839
 _HEADER_HAS_SIZE = "bmp", "gif"
-_STATES_A_SHAPE = re.compile(rb'\AImageJ=|\A\{"shape"|<(\w+:)?OME\b')
+STATES_A_SHAPE = re.compile(rb'\AImageJ=|\A\{"shape"|<(\w+:)?OME\b')
 
 
 def describe_excerpt(
@@ -22,15 +22,19 @@ def describe_excerpt(
     """For one or all of a file's full-size `pages`, from this corner on."""
     if description.format in _HEADER_HAS_SIZE:
         return replace(description, lossless_format=False)  # so it gets a new header
-    directories = description.every(TIFF_TAGS)
-    if len(directories) != pages:
-        directories = list(filter(_is_full_page, directories))
-    if len(directories) != pages:  # one stands for several pages
-        directories = directories[:1] * pages
+    directories = full_directories(description, pages)
     chosen = directories if page is None else directories[page : page + 1]
     others = [record for record in description.records if record[0] != TIFF_TAGS]
     moved = [(TIFF_TAGS, _moved(directory, top, left)) for directory in chosen]
     return replace(description, records=(*others, *moved))
+
+
+def full_directories(description: Description, pages: int) -> list[bytes]:
+    """The tags of each page of a TIFF, without those of overviews and masks."""
+    directories = description.every(TIFF_TAGS)
+    if len(directories) != pages:
+        directories = list(filter(_is_full_page, directories))
+    return directories if len(directories) == pages else directories[:1] * pages  # one for all
 
 
 def _is_full_page(directory: bytes) -> bool:
@@ -43,7 +47,7 @@ def _moved(directory: bytes, top: int, left: int) -> bytes:
     dialect, tags = parse_exif(directory)
     tags = {code: field for code, field in tags.items() if code not in _ABOUT_THE_WHOLE}
     text = tags.get(_IMAGE_DESCRIPTION)
-    if isinstance(text, Field) and _STATES_A_SHAPE.search(text.value):
+    if isinstance(text, Field) and STATES_A_SHAPE.search(text.value):
         del tags[_IMAGE_DESCRIPTION]
     for code, columns in (_TIEPOINTS, 6), (_TRANSFORMATION, 4):
         field = tags.get(code)

@@ -9,6 +9,7 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from imgcomp.channels import Channels
 from imgcomp.errors import ImageError, OutputError
@@ -17,7 +18,7 @@ from imgcomp.images.description import CMYK, INK, JPEG_SEGMENT, Description, Rec
 from imgcomp.images.jpeg_stream import END_MARKER, Segment, check_stream, read_frame, read_segments
 from imgcomp.images.metadata import EXIF_PREFIX, METRES_PER_UNIT, Metadata
 from imgcomp.images.pillow_bridge import save
-from imgcomp.images.source import Obstacle, SourceImage, page_shape, trailing_data
+from imgcomp.images.source import Obstacle, SourceImage, page_shape, reading, trailing_data
 from imgcomp.images.tiff_directory import DirectoryReader, has_maker_note
 
 _APP0, _APP1, _APP2, _COMMENT = 0xE0, 0xE1, 0xE2, 0xFE
@@ -49,6 +50,15 @@ def read(file: BinaryIO) -> SourceImage:
             np.subtract(2**depth - 1, page, out=page)
         yield page
 
+    def draft(least_height: int, least_width: int) -> tuple[np.ndarray, float]:
+        try:
+            image = JpegImageFile(io.BytesIO(data + END_MARKER))
+            _, box = image.draft(None, (least_width, least_height)) or (None, (0, 0, width))
+            return np.atleast_3d(np.asarray(image)), round(width / box[2])
+        except (OSError, SyntaxError, ValueError):  # Pillow is stricter about segments
+            with reading("jpeg"):
+                return np.atleast_3d(next(decode())), 1
+
     def examine(description: Description) -> str | None:
         return check_stream(data, height * width) or _immovable_metadata(description)
 
@@ -59,6 +69,7 @@ def read(file: BinaryIO) -> SourceImage:
         decode,
         unkeepable=trailing_data(data[end:]) if has_end else Obstacle.UNENDED,
         declared_channels=Channels(colour=channels >= 3, alpha=False),
+        draft=draft if depth == 8 and frame.is_transformed else None,
         examine=examine,
         is_jpeg=True,
     )

@@ -37,6 +37,10 @@ class Frame(NamedTuple):
     components: list[tuple[int, int, int]]  # each one's id, and its blocks across and down a unit
 
     @property
+    def is_transformed(self) -> bool:
+        return self.marker != _LOSSLESS
+
+    @property
     def is_decodable(self) -> bool:
         """libjpeg takes no hierarchy of frames, no height given later, no fractional sampling."""
         sampling = np.array(self.components)[:, 1:]

@@ -171,8 +171,13 @@ def read_chunks(data: memoryview) -> tuple[list[Chunk], str | None]:
     return chunks, flaw or trailing_data(data[position:])
 
 
+def is_safe_chunk(name: bytes) -> bool:
+    """Whether it still holds when the samples are written again."""
+    return name in _KNOWN | _REWRITTEN or not (name[:1].isupper() or name[3:].isupper())
+
+
 def _unsafe_chunk(description: Description) -> str | None:
     for name, _ in description.records:
-        if (name[:1].isupper() or name[3:].isupper()) and name not in _KNOWN | _REWRITTEN:
+        if not is_safe_chunk(name):
             return f"its {name.decode()} chunk holds only for the file as it is"
     return None

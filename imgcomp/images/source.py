@@ -126,6 +126,8 @@ class SourceImage:
     part_pixels: int | None = None
     # Decodes every stored sample, where that is cheaper than making whole pages of them.
     decode_parts: Decoder | None = None
+    # Decodes the page at no less than a height and a width, and gives how many times smaller it is.
+    draft: Callable[[int, int], tuple[np.ndarray, float]] | None = None
     # A further reason for `unkeepable`, sought after the size is checked and metadata is stripped.
     examine: Callable[[Description], str | None] = lambda description: None
     is_jpeg: bool = False  # its pages are JPEG streams, and exact coding reads every code of those
@@ -154,6 +156,16 @@ class SourceImage:
             self.unkeepable = Obstacle.ANIMATED if self.is_animation else Obstacle.RAGGED
         elif self.layout is None and not self.unkeepable:
             self.unkeepable = f"its samples are {self.dtype}, {self.channel_count} to a pixel"
+
+    @classmethod
+    def of_pages(
+        cls, pages: np.ndarray, layout: Layout, channels: Channels, description: Description
+    ) -> Self:
+        """Pixels that have no file behind them."""
+        shape, dtype = layout.shape, layout.dtype
+        return cls(
+            shape, dtype, description, lambda: pages, layout.axes, declared_channels=channels
+        )
 
     @classmethod
     def without_pixels(cls, format: str, reason: str) -> Self:

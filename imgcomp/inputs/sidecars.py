@@ -13,11 +13,13 @@ from functools import lru_cache
 
 from imgcomp.errors import Error
 from imgcomp.formats.names import base_name, is_reserved_name
-from imgcomp.images.extensions import is_image_name
+from imgcomp.images.extensions import extension_of, is_image_name
 from imgcomp.images.source import GDAL_CLASSES
 from imgcomp.inputs.item import Input, Stamp, shared_reader
 
 _NODATA = re.compile(rb"<NoDataValue[^>]*>([^<]*)|<MDI key=.NODATA(?:_VALUES)?.>([^<]*)")
+_GDAL_PLACES = re.compile(rb"<GeoTransform|<GCPList|<GeodataXform|domain=.(?:RPC|GEOLOCATION)")
+_MAP_SUFFIXES = ".wld", ".tab", ".map", ".aux", ".rpb", "_rpc.txt"
 _MOST_BYTES = 1 << 26
 _PAIR_STARTS = tuple(struct.pack(f"{order}I", size) for size in (348, 540) for order in "<>")
 
@@ -50,6 +52,18 @@ def nodata_values(item: Input) -> set[float]:
 def declares_classes(item: Input) -> bool:
     """GDAL keeps a GeoTIFF's category names and attribute table in its sidecar."""
     return bool(GDAL_CLASSES.search(_gdal_sidecar(item).decode(errors="replace")))
+
+
+def has_map_sidecar(item: Input) -> bool:
+    """Whether a world file, or the like, gives places on a map in terms of the image's pixels."""
+    extension = extension_of(item.path)
+    own = extension[:2] + extension[-1:] + "w", extension + "w"  # `.jgw` and `.jpgw`
+    suffixes = (
+        case for suffix in (*own, *_MAP_SUFFIXES) for case in (suffix.lower(), suffix.upper())
+    )
+    return bool(_GDAL_PLACES.search(_gdal_sidecar(item))) or any(
+        _read_neighbour(item, suffix, replaces=len(extension)) for suffix in suffixes
+    )
 
 
 def pair_header(item: Input) -> bytes:

@@ -65,15 +65,8 @@ def encode_array(
     axes = axes_of(array.shape, recipe.options, options.get("alpha"))
     pages, layout = as_pages(array, recipe.max_pixels, axes)
     channels = channels_of(layout, options.get("alpha", False if description.first(INK) else None))
-    image = SourceImage(
-        layout.shape,
-        layout.dtype,
-        description,
-        lambda: pages,
-        axes=layout.axes,
-        codes=next((_CODES[name] for name, _ in records if name in _CODES), None),
-        declared_channels=channels,
-    )
+    image = SourceImage.of_pages(pages, layout, channels, description)
+    image.codes = next((_CODES[name] for name, _ in records if name in _CODES), None)
     sections: Sections = {Section.SOURCE: description.to_bytes()} if description.records else {}
     data = encode_sparing_codes(image, recipe, threads, sections)
     if path is not None and recipe.model and Container.from_bytes(data).needs_model:

@@ -62,6 +62,8 @@ class ImgcompCodec(ArrayBytesCodec, metaclass=_Named):
         options.pop("embed_model", None)  # the array holds it anyway
         if options.get("axes") is not None:
             raise OptionError("`axes` does not apply to Zarr; give `channels_last`, or a transpose")
+        if options.get("resize") is not None:
+            raise OptionError("`resize` does not apply to Zarr, whose chunks keep their shape")
         given = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in options.items()

@@ -8,7 +8,7 @@ from .notation import Reader
 
 MAGIC = b"\x8dIMGP"
 # By their bits in a record's form.
-TAGS = {11: 0x45, 9: 0x44, 7: 0x43, 3: 0x41, 10: 5, 8: 4, 6: 3, 4: 2, 2: 1}
+TAGS = {13: 0x46, 11: 0x45, 9: 0x44, 7: 0x43, 3: 0x41, 10: 5, 8: 4, 6: 3, 4: 2, 2: 1}
 
 
 def decode(data, models, met, details=None):

@@ -22,6 +22,7 @@ from imgcomp.inputs.walk import Packs, Selection
 from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt
 
 _LOSSY_FORMATS = ("jpeg", "avif")
+_RENAMED = "it was renamed, since its name shows no format that can hold its pixels"
 _BARE_ARRAY = "the array holds the bare samples, without their orientation or colours"
 
 
@@ -32,6 +33,7 @@ class DecodeSettings:
     extension: str | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
     excerpt: Excerpt = field(default_factory=Excerpt)
+    keeps_names: bool = False
 
 
 def asked_extension(format_flag: str | None, output: str | None, place: Place) -> str | None:
@@ -85,6 +87,8 @@ def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
     report = Report.of(item.path, container)
     report.reason = container.losses
     report.output, report.is_renamed = output, output != task.output
+    if settings.keeps_names and report.is_renamed:
+        report.reason = report.reason or _RENAMED
     report.source_bytes = report.container_bytes = container.size
     if excerpt or format not in (None, format_of_extension(container.extension)):
         is_lossy = format in _LOSSY_FORMATS or report.fidelity is Fidelity.LOSSY
@@ -122,6 +126,8 @@ def _target(task: Task, container: Container, settings: DecodeSettings) -> tuple
             extension = suffix
         elif not (container.fingerprint and container.fingerprint.own_name):
             raise OutputError(f"{suffix} is not a known image format; pick one with --format")
+    if extension is None and settings.keeps_names and container.added_extension(task.output):
+        extension = suffix if container.own_format(task.output) else None
     if extension is None and settings.excerpt:
         extension = excerpt_extension(container, settings.excerpt)
     if extension is None:

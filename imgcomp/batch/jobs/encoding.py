@@ -193,21 +193,21 @@ def _encode_member(task: Task, settings: EncodeSettings, reserve: Reserve) -> Re
     model = ModelFinder().find(container, item)
     fingerprint = fingerprint_of_member(container, recipe)
     is_lossy = container.fidelity is Fidelity.LOSSY
-    may_recode = recipe.allows_loss and (settings.writer.force or not is_lossy)
+    may_recode = recipe.changes_pixels and (settings.writer.force or not is_lossy)
     if (report := _skipped(task, settings, fingerprint, recipe.model, model)) is not None:
         return report
-    reason = _ALREADY_LOSSY if recipe.allows_loss else None
+    reason = _ALREADY_LOSSY if recipe.changes_pixels else None
     if may_recode:
         try:
             encoded = recoded(container, model, around, recipe, fingerprint, reserve)
         except ForeignFormatError as error:
             encoded = Encoded(b"", str(error))
-        if encoded.distortion is not None:
+        if encoded.distortion is not None or encoded.is_resized:
             return _written(task, settings, encoded, recipe.model)
         reason = encoded.reason
     data = copied(container, model, around, recipe, fingerprint, reserve)
     report = _written(task, settings, Encoded(data, reason), model, recipe.model)
-    report.is_spared = recipe.allows_loss and not may_recode
+    report.is_spared = recipe.changes_pixels and not may_recode
     return report
 
 
@@ -255,6 +255,8 @@ def _written(
 ) -> Report:
     report = _report(task, container := Container.from_bytes(encoded.data))
     report.reason = encoded.reason
+    if longest := settings.recipe.options.resize:
+        report.is_oversized = max(report.height or 0, report.width or 0) > longest
     if encoded.distortion is not None:
         report.set_distortion(encoded.distortion)
     if task.place is Place.PACK:

@@ -232,6 +232,14 @@ def _as_encoded(
 ) -> SourceImage | None:
     """The view of the source whose shape and metadata the container holds."""
     kept = container.description
+    if (resizing := container.resizing) is not None and container.layout and kept:
+        from imgcomp.images.resizing import resized_image  # which waits for Pillow
+
+        if whole.layout is None or (whole.height, whole.width) != resizing[:2]:
+            return None
+        size = container.layout.height, container.layout.width
+        whole = resized_image(whole, size, resizing.picked)
+        stripped = stripped and resized_image(stripped, size, resizing.picked)
     for view in whole, whole.expanded():  # release 0.1.0 expanded palettes under a size target
         if kept is None or view.layout != container.layout:
             continue

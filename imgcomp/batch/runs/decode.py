@@ -10,6 +10,7 @@ from imgcomp.batch.plan import choose_place
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place
 from imgcomp.batch.workers.runner import run_tasks
+from imgcomp.errors import OptionError
 from imgcomp.formats.model import load_model
 from imgcomp.formats.names import DECODED_SUFFIXES
 from imgcomp.formats.spool import spooling_beside
@@ -28,12 +29,20 @@ class DecodeRun:
         model_path: str | None,
         max_pixels: int,
         excerpt: Excerpt,
+        *,
+        keeps_names: bool = False,
     ) -> None:
+        if keeps_names and format is not None:
+            raise OptionError("give --keep-names or --format, not both")
         self.place, self._model_path = choose_place(selection, output), model_path
         extension = asked_extension(format, output, self.place)
         finder = ModelFinder(None if model_path is None else load_model(model_path))
         self._settings = DecodeSettings(
-            finder, extension=extension, max_pixels=max_pixels, excerpt=excerpt
+            finder,
+            extension=extension,
+            max_pixels=max_pixels,
+            excerpt=excerpt,
+            keeps_names=keeps_names,
         )
         with spooling_beside(None if self.place is Place.STREAM else output):  # what a pipe holds
             self.tasks = plan_decoding(selection, output, self._settings)
