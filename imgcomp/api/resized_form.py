@@ -14,6 +14,7 @@ from imgcomp.formats.container import Section, Sections
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.images import Codes, SourceImage
 from imgcomp.images.description import SCIENTIFIC
+from imgcomp.images.stripping import stripped
 
 
 def encode_resized(
@@ -34,6 +35,8 @@ def encode_resized(
         image, around = replace(image, codes=Codes.CLASSES), around._replace(has_classes=False)
     if not isinstance(small := resized(image, recipe.options, bool(around.nodata)), Resized):
         return small
+    if recipe.strip:  # again, for the order of its records
+        small.image.description = stripped(small.image.description)
     encoder = _ResizedEncoder(source, small.image, around, recipe, fingerprint, threads)
     encoder.resizing = small.resizing.to_bytes()
     if reason := encoder.obstacle():

@@ -1,5 +1,6 @@
 """`imgcomp eval`."""
 
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -33,6 +34,13 @@ def eval(
             metavar="CODECS",
             help="Also compare size and speed with these codecs, separated by commas: "
             "jpeg, webp, avif, jxl, j2k.",
+        ),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAMES",
+            help="Also measure these beside PSNR, separated by commas: ssim, ssimulacra2.",
         ),
     ] = None,
     psnr: Annotated[
@@ -127,7 +135,7 @@ def eval(
         given["psnr"] = _DEFAULT_PSNR
     options, _ = encode_options(given)
     threads = thread_count(jobs)
-    peers = _peers(against or [])
+    peers, metrics = _peers(against or []), _metrics(metric or [])
     if window is not None and not peers:
         raise OptionError("--window needs --against")
     if window is not None and not window[0] + 1 <= window[1]:
@@ -147,7 +155,7 @@ def eval(
     run = EvalRun(selection, paths, options, EvalOutputs(csv_path, html_path, force, files_from))
     display = Display(as_json=False, quiet=quiet)
     runner = Runner(threads, scheduler, display.follow)
-    findings = run.measure(peers, window, sample, sample_seed, max_pixels, runner)
+    findings = run.measure(peers, metrics, window, sample, sample_seed, max_pixels, runner)
 
     if as_json or "-" in outputs:  # otherwise the tables say so
         for line in findings.sampling():
@@ -167,10 +175,21 @@ def eval(
 def _peers(lists: list[str]) -> tuple[str, ...]:
     from imgcomp.analysis.evaluation.peers import PEERS
 
+    return _chosen("--against", lists, PEERS)
+
+
+def _metrics(lists: list[str]) -> tuple[str, ...]:
+    from imgcomp.analysis.evaluation.metrics import METRICS, check_installed
+
+    check_installed(names := _chosen("--metric", lists, ["psnr", *METRICS]))
+    return tuple(name for name in names if name in METRICS)
+
+
+def _chosen(flag: str, lists: list[str], known: Collection[str]) -> tuple[str, ...]:
     names = [name.strip().lower() for listed in lists for name in listed.split(",")]
     for name in names:
-        if name not in PEERS:
-            raise OptionError(f"--against takes {', '.join(PEERS)}, not {name!r}")
+        if name not in known:
+            raise OptionError(f"{flag} takes {', '.join(known)}, not {name!r}")
     return tuple(dict.fromkeys(names))
 
 

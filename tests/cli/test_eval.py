@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import imgcomp
+from imgcomp.analysis.evaluation.metrics import ssim
 
 ROOT = Path(__file__).parents[2]
 PEERS = "jpeg,webp,avif,jxl,j2k"
@@ -174,3 +175,21 @@ def test_exact_jpeg_files_are_compared_as_a_user_would_get_them(run, photo):
     table = run("eval in --lossless --against webp").out.decode()
     assert f"{8 * size / (96 * 128):.3f} bpp" in table and "source" in table
     assert "cannot give back" in table
+
+
+def test_ssim_stands_beside_psnr(run, photo):
+    pixels = photo("a.png")
+    outcome = run("eval a.png --metric psnr,ssim -q 50 --against jpeg --json --html page.html")
+    ours, jpeg = map(json.loads, outcome.out.splitlines())
+    assert ours["ssim"] == ssim(pixels, imgcomp.decode(imgcomp.encode(pixels, quality=50)), 255)
+    scores = [point["ssim"] for point in jpeg["curve"]]
+    assert scores == sorted(scores) and ours["against"]["jpeg"]["bd_rate_ssim"] < -10
+    page = Path("page.html").read_text("utf-8")
+    assert f"SSIM {ours['ssim']:.4f}" in page and "SSIM by bits per pixel" in page
+    assert "takes psnr, ssim" in run("eval a.png --metric vmaf", status=2).err
+
+
+def test_ssimulacra2_names_its_extra(run, photo, monkeypatch):
+    photo("a.png")
+    monkeypatch.setitem(sys.modules, "ssimulacra2", None)
+    assert "imgcomp[ssimulacra2]" in run("eval a.png --metric ssimulacra2", status=1).err

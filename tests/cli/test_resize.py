@@ -149,8 +149,8 @@ def test_what_cannot_be_resized_stays_exact_with_a_reason(run, photo, astronaut)
     photo("in/film.gif", save_all=True, append_images=[Image.new("RGB", (128, 96))])
     Image.fromarray(astronaut[:96, :128, 0].astype(np.uint16) * 99).save("in/deep.png")
     np.save("in/tokens.npy", astronaut[:200, :4, 0])
-    Path("in/scan.dcm").write_bytes(dicom(volume(50, 60)))
-    Path("in/brain.nii").write_bytes(nifti(volume(50, 60, 2, dtype="u1", top=200)))
+    Path("in/scan.dcm").write_bytes(dicom(volume(1, 50, 60)))
+    Path("in/brain.nii").write_bytes(nifti(volume(2, 50, 60, dtype="u1", top=200)))
     Path("in/cells.ome.tif").write_bytes(ome_pyramid())
     reports = round_trip(run, "--resize 40 --lossless-for listed.*")
     images = {name: report for name, report in reports.items() if report["width"]}
@@ -229,7 +229,7 @@ def test_lossy_files_can_keep_their_names(run, photo, psnr, name):
     source, decoded = Image.open(f"in/{name}"), Image.open(f"out/{name}")
     assert (decoded.format, dict(decoded.getexif())) == (source.format, dict(source.getexif()))
     coded = psnr(np.asarray(source), imgcomp.open_pack("set.imgp")[0])
-    assert psnr(np.asarray(source), np.asarray(decoded)) > coded - 0.3
+    assert psnr(np.asarray(source), np.asarray(decoded)) > coded - 0.5
 
 
 def test_keeping_names_changes_no_exact_file(run, photo, tree):

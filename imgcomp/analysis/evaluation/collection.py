@@ -2,13 +2,15 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
+from imgcomp.analysis.evaluation.curves import Point
 from imgcomp.analysis.evaluation.measurement import Measurement
+from imgcomp.analysis.evaluation.metrics import mean_score
 from imgcomp.inputs.item import Input
 
 _MOST_IMAGES, _MOST_BYTES, _FEWEST_IMAGES = 100, 10**8, 10
@@ -21,6 +23,7 @@ class Cell(NamedTuple):
     psnr: float | None = None  # the mean over the images that are not exact
     missed: int = 0
     reason: str | None = None  # of the first miss
+    scores: Mapping[str, float | None] = {}  # each other metric's mean, over the same images
 
 
 @dataclass
@@ -55,19 +58,26 @@ def cell_of(measurements: Sequence[Measurement], codec: int) -> Cell:
     points = [result.point for result in results if result.point]
     pixels = sum(measurement.layout.pixels for measurement in measurements)
     lossy = [point.psnr for point in points if point.psnr is not None]
-    return Cell(8 * sum(point.bytes for point in points) / pixels, fmean(lossy) if lossy else None)
+    counted = [point for point in points if point.psnr is not None] or points
+    scores = {name: mean_score(p.scores[name] for p in counted) for name in points[0].scores}
+    return Cell(8 * sum(point.bytes for point in points) / pixels, mean_score(lossy), scores=scores)
 
 
 def mean_curves(
-    measurements: Sequence[Measurement], codecs: int
+    measurements: Sequence[Measurement], codecs: int, metric: str | None = None
 ) -> tuple[dict[int, list[tuple[float, float]]], int]:
-    """Each codec's mean bpp and PSNR at each setting, and the number of images behind them.
+    """Each codec's mean bpp and PSNR, or `metric`, at each setting; and the number of images.
 
     All curves are of the same images: those of one depth that every codec drawn codes with loss.
     """
 
+    def quality(point: Point) -> float | None:
+        return point.psnr if metric is None or point.psnr is None else point.scores[metric]
+
     def entrants(image: Measurement) -> tuple[list[int], int]:
-        lossy = [c for c in range(codecs) if sum(bool(p.psnr) for p in image.results[c].curve) > 1]
+        lossy = [
+            c for c in range(codecs) if sum(bool(quality(p)) for p in image.results[c].curve) > 1
+        ]
         return lossy, image.layout.dtype.itemsize
 
     alike = defaultdict(list)
@@ -78,7 +88,7 @@ def mean_curves(
     curves: dict[int, list[tuple[float, float]]] = defaultdict(list)
     for codec in most:
         for points in zip(*(image.results[codec].curve for image in images), strict=True):
-            if len(qualities := [p.psnr for p in points if p.psnr is not None]) == len(images):
+            if len(qualities := [q for q in map(quality, points) if q is not None]) == len(images):
                 rates = (8 * p.bytes / i.layout.pixels for p, i in zip(points, images, strict=True))
                 curves[codec].append((fmean(rates), fmean(qualities)))
     return dict(curves), len(images)

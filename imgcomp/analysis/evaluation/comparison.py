@@ -59,6 +59,7 @@ class EvalRun:
     def measure(
         self,
         peers: tuple[str, ...],
+        metrics: tuple[str, ...],
         window: Window | None,
         sample: int | None,
         seed: int,
@@ -69,7 +70,13 @@ class EvalRun:
         collections = collect((item for item in self._found if item.is_file), sample, seed)
         models = tuple(self._models.values())
         settings = EvalSettings(
-            models, peers, self._options, bool(peers), window, max_pixels=max_pixels
+            models,
+            peers,
+            self._options,
+            bool(peers),
+            window,
+            max_pixels=max_pixels,
+            metrics=metrics,
         )
         settings = _with_repackers(settings, collections)
         if self._outputs.html_path is not None:

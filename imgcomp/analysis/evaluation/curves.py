@@ -1,6 +1,6 @@
 """Rate-distortion curves, and Bjøntegaard's comparison of two."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ class Point(NamedTuple):
     peak: float
     encode_seconds: float
     decode_seconds: float
+    scores: Mapping[str, float | None] = {}  # by the other metrics' names
 
 
 class Cost(NamedTuple):

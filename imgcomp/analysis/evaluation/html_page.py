@@ -4,6 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from imgcomp.analysis.evaluation.collection import cell_of, mean_curves
 from imgcomp.analysis.evaluation.crops import error_maps
 from imgcomp.analysis.evaluation.findings import Findings
 from imgcomp.analysis.evaluation.measurement import Measurement
+from imgcomp.analysis.evaluation.metrics import METRICS
 from imgcomp.analysis.evaluation.tables import Table, cell_text, tables
 from imgcomp.extras import needs_extra
 from imgcomp.images.pillow_bridge import to_image
@@ -83,15 +85,17 @@ def _table(table: Table) -> Iterator[str]:
 
 def _plots(findings: Findings) -> Iterator[str]:
     yield '<h2>Rate and distortion</h2><div class="plots">'
-    for title, images in findings.titled():
-        curves, count = mean_curves(images, len(findings.names))
+    for (title, images), metric in product(findings.titled(), [None, *findings.settings.metrics]):
+        curves, count = mean_curves(images, len(findings.names), metric)
+        quality = "PSNR (dB)" if metric is None else METRICS[metric].title
         if not curves:
-            yield f"<p>{_text(title)}: no curve, since every setting is exact.</p>"
+            why = "every setting is exact" if metric is None else f"no setting has an {quality}"
+            yield f"<p>{_text(title)}: no curve, since {why}.</p>"
             continue
         labelled = {printable(name): curves.get(at, []) for at, name in enumerate(findings.names)}
-        svg = curves_svg(labelled, findings.settings.peers)
+        svg = curves_svg(labelled, findings.settings.peers, quality)
         means = f": at each setting, the mean of {count:,}" * (len(images) > 1)
-        yield _figure(_image("svg+xml", svg, "PSNR by bits per pixel"), title + means)
+        yield _figure(_image("svg+xml", svg, f"{quality} by bits per pixel"), title + means)
     yield "</div>"
 
 

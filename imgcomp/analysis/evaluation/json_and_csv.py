@@ -42,6 +42,7 @@ def _records(findings: Findings) -> Iterator[dict[str, Any]]:
         {"model": peer, "name": peer, "method": None, "model_bytes": None}
         for peer in findings.settings.peers
     ]
+    unscored = dict.fromkeys(findings.settings.metrics)
     for group in findings.collections:
         origin = {"folder": group.name, "images": group.count, "sampled": len(group.chosen)}
         for item in group.chosen:
@@ -50,11 +51,13 @@ def _records(findings: Findings) -> Iterator[dict[str, Any]]:
             for codec, result in zip(codecs, image.results, strict=True):
                 report = Report(item.path, Status.SKIPPED, result.reason, source_bytes=item.size)
                 report.set_layout(image.layout)
+                report.details = unscored
                 if result.point is not None:
                     report.status = Status.OK
                     report.bytes, report.psnr, report.max_error, report.peak = result.point[:4]
+                    report.details = dict(result.point.scores)
                 yield report.to_json() | codec | origin | _curves(result, image.layout.pixels)
-    unknown = dict.fromkeys(["folder", "images", "sampled"]) | _curves(Result(), 0)
+    unknown = dict.fromkeys(["folder", "images", "sampled"]) | unscored | _curves(Result(), 0)
     for report in findings.unmeasured:
         yield from (report.to_json() | codec | unknown for codec in codecs)
 
@@ -65,6 +68,7 @@ def _curves(result: Result, pixels: int) -> dict[str, Any]:
             "bytes": point.bytes,
             "bpp": 8 * point.bytes / pixels,
             "psnr": point.psnr,
+            **point.scores,
             "encode_seconds": point.encode_seconds,
             "decode_seconds": point.decode_seconds,
         }
@@ -80,6 +84,8 @@ def _curves(result: Result, pixels: int) -> dict[str, Any]:
         }
         for peer, found in result.against.items()
     }
+    for (peer, metric), bd_rate in result.bd_rates.items():
+        against.setdefault(peer, {})[f"bd_rate_{metric}"] = bd_rate
     return {"curve": curve, "against": against}
 
 

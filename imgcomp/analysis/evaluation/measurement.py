@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +14,13 @@ import numpy as np
 from imgcomp.analysis.evaluation.contenders import (
     Contender,
     ModelContender,
+    Outcome,
     PeerContender,
     Subject,
 )
 from imgcomp.analysis.evaluation.crops import Detail
 from imgcomp.analysis.evaluation.curves import Comparison, Point, Window, compare_curves
+from imgcomp.analysis.evaluation.metrics import METRICS, by_metric, scored
 from imgcomp.analysis.evaluation.peers import PEERS
 from imgcomp.analysis.evaluation.repacking import Repacker, own_repacker, peer_repacker
 from imgcomp.analysis.viewing import layout_of
@@ -46,6 +48,7 @@ class EvalSettings:
     window: Window | None = None
     pictured: frozenset[Path] = frozenset()  # the images to crop; absolute, as a cluster sees them
     max_pixels: int = DEFAULT_MAX_PIXELS
+    metrics: tuple[str, ...] = ()  # beside PSNR
 
 
 @dataclass
@@ -56,6 +59,7 @@ class Result:
     reason: str | None = None  # why there is none
     curve: list[Point] = field(default_factory=list)
     against: dict[str, Comparison] = field(default_factory=dict)
+    bd_rates: dict[tuple[str, str], float] = field(default_factory=dict)  # by peer and metric
     crop: np.ndarray | None = None
 
 
@@ -98,16 +102,21 @@ def _results(
     """`jpeg` is the source, if it is to be kept byte for byte."""
     options = settings.options
 
+    def with_scores(point: Point, pages: list[np.ndarray]) -> Point:
+        return scored(point, subject, pages, settings.metrics)
+
     def measure(enter: Callable[[Subject], Contender], repacker: Callable[[], Repacker]) -> Result:
         result = Result()
         if settings.with_curves:
             with suppress(TargetError):  # the target is out of reach too, and will say why
-                result.curve = list(_curve(enter(subject), enter(subject.corner(_WARM_UP_SIDE))))
+                outcomes = _curve(enter(subject), enter(subject.corner(_WARM_UP_SIDE)))
+                result.curve = list(starmap(with_scores, outcomes))
         try:
             if jpeg is None:
-                result.point, pages = enter(subject).at_target(options)
+                point, pages = enter(subject).at_target(options)
             else:
-                result.point, pages = repacker().measure(jpeg), subject.pages
+                point, pages = repacker().measure(jpeg), subject.pages
+            result.point = with_scores(point, pages)
             result.crop = detail.crop(pages[0]) if detail else None
         except TargetError as error:
             result.reason = str(error)
@@ -129,6 +138,11 @@ def _results(
         for name, peer in zip(settings.peers, peers, strict=True):
             if found := compare_curves(model.curve, peer.curve, subject.layout.pixels, window):
                 model.against[name] = found
+            for metric in settings.metrics:
+                curves = by_metric(model.curve, metric), by_metric(peer.curve, metric)
+                low, high = map(METRICS[metric].evenly, METRICS[metric].window)
+                if found := compare_curves(*curves, subject.layout.pixels, (low, high)):
+                    model.bd_rates[name, metric] = found.bd_rate
     return models + peers
 
 
@@ -138,7 +152,7 @@ def _peer(name: str, subject: Subject) -> Contender:
     return PeerContender(PEERS[name], subject)
 
 
-def _curve(contender: Contender, small: Contender) -> Iterator[Point]:
+def _curve(contender: Contender, small: Contender) -> Iterator[Outcome]:
     small.at_setting(small.ladder[0])  # loads the library, or lays the model out
     for setting in contender.ladder:
-        yield contender.at_setting(setting).point
+        yield contender.at_setting(setting)

@@ -14,9 +14,11 @@ _LONGEST_LABEL = 32
 
 
 def curves_svg(
-    curves: Mapping[str, Sequence[tuple[float, float]]], peers: Collection[str]
+    curves: Mapping[str, Sequence[tuple[float, float]]],
+    peers: Collection[str],
+    quality: str = "PSNR (dB)",
 ) -> bytes:
-    """Each name's (bits per pixel, PSNR) points, those of `peers` dashed."""
+    """Each name's (bits per pixel, quality) points, those of `peers` dashed."""
     with drawing(file := io.BytesIO(), "svg", 6, 4.2) as figure:
         rcParams["svg.fonttype"] = "none"  # the browser has the fonts that matplotlib may lack
         axes, lines = figure.subplots(), {}
@@ -31,7 +33,7 @@ def curves_svg(
                 linestyle="--" if name in peers else "-",
                 linewidth=1.2 if name in peers else 2,
             )
-        axes.set(xscale="log", xlabel="bits per pixel", ylabel="PSNR (dB)")
+        axes.set(xscale="log", xlabel="bits per pixel", ylabel=quality)
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())

@@ -1,5 +1,6 @@
 """What `eval` found, as tables for the terminal and for the page."""
 
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from rich import box
@@ -11,6 +12,7 @@ from imgcomp.analysis.evaluation.collection import Cell, cell_of
 from imgcomp.analysis.evaluation.curves import mean_comparison
 from imgcomp.analysis.evaluation.findings import Findings, title_of
 from imgcomp.analysis.evaluation.measurement import Measurement
+from imgcomp.analysis.evaluation.metrics import METRICS
 from imgcomp.analysis.evaluation.peers import PEERS
 from imgcomp.wording import counted, printable, size_text
 
@@ -59,7 +61,10 @@ def terminal_text(findings: Findings) -> str:
 def cell_text(cell: Cell) -> str:
     if cell.bpp is None:
         return ""
-    return f"{cell.bpp:.3f} bpp, " + ("exact" if cell.psnr is None else f"{cell.psnr:.2f} dB")
+    if cell.psnr is None:
+        return f"{cell.bpp:.3f} bpp, exact"
+    scores = (METRICS[name].text(score) for name, score in cell.scores.items())
+    return ", ".join([f"{cell.bpp:.3f} bpp", f"{cell.psnr:.2f} dB", *scores])
 
 
 def _matrix(findings: Findings) -> Table:
@@ -116,7 +121,7 @@ def _target_text(findings: Findings) -> str:
 
 
 def _against(findings: Findings) -> Table:
-    rows = []
+    rows, metrics = [], findings.settings.metrics
     for title, images in findings.titled():
         for codec, name in enumerate(findings.model_names):
             for peer in (peer for peer in findings.settings.peers if peer in PEERS):
@@ -131,10 +136,15 @@ def _against(findings: Findings) -> Table:
                         _speeds(mean.ours.decode_seconds, mean.theirs.decode_seconds),
                         f"{mean.low:.1f}-{mean.high:.1f}",
                     ]
-                rows.append([title, name, peer, *figures, f"{len(found):,} of {len(images):,}"])
+                figures.append(f"{len(found):,} of {len(images):,}")
+                for metric in metrics:
+                    rates = [image.results[codec].bd_rates.get((peer, metric)) for image in images]
+                    figures.append(_mean_rate([rate for rate in rates if rate is not None]))
+                rows.append([title, name, peer, *figures])
+    head = ["images", "model", "peer", "BD-rate", "encode MP/s", "decode MP/s", "dB", "compared"]
     return Table(
         "Against the peers, at equal PSNR",
-        ["images", "model", "peer", "BD-rate", "encode MP/s", "decode MP/s", "dB", "compared"],
+        [*head, *(f"BD-rate at equal {METRICS[metric].title}" for metric in metrics)],
         rows,
         [
             "A negative BD-rate means smaller files than the peer's, where both curves reach.",
@@ -142,6 +152,13 @@ def _against(findings: Findings) -> Table:
         ],
         text_columns=3,
     )
+
+
+def _mean_rate(bd_rates: list[float]) -> str:
+    if not bd_rates:
+        return ""
+    mean = 100 * geometric_mean(1 + rate / 100 for rate in bd_rates) - 100
+    return f"{mean:+.1f}% (of {len(bd_rates):,})"
 
 
 def _models(findings: Findings) -> Table:

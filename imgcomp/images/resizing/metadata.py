@@ -41,7 +41,7 @@ _STALE_PROPERTIES = re.compile(
     % {b"name": rb"tiff:(?:Image(?:Width|Length)|[XY]Resolution)|exif:Pixel[XY]Dimension"}
 )
 _BLOCKS_AS_TEXT = (b"XML:com.adobe.xmp\0", b"Raw profile type exif\0", b"Raw profile type 8bim\0")
-_IPTC = re.compile(rb"8BIM\4\4\0\0(....)", re.DOTALL)
+_IPTC = re.compile(b"8BIM\4\4\0\0(....)", re.DOTALL)
 
 
 def fixed_scale(image: SourceImage) -> str | None:
