@@ -62,12 +62,17 @@ def _with_alpha(colours):
 
 # Samples, options for `encode`, and what the plain decoder must meet.
 SPECIMENS = {
-    "scan": (lambda: scan()[:, :, 0], {}, {"bilevel", "haste 2"}),
-    "mask": (lambda: mask()[:, :, 0], {}, {"labels", "haste 3", "question 2"}),
+    "scan": (lambda: scan()[:, :, 0], {}, {"bilevel", "haste 1"}),
+    "mask": (lambda: mask()[:, :, 0], {}, {"labels", "haste 2", "question 2"}),
+    "intricate_mask": (
+        lambda: np.hstack([mask(0), mask(1), mask(2)])[:, :, 0],
+        {},
+        {"labels", "haste 3"},
+    ),
     "masks": (
         lambda: np.stack([mask(shift=page) for page in range(3)]).astype(np.int32) * -70_001,
         {"effort": 4},
-        {"labels after a page", "haste 1"},
+        {"labels after a page"},
     ),
     "screenshot": (
         lambda: _with_alpha(screenshot(0, 24)),

@@ -135,7 +135,7 @@ def test_a_page_costs_little_after_one_like_it():
 def test_noise_in_few_levels_goes_to_the_smaller_coder(levels, bound):
     grey = photograph(0, 200, 200)[None, :, :, :1] / 256 * (levels - 1)
     samples = (grey + np.random.default_rng(0).random(grey.shape)).astype(np.uint8)
-    as_graphics = encode_graphics(samples, None, Profile.LABELS, 17, 2, None, 1 << 20, 1).data
+    as_graphics = encode_graphics(samples, None, Profile.LABELS, 17, 1, None, 1 << 20, 1).data
     least = min(len(as_graphics), len(encode_samples(samples, None, bound, 3, 1)))
     assert len(round_trip(samples, bound)) <= 1.02 * least + 1
 

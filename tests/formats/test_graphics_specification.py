@@ -41,7 +41,7 @@ def test_the_decoders_agree_under_wild_weights_with_holes_and_pages(profile):
             limits = np.iinfo(array.dtype)
             arrays[name] = random.integers(limits.min, limits.max, array.shape, array.dtype)
     model = imgcomp.Model("graphics", "exact", arrays)
-    data = encode_graphics(samples, holes, profile, 15, 3, model, 1 << 20, 1).data
+    data = encode_graphics(samples, holes, profile, 15, 2, model, 1 << 20, 1).data
     decode_graphics(data, decoded := np.empty_like(samples), holes, model, 1)
     wide = {name: array.astype(np.int64) for name, array in arrays.items()}
     own = container.Model(b"", "exact", wide)

@@ -119,7 +119,7 @@ class Answers:
         self.shared = arrays[f"graphics_{profile}_outputs"].copy()
         self.mixers = np.zeros((5, 16, 32), np.int64)
         self.risks = (16 * arrays[f"graphics_{profile}_risks"]).tolist()
-        self.times, self.limit = [16] * len(self.risks), 2 ** (12 + 2 * haste)
+        self.times, self.limit = [16] * len(self.risks), 2**12 * (1, 16, 64, 240)[haste]
         self.counter_bits, self.slot_bits = size, size - (2 if profile == "colours" else 6)
         self.counters, self.slots = {}, {}
         self.entries = arrays.get("graphics_entries", []) if profile == "colours" else []

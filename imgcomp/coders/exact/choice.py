@@ -1,10 +1,11 @@
 """Choose between the coders of samples and of graphics. A decoder depends on none of this.
 
 A glance sends most photographs and measurements straight to the coder of samples. The rest are
-surveyed, and a trial on a band of rows settles what the survey leaves open.
+surveyed, and if they are busy, a trial on a band of rows says whether the slower coder pays.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,11 @@ from imgcomp.formats.fields import join_parts
 from imgcomp.formats.model import ID_BYTES, Model
 from imgcomp.options import DEFAULT_EFFORT
 
-_HASTES = {1: 3, 2: 3, 3: 2, 4: 1, 5: 0}  # by effort
-_TRIAL_CHANGES = 8000  # in the band
+_HASTES = {1: 2, 2: 2, 3: 1, 4: 0, 5: 0}  # by effort
+_SMALL_HASTE, _MOST_HASTE = 2, 3
+_TRIAL_SHARE = 1 / 16  # of the changes lie in the band, up to this many:
+_TRIAL_CHANGES = 8000
+_SCAN_CHANGES = 50_000  # few masks have so many
 _BUSY_SHARE = 0.15  # of pixels that change. Graphics beyond it are slow, so they need a trial.
 _SPARSE_SAMPLES_PER_BYTE = 64  # prediction never matches graphics that come out so small
 _SPARE_BYTES = 8  # beyond the samples' own, for the smallest pictures
@@ -39,7 +43,8 @@ _FEWEST_WEBP_PIXELS = 1024
 # What time is worth, up to the default effort.
 _COLOURS_TOLL = 1.05  # that profile is the slowest, so it must be this much better
 _DECISIONS_PER_BYTE = 200  # many levels as graphics must save a byte for so many
-_ICON_DECISIONS = 1000  # with more, an icon takes longer to read than its WebP
+_ICON_DECISIONS = 600  # with more, an icon takes longer to read than its WebP
+_SMALL_MASK_CHANGES = 300  # with more, a small mask all but does without the network
 _THUMBNAIL_CHANGES = 0.27  # a share of its pixels, beyond which it is a photograph and no drawing
 
 
@@ -105,13 +110,16 @@ class Chooser(NamedTuple):
         profiles = self._profiles(seen)
         if self.effort > DEFAULT_EFFORT:
             return self._best_of(profiles, seen.changes)
-        hasty = self._replace(effort=1)
-        if self._is_mask(seen) or any(has_weights(self.model, profile) for profile in profiles):
-            return hasty._best_of(profiles, seen.changes)
+        hasty = partial(self._best_of, profiles, seen.changes, _SMALL_HASTE)
+        if any(has_weights(self.model, profile) for profile in profiles):
+            return hasty()
+        if self._is_mask(seen):
+            is_intricate = seen.changes > _SMALL_MASK_CHANGES
+            return self._best_of(profiles, seen.changes, _MOST_HASTE) if is_intricate else hasty()
         if seen.pixels < _FEWEST_WEBP_PIXELS or not fits_webp(self.samples[0]):
             is_photo = seen.changes > _THUMBNAIL_CHANGES * seen.pixels and seen.colours > FEW_LEVELS
-            return None if is_photo else hasty._best_of(profiles, seen.changes)
-        choice = hasty._best_of(profiles, seen.changes) if seen.changes < _ICON_DECISIONS else None
+            return None if is_photo else hasty()
+        choice = hasty() if seen.changes < _ICON_DECISIONS else None
         return choice if choice and choice.decisions <= _ICON_DECISIONS else self._as_webp(seen)
 
     def _as_mixed(self, seen: Survey, photos: np.ndarray) -> Choice | None:
@@ -129,19 +137,19 @@ class Chooser(NamedTuple):
 
     def _as_graphics(self, seen: Survey) -> Choice | None:
         """None if a trial shows that it would not pay."""
-        profiles, is_busy = self._profiles(seen), seen.changes > _BUSY_SHARE * seen.pixels
-        if seen.changes > 3 * _TRIAL_CHANGES and (is_busy or len(profiles) > 1):
+        profiles = self._profiles(seen)
+        if seen.changes > max(_BUSY_SHARE * seen.pixels, 2 * _TRIAL_CHANGES):
             band, changes = self._band(seen)
             trial = band._best_of(profiles, changes)
-            if not trial or (is_busy and self._price(trial, seen) > len(band.as_samples().data)):
+            if not trial or self._price(trial, seen) > len(band.as_samples().data):
                 return None
-            profiles = [profile for profile in profiles if profile == trial.profile]
         return self._best_of(profiles, seen.changes)
 
     def _band(self, seen: Survey) -> tuple["Chooser", int]:
         """Rows around the middle one of the changes, and how many changes they hold."""
         by_row = seen.blocks.changes.sum(axis=1)
-        ends = (seen.changes + np.array([-_TRIAL_CHANGES, _TRIAL_CHANGES])) // 2
+        wanted = min(_TRIAL_SHARE * seen.changes, _TRIAL_CHANGES)
+        ends = (seen.changes + np.array([-wanted, wanted])) / 2
         first, last = by_row.cumsum().searchsorted(ends)
         rows = slice(first * BLOCK, (last + 1) * BLOCK)
         holes = None if self.holes is None else self.holes[:, rows]
@@ -151,13 +159,17 @@ class Chooser(NamedTuple):
     def _profiles(self, seen: Survey) -> list[Profile]:
         """Those worth a trial, the quickest first."""
         if seen.colours <= 2:
-            return [Profile.BILEVEL, Profile.LABELS][: seen.colours]
+            is_scan = len(self.samples) == 1 and seen.changes > _SCAN_CHANGES
+            is_settled = is_scan or not seen.changes
+            return [Profile.BILEVEL] if is_settled else [Profile.BILEVEL, Profile.LABELS]
         has_long_edges = seen.colours <= max(FEW_LEVELS, seen.changes // 8)
         if has_long_edges and (seen.colours < MANY_COLOURS or self.samples.shape[3] == 1):
             return [Profile.LABELS, Profile.COLOURS]
         return [Profile.COLOURS]
 
-    def _best_of(self, profiles: list[Profile], changes: int) -> Choice | None:
+    def _best_of(
+        self, profiles: list[Profile], changes: int, haste: int | None = None
+    ) -> Choice | None:
         """Each way is given only the room in which it would beat the best so far."""
         ways: list[tuple[Profile, Model | None]] = [(profile, None) for profile in profiles]
         ways += [(profile, self.model) for profile in profiles if has_weights(self.model, profile)]
@@ -166,7 +178,7 @@ class Chooser(NamedTuple):
             factor = _COLOURS_TOLL if profile == Profile.COLOURS else 1
             toll = _NAMING_BYTES if model else 0
             size = table_size(profile, changes, self.effort > DEFAULT_EFFORT)
-            setup = profile, size, _HASTES[self.effort], model
+            setup = profile, size, haste or _HASTES[self.effort], model
             room = math.ceil((least - toll) / factor) - 1
             if coded := encode_graphics(self.samples, self.holes, *setup, room, self.threads):
                 data = bytes([Method.GRAPHICS]) + coded.data

@@ -64,8 +64,9 @@ def code_label(state: State, y: int, x: int, has_before: bool, is_change: bool, 
     """The pixel, or UNGUESSED. If it `is_change`, it is known to differ from that on its left."""
     registers, pixels = state.registers, state.rows.pixels
     west, north = registers[WEST], pixel_at(pixels, y - 1, x)
-    guesses = scratch(_GUESSES, np.uint32)
-    guess, rank, untried, refused_above = west, 0, (1 << _GUESSES) - 1, 0
+    north_east = pixel_at(pixels, y - 1, x + 1)
+    guesses = scratch(_GUESSES, np.uint32)  # `untried` has a bit for each, once they are listed
+    guess, rank, untried, refused_above = west, 0, -1, 0
     while True:
         shape = near_shape(state, y, x, tag_of(guess))
         earlier = page_before(state, y, x, guess) if has_before else 0
@@ -80,7 +81,7 @@ def code_label(state: State, y: int, x: int, has_before: bool, is_change: bool, 
         elif is_safe(state, pattern):
             is_right = ask_safely(state, pattern, colour == guess)
         else:
-            rival = north if north != guess else pixel_at(pixels, y - 1, x + 1)
+            rival = north if north != guess else north_east
             rival = west if rank else rival
             stage = min(rank, 3) + 4 * is_change
             setting = stage | (guess == registers[BACKGROUND]) << 3 | (y == 0) << 4
@@ -104,17 +105,26 @@ def code_label(state: State, y: int, x: int, has_before: bool, is_change: bool, 
             learn_risk(state, pattern)
         if is_right:
             return guess
-        if rank == 0:
-            guesses[0], guesses[_GUESSES - 1] = west, registers[FORMER]
-            guesses[1] = pixel_at(state.rows.before, y, x) if has_before else west
-            for index in range(len(_NEIGHBOURS)):
-                up, right = _NEIGHBOURS[index]
-                guesses[2 + index] = pixel_at(pixels, y - up, x + right)
+        refused_above, rank = refused_above | above(shape, 1, -3, 8), rank + 1
+        if rank == 1 and not has_before and (north != west or north_east != west):
+            guess = north if north != west else north_east  # the usual case needs no list
+            continue
+        if untried < 0:
+            _list_guesses(state, y, x, has_before, guesses)
+            untried = ~mask_equal(load(guesses, 0, _GUESSES), west) & (1 << _GUESSES) - 1
         untried &= ~mask_equal(load(guesses, 0, _GUESSES), guess)
         if not untried:
             return UNGUESSED
-        refused_above |= above(shape, 1, -3, 8)
-        guess, rank = as_int(guesses[np.uint64(trailing_zeros(untried))]), rank + 1
+        guess = as_int(guesses[np.uint64(trailing_zeros(untried))])
+
+
+@inline
+def _list_guesses(state: State, y: int, x: int, has_before: bool, guesses: np.ndarray) -> None:
+    guesses[0], guesses[_GUESSES - 1] = state.registers[WEST], state.registers[FORMER]
+    guesses[1] = pixel_at(state.rows.before, y, x) if has_before else guesses[0]
+    for index in range(len(_NEIGHBOURS)):
+        up, right = _NEIGHBOURS[index]
+        guesses[2 + index] = pixel_at(state.rows.pixels, y - up, x + right)
 
 
 @inline

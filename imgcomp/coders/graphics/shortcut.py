@@ -16,7 +16,7 @@ TIMES_BITS = 10
 _FIRST_TIMES, _MOST_TIMES = 16, 1 << TIMES_BITS - 1
 _RISK_BITS = 20
 SLOTS_SHIFT = TIMES_BITS + _RISK_BITS - PRECISION  # from a risk to slots of the arithmetic coder
-LIMITS = tuple((1 << PRECISION >> shift) << SLOTS_SHIFT for shift in (8, 6, 4, 2))  # by haste
+LIMITS = tuple(slots << SLOTS_SHIFT for slots in (256, 4096, 16384, 61440))  # by haste
 
 
 def first_risks(no_slots: np.ndarray) -> np.ndarray:

@@ -50,8 +50,8 @@ class Survey(NamedTuple):
         return Blocks(*self.counts)
 
     def outside(self, photos: np.ndarray) -> "Survey":
-        counts = self.counts * ~photos
-        return self._replace(changes=int(counts[0].sum()), counts=counts)
+        counts, pixels = self.counts * ~photos, int(self.pixels * (1 - photos.mean()))
+        return self._replace(pixels=pixels, changes=int(counts[0].sum()), counts=counts)
 
 
 def survey_graphics(samples: np.ndarray) -> Survey | None:

@@ -21,7 +21,7 @@ from imgcomp.coders.graphics.tile import (
 )
 
 _EFFORT = 4  # at which even a busy icon goes to the coder of graphics
-_HASTE = 1  # a network meets all that it will be asked at the usual efforts
+_HASTE = 0  # so that a network meets all that it can be asked
 _MOST_PHOTOS = 0.5  # a share of its blocks
 _LONGEST_SIDE = 2560  # of a larger page, a part is taken
 _MOST_PAGES, _MOST_BYTES, _MOST_CHANGES = 1500, 320 << 20, 5_000_000
@@ -35,8 +35,8 @@ class Example(NamedTuple):
     profile: Profile
     changes: int
 
-    def run(self, weights: Weights, logs: Logs = NO_LOGS, haste: int = _HASTE) -> Outcome:
-        setup = Setup(self.profile, table_size(self.profile, self.changes), haste, weights)
+    def run(self, weights: Weights, logs: Logs = NO_LOGS) -> Outcome:
+        setup = Setup(self.profile, table_size(self.profile, self.changes), _HASTE, weights)
         return encode_tile(self.pixels, setup, self.holes, 2 * self.pixels.size, logs)[1]
 
     def decisions(self, weights: Weights, most: int) -> np.ndarray:
