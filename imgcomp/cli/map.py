@@ -80,8 +80,27 @@ def map(
         report.output = output
     if as_json:
         print_json(placed + failed, _KEYS)
-    display.tell(f"Drew {output}: {_summary([report.details['group'] for report in placed])}")
+    groups = [report.details["group"] for report in placed]
+    display.tell(f"Drew {output}: {_summary(groups)}")
+    if remark := _lack_of_structure(groups):
+        display.tell(remark)
     display.finish()
+
+
+def _lack_of_structure(groups: list[int]) -> str | None:
+    """Fewer than two groups sort nothing, however the picture may seem to fall into clumps."""
+    found, strays = len(set(groups) - {-1}), groups.count(-1)
+    if found > 1 or len(groups) < 2:
+        return None
+    if 2 * strays > len(groups):
+        return (
+            "Found no structure: most of these images are unlike any others. "
+            "A larger --radius may group them."
+        )
+    return (
+        "Found no structure: to a codec these images are of one kind, and subjects are not "
+        "recognised. A smaller --radius may part them, and `imgcomp outliers` ranks the odd ones."
+    )
 
 
 def _summary(groups: list[int]) -> str:

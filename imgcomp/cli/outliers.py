@@ -98,7 +98,5 @@ def outliers(
 def _summary(ranking: "Ranking") -> str:
     if ranking.threshold is None:
         return "The model holds no threshold, and these images are too few to set one."
-    origin = "set by these images, as the model holds none"
-    origin = "learned in training" if ranking.was_learned else origin
     among = f"{counted(ranking.outliers, 'outlier')} among {counted(len(ranking.scored), 'image')}"
-    return f"{among}. The threshold, {ranking.threshold:.2f}, was {origin}."
+    return f"{among}. The threshold, {ranking.threshold:.2f}, was {ranking.origin}."

@@ -24,6 +24,8 @@ _FEW_IMAGES = 8  # of fewer, each tile is an example
 _MEASURES = 5  # without the excess
 _LEAST_SPREAD = np.array([0.03, 0.03, 0.03, 0.03, 0.05])
 _LEAST_EXCESS_SPREAD = 0.005
+_USUAL_HARDNESS, _LEAST_HARDNESS = 2.5, 2  # in standard deviations, and in octaves of bits
+_HARDNESS_WEIGHT = 4  # for each octave beyond both
 _TRIMMINGS = 5
 _ORDINARY_SHARE = 0.97  # of the training images at least, however varied they are
 # Quantiles of a normal distribution's distances in five dimensions.
@@ -32,7 +34,8 @@ _DISTANCES = {0.5: 2.09, 0.75: 2.57, 0.9: 3.04, 0.999: 4.53}
 
 class Norm(NamedTuple):
     """An image's score is the Mahalanobis distance of its bits and errors from `centre`, plus the
-    standard deviations by which it costs more than usual against the `reference` model."""
+    standard deviations by which it costs more than usual against the `reference` model. One that
+    takes far more bits than usual scores more for that."""
 
     centre: np.ndarray
     whitening: np.ndarray
@@ -41,7 +44,12 @@ class Norm(NamedTuple):
     reference: str | None  # a built-in model's id
 
     def scores(self, measures: np.ndarray) -> np.ndarray:
-        distances = np.linalg.norm((measures[:, :-1] - self.centre) @ self.whitening, axis=1)
+        offsets = measures[:, :-1] - self.centre
+        distances = np.linalg.norm(offsets @ self.whitening, axis=1)
+        # Logarithms spread simple pictures out and crowd hard ones, until noise looks ordinary.
+        spread = np.linalg.norm(np.linalg.pinv(self.whitening)[:, 0])
+        hardness = np.maximum(offsets[:, 0] - max(_USUAL_HARDNESS * spread, _LEAST_HARDNESS), 0)
+        distances += _HARDNESS_WEIGHT * hardness
         return distances + (measures[:, -1] - self.excess[0]) / self.excess[1]
 
     def to_note(self) -> dict[str, Any]:

@@ -81,3 +81,11 @@ def test_a_rare_kind_and_a_stray_show_among_very_many(random, monkeypatch):
     groups, places, _ = grouping.arrange(traits, 1.3, 0, 1)
     assert groups[:21].tolist() == [1] * 20 + [-1] and (groups[21:] == 0).all()
     assert places.shape == (50_000, 2) and 0 <= places.min() < places.max() <= 1
+
+
+def test_it_says_when_it_finds_no_structure(run, mix):
+    assert "no structure" not in run("map in -o a.png").err
+    assert (
+        "no structure: to a codec these images are of one kind" in run("map in/grass -o b.png").err
+    )
+    assert "A larger --radius" in run("map in -o c.png --radius 0.001").err

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.analysis.outliers.verdict import Origin, judged
 from imgcomp.analysis.running import Runner
 from imgcomp.analysis.viewing import layout_of, page_bytes, some_pages
 from imgcomp.api.sources import open_input
@@ -17,7 +18,7 @@ from imgcomp.formats.model import Model
 from imgcomp.formats.names import refuse_unsupported_output
 from imgcomp.inputs.item import STANDARD_STREAM, Input
 from imgcomp.training.fit import measure_fit, pictures_of, scattered, tiles_of
-from imgcomp.training.threshold import FEWEST_EXAMPLES, Norm, fit_norm, read_norm, reference_for
+from imgcomp.training.threshold import FEWEST_EXAMPLES, Norm, read_norm, reference_for
 
 _MOST_TILES = 64
 _HEAT_SUFFIX = ".heat.png"
@@ -33,7 +34,7 @@ class Ranking(NamedTuple):
     scored: list[tuple[Task, Report]]  # the worst fit first
     failed: list[Report]
     threshold: float | None
-    was_learned: bool  # the threshold, in the model's training
+    origin: Origin | None  # of the threshold
 
     @property
     def outliers(self) -> int:
@@ -59,9 +60,9 @@ def rank_images(tasks: list[Task], model: Model, max_pixels: int, runner: Runner
     settings = FitSettings(model, norm.reference if norm else reference_for(model), max_pixels)
     scored, failed = runner.gather("Scoring", measure_file, tasks, settings)
     reports = [report for _, report in scored]
-    threshold = _judge(reports, norm, settings.reference) if scored else None
+    threshold, origin = _judge(reports, norm, settings.reference) if scored else (None, None)
     scored.sort(key=lambda pair: -pair[1].details["score"])
-    return Ranking(scored, failed, threshold, norm is not None)
+    return Ranking(scored, failed, threshold, origin)
 
 
 def measure_file(task: Task, settings: FitSettings, reserve: Reserve) -> Report:
@@ -75,17 +76,18 @@ def measure_file(task: Task, settings: FitSettings, reserve: Reserve) -> Report:
     return report
 
 
-def _judge(reports: list[Report], norm: Norm | None, reference: str | None) -> float | None:
+def _judge(
+    reports: list[Report], norm: Norm | None, reference: str | None
+) -> tuple[float | None, Origin]:
     """Turn each report's measures into its `score` and `outlier`, and return the threshold.
 
-    Without a `norm` from training, the images are compared with each other. There is then no
-    threshold if they are too few.
+    Without a `norm` from training, there is none if the images are too few.
     """
     measures = np.array([report.details["measures"] for report in reports])
     can_flag = norm is not None or len(reports) >= FEWEST_EXAMPLES
-    norm = norm or fit_norm(measures, reference, trusted=0.75)
-    threshold = round(norm.threshold, 4) if can_flag else None
-    for report, score in zip(reports, norm.scores(measures).round(4).tolist(), strict=True):
+    scores, limit, origin = judged(measures, norm, reference)
+    threshold = round(limit, 4) if can_flag else None
+    for report, score in zip(reports, scores.round(4).tolist(), strict=True):
         is_outlier = threshold is not None and score > threshold
         report.details = {"score": score, "outlier": is_outlier, "threshold": threshold}
-    return threshold
+    return threshold, origin
