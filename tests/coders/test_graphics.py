@@ -116,6 +116,16 @@ def test_a_screenshot_with_a_photograph_gets_both_coders(bound):
     assert len(data) < 0.95 * len(encode_samples(samples, None, bound, 3, 1))
 
 
+def test_levels_that_lie_within_the_bound_become_one():
+    assert len(round_trip(mask(0, 200, 300)[None], 3)) <= 5 < len(round_trip(mask()[None], 2))
+
+
+def test_a_slanting_ramp_is_no_larger_than_its_webp():
+    y, x = np.indices((300, 400))
+    ramp = np.dstack([x // 4, y // 3, (x + y) // 6]).astype(np.uint8)[None]
+    assert len(round_trip(ramp)) <= len(round_trip(ramp, effort=1))
+
+
 def test_holes_cost_nothing():
     samples = mask(0, 200, 300)[None]
     holes = np.broadcast_to(np.arange(300)[:, None] >= 150, samples.shape)

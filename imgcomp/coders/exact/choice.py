@@ -66,6 +66,8 @@ class Chooser(NamedTuple):
     def best(self) -> Choice:
         if (seen := survey_graphics(self.samples)) is None:
             return self.as_samples()
+        if self.bound and seen.colours <= FEW_LEVELS and (level := self._one_level()) is not None:
+            return self._replace(samples=np.full_like(self.samples, level), bound=0).best()
         if self.effort == 1 and not self._is_mask(seen) and fits_webp(self.samples[0]):
             graphics = self._as_webp(seen)
         elif seen.pixels <= SMALL_PIXELS:
@@ -76,10 +78,20 @@ class Chooser(NamedTuple):
             graphics = self._as_graphics(seen)
         if graphics is None:
             return self.as_samples()
-        if len(graphics.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size and not self.bound:
+        is_sparse = len(graphics.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size
+        is_shaded = seen.changes > _BUSY_SHARE * seen.pixels and seen.colours == MANY_COLOURS
+        if is_sparse and is_shaded and self.effort > 1 and fits_webp(self.samples[0]):
+            webp = self._as_webp(seen) or graphics  # which is best at even ramps
+            graphics = min(graphics, webp, key=lambda choice: len(choice.data))
+        if is_sparse and not self.bound:
             return graphics
         samples = self.as_samples()
         return graphics if self._price(graphics, seen) < len(samples.data) else samples
+
+    def _one_level(self) -> int | None:
+        """A value that is within the bound of every sample, if there is one."""
+        low, high = int(self.samples.min()), int(self.samples.max())
+        return (low + high) // 2 if high - low <= 2 * self.bound else None
 
     def _price(self, choice: Choice, seen: Survey) -> float:
         """Bytes, and something for the time that noise in many levels takes as graphics."""

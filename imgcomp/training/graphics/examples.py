@@ -10,7 +10,7 @@ from imgcomp.coders.exact.choice import Chooser
 from imgcomp.coders.exact.methods import Parts
 from imgcomp.coders.graphics.pixels import channel_groups, pixel_bytes
 from imgcomp.coders.graphics.state import Logs, Profile, Weights
-from imgcomp.coders.graphics.survey import FEW_LEVELS, find_photos, survey, survey_graphics
+from imgcomp.coders.graphics.survey import BLOCK, FEW_LEVELS, find_photos, survey, survey_graphics
 from imgcomp.coders.graphics.tile import (
     NO_LOGS,
     Outcome,
@@ -24,7 +24,8 @@ _EFFORT = 4  # at which even a busy icon goes to the coder of graphics
 _HASTE = 0  # so that a network meets all that it can be asked
 _MOST_PHOTOS = 0.5  # a share of its blocks
 _LONGEST_SIDE = 2560  # of a larger page, a part is taken
-_MOST_PAGES, _MOST_BYTES, _MOST_CHANGES = 1500, 320 << 20, 5_000_000
+_MOST_PAGES, _MOST_BYTES, _MOST_CHANGES = 1500, 256 << 20, 5_000_000
+_FEWEST_PAGES = 20  # that fit within those changes
 _MOST_DECISIONS, _MOST_RECOLLECTIONS = 4_000_000, 300_000  # of one example
 
 
@@ -69,15 +70,21 @@ def sample_pages(pages: Iterable[np.ndarray], random: np.random.Generator) -> li
     for page in pages:
         if (priority := random.random()) <= lowest or not _is_integer(page):
             continue
-        top, left = (random.integers(max(side - _LONGEST_SIDE, 0) + 1) for side in page.shape[:2])
-        page = np.array(page[top : top + _LONGEST_SIDE, left : left + _LONGEST_SIDE, :4])
-        changes = min(survey(page[None], seeks_repeats=False).changes, _MOST_CHANGES // 16)
+        page, changes = _part_of(page)
         heapq.heappush(kept, (priority, changes, page))
         total_bytes, total_changes = total_bytes + page.nbytes, total_changes + changes
         while len(kept) > _MOST_PAGES or total_bytes > _MOST_BYTES or total_changes > _MOST_CHANGES:
             lowest, changes, page = heapq.heappop(kept)
             total_bytes, total_changes = total_bytes - page.nbytes, total_changes - changes
     return [page for _, _, page in sorted(kept)]
+
+
+def _part_of(page: np.ndarray) -> tuple[np.ndarray, int]:
+    """A copy of its corner, and the changes there. Random parts would set copies apart."""
+    page = page[:_LONGEST_SIDE, :_LONGEST_SIDE, :4]
+    so_far = survey(page[None], seeks_repeats=False).blocks.changes.sum(axis=1).cumsum()
+    count = min(int(so_far.searchsorted(_MOST_CHANGES / _FEWEST_PAGES)) + 1, len(so_far))
+    return np.array(page[: count * BLOCK]), int(so_far[count - 1])
 
 
 def examples_of(picture: int, samples: np.ndarray) -> Iterator[Example]:
