@@ -35,7 +35,7 @@ _TRIAL_SHARE = 1 / 16  # of the changes lie in the band, up to this many:
 _TRIAL_CHANGES = 8000
 _SCAN_CHANGES = 50_000  # few masks have so many
 _BUSY_SHARE = 0.15  # of pixels that change. Graphics beyond it are slow, so they need a trial.
-_SPARSE_SAMPLES_PER_BYTE = 64  # prediction never matches graphics that come out so small
+_SPARSE_SAMPLES_PER_BYTE = 64  # prediction seldom beats graphics that come out so small
 _SPARE_BYTES = 8  # beyond the samples' own, for the smallest pictures
 _NAMING_BYTES = ID_BYTES + 2  # that a container spends on a model
 _FEWEST_WEBP_PIXELS = 1024
@@ -76,17 +76,16 @@ class Chooser(NamedTuple):
             graphics = self._as_mixed(seen, photos)
         else:
             graphics = self._as_graphics(seen)
-        if graphics is None:
-            return self.as_samples()
-        is_sparse = len(graphics.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size
+        choices = [graphics] if graphics else []
+        if self.bound or not any(map(self._is_sparse, choices)):
+            choices.insert(0, self.as_samples())
         is_shaded = seen.changes > _BUSY_SHARE * seen.pixels and seen.colours == MANY_COLOURS
-        if is_sparse and is_shaded and self.effort > 1 and fits_webp(self.samples[0]):
-            webp = self._as_webp(seen) or graphics  # which is best at even ramps
-            graphics = min(graphics, webp, key=lambda choice: len(choice.data))
-        if is_sparse and not self.bound:
-            return graphics
-        samples = self.as_samples()
-        return graphics if self._price(graphics, seen) < len(samples.data) else samples
+        if is_shaded and self.effort > 1 and any(map(self._is_sparse, choices)):
+            choices += filter(None, [self._as_webp(seen)])  # which is best at even ramps
+        return min(choices, key=lambda choice: self._price(choice, seen))
+
+    def _is_sparse(self, choice: Choice) -> bool:
+        return len(choice.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size
 
     def _one_level(self) -> int | None:
         """A value that is within the bound of every sample, if there is one."""
@@ -113,7 +112,7 @@ class Chooser(NamedTuple):
     def _as_webp(self, seen: Survey) -> Choice | None:
         """None where it would seldom pay for its slow encoder."""
         is_noisy = 2 * seen.changes > seen.pixels and seen.colours > FEW_LEVELS
-        if is_noisy or seen.pixels < _FEWEST_WEBP_PIXELS:
+        if is_noisy or seen.pixels < _FEWEST_WEBP_PIXELS or not fits_webp(self.samples[0]):
             return None
         return Choice(bytes([Method.WEBP]) + join_parts(list(map(encode_webp, self.samples))))
 
