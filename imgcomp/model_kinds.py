@@ -64,7 +64,8 @@ KINDS = {
         methods=("jpeg",),
         arrays="jpeg_(tables|stop_slots|(lead|follower)_(filters|trunk|mixers|mixer_numbers"
         "|hint_weights|hint_biases|updates|outputs|stops|stop_biases))"
-        "|graphics_(entries|values|(bilevel|labels|colours)_(tables|outputs|risks))",
+        "|graphics_(entries|values|(bilevel|labels|colours)_(tables|outputs|risks))"
+        "|samples_(haste|(lead|follower)_(widths|hidden|biases|rows|columns|outputs))",
         trainer="imgcomp.training.jpeg:train_jpeg_model",
         coder="imgcomp.coders.jpeg.weights:read_network",
         is_lossy=False,

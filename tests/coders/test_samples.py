@@ -57,7 +57,7 @@ def test_any_samples_come_back_within_the_bound(seed):
         samples = odd_samples(random)
         bound = int(random.choice([0, 0, 0, 1, 4, 300, 1 << 20, (1 << 32) - 1]))
         holes = random.random(samples.shape) < random.choice([0.1, 0.9, 1])
-        effort = int(random.integers(1, 4))
+        effort = int(random.integers(1, 6))
         round_trip(samples, bound, holes if random.random() < 0.3 else None, effort)
 
 
@@ -67,9 +67,9 @@ def test_the_documents_suffice_to_decode_any_samples(seed):
     for _ in range(25):
         samples, bound = odd_samples(random)[:3, :40, :50, :3], int(random.choice([0, 0, 2, 999]))
         holes = random.random(samples.shape) < random.choice([0, 0, 0.5])
-        data = encode_samples(samples, holes, bound, int(random.integers(1, 4)), 1)
+        data = encode_samples(samples, holes, bound, int(random.integers(1, 6)), 1)
         decode_samples(data, decoded := np.empty_like(samples), holes, bound, 1)
-        plain = reference.decode(data, samples.shape, samples.dtype, bound, set(), holes)
+        plain = reference.decode(data, samples.shape, samples.dtype, bound, None, set(), holes)
         assert np.array_equal(plain[~holes], decoded[~holes])
 
 
@@ -155,7 +155,7 @@ def test_a_photograph_shrinks_with_effort(sample):
 def mutate_and_decode(random):
     samples, bound = odd_samples(random), int(random.choice([0, 0, 2, 1 << 20]))
     holes = random.random(samples.shape) < 0.3 if random.random() < 0.3 else None
-    data = encode_samples(samples, holes, bound, 3, 1)
+    data = encode_samples(samples, holes, bound, int(random.integers(3, 6)), 1)
     refused = 0
     for _ in range(12):
         damaged = bytearray(data)
@@ -184,7 +184,7 @@ if __name__ == "__main__":
 
     generator, end, rounds = np.random.default_rng(), time.monotonic() + float(sys.argv[1]), 0
     while time.monotonic() < end:
-        round_trip(odd_samples(generator), int(generator.choice([0, 3])))
+        round_trip(odd_samples(generator), int(generator.choice([0, 3])), effort=5)
         mutate_and_decode(generator)
         rounds += 1
     print(f"{rounds} streams, and 12 damaged copies of each")

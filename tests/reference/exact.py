@@ -9,7 +9,7 @@ from .notation import Reader, ceil_div
 def decode(data, shape, dtype, bound, model, met, holes=None):
     method, reader = data[0], Reader(data[1:])
     if method == 0:
-        return samples.decode(reader.rest(), shape, dtype, bound, met, holes)
+        return samples.decode(reader.rest(), shape, dtype, bound, model, met, holes)
     if method == 2:
         return graphics.decode(reader.rest(), shape, dtype, holes, model, met)
     if method == 4:
@@ -26,6 +26,6 @@ def decode(data, shape, dtype, bound, model, met, holes=None):
     window = tuple(slice(places.min(), places.max() + 1) for places in is_photo.nonzero())
     elsewhere = (holes | ~is_photo)[window]
     own_holes = elsewhere if elsewhere.any() else None
-    own = samples.decode(photographs, elsewhere.shape, dtype, bound, met, own_holes)
+    own = samples.decode(photographs, elsewhere.shape, dtype, bound, model, met, own_holes)
     out[window] = np.where(is_photo[window], own, out[window])
     return out

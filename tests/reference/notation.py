@@ -34,6 +34,16 @@ def rounded_dot(x, matrix, n):
     return rounded_wrapping(dot(x, matrix), n)
 
 
+def lg(v):
+    v = np.asarray(v, np.int64)
+    whole = np.frexp(v)[1] - 1
+    return np.where(v > 0, 64 * (whole - 1) + (64 * v >> whole.clip(0)), -8128)
+
+
+def ex(v):
+    return np.where(v < 0, 0, (64 + v % 64) << (v.clip(0) // 64) >> 6)
+
+
 def ceil_div(a, b):
     return -(-a // b)
 

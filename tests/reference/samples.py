@@ -4,7 +4,8 @@ from itertools import accumulate, product
 
 import numpy as np
 
-from .notation import Reader, Stream, ceil_div, clamp, sat, wrap
+from .notation import Reader, Stream, ceil_div, clamp, ex, lg, sat, wrap
+from .sample_network import Guide, Network
 
 LANES = np.arange(16)
 WIDTHS = [0] * 17 + [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 11, 30]
@@ -16,16 +17,6 @@ SLOPES = [W, NE, NW, *TWO_AWAY, (-2, 2), (-2, -2), (-3, 0)]
 ERRORS = [W, N, NE, NW, *TWO_AWAY]
 
 
-def lg(v):
-    v = np.asarray(v, np.int64)
-    whole = np.frexp(v)[1] - 1
-    return np.where(v > 0, 64 * (whole - 1) + (64 * v >> whole.clip(0)), -8128)
-
-
-def ex(v):
-    return np.where(v < 0, 0, (64 + v % 64) << (v.clip(0) // 64) >> 6)
-
-
 def mag(v):
     return wrap(abs(v), 16)
 
@@ -34,7 +25,7 @@ def share(length, most):
     return ceil_div(length, ceil_div(length, most))
 
 
-def decode(data, shape, dtype, bound, met, holes=None):
+def decode(data, shape, dtype, bound, model, met, holes=None):
     pages, height, width, channels = shape
     columns = share(width, 2048)
     rows = share(height, min(2**19 // columns, 4096))
@@ -51,19 +42,22 @@ def decode(data, shape, dtype, bound, met, holes=None):
     stored = np.dtype("uint8") if dtype.kind == "b" else dtype
     samples = np.zeros(shape, np.int64)
     for tile, part in zip(tiles, Reader(data).parts(len(tiles)), strict=True):
-        samples[tile] = read_tile(Reader(part), holes[tile], stored, bound, met)
+        number, corner = part[0] >> 4, (tile[1].start, tile[2].start)
+        network = Network(number, model, corner) if number else None
+        met.add(f"network {number}")
+        samples[tile] = read_tile(Reader(part), holes[tile], stored, bound, network, met)
     return samples % 2 if dtype.kind == "b" else samples
 
 
-def read_tile(reader, holes, dtype, bound, met):
-    form = ["plain", "ranked", "split", "raw"][reader.u(8)]
+def read_tile(reader, holes, dtype, bound, network, met):
+    form = ["plain", "ranked", "split", "raw"][reader.u(8) % 16]
     met.add(f"{form} tile")
     if form == "raw":
         return np.frombuffer(reader.rest(), dtype.newbyteorder("<")).reshape(holes.shape)
     if form == "split":
         high, low = map(Reader, reader.parts(2))
-        high = read_tile(high, holes, dtype, bound >> 2, met)
-        return high << 2 | read_tile(low, holes, np.dtype("uint8"), 0, met)
+        high = read_tile(high, holes, dtype, bound >> 2, network, met)
+        return high << 2 | read_tile(low, holes, np.dtype("uint8"), 0, None, met)
     pages, _, _, channels = holes.shape
     places = list(product(range(pages), (1, 0, 2) if channels == 3 else range(channels)))
     limits = np.iinfo(dtype)
@@ -76,7 +70,7 @@ def read_tile(reader, holes, dtype, bound, met):
         for (page, channel), own in zip(places, levels, strict=True)
     ]
     samples = np.zeros(holes.shape, np.int64)
-    ranks = read_planes(reader.rest(), planes, channels, met)
+    ranks = read_planes(reader.rest(), planes, channels, network, met)
     for (page, channel), own, plane in zip(places, levels, ranks, strict=True):
         samples[page, :, :, channel] = [[own[rank] for rank in row] for row in plane.tolist()]
     return samples
@@ -95,7 +89,7 @@ def read_levels(reader, lowest, met):
         return range(low, low + stride * top + 1, stride)
     met.add("listed levels")
     plane = np.zeros((1, top), bool), most, 0
-    (skips,) = read_planes(reader.take(reader.varint()), [plane], 1, met)
+    (skips,) = read_planes(reader.take(reader.varint()), [plane], 1, None, met)
     return list(accumulate((stride * (1 + skips[0])).tolist(), initial=low))
 
 
@@ -268,7 +262,7 @@ def sample_of(number, predicted, fraction, top, bound, offered):
     return clamp(predicted + k * (2 * bound + 1), 0, top)
 
 
-def read_planes(data, planes, channels, met):
+def read_planes(data, planes, channels, network, met):
     """`planes` holds each one's holes, top and bound."""
     lanes = open_lanes(data, sum(holes.size for holes, _, _ in planes), met)
     tables, filters, histories, decoded = Tables(), {}, [], []
@@ -281,8 +275,9 @@ def read_planes(data, planes, channels, met):
         references = (histories[-back], histories[-second_back]) if number else (None, None)
         met |= {f"reference {back}", f"related {related}"}
         state = filters.setdefault(key, Filter())
+        role = network and network.role(number, channels)
         samples, history = read_plane(
-            lanes, tables, state, number, plane, (*settings, related), references, met
+            lanes, tables, state, role, number, plane, (*settings, related), references, met
         )
         decoded.append(samples)
         histories.append(history)
@@ -291,7 +286,37 @@ def read_planes(data, planes, channels, met):
     return decoded
 
 
-def read_plane(lanes, tables, state, number, plane, settings, references, met):
+def read_numbers(lanes, tables, active, classes, guess, plane, met):
+    """The ranks, which of them took the offer, and each active lane's table and token."""
+    (predicted, fraction, kinds, offered), (_, top, bound) = guess, plane
+    values = np.zeros(16, np.int64)
+    used, tokens, widths, numbers = {}, {}, [0] * 16, np.zeros(16, np.int64)
+    for lane in LANES[active]:
+        size_class, kind = int(classes[lane]), int(kinds[lane])
+        if kind:
+            key = kind, min(size_class, 63) // 4 * 4 + 2, 0
+        else:
+            off = abs(fraction[lane]) // 3 if size_class < 22 and not bound else 0
+            key = 0, min(size_class, 60 + size_class % 4), off
+        used[lane] = tables[key]
+        tokens[lane] = token = lanes[lane].symbol(tables[key].bounds)
+        shift = max(size_class - 20, 0) // 4
+        if token == COPY:
+            met.add(f"copy {kind}")
+            numbers[lane] = -1
+        else:
+            numbers[lane] = EDGES[token] << shift if token < 30 else 0
+            widths[lane] = min(WIDTHS[token] + shift, 30)
+            met |= {"escape"} if token == 30 else set()
+    numbers += raw_bits(lanes, widths)
+    for lane in LANES[active]:
+        offer = int(offered[lane]) if kinds[lane] else None
+        given = int(numbers[lane]), int(predicted[lane]), fraction[lane]
+        values[lane] = sample_of(*given, top, bound, offer)
+    return values, numbers < 0, {lane: (used[lane], tokens[lane]) for lane in used}
+
+
+def read_plane(lanes, tables, state, role, number, plane, settings, references, met):
     (holes, top, bound), (reference, second) = plane, references
     rest, coarseness, start, has_background, repeats, related = settings
     start, step = min(start, top), 2 * bound + 1
@@ -310,6 +335,10 @@ def read_plane(lanes, tables, state, number, plane, settings, references, met):
         Field(0, wave),
     ]
     samples = Field(start, wave)
+    places = np.zeros((wave[2], 16, 2), np.int64)
+    places[steps, y % 16] = np.dstack([y, x])
+    known = top, bound, coarseness, related, reference is not second
+    guide = role and Guide(role, known, (samples, own, reference, second), is_sample)
 
     for t in range(12, wave[2]):
         active, values, errors = is_sample[t], np.zeros(16, np.int64), np.zeros(16, np.int64)
@@ -324,29 +353,14 @@ def read_plane(lanes, tables, state, number, plane, settings, references, met):
             classes = clamp(logs - 256 >> 4, 0, 139)
             kinds, offered = offers(t, samples, start if has_background else -1, repeats)
 
-            used, tokens, widths, numbers = {}, {}, [0] * 16, np.zeros(16, np.int64)
-            for lane in LANES[active]:
-                size_class, kind = int(classes[lane]), int(kinds[lane])
-                if kind:
-                    key = kind, min(size_class, 63) // 4 * 4 + 2, 0
-                else:
-                    off = abs(fraction[lane]) // 3 if size_class < 22 and not bound else 0
-                    key = 0, min(size_class, 60 + size_class % 4), off
-                used[lane] = tables[key]
-                tokens[lane] = token = lanes[lane].symbol(tables[key].bounds)
-                shift = max(size_class - 20, 0) // 4
-                if token == COPY:
-                    met.add(f"copy {kind}")
-                    numbers[lane] = -1
-                else:
-                    numbers[lane] = EDGES[token] << shift if token < 30 else 0
-                    widths[lane] = min(WIDTHS[token] + shift, 30)
-                    met |= {"escape"} if token == 30 else set()
-            numbers += raw_bits(lanes, widths)
-            for lane in LANES[active]:
-                offer = int(offered[lane]) if kinds[lane] else None
-                given = int(numbers[lane]), int(predicted[lane]), fraction[lane]
-                values[lane] = sample_of(*given, top, bound, offer)
+            guess = predicted, fraction, kinds, offered
+            if guide:
+                values, copies = guide.read(t, places[t].T, guess, *seen[2:], lanes, raw_bits, met)
+                used = {}
+            else:
+                values, copies, used = read_numbers(
+                    lanes, tables, active, classes, guess, plane, met
+                )
             misses = wrap(values - predicted << max(4 - coarseness, 0), 32)
             errors = (misses >> max(coarseness - 4, 0)) - (fraction >> min(coarseness, 4))
             errors = clamp(errors, -32000, 32000)
@@ -354,13 +368,13 @@ def read_plane(lanes, tables, state, number, plane, settings, references, met):
             is_eager = number < 4 and t < 512
             if is_eager or (t >> 1) % 2**rest == 0:
                 slack = min(8 * step >> coarseness, 2**14)
-                state.learn(seen, errors, active & (numbers >= 0), slack)
+                state.learn(seen, errors, active & ~copies, slack)
             if is_eager or t % 4 >= 2 or rest == 0:
-                for lane, table in used.items():
-                    table.counts[tokens[lane]] = (table.counts[tokens[lane]] + 16) % 65536
-            if is_eager or t % 8 == 3:
+                for table, token in used.values():
+                    table.counts[token] = (table.counts[token] + 16) % 65536
+            if used and (is_eager or t % 8 == 3):
                 turn = 5 * t + (t >> 3)
-                used[min(used, key=lambda lane: (lane - turn) % 16)].refresh()
+                used[min(used, key=lambda lane: (lane - turn) % 16)][0].refresh()
 
         from_west = is_sample[t - 1] | is_sample[t - 2]
         for field, kept in ((samples, values), (own[2], errors)):
@@ -368,4 +382,6 @@ def read_plane(lanes, tables, state, number, plane, settings, references, met):
             field.write(t, np.where(active, kept, filled))
         own[0].write(t, kept := wrap(16 * samples.near(t, HERE) >> coarseness, 16))
         own[1].write(t, wrap(kept - reference[0].near(t, HERE), 16) if related else kept)
+        if guide and active.any():
+            guide.follow(t)
     return samples.cells[steps, 3 + y % 16], own

@@ -24,6 +24,7 @@ from imgcomp.coders.graphics.survey import (
 )
 from imgcomp.coders.graphics.tile import table_size
 from imgcomp.coders.samples import encode_samples
+from imgcomp.coders.samples.network.weights import USUAL_PERIOD, has_network
 from imgcomp.coders.webp import encode_webp, fits_webp
 from imgcomp.formats.fields import join_parts
 from imgcomp.formats.model import ID_BYTES, Model
@@ -39,6 +40,8 @@ _SPARSE_SAMPLES_PER_BYTE = 64  # prediction seldom beats graphics that come out 
 _SPARE_BYTES = 8  # beyond the samples' own, for the smallest pictures
 _NAMING_BYTES = ID_BYTES + 2  # that a container spends on a model
 _FEWEST_WEBP_PIXELS = 1024
+_TRIAL_PIECES, _TRIAL_SIDES = (1, 4, 4, 1), (2, 32, 48, 5)  # of a patchwork, along each axis
+_TRIAL_SAMPLES = 1 << 16  # about as many as it has
 
 # What time is worth, up to the default effort.
 _COLOURS_TOLL = 1.05  # that profile is the slowest, so it must be this much better
@@ -106,8 +109,29 @@ class Chooser(NamedTuple):
         return seen.colours <= (FEW_LEVELS if self.samples.shape[3] == 1 else 2)
 
     def as_samples(self) -> Choice:
-        data = encode_samples(self.samples, self.holes, self.bound, self.effort, self.threads)
-        return Choice(bytes([Method.SAMPLES]) + data)
+        """Under the model's network only where that gains; a patchwork tells for large pages."""
+        if not has_network(self.model):
+            return self._under(None)
+        rival = self
+        if self.samples.size > 4 * _TRIAL_SAMPLES:
+            trial = self._patchwork()
+            if len(trial._under(self.model).data) >= len(trial._under(None).data):
+                return self._under(None)
+            rival = self._replace(effort=min(self.effort, DEFAULT_EFFORT))
+        usual, own = rival._under(None), self._under(self.model)
+        return own if len(own.data) + _NAMING_BYTES < len(usual.data) else usual
+
+    def _under(self, model: Model | None) -> Choice:
+        data = encode_samples(
+            self.samples, self.holes, self.bound, self.effort, self.threads, model
+        )
+        return Choice(bytes([Method.SAMPLES]) + data, uses_model=model is not None)
+
+    def _patchwork(self) -> "Chooser":
+        """Pieces from all over the samples, side by side."""
+        picks = np.ix_(*map(_pieces, self.samples.shape, _TRIAL_PIECES, _TRIAL_SIDES))
+        holes = None if self.holes is None else self.holes[picks]
+        return self._replace(samples=self.samples[picks], holes=holes)
 
     def _as_webp(self, seen: Survey) -> Choice | None:
         """None where it would seldom pay for its slow encoder."""
@@ -143,8 +167,12 @@ class Chooser(NamedTuple):
         if graphics is None or coded_map is None:
             return None
         own = self._replace(samples=self.samples[parts.window], holes=parts.samples_holes)
-        streams = [choice.data[1:] for choice in (coded_map, graphics, own.as_samples())]
-        return graphics._replace(data=bytes([Method.MIXED]) + join_parts(streams))
+        samples = own.as_samples()
+        streams = [choice.data[1:] for choice in (coded_map, graphics, samples)]
+        return graphics._replace(
+            data=bytes([Method.MIXED]) + join_parts(streams),
+            uses_model=graphics.uses_model or samples.uses_model,
+        )
 
     def _as_graphics(self, seen: Survey) -> Choice | None:
         """None if a trial shows that it would not pay."""
@@ -196,3 +224,11 @@ class Chooser(NamedTuple):
                 best = Choice(data, profile, coded.decisions, bool(model))
                 least = len(coded.data) * factor + toll
         return best
+
+
+def _pieces(length: int, count: int, side: int) -> np.ndarray:
+    """The indices of so many runs, spread evenly and in step with a network's period."""
+    if length <= 2 * count * side:
+        return np.arange(min(length, count * side))
+    starts = (2 * np.arange(count) + 1) * length // (2 * count) - side // 2
+    return (starts[:, None] // USUAL_PERIOD * USUAL_PERIOD + np.arange(side)).ravel()

@@ -30,7 +30,7 @@ def decode(
 ) -> None:
     method = (reader := ByteReader(data)).byte()
     if method == Method.SAMPLES:
-        decode_samples(reader.rest(), out, holes, bound, threads)
+        decode_samples(reader.rest(), out, holes, bound, threads, model)
     elif method == Method.GRAPHICS:
         decode_graphics(reader.rest(), out, holes, model, threads)
     elif method == Method.MIXED:
@@ -42,7 +42,7 @@ def decode(
         parts = Parts(photos[0, :, :, 0], out.shape, holes)
         decode_graphics(graphics, out, parts.graphics_holes, model, threads)
         own = np.empty(out[parts.window].shape, out.dtype)
-        decode_samples(samples, own, parts.samples_holes, bound, threads)
+        decode_samples(samples, own, parts.samples_holes, bound, threads, model)
         np.copyto(out[parts.window], own, where=parts.is_photo[parts.window])
     elif method == Method.WEBP:
         for page, body in zip(out, reader.parts(len(out)), strict=True):

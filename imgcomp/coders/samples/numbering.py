@@ -114,22 +114,38 @@ def _skipped(prediction: Prediction, room: Vector, offer: Offer) -> Vector:
 
 
 @inline
+def quotients(dividends: Vector, divisors: Vector) -> Vector:
+    """Of positive int32 lanes, rounded down. SIMD divides only floats; doubles are exact."""
+    return convert(convert(dividends, np.float64) / convert(divisors, np.float64), np.int32)
+
+
+@inline
+def to_steps(differences: Vector, bound: int) -> Vector:
+    """The nearest multiple of 2·bound + 1, as a count."""
+    if bound == 0:
+        return differences
+    sizes = quotients(absolute(differences) + bound, splat(np.int32(2 * bound + 1), LANES))
+    return where_less(differences, 0, 0 - sizes, sizes)
+
+
+@inline
+def is_near(samples: Vector, offer: Offer, bound: int) -> Vector:
+    """−1 where there is an offer and it will do, else 0."""
+    return absolute(samples - offer.value) - bound - 1 >> 31 & 0 - offer.kind >> 31
+
+
+@inline
 def to_numbers(
     samples: Vector, prediction: Prediction, quantiser: Quantiser, offer: Offer, has_offers: bool
 ) -> Vector:
     """−1 where the offer is near enough."""
-    steps, room = samples - prediction.value, _room(prediction.value, quantiser)
-    if quantiser.bound:
-        distances = convert(absolute(steps) + quantiser.bound, np.float64)
-        sizes = convert(distances / (2 * quantiser.bound + 1), np.int32)
-        steps = where_less(steps, 0, 0 - sizes, sizes)
-    numbers = _number_of(steps, prediction, room)
+    room = _room(prediction.value, quantiser)
+    numbers = _number_of(to_steps(samples - prediction.value, quantiser.bound), prediction, room)
     if not has_offers:
         return numbers
     if quantiser.bound == 0:
         numbers += _skipped(prediction, room, offer) - numbers >> 31
-    is_near = absolute(samples - offer.value) - quantiser.bound - 1 >> 31
-    return numbers | is_near & 0 - offer.kind >> 31
+    return numbers | is_near(samples, offer, quantiser.bound)
 
 
 @inline

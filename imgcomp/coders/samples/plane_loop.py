@@ -4,6 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.coders.samples.network.bins import new_ruler
+from imgcomp.coders.samples.network.features import (
+    FEATURES,
+    TRENDS,
+    View,
+    follow_trends,
+    gather_features,
+    open_trends,
+)
+from imgcomp.coders.samples.network.guide import Guide, code_guided
+from imgcomp.coders.samples.network.layers import PAIRS
 from imgcomp.coders.samples.number_coding import code_numbers
 from imgcomp.coders.samples.numbering import (
     Offer,
@@ -83,11 +94,18 @@ class Workspace(NamedTuple):
 
 @kernel
 def code_plane(
-    space: Workspace, wave: Wavefront, number: int, top: int, bound: int, rest: int | None
+    space: Workspace,
+    wave: Wavefront,
+    number: int,
+    top: int,
+    bound: int,
+    guide: Guide | None,
+    rest: int | None,
 ) -> None:
     """Read plane `number` into `space.samples` if `rest` is None; else write it from there.
 
-    Either way the samples and the plane's history end as the reader gets them.
+    Either way the samples and the plane's history end as the reader gets them. With a `guide`,
+    a network gives the probabilities in place of the tables; without, none of it is compiled.
     """
     stream, samples, kinds, ring, filters, tables = space
     if rest is None:
@@ -103,6 +121,12 @@ def code_plane(
     background = plane.start if plane.has_background else -1
     has_offers = plane.has_background + plane.has_repeats > 0
     eager_end = _EAGER_STEPS if number < _EAGER_PLANES else 0
+    if guide is not None:
+        ruler, trends = new_ruler(top, bound, plane.coarseness), scratch((TRENDS, LANES), np.int32)
+        features = scratch((FEATURES, LANES), np.int16)
+        units = scratch((2, LANES, PAIRS), np.int32)
+        open_trends(planes.own, trends)
+        units[:] = 0
 
     for step in range(LEAD, wave.end):
         kind = load(kinds, (0, step * LANES), LANES)
@@ -112,28 +136,33 @@ def code_plane(
             continue
         seen = forecast(planes, step, plane.is_related, state, weights, inputs)
         prediction = predict(near(samples, step, -1, 0), seen.change, plane.coarseness, top)
-        size_class = classify_size(seen.size, plane.coarseness, bound)
-        table = plain_tables(size_class, prediction.fraction, bound)
-        offer = Offer(table, table)  # not looked at
+        offer = Offer(is_sample * 0, is_sample)
         if has_offers:
             offer = find_offer(samples, step, background, plane.has_repeats)
-            table = where_less(offer.kind, 1, table, offer_tables(size_class, offer.kind))
 
         values = near(samples, step, 0, 0)
-        numbers = code_numbers(
-            stream,
-            tables[0],
-            table,
-            shifts_of(size_class),
-            is_sample,
-            places,
-            values
-            if rest is None
-            else to_numbers(values, prediction, quantiser, offer, has_offers),
-            rest,
-        )
-        if rest is None or bound:
-            values = from_numbers(numbers, prediction, quantiser, offer, has_offers)
+        if guide is not None:
+            view = View(step, prediction, offer, seen.size, seen.log_activity)
+            log_size = gather_features(
+                ruler, plane, planes, samples, kinds, trends, view, guide.is_follower, features
+            )
+            values, numbers = code_guided(
+                stream, guide, ruler, view, features, log_size, units, is_sample, values, rest
+            )
+        else:
+            size_class = classify_size(seen.size, plane.coarseness, bound)
+            table = plain_tables(size_class, prediction.fraction, bound)
+            if has_offers:
+                table = where_less(offer.kind, 1, table, offer_tables(size_class, offer.kind))
+            numbers = values
+            if rest is not None:
+                numbers = to_numbers(values, prediction, quantiser, offer, has_offers)
+            shifts = shifts_of(size_class)
+            numbers = code_numbers(
+                stream, tables[0], table, shifts, is_sample, places, numbers, rest
+            )
+            if rest is None or bound:
+                values = from_numbers(numbers, prediction, quantiser, offer, has_offers)
         errors = in_units(values - prediction.value, plane.coarseness)
         errors = saturate(errors - (prediction.fraction >> min(plane.coarseness, 4)))
         errors = clamp(errors, -_LARGEST_ERROR, _LARGEST_ERROR)
@@ -144,6 +173,9 @@ def code_plane(
         if is_eager or step >> 1 & (1 << plane.rest) - 1 == 0:
             teaches = is_sample & (numbers >> 31 ^ -1)
             adapt(seen, convert(errors, np.int32), teaches, slack, inputs, state, weights)
+        if guide is not None:
+            follow_trends(planes.own, step, is_sample, trends)
+            continue
         if is_eager or step & 2 or plane.rest == 0:
             count_tokens(tables[1], places, lanes)
         if is_eager or step & 7 == 3:

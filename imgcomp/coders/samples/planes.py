@@ -1,10 +1,13 @@
 """A tile's planes of ranks, one after another, each predicted with the help of those before."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from imgcomp.coders.samples.levels import Levels
+from imgcomp.coders.samples.network.guide import Guide
+from imgcomp.coders.samples.network.weights import Network
 from imgcomp.coders.samples.number_coding import MOST_ROUNDS
 from imgcomp.coders.samples.plane_loop import Workspace, code_plane
 from imgcomp.coders.samples.prediction import FILTER_LENGTH, STRIDE
@@ -25,28 +28,34 @@ class Plane(NamedTuple):
     holes: np.ndarray | None = None
 
 
-def encode_planes(planes: list[Plane], channels: int, bound: int, rest: int) -> bytes:
+def encode_planes(
+    planes: list[Plane], channels: int, bound: int, rest: int, network: Network | None = None
+) -> bytes:
     """Code planes in which `channels` take turns. Filters learn from one step in 2^`rest`."""
     wave = Wavefront.over(*planes[0].samples.shape)
     stream = writing(len(planes) * wave.rows * MOST_ROUNDS, len(planes) * planes[0].samples.size)
     space = _workspace(stream, wave, len(planes), channels)
+    guides = _guides(network, wave, len(planes), len(space.filters))
     for number, plane in enumerate(planes):
         samples, levels, _ = plane
         if levels.stride == 1 and len(levels.listed) == 0:
             skew(wave, samples, levels.low, space.samples)
         else:
             skew(wave, levels.ranks(samples), 0, space.samples)
-        _code(space, wave, number, plane, bound, rest)
+        _code(space, wave, number, plane, bound, guides[number], rest)
     return finish(stream)
 
 
-def decode_planes(data: Buffer, planes: list[Plane], channels: int, bound: int) -> None:
+def decode_planes(
+    data: Buffer, planes: list[Plane], channels: int, bound: int, network: Network | None = None
+) -> None:
     """Fill the planes' samples."""
     wave = Wavefront.over(*planes[0].samples.shape)
     stream = reading(data, len(planes) * planes[0].samples.size)
     space = _workspace(stream, wave, len(planes), channels)
+    guides = _guides(network, wave, len(planes), len(space.filters))
     for number, plane in enumerate(planes):
-        _code(space, wave, number, plane, bound, None)
+        _code(space, wave, number, plane, bound, guides[number], None)
         low, stride, _, listed = plane.levels
         unskew(wave, space.samples, low, stride, listed, plane.samples)
     check_finished(stream)
@@ -64,12 +73,24 @@ def _workspace(stream: LaneStream, wave: Wavefront, planes: int, channels: int) 
     )
 
 
+def _guides(
+    network: Network | None, wave: Wavefront, planes: int, filtered: int
+) -> Sequence[Guide | None]:
+    return network.guides(wave, planes, filtered) if network else [None] * planes
+
+
 def _code(
-    space: Workspace, wave: Wavefront, number: int, plane: Plane, bound: int, rest: int | None
+    space: Workspace,
+    wave: Wavefront,
+    number: int,
+    plane: Plane,
+    bound: int,
+    guide: Guide | None,
+    rest: int | None,
 ) -> None:
     if plane.holes is not None:
         mark_gaps(wave, np.ascontiguousarray(plane.holes), space.kinds)
     elif number == 0:
         mark_gaps(wave, _NO_HOLES, space.kinds)
     bound = bound and min(plane.levels.rank_bound(bound), _WIDEST_BOUND)
-    code_plane(space, wave, number, plane.levels.top, bound, rest)
+    code_plane(space, wave, number, plane.levels.top, bound, guide, rest)

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from imgcomp.coders.samples.levels import Levels, choose_levels, plain_levels
+from imgcomp.coders.samples.network.weights import Network
 from imgcomp.coders.samples.planes import Plane, decode_planes, encode_planes
 from imgcomp.coders.samples.tables import NUMBER_BITS
 from imgcomp.errors import DamagedFileError, NewerFormatError
@@ -23,17 +24,17 @@ class Form(IntEnum):
 
 
 def encode_tile(
-    samples: np.ndarray, holes: np.ndarray | None, bound: int, rest: int
+    samples: np.ndarray, holes: np.ndarray | None, bound: int, rest: int, network: Network | None
 ) -> tuple[Form, bytes]:
     """Of (pages, H, W, C) samples."""
-    form, body = _predicted(samples, holes, bound, rest)
+    form, body = _predicted(samples, holes, bound, rest, network)
     if len(body) < samples.nbytes:
         return form, body
     return Form.RAW, samples.astype(samples.dtype.newbyteorder("<")).tobytes()
 
 
 def _predicted(
-    samples: np.ndarray, holes: np.ndarray | None, bound: int, rest: int
+    samples: np.ndarray, holes: np.ndarray | None, bound: int, rest: int, network: Network | None
 ) -> tuple[Form, bytes]:
     pages, channels = len(samples), samples.shape[3]
     by_channel = [
@@ -43,10 +44,10 @@ def _predicted(
     levels = [own[page] for page in range(pages) for own in by_channel]
     if max(own.top for own in levels) >> NUMBER_BITS:
         low = (samples & (1 << _SPLIT_BITS) - 1).astype(np.uint8)
-        halves = (samples >> _SPLIT_BITS, bound >> _SPLIT_BITS), (low, 0)
-        coded = (encode_tile(half, holes, limit, rest) for half, limit in halves)
+        halves = (samples >> _SPLIT_BITS, bound >> _SPLIT_BITS, network), (low, 0, None)
+        coded = (encode_tile(half, holes, limit, rest, own) for half, limit, own in halves)
         return Form.SPLIT, join_parts([bytes([form]) + body for form, body in coded])
-    body = encode_planes(_planes(samples, levels, holes), channels, bound, rest)
+    body = encode_planes(_planes(samples, levels, holes), channels, bound, rest, network)
     plain = plain_levels(samples.dtype)
     if all(own is plain for own in levels):
         return Form.PLAIN, body
@@ -59,7 +60,12 @@ def _predicted(
 
 
 def decode_tile(
-    form: int, body: Buffer, out: np.ndarray, holes: np.ndarray | None, bound: int
+    form: int,
+    body: Buffer,
+    out: np.ndarray,
+    holes: np.ndarray | None,
+    bound: int,
+    network: Network | None,
 ) -> None:
     if form > Form.RAW:
         raise NewerFormatError("the file holds an unknown kind of tile; upgrade imgcomp")
@@ -70,11 +76,11 @@ def decode_tile(
         return
     if form == Form.SPLIT and out.itemsize == 4:
         low = np.empty(out.shape, np.uint8)
-        halves = (out, bound >> _SPLIT_BITS), (low, 0)
-        for part, (half, limit) in zip(map(ByteReader, reader.parts(2)), halves, strict=True):
+        halves = (out, bound >> _SPLIT_BITS, network), (low, 0, None)
+        for part, (half, limit, own) in zip(map(ByteReader, reader.parts(2)), halves, strict=True):
             if (inner := part.byte()) == Form.SPLIT:
                 raise _impossible()
-            decode_tile(inner, part.rest(), half, holes, limit)
+            decode_tile(inner, part.rest(), half, holes, limit, own)
         out <<= _SPLIT_BITS
         out |= low
         return
@@ -85,7 +91,7 @@ def decode_tile(
             levels[number] = listed or levels[number - channels]
     if form > Form.RANKED or max(own.top for own in levels) >> NUMBER_BITS:
         raise _impossible()
-    decode_planes(reader.rest(), _planes(out, levels, holes), channels, bound)
+    decode_planes(reader.rest(), _planes(out, levels, holes), channels, bound, network)
 
 
 def _channel_order(channels: int) -> tuple[int, ...]:
