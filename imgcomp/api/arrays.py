@@ -1,6 +1,9 @@
 """Arrays to containers, and back."""
 
 import io
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -66,7 +69,16 @@ def decode(
     """The pixels in `data`, with the shape and type that were encoded."""
     check_model(model)
     check_max_pixels(max_pixels)
-    return Container.from_bytes(data).array(Decoding(model, thread_count(threads), max_pixels))
+    how = Decoding(model, thread_count(threads), max_pixels)
+    if isinstance(data, bytes):
+        return _small_images().decode_bytes(data, how)
+    return Container.from_bytes(data).array(how)
+
+
+@cache
+def _small_images() -> ModuleType:
+    """It waits for numba, which opening a file must not; and an import statement is slow."""
+    return import_module("imgcomp.api.small_images")
 
 
 def as_array(pixels: ArrayLike) -> np.ndarray:

@@ -3,15 +3,18 @@
 import operator
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import repeat
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
 from imgcomp.api.container import Container, Decoding, Fidelity
 from imgcomp.api.lazy_array import LazyArray
+from imgcomp.api.small_images import learned
+from imgcomp.coders.protocol import SMALL_BYTES
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
 from imgcomp.formats.locations import Location, path_of
 from imgcomp.formats.model import Model, check_model
@@ -19,10 +22,12 @@ from imgcomp.formats.pack.frames import KIND_MASK, framed_size
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, plain_parts
 from imgcomp.images import is_image_name
+from imgcomp.images.modes import MODES, Converter
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
-from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.shortcuts import Shortcuts
-from imgcomp.threads import thread_count
+from imgcomp.threads import map_threads, thread_count
+
+_THREADED_BYTES = 2048  # of a record, on average
 
 
 class Pack:
@@ -31,9 +36,19 @@ class Pack:
     Threads and forked processes may share it, and a pickled one opens the file again.
     """
 
-    def __init__(self, path: Location, model: Model | None, threads: int, max_pixels: int) -> None:
+    def __init__(
+        self,
+        path: Location,
+        model: Model | None,
+        threads: int,
+        max_pixels: int,
+        mode: str | None = None,
+    ) -> None:
         check_model(model)
         check_max_pixels(max_pixels)
+        if mode not in (None, *MODES):
+            raise OptionError(f"`mode` must be None or one of {', '.join(MODES)}, not {mode!r}")
+        self._mode = mode
         self._given, self._threads, self._max_pixels = model, thread_count(threads), max_pixels
         try:
             self._reader = reader = PackReader(path)
@@ -56,22 +71,24 @@ class Pack:
 
     def __getitem__(self, key: SupportsIndex | str) -> np.ndarray:
         number = self._number(key)
-        data = plain_parts(self._reader.heads[number], body := self._reader.body(number))
-        if data is not None and (pixels := self._shortcuts.decode(data)) is not None:
-            return pixels
-        container, how = self._image(number, body)
-        pixels = None
-        if (
-            data is not None
-            and (layout := container.layout)
-            and (model := container.model(how.model))
-            and model.is_lossy
-        ):
-            layout.check_limit(how.max_pixels)
-            pixels = self._shortcuts.learn(
-                data, container.tiles[0] or b"", layout, coder_for(model)
-            )
-        return container.array(how) if pixels is None else pixels
+        return self._pixels(number, self._reader.body(number), self._threads)
+
+    def read_many(self, indices: Iterable[SupportsIndex | str]) -> list[np.ndarray]:
+        """The images at these indices or names, in that order.
+
+        A remote pack's requests are sent together, and the pack's threads share the images.
+        """
+        if isinstance(indices, str | bytes) or not isinstance(indices, Iterable):
+            raise OptionError(f"`read_many` takes several indices or names, not {indices!r:.80}")
+        numbers = list(map(self._number, indices))
+        bodies, threads = self._reader.bodies(numbers), self._threads
+        # A thumbnail is done sooner than a thread could be woken for it.
+        if 1 < threads <= len(numbers) and sum(map(len, bodies)) > _THREADED_BYTES * len(bodies):
+            records = zip(numbers, bodies, strict=True)
+            return map_threads(lambda record: self._pixels(*record, 1), records, threads)
+        return list(map(self._pixels, numbers, bodies, repeat(threads)))
+
+    __getitems__ = read_many  # PyTorch's DataLoader asks for a batch by this name
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))
@@ -125,11 +142,31 @@ class Pack:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self._location, self._given, self._threads, self._max_pixels
+        arguments = self._location, self._given, self._threads, self._max_pixels, self._mode
         return _reopen, (arguments, self._reader.size)
 
     def __repr__(self) -> str:
         return f"<imgcomp.Pack {self._reader.path!r}, {len(self):,} images>"
+
+    def _pixels(self, number: int, body: bytes, threads: int) -> np.ndarray:
+        data = plain_parts(self._reader.heads[number], body) if len(body) <= SMALL_BYTES else None
+        if data is not None and (pixels := self._shortcuts.decode(data)) is not None:
+            return pixels
+        container, how = self._image(number, body)
+        how, mode = how._replace(threads=threads), self._mode
+        if container.layout is None and mode is not None:
+            with container.open_source(how) as image:
+                if (page := next(image.pages(), None)) is None:
+                    raise ImageError(f"the file holds no pixels to read: {image.unkeepable}")
+                return Converter(image.description, mode)(np.require(page, requirements="W"))
+        convert = None if mode is None else Converter(container.metadata(how), mode)
+        pixels = None if data is None else learned(self._shortcuts, data, container, how, convert)
+        if pixels is not None:
+            return pixels
+        if convert is None:
+            return container.array(how)
+        container.warn_of_losses()
+        return convert(next(container.pages(how, [0])))
 
     def _in_part(self, key: SupportsIndex | str) -> tuple[Container, Decoding]:
         return self._image(self._number(key), in_part=True)
@@ -172,14 +209,16 @@ def open_pack(
     path: Location,
     model: Model | None = None,
     *,
+    mode: str | None = None,
     threads: int = 1,
     max_pixels: int = DEFAULT_MAX_PIXELS,
 ) -> Pack:
     """Open a pack that `imgcomp encode` wrote, from a path, a URL, a binary file or bytes.
 
+    With a `mode`, "L", "RGB" or "RGBA", each image is upright, 8-bit and of one page.
     `model` can stand in for a damaged copy in it.
     """
-    return Pack(path, model, threads, max_pixels)
+    return Pack(path, model, threads, max_pixels, mode)
 
 
 def _reopen(arguments: tuple[Any, ...], size: int) -> Pack:

@@ -36,17 +36,20 @@ def decode_run(
 
 
 def small_page_decoder(
-    data: Buffer, coder: Coder, layout: Layout
+    data: Buffer, coder: Coder | None, exact: ExactCoder, layout: Layout
 ) -> tuple[SmallDecoder, int] | None:
     """A decoder for pages that start like this one, and the length of this one's stream."""
     reader, prepare = ByteReader(data), getattr(coder, "small_decoder", None)
-    if prepare is None or (layout.channels > 1 and reader.varint() != layout.channels):
+    if layout.channels > 1 and reader.varint() != layout.channels:
         return None
     mode, header = open_group(reader.rest())
-    if mode is not Mode.LOSSY:
-        return None
-    colour = read_colour_map(header, layout.channels, layout.dtype)
-    decoder = prepare(header, colour, layout.page_shape)
+    decoder = None
+    if mode in (Mode.EXACT, Mode.WITHIN):
+        bound = read_bound(mode, header)
+        decoder = exact.small_decoder(header.source, (1, *layout.page_shape), bound)
+    elif mode is Mode.LOSSY and prepare is not None:
+        colour = read_colour_map(header, layout.channels, layout.dtype)
+        decoder = prepare(header, colour, layout.page_shape)
     return decoder and (decoder, len(header.source.rest()))
 
 

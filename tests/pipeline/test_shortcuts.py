@@ -16,8 +16,8 @@ def test_both_decoders_agree(seed, sample, monkeypatch):
     options = {"quality": int(random.integers(101)), "effort": int(random.integers(1, 4))}
     data = imgcomp.encode(pixels, **options)
     learned, known = imgcomp.decode(data), imgcomp.decode(data)
-    monkeypatch.setattr(shortcuts, "_is_small", lambda layout: False)
-    expected = imgcomp.decode(data)
+    monkeypatch.setattr(shortcuts, "is_small", lambda layout: False)
+    expected = imgcomp.decode(bytearray(data))
     assert np.array_equal(learned, expected) and np.array_equal(known, expected)
     assert learned.shape == pixels.shape and learned.flags.writeable
 

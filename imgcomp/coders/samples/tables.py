@@ -52,7 +52,7 @@ _LAST_CLASS = _UNSHIFTED + 4 * NUMBER_BITS - 1
 _FRACTION_CLASSES = 22  # these have two more tables, for predictions between whole numbers
 _FIRST_OFFER = _CLASSES + 2 * _FRACTION_CLASSES  # each kind of offer has a table for every octave
 _COPIES_IN_16 = 4, 10, 15, 12, 15, 10  # at first, for each kind of offer
-_TABLES = _FIRST_OFFER + len(_COPIES_IN_16) * _CLASSES // 4
+TABLES = _FIRST_OFFER + len(_COPIES_IN_16) * _CLASSES // 4
 _PRIOR_EVENTS, _PRIOR_OFFER_EVENTS = 96, 32
 
 _ZERO_FILLED = [shuffler(*[TOKENS] * count, *range(TOKENS - count)) for count in (1, 2, 4, 8, 16)]
@@ -72,7 +72,7 @@ def _first_counts(size_class: int, copies_in_16: int) -> list[int]:
 
 @cache
 def initial_tables() -> np.ndarray:
-    """(2, _TABLES + 1, TOKENS) int16: each token's lower bound, then its count.
+    """(2, TABLES + 1, TOKENS) int16: each token's lower bound, then its count.
 
     The zero that starts a table also ends the one before it, since bounds wrap at TOTAL.
     """
@@ -83,15 +83,15 @@ def initial_tables() -> np.ndarray:
         for copies in _COPIES_IN_16
         for octave in range(0, _CLASSES, 4)
     ]
-    tables = np.zeros((2, _TABLES + 1, TOKENS), np.int16)
-    tables[1, :_TABLES] = counts
+    tables = np.zeros((2, TABLES + 1, TOKENS), np.int16)
+    tables[1, :TABLES] = counts
     _refresh_all(tables)
     return tables
 
 
 @kernel
 def _refresh_all(tables: np.ndarray) -> None:
-    for table in range(_TABLES):
+    for table in range(TABLES):
         _refresh(tables[0], tables[1], table)
 
 

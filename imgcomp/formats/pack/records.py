@@ -53,6 +53,7 @@ _HAS_HASH = _BITS.pop(Section.FINGERPRINT)
 _KNOWN_BITS = _KEEPS_MODEL_ID + _HAS_ERROR + _HAS_HASH + sum(_BITS.values())
 _PLAIN_FORM = _HAS_HASH | _BITS[Section.SOURCE] | _BITS[Section.PIXELS]
 _MEASURED_FORM = _PLAIN_FORM | _HAS_ERROR
+_RESIZED_FORM = _BITS[Section.RESIZING] >> 7  # the second byte of such a form
 _FIXED_FORMS = {
     Kind.STORED: _HAS_HASH | _BITS[Section.STORED],
     Kind.CODED: _PLAIN_FORM,
@@ -111,14 +112,19 @@ def has_section(record: Record, tag: Section) -> bool:
 
 def plain_parts(head: int, body: bytes) -> bytes | None:
     """The source and pixel parts of an image that has no others, and no model but the pack's."""
-    kind, last = head & KIND_MASK, SOURCE_HASH_BYTES  # the last byte before those parts
+    if head & KIND_MASK != _IMAGE:
+        return body[SOURCE_HASH_BYTES:] if head & KIND_MASK == _CODED else None
     try:
-        if kind != _IMAGE:
-            return body[last:] if kind == _CODED else None
-        if body[0] != _MEASURED_FORM:
-            return body[last + 1 :] if body[0] == _PLAIN_FORM else None
-        while body[last := last + 1] > 127:
-            pass
+        form, last = body[0], SOURCE_HASH_BYTES  # the last byte before those parts
+        if is_resized := form > 127 and body[1] == _RESIZED_FORM:
+            form, last = form & 127, last + 1
+        if form == _MEASURED_FORM:
+            while body[last := last + 1] > 127:
+                pass
+        elif form != _PLAIN_FORM:
+            return None
+        if is_resized:  # its part comes first, and decoding does not need it
+            return body[last + 2 + body[last + 1] :] if body[last + 1] < 128 else None
     except IndexError:
         return None
     return body[last + 1 :]
