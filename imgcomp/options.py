@@ -149,10 +149,10 @@ class EncodeOptions:
 
     def bound_for(self, dtype: "np.dtype") -> float | None:
         """The limit that applies. All samples but uint8 are measurements, so exact by default."""
-        if dtype.name not in LOSSY_TYPES:
+        if not bears_loss(dtype):
             return 0
         if (bound := self.error_bound) is None:
-            return None if dtype.name == "uint8" or self.has_target else 0
+            return None if dtype.char == "B" or self.has_target else 0
         return bound if dtype.kind == "f" else min(int(bound), 256 ** max(dtype.itemsize, 2) - 1)
 
     def check_method(self, method: str) -> None:
@@ -160,6 +160,11 @@ class EncodeOptions:
 
 
 OPTION_NAMES = frozenset(field.name for field in (*fields(TrainOptions), *fields(EncodeOptions)))
+
+
+@cache
+def bears_loss(dtype: "np.dtype") -> bool:
+    return dtype.name in LOSSY_TYPES  # numpy takes microseconds to spell a name
 
 
 def train_options(given: Mapping[str, Any]) -> TrainOptions:

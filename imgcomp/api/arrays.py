@@ -15,10 +15,10 @@ from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels, usual_channels
 from imgcomp.errors import ImageError
 from imgcomp.formats.fingerprint import Fingerprint
-from imgcomp.formats.layout import SAMPLE_TYPES, Layout, check_axes, usual_axes
+from imgcomp.formats.layout import SAMPLE_TYPES, Layout, check_axes, known_layout, usual_axes
 from imgcomp.formats.model import Model, check_model
 from imgcomp.images import Description, SourceImage
-from imgcomp.options import DEFAULT_MAX_PIXELS, LOSSY_TYPES, EncodeOptions, check_max_pixels
+from imgcomp.options import DEFAULT_MAX_PIXELS, EncodeOptions, bears_loss, check_max_pixels
 from imgcomp.threads import thread_count
 
 _MOST_COLOURS = 4
@@ -52,7 +52,7 @@ def encode(
         image = SourceImage.of_pages(pages, layout, channels_of(layout, alpha), Description("png"))
         return encode_sparing_codes(image, recipe, cores, None)
     data = bytes(recipe.encode_pages(pages, layout, channels_of(layout, alpha), cores))
-    if recipe.options.targets_size and layout.dtype.name not in LOSSY_TYPES:
+    if recipe.options.targets_size and not bears_loss(layout.dtype):
         from imgcomp.api.exactness import Reason, check_size_target  # these wait for numba
 
         check_size_target(len(data), layout, recipe.options, Reason.EXACT_TYPE)
@@ -103,7 +103,7 @@ def as_pages(
     pixels: ArrayLike, max_pixels: int, axes: str | None = None
 ) -> tuple[np.ndarray, Layout]:
     array = as_array(pixels)
-    layout = Layout(array.shape, array.dtype, axes or "")
+    layout = known_layout(array.shape, array.dtype, axes or "")
     layout.check_limit(max_pixels)
     return layout.to_stack(array), layout
 

@@ -118,7 +118,7 @@ class Container:
         section = self.sections.get(Section.FINGERPRINT)
         return None if section is None else Fingerprint.from_bytes(loaded(section))
 
-    @property
+    @cached_property
     def description(self) -> Description | None:
         """The metadata that goes with coded pages."""
         section = self.sections.get(Section.SOURCE)
@@ -137,7 +137,7 @@ class Container:
         section = self.sections.get(Section.TIFF)
         return None if section is None else TiffSection.from_bytes(section)
 
-    @property
+    @cached_property
     def error_bound(self) -> float | None:
         """The largest error that it allows a sample; None if there is no limit."""
         bounds = [0 if self.layout is None else self.tiles.bound]
@@ -152,7 +152,7 @@ class Container:
             return Fidelity.LOSSY
         return Fidelity.SAMPLES if self.file_size is None or self.gzip_header else Fidelity.BYTES
 
-    @property
+    @cached_property
     def outline(self) -> Outline | None:
         """None for a file that is not an image."""
         if (layout := self.layout) is not None:

@@ -11,7 +11,7 @@ from imgcomp.formats.container import Section, Sections
 from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.page import Page
 from imgcomp.images import SourceImage
-from imgcomp.options import LOSSY_TYPES, EncodeOptions
+from imgcomp.options import EncodeOptions, bears_loss
 from imgcomp.pipeline.codes import find_codes
 from imgcomp.pipeline.mosaic import stand_in
 from imgcomp.pipeline.pages import size_cap
@@ -60,7 +60,7 @@ def reason_to_stay_exact(
 ) -> str | None:
     """What the image itself says. Of a stack that holds only some labels, the rest bears loss."""
     if options.bound_for(image.dtype) == 0:
-        if image.dtype.name not in LOSSY_TYPES:
+        if not bears_loss(image.dtype):
             return Reason.EXACT_TYPE
         return Reason.WHOLE if options.max_error else Reason.DEEP
     if image.codes is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -39,6 +39,22 @@ def asks_for_loss(options: EncodeOptions, *, has_lossy_model: bool) -> bool:
     return options.has_target or bool(options.tune or options.resize) or has_lossy_model
 
 
+_remembered = lru_cache(64, typed=True)(lambda **given: encode_options(given))
+
+
+def _checked(given: Mapping[str, Any]) -> tuple[EncodeOptions, TrainOptions | None]:
+    """Checking options takes a tenth of a thumbnail's encoding, and most calls repeat them."""
+    try:
+        return _remembered(**given)
+    except TypeError:  # a value has no hash, and so is a mistake for which there is a message
+        return encode_options(given)
+
+
+@lru_cache(64)
+def _exact(options: EncodeOptions) -> EncodeOptions:
+    return replace(options, lossless=True, max_error=None)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """All that decides the bytes of a container, besides the source.
@@ -66,7 +82,7 @@ class Recipe:
         max_pixels: int = DEFAULT_MAX_PIXELS,
     ) -> Self:
         """`given` holds options of encoding and, beside `method`, of training."""
-        options, training = encode_options(given)
+        options, training = _checked(given)
         check_model(model)
         check_max_pixels(max_pixels)
         if model is not None and training is not None:
@@ -78,7 +94,7 @@ class Recipe:
         if identical and (is_lossy or strip or options.resize):
             raise OptionError("`identical` keeps every byte, so it allows neither loss nor `strip`")
         if not is_lossy:
-            options = replace(options, lossless=True, max_error=None)
+            options = _exact(options)
         if options.error_bound is not None:  # which needs no lossy model
             model, training = None if lossy_model else model, None
         recipe = cls(options, training, model, strip, identical, tuple(lossless_for), max_pixels)
@@ -107,6 +123,10 @@ class Recipe:
         return replace(self, options=replace(self.options, embed_model=True), model=model)
 
     def without_loss(self) -> Self:
+        return self._without_loss
+
+    @cached_property
+    def _without_loss(self) -> Self:
         options = EncodeOptions(lossless=True, effort=self.options.effort, axes=self.options.axes)
         return replace(self, options=options, training=None, model=self.exact_model)
 

@@ -96,7 +96,7 @@ def may_go_in_parts(pixels: int, most_believed: int, max_pixels: int) -> bool:
     return max_pixels >= DEFAULT_MAX_PIXELS and pixels <= most_believed
 
 
-_known_layout = lru_cache(64)(Layout)  # making one takes a tenth of a thumbnail's decoding
+known_layout = lru_cache(64)(Layout)  # making one takes a tenth of a thumbnail's decoding
 
 
 def check_pixel_limit(
@@ -159,7 +159,7 @@ def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     if (form := reader.byte()) >= 2 * _SQUARE:
         raise NewerFormatError(_UNKNOWN)
     try:
-        layout = _known_layout(*_read_array_form(reader, form))
+        layout = known_layout(*_read_array_form(reader, form))
     except ImageError as error:
         raise DamagedFileError(f"the file is damaged: {error}") from error
     return layout, reader.take(ID_BYTES).hex() if form & _NEEDS_MODEL else None

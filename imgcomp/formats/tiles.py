@@ -21,7 +21,7 @@ from imgcomp.formats.grid import LONGEST_RUN, Box, Grid
 from imgcomp.formats.groups import promised_bound
 from imgcomp.formats.layout import read_layout, write_layout
 from imgcomp.formats.spool import Spool
-from imgcomp.options import LOSSY_TYPES
+from imgcomp.options import bears_loss
 
 LISTED, INDEXED = 0xFE, 0xFF  # a section's first byte; a lower one starts a layout
 MOST_LISTED_BYTES = 1 << 14  # an index would cost fewer bytes than these too large a share
@@ -67,7 +67,7 @@ class Head(NamedTuple):
             not all(min(SHORTEST_SIDE, length) <= side <= length for side, length in sides)
             or grid.run > (1 if grid.cuts_pages else layout.pages)
             or not 0 <= bound < math.inf
-            or (flags & _IS_LOSSY and layout.dtype.name not in LOSSY_TYPES)
+            or (flags & _IS_LOSSY and not bears_loss(layout.dtype))
         ):
             raise DamagedFileError("the file is damaged: its tiles do not suit its pixels")
         bound = None if flags & _IS_LOSSY else int(bound) if bound.is_integer() else bound

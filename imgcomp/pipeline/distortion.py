@@ -7,7 +7,7 @@ import numpy as np
 
 from imgcomp.channels import Channels, nodata_in
 from imgcomp.formats.layout import PICTURE_TYPES
-from imgcomp.options import LOSSY_TYPES
+from imgcomp.options import bears_loss
 from imgcomp.primitives.squared_error import sum_squares
 from imgcomp.threads import map_threads, spans
 
@@ -85,7 +85,7 @@ def peak_of(samples: np.ndarray, given: float | None) -> float:
         return 255
     if given is not None:
         return given
-    if not samples.size or samples.dtype.name not in LOSSY_TYPES:
+    if not samples.size or not bears_loss(samples.dtype):
         return 0
     low, high = _usual_range(samples)
     if _has_own_range(samples):
@@ -94,7 +94,7 @@ def peak_of(samples: np.ndarray, given: float | None) -> float:
 
 
 def _has_own_range(samples: np.ndarray) -> bool:
-    return samples.itemsize > 2 and samples.dtype.name in LOSSY_TYPES
+    return samples.itemsize > 2 and bears_loss(samples.dtype)
 
 
 def _usual_range(samples: np.ndarray) -> tuple[float, float]:

@@ -152,7 +152,9 @@ class Chooser(NamedTuple):
             is_intricate = seen.changes > _SMALL_MASK_CHANGES
             return self._best_of(profiles, seen.changes, _MOST_HASTE) if is_intricate else hasty()
         if seen.pixels < _FEWEST_WEBP_PIXELS or not fits_webp(self.samples[0]):
-            is_photo = seen.changes > _THUMBNAIL_CHANGES * seen.pixels and seen.colours > FEW_LEVELS
+            is_grey = self.samples.shape[3] == 1 and seen.pixels < _FEWEST_WEBP_PIXELS
+            is_busy = is_grey or seen.changes > _THUMBNAIL_CHANGES * seen.pixels
+            is_photo = is_busy and seen.colours > FEW_LEVELS
             return None if is_photo else hasty()
         choice = hasty() if seen.changes < _ICON_DECISIONS else None
         return choice if choice and choice.decisions <= _ICON_DECISIONS else self._as_webp(seen)

@@ -70,17 +70,21 @@ def choose_levels(pages: np.ndarray, holes: np.ndarray | None, bound: int) -> li
 
 @kernel
 def _has_gaps(plane: np.ndarray) -> bool:
-    """Whether values of 8 or 16 bits recur more often than the values just above them occur."""
+    """Whether values of 8 or 16 bits recur more often than the values just above them occur.
+
+    Unless they lie on a lattice, so many must that a list of the levels could be repaid.
+    """
     seen, (height, width) = scratch(65536, np.uint8), plane.shape
     mask, spacing = (1 << 8 * plane.itemsize) - 1, point_spacing(plane.size)
     seen[: mask + 1] = 0
-    recurring = followed = 0
+    recurring = followed = levels = 0
     for counting in (True, False):
         y, x, before = 0, 0, -1
         while y < height:
             value = as_int(plane[y, x]) & mask
             if value != before:  # a flat area says nothing
                 if counting:
+                    levels += seen[value] == 0
                     seen[value] = min(seen[value] + 1, 2)
                 else:
                     recurring += seen[value] > 1
@@ -88,7 +92,9 @@ def _has_gaps(plane: np.ndarray) -> bool:
             before, x = value, x + spacing
             if x >= width:
                 y, x = y + x // width, x % width
-    return recurring - followed > recurring / 32 + 2 * math.sqrt(recurring)
+    lonely = recurring - followed
+    may_pay = lonely * spacing > _LIST_MARGIN * levels or 8 * followed < recurring
+    return may_pay and lonely > recurring / 32 + 2 * math.sqrt(recurring)
 
 
 def _best_levels(values: np.ndarray, bound: int) -> tuple[float, Levels]:
@@ -118,7 +124,7 @@ def _best_levels(values: np.ndarray, bound: int) -> tuple[float, Levels]:
     saved_even = bits_saved(even, stride)
     if 2 * len(used) > len(values) or gaps.max() // stride >> NUMBER_BITS:
         return saved_even, even
-    below, above = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
+    below, above = np.concatenate([gaps[:1], gaps]), np.concatenate([gaps, gaps[-1:]])
     widths = np.minimum((below + above) / 2, 2 * np.minimum(below, above))
     list_bits = _LIST_MARGIN * (np.log2(gaps / stride) + 2).sum() + _LEAST_GAIN * counts.sum()
     saved_listed = bits_saved(listed, widths) - list_bits

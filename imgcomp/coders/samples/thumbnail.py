@@ -57,7 +57,9 @@ def encode_thumbnail(samples: np.ndarray, bound: int, rest: int) -> bytes:
 
 
 @kernel
-def _encode(plan: Pinned, samples: np.ndarray, rest: int, words: np.ndarray, cursor: np.ndarray) -> None:
+def _encode(
+    plan: Pinned, samples: np.ndarray, rest: int, words: np.ndarray, cursor: np.ndarray
+) -> None:
     """List the symbols of the flat uint8 `samples` in a stream's `words`."""
     _code_planes(unpin(plan), rans.Stream(words, cursor), samples, rest)
 
@@ -95,6 +97,6 @@ def _code_planes(plan: Plan, stream: rans.Stream, samples: np.ndarray, rest: int
         plane = pixels[:, :, GREEN_FIRST[number] if channels == 3 else 0]
         if rest is not None:
             skew(wave, plane, zero, space.samples)
-        code_plane(space, wave, number, zero + _WHITE, bound, rest)
+        code_plane(space, wave, number, zero + _WHITE, bound, None, rest)
         if rest is None:
             unskew(wave, space.samples, zero, zero + 1, scratch(1, np.int64)[:0], plane)

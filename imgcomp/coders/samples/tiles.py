@@ -9,11 +9,18 @@ from imgcomp.coders.samples.levels import Levels, choose_levels, plain_levels
 from imgcomp.coders.samples.network.weights import Network
 from imgcomp.coders.samples.planes import Plane, decode_planes, encode_planes
 from imgcomp.coders.samples.tables import NUMBER_BITS
+from imgcomp.coders.samples.thumbnail import (
+    GREEN_FIRST,
+    decode_thumbnail,
+    encode_thumbnail,
+    is_thumbnail,
+    plan_for,
+)
 from imgcomp.errors import DamagedFileError, NewerFormatError
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts, varint
+from imgcomp.primitives.rans import unfinished
 
 _SPLIT_BITS = 32 - NUMBER_BITS
-_GREEN_FIRST = 1, 0, 2  # it has the least noise, and lies between the others
 
 
 class Form(IntEnum):
@@ -47,9 +54,12 @@ def _predicted(
         halves = (samples >> _SPLIT_BITS, bound >> _SPLIT_BITS, network), (low, 0, None)
         coded = (encode_tile(half, holes, limit, rest, own) for half, limit, own in halves)
         return Form.SPLIT, join_parts([bytes([form]) + body for form, body in coded])
-    body = encode_planes(_planes(samples, levels, holes), channels, bound, rest, network)
     plain = plain_levels(samples.dtype)
-    if all(own is plain for own in levels):
+    is_plain = all(own is plain for own in levels)
+    if is_plain and holes is network is None and is_thumbnail(samples.shape, samples.dtype):
+        return Form.PLAIN, encode_thumbnail(samples, bound, rest)
+    body = encode_planes(_planes(samples, levels, holes), channels, bound, rest, network)
+    if is_plain:
         return Form.PLAIN, body
     earlier = [None] * channels + levels
     listing = [
@@ -74,6 +84,11 @@ def decode_tile(
     if form == Form.RAW and len(body) == out.nbytes:
         out[:] = np.frombuffer(body, out.dtype.newbyteorder("<")).reshape(out.shape)
         return
+    is_plain = form == Form.PLAIN and holes is network is None and len(body) < out.nbytes
+    if is_plain and is_thumbnail(out.shape, out.dtype) and out.flags.c_contiguous:
+        if not decode_thumbnail(plan_for(out.shape, bound), bytes(body), out.reshape(-1)):
+            raise unfinished()
+        return
     if form == Form.SPLIT and out.itemsize == 4:
         low = np.empty(out.shape, np.uint8)
         halves = (out, bound >> _SPLIT_BITS, network), (low, 0, None)
@@ -95,7 +110,7 @@ def decode_tile(
 
 
 def _channel_order(channels: int) -> tuple[int, ...]:
-    return _GREEN_FIRST if channels == 3 else tuple(range(channels))
+    return GREEN_FIRST if channels == 3 else tuple(range(channels))
 
 
 def _planes(samples: np.ndarray, levels: list[Levels], holes: np.ndarray | None) -> list[Plane]:
