@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
@@ -45,7 +46,7 @@ def partial_output(
     It is never more open than `mode`, nor than the file that it is to replace. With no `mode` it
     takes that file's. `destination` saves looking at the folder again.
     """
-    partial = path.parent / f"{_partial_prefix(path)}-{secrets.token_hex(6)}.partial"
+    partial = _partial_path(path)
     with _writing(path):
         widest = mode_replacing(path, (destination or destination_of(path.parent)).group)
         if mode is None:
@@ -63,6 +64,18 @@ def partial_output(
         except BaseException:
             discard_partial(partial)
             raise
+
+
+@contextmanager
+def partial_folder(path: Path) -> Iterator[Path]:
+    """A private folder beside `path`, for its parts. It goes when the block ends."""
+    with _writing(path):
+        (folder := _partial_path(path)).mkdir(0o700)
+    try:
+        yield folder
+    finally:
+        with _naming_lock:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def publish_partial(partial: Path, path: Path, *, replace: bool) -> None:
@@ -103,7 +116,9 @@ def remove_partials(folder: Path, outputs: Iterable[Path]) -> None:
         if partials := [match for name in names if (match := _PARTIAL_NAME.fullmatch(name))]:
             prefixes = set(map(_partial_prefix, outputs))
             for match in partials:
-                if match[1] in prefixes:
+                if match[1] in prefixes and (folder / match[0]).is_dir():
+                    shutil.rmtree(folder / match[0])
+                elif match[1] in prefixes:
                     (folder / match[0]).unlink()
 
 
@@ -113,6 +128,10 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _partial_path(path: Path) -> Path:
+    return path.parent / f"{_partial_prefix(path)}-{secrets.token_hex(6)}.partial"
 
 
 def _partial_prefix(path: Path) -> str:

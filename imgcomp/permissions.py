@@ -12,6 +12,7 @@ import stat
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, Self
 
 from imgcomp.errors import OutputError
@@ -87,6 +88,24 @@ def gates_above(path: str | os.PathLike[str]) -> frozenset[Gate]:
         with suppress(OSError):
             gates = Access.of(status := os.stat(path), gates).gates_inside(status.st_ino)
     return gates
+
+
+@cache
+def new_file_access() -> Access:
+    """For a source that has a time but no mode. The umask can be read only by setting it."""
+    os.umask(umask := os.umask(0o077))
+    return Access(NEW_FILE.mode & ~umask)
+
+
+def modes_in(
+    place: Destination, file: Access, folders: Sequence[Access]
+) -> tuple[int, tuple[int, ...]]:
+    """The mode for a copy of a file, and those for copies of the folders above it."""
+    folder_modes = []
+    for folder in folders:
+        folder_modes.append(mode := folder.mode_in(place))
+        place = place._replace(gates=Access(mode, place.group, place.gates).gates_inside())
+    return file.mode_in(place), tuple(folder_modes)
 
 
 def access_of(path: str) -> Access:

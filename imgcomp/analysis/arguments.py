@@ -7,6 +7,7 @@ from imgcomp.api.sources import open_input
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, OptionError
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.model import Model, load_model
+from imgcomp.formats.urls import shown
 from imgcomp.images import SourceImage
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.walk import Selection, find_inputs
@@ -24,11 +25,11 @@ def find_named(keyword: str, path: str) -> Input:
     selection = Selection([path])
     if not selection.is_one_file:
         raise OptionError(
-            f"`{keyword}` takes one image; name one in a folder or pack as {path}/NAME"
+            f"`{keyword}` takes one image; name one in a folder or pack as {shown(path)}/NAME"
         )
     (item,) = find_inputs(selection)
     if not item.is_file:
-        raise ImageError(f"`{keyword}` {path}: {item.reason}")
+        raise ImageError(f"`{keyword}` {item.path}: {item.reason}")
     return item
 
 

@@ -30,6 +30,7 @@ from imgcomp.inputs.sidecars import (
     declares_classes,
     has_map_sidecar,
     has_sidecar,
+    may_be_renamed,
     nodata_values,
     pair_header,
 )
@@ -127,8 +128,8 @@ def is_unmarked_image(item: Input, recipe: Recipe) -> bool:
 
 def needs_sidecar_kept(item: Input, recipe: Recipe) -> bool:
     """Ask before any output is written: each one makes its folder's listing stale."""
-    may_be_renamed = format_of_extension(extension_of(item.path)) in ("jpeg", "webp", "avif")
-    return recipe.changes_pixels and may_be_renamed and item.data is None and has_sidecar(item)
+    is_at_risk = recipe.changes_pixels and item.data is None and may_be_renamed(item.path)
+    return is_at_risk and has_sidecar(item)
 
 
 def surroundings_of(

@@ -12,15 +12,25 @@ from imgcomp.errors import (
     OutputError,
     WrongModelError,
 )
-from imgcomp.formats.model import Model, load_model
+from imgcomp.formats.model import Model, load_model, read_model
 from imgcomp.formats.names import MODEL_SUFFIX, is_kept_model_name
+from imgcomp.formats.urls import shown
+from imgcomp.inputs.entry import Store
 from imgcomp.inputs.item import Input
 from imgcomp.permissions import NEW_FILE, Access, destination_of
 
 
 def load_kept_model(path: Path) -> Model:
-    """Load a model, and check it against its name if that is a hash."""
-    model = load_model(path)
+    return _as_named(load_model(path), path)
+
+
+def kept_model_in(item: Input) -> Model:
+    path = Path(item.path)
+    return load_kept_model(path) if item.entry is None else _as_named(read_model(item.read()), path)
+
+
+def _as_named(model: Model, path: Path) -> Model:
+    """Check a model against its file's name, if that is a hash."""
     if is_kept_model_name(path.name) and path.stem != model.id:
         raise WrongModelError(f"{path} is the wrong model: it holds {model.id}")
     return model
@@ -69,6 +79,8 @@ class ModelFinder:
             return None
         if self._given is not None and self._given.id == model_id:
             return self._given
+        if item.entry is not None:
+            return self._stored(model_id, item.entry.store)
         if item.member is None:
             return self._load(self.path_of(model_id, item))
         if (model := item.member.reader.model_named(model_id)) is None or model.id != model_id:
@@ -81,6 +93,15 @@ class ModelFinder:
         if key not in self._paths:
             self._paths[key] = self._search(path, model_id)
         return self._paths[key]
+
+    def _stored(self, model_id: str, store: Store) -> Model:
+        name = model_id + MODEL_SUFFIX
+        if (path := Path(shown(store.location), name)) not in self._by_path:
+            if (file := store.model_file(name)) is None:
+                raise self._missing(model_id)
+            model = _as_named(read_model(file), path)
+            self._by_path[path] = self._by_id.setdefault(model_id, model)
+        return self._by_path[path]
 
     def _search(self, path: Path, model_id: str) -> Path:
         name = model_id + MODEL_SUFFIX
@@ -95,13 +116,15 @@ class ModelFinder:
                     faults.append(error)
                 else:
                     return folder / name
-        if faults:
-            raise faults[0]
+        raise faults[0] if faults else self._missing(model_id)
+
+    def _missing(self, model_id: str) -> Error:
+        name = model_id + MODEL_SUFFIX
         if self._given is not None:
-            raise WrongModelError(
+            return WrongModelError(
                 f"wrong model: it was encoded with {model_id}, but `model` is {self._given.id}"
             )
-        raise MissingModelError(
+        return MissingModelError(
             f"its model is missing: {name} is not in its folder or one above; give it as `model`"
         )
 

@@ -7,9 +7,11 @@ from imgcomp.api.container import Container, Decoding
 from imgcomp.api.lazy_array import LazyArray
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.pack import Pack
-from imgcomp.formats.locations import Location, fetch_from_above, open_location, path_of
+from imgcomp.formats.locations import Location, open_location, path_of
 from imgcomp.formats.model import Model, check_model, read_model
-from imgcomp.formats.names import MODEL_SUFFIX, is_url, pack_in
+from imgcomp.formats.names import MODEL_SUFFIX, pack_in
+from imgcomp.formats.remote import Remote
+from imgcomp.formats.urls import is_url, shown, with_credentials_of
 from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.threads import thread_count
@@ -39,9 +41,9 @@ def open_array(
 
 def _open(source: Location, how: Decoding) -> tuple[Container, Decoding]:
     path = path_of(source)
-    pack = path and pack_in(path.replace(os.sep, "/"))
+    pack = path and pack_in(name := shown(path).replace(os.sep, "/"))
     if path and pack and (is_url(pack) or os.path.isfile(pack)):  # noqa: PTH113
-        return Pack(pack, *how)._in_part(path[len(pack) + 1 :].replace(os.sep, "/"))
+        return Pack(with_credentials_of(path, pack), *how)._in_part(name[len(pack) + 1 :])
     container = Container.from_bytes(open_location(source), in_part=True)
     is_given = how.model is not None and how.model.id == container.model_id
     if is_given or not container.needs_model or path is None:
@@ -49,5 +51,5 @@ def _open(source: Location, how: Decoding) -> tuple[Container, Decoding]:
     if not is_url(path):
         model = ModelFinder(how.model).find(container, Input(path, ""))
         return container, how._replace(model=model)
-    file = fetch_from_above(path, f"{container.model_id}{MODEL_SUFFIX}")
+    file = Remote(path).fetch_from_above(f"{container.model_id}{MODEL_SUFFIX}")
     return container, how if file is None else how._replace(model=read_model(file))

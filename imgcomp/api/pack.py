@@ -21,6 +21,7 @@ from imgcomp.formats.model import Model, check_model
 from imgcomp.formats.pack.frames import KIND_MASK, framed_size
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, plain_parts
+from imgcomp.formats.urls import shown
 from imgcomp.images import is_image_name
 from imgcomp.images.modes import MODES, Converter
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
@@ -59,7 +60,7 @@ class Pack:
             raise DamagedFileError(f"cannot read the pack {path_of(path)}: {reason}") from error
         self._location = reader.path or path
         if reader.faults:
-            warnings.warn(f"{reader.path or 'the pack'}: {'; '.join(reader.faults)}", stacklevel=3)
+            warnings.warn(f"{reader.name}: {'; '.join(reader.faults)}", stacklevel=3)
         is_image = np.asarray(reader.heads) & KIND_MASK >= Kind.STORED
         for number in np.flatnonzero(np.asarray(reader.offsets) == 0):
             is_image[number] = is_image_name(reader.names[number])  # so no other changes its place
@@ -146,7 +147,7 @@ class Pack:
         return _reopen, (arguments, self._reader.size)
 
     def __repr__(self) -> str:
-        return f"<imgcomp.Pack {self._reader.path!r}, {len(self):,} images>"
+        return f"<imgcomp.Pack {shown(self._reader.path)!r}, {len(self):,} images>"
 
     def _pixels(self, number: int, body: bytes, threads: int) -> np.ndarray:
         data = plain_parts(self._reader.heads[number], body) if len(body) <= SMALL_BYTES else None
@@ -224,5 +225,5 @@ def open_pack(
 def _reopen(arguments: tuple[Any, ...], size: int) -> Pack:
     pack = Pack(*arguments)
     if pack._reader.size != size:  # its indices would mean other images
-        raise DamagedFileError(f"{pack._reader.path or 'the pack'} has changed since it was opened")
+        raise DamagedFileError(f"{pack._reader.name} has changed since it was opened")
     return pack

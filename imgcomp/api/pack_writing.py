@@ -18,8 +18,9 @@ from imgcomp.api.exactness import encode_sparing_codes
 from imgcomp.api.files import encode_image, fingerprint_of, is_unmarked_image
 from imgcomp.api.forms import Surroundings
 from imgcomp.api.pack_names import HeldNames
+from imgcomp.api.pack_target import pack_target
 from imgcomp.api.recipe import Recipe
-from imgcomp.atomic import atomic_output
+from imgcomp.atomic import discard_partial, partial_output
 from imgcomp.errors import ImageError, OptionError, OutputError
 from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.container import Section
@@ -31,7 +32,6 @@ from imgcomp.formats.names import (
     is_safe_name,
     length_fault,
     matches,
-    refuse_unsupported_output,
 )
 from imgcomp.formats.pack.details import Details
 from imgcomp.formats.pack.framing import Catalogue
@@ -42,7 +42,8 @@ from imgcomp.formats.pack.records import (
     file_record,
     image_record,
 )
-from imgcomp.formats.pack.writer import PackWriter, gather_models, open_for_growth
+from imgcomp.formats.pack.writer import PackWriter, gather_models
+from imgcomp.formats.urls import as_given, shown
 from imgcomp.images import (
     Description,
     ForeignFormatError,
@@ -52,7 +53,7 @@ from imgcomp.images import (
 )
 from imgcomp.images.extensions import extension_of
 from imgcomp.images.stripping import strip_file
-from imgcomp.inputs.item import Input, stamp_of
+from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.permissions import make_folder
 from imgcomp.threads import thread_count
@@ -69,13 +70,15 @@ class NewPack:
     def __init__(
         self, path: str, recipe: Recipe, threads: int, *, force: bool, append: bool
     ) -> None:
-        self._path, self._recipe, self._threads = Path(path).absolute(), recipe, threads
+        self._target = target = pack_target(path)
+        self._path = target.path = target.path.absolute()
+        self._recipe, self._threads, self._force = recipe, threads, force
         self._earlier: PackReader | None = None
-        if append and os.path.lexists(path):
-            self._earlier = open_for_growth(path)
-        elif os.path.lexists(path) and not (force and self._path.is_file()):
-            raise OutputError(f"{path} exists; `force=True` replaces a pack, `append=True` adds")
-        self._replaces = force or self._earlier is not None
+        if append and target.exists():
+            self._earlier = target.open_for_growth()
+        elif target.exists() and not (force and target.is_file()):
+            advice = "`force=True` replaces a pack, `append=True` adds"
+            raise OutputError(f"{target.name} exists; {advice}")
         self._kept = self._earlier.header.records if self._earlier else 0
         self._model_id, self._models = gather_models(self._earlier, recipe.model)
         self._unused_models = set(self._models)
@@ -188,7 +191,7 @@ class NewPack:
             kept = ((name, earlier.details[number]) for number, name in enumerate(earlier.names))
             entries = chain(kept, entries)
         catalogue, count = Catalogue.of(self._model_id, entries, self._models)
-        with atomic_output(self._path, replace=self._replaces) as file:
+        with partial_output(self._path) as file:
             writer = PackWriter(file.write, catalogue.without(self._unused_models), count)
             for number in range(count):
                 if earlier and number < self._kept:
@@ -198,15 +201,18 @@ class NewPack:
             writer.finish()
             file.flush()
             os.fsync(file.fileno())
-            if earlier and stamp_of(self._path.stat()) != stamp_of(earlier.status):
-                raise OutputError(f"{self._path} changed while files were added, and is kept")
+        try:
+            self._target.publish(Path(file.name), earlier, force=self._force)
+        finally:
+            discard_partial(Path(file.name))
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise OutputError(f"cannot write {self._path}: {error.strerror or error}") from error
+            reason = error.strerror or error
+            raise OutputError(f"cannot write {self._target.name}: {reason}") from error
 
 
 def create_pack(
@@ -222,15 +228,14 @@ def create_pack(
     max_pixels: int = DEFAULT_MAX_PIXELS,
     **options: Any,
 ) -> NewPack:
-    """Start a pack. Its images are exact unless one of `encode`'s options asks for loss.
+    """Start a pack, at a path or a URL. Its images are exact unless an option asks for loss.
 
     An existing pack is an error, unless `force` replaces it or `append` adds to it.
     """
     if not isinstance(path, str | os.PathLike) or "\0" in (path := os.fspath(path)):
         raise OptionError(f"a pack is given by its path, not as {path!r:.80}")
-    refuse_unsupported_output(path)
-    if not is_pack_name(path):
-        raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {path} does not")
+    if not is_pack_name(name := shown(path := as_given(path))):
+        raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {name} does not")
     globs = [lossless_for] if isinstance(lossless_for, str) else lossless_for
     recipe = Recipe.of(
         model, options, strip=strip, identical=identical, lossless_for=globs, max_pixels=max_pixels

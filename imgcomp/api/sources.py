@@ -6,6 +6,8 @@ from dataclasses import replace
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.errors import Error
+from imgcomp.formats.blobs import CHUNK_BYTES, Blob
+from imgcomp.formats.locations import open_location
 from imgcomp.images import SourceImage, is_image_name, open_image
 from imgcomp.images.description import SCIENTIFIC
 from imgcomp.images.signatures import format_of_content
@@ -51,7 +53,13 @@ def open_container(item: Input, *, in_part: bool = False) -> Container:
     """`in_part` is as for `Container.from_bytes`."""
     if (member := item.member) is not None and member.is_image:
         return Container(member.reader.sections(member.number, in_part=in_part), item.size)
-    return Container.from_bytes(item.source, in_part=in_part)
+    return Container.from_bytes(source_in_part(item) if in_part else item.source, in_part=in_part)
+
+
+def source_in_part(item: Input) -> Blob:
+    """For reading only some of it: a large file behind a URL is not downloaded first."""
+    url = item.entry and item.size > CHUNK_BYTES and item.entry.store.url_of(item.entry)
+    return open_location(url) if url else item.source
 
 
 def unpacked(item: Input, max_pixels: int) -> Input:

@@ -15,26 +15,41 @@ from imgcomp.errors import OptionError
 from imgcomp.formats.names import (
     PACK_SUFFIX,
     PARTIAL_SUFFIX,
+    UNSAFE_NAME,
     add_folders_above,
     base_name,
+    is_archive_name,
     is_pack_name,
     is_safe_name,
     length_fault,
     pack_in,
     refuse_unsupported_output,
+    without_container_suffix,
 )
-from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind, identity
+from imgcomp.formats.urls import is_url, shown
+from imgcomp.inputs.holder import identity
+from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind
 from imgcomp.inputs.walk import Packs, Selection, find_inputs
 
 
-def choose_place(selection: Selection, output: str | None, *, may_pack: bool = False) -> Place:
+def choose_place(selection: Selection, output: str | None, holder: Place | None = None) -> Place:
+    """`holder` is the command's way to put many files in one, if it has any."""
     if output is None:
         return Place.STREAM if selection.is_standard_input else Place.BESIDE
     if not output:
         raise OptionError("-o needs a name")
-    refuse_unsupported_output(output, selection.arguments[0] if selection.is_one_file else "")
+    source = shown(selection.arguments[0]) if selection.is_one_file else ""
+    if is_archive_name(output) and not is_url(output):
+        if is_archive_name(without_container_suffix(source)):
+            return Place.FOLDER if os.path.isdir(output) else Place.FILE  # a copy of the one file
+        if holder is Place.ARCHIVE:
+            if selection.is_standard_input:
+                raise OptionError("standard input has no name to use in an archive; give -o a file")
+            return Place.ARCHIVE
+    if not (holder is Place.PACK and is_pack_name(output)):
+        refuse_unsupported_output(output)
     if is_pack_name(output):
-        if not may_pack:
+        if holder is not Place.PACK:
             raise OptionError(f"only encode writes packs ({PACK_SUFFIX}); give -o another name")
         if selection.is_standard_input:
             raise OptionError("standard input has no name to use in a pack; give -o a file")
@@ -71,16 +86,20 @@ def each_task(
         yield from (Task(item, output, place, os.path.dirname(output)) for item in items)
         return
     real = cache(os.path.realpath)
-    own = _identities(output, output + PARTIAL_SUFFIX) if place is Place.PACK else set()
+    own = _identities(output, output + PARTIAL_SUFFIX) if place.is_holder else set()
     seen: set[str] = set()  # a file that is reached twice, as in the output of `find`, counts once
     for item in items:
         key = f"{item.identity or item.path}/{item.name}"
-        if item.identity in own:
-            if item.member is not None:
+        if item.identity in own or (place.is_holder and output in (item.path, item.folder)):
+            if item.is_held and item.path != output:
                 raise OptionError(f"{output} is an input, and an input is never changed")
             continue
-        if place is Place.PACK:
-            task = Task(item, item.name, place, output)
+        if place is Place.BESIDE and item.is_held and (item.entry or is_url(item.path)):
+            raise OptionError(f"nothing can be written beside {item.path}; give -o")
+        if place.is_holder:
+            is_renamed = place is Place.ARCHIVE and item.is_file and item.member is None
+            task = Task(item, rename(item.name) if is_renamed else item.name, place, output)
+            key = item.name + "/" if item.kind is Kind.EMPTY_FOLDER else key
         elif item.member is not None:
             task = _member_task(item, output, place)
         elif place is Place.BESIDE or (item.folder and real(item.folder) == real(output)):
@@ -114,10 +133,10 @@ def checked(task: Task, place: Place, real: Callable[[str], str] = os.path.realp
 
 
 def _path_fault(task: Task, place: Place, real: Callable[[str], str]) -> str | None:
-    item, is_packed = task.input, place is Place.PACK
-    if item.name and (is_packed or item.member is not None) and not is_safe_name(item.name):
-        return "its name would lead out of the output folder, on this system or on another"
-    if item.member is not None and not is_packed:
+    item, is_packed = task.input, place.is_holder
+    if item.name and (is_packed or item.is_held) and not is_safe_name(item.name):
+        return UNSAFE_NAME
+    if item.is_held and not is_packed:
         root = task.output_folder
         if place is Place.BESIDE and not is_safe_name(base_name(root)):
             return "the pack's name gives no folder to decode to; rename the pack, or give -o"
@@ -161,7 +180,7 @@ def refuse_collisions(rivals: Iterable[Task], final_output: Callable[[Task], str
     owners: dict[str, Task] = {}
     for task in rivals:
         is_folder = not task.input.is_file
-        output = task.output if is_folder and task.place is not Place.PACK else final_output(task)
+        output = task.output if is_folder and not task.place.is_holder else final_output(task)
         if (first := owners.setdefault(output, task)) is not task:
             other = "a folder" if is_folder else task.input.path
             raise OptionError(

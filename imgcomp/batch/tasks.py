@@ -8,6 +8,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
+from imgcomp.formats.urls import is_url
 from imgcomp.inputs.item import Input
 
 _CHUNK = 1024
@@ -19,13 +20,18 @@ class Place(Enum):
     FILE = auto()
     STREAM = auto()
     PACK = auto()
+    ARCHIVE = auto()
+
+    @property
+    def is_holder(self) -> bool:
+        return self in (Place.PACK, Place.ARCHIVE)
 
 
 @dataclass(slots=True)
 class Task:
     """`output` is the whole path for a file or stream; else the job may add a suffix to it.
 
-    For a pack it is the name inside it, and `output_folder` is the pack.
+    For a pack or an archive it is the name inside it, and `output_folder` is that file.
     """
 
     input: Input
@@ -40,14 +46,16 @@ class Task:
     @property
     def carries(self) -> bool:
         """Whether a file that is not for the codec is copied along."""
-        return self.place in (Place.FOLDER, Place.PACK) and self.input.folder is not None
+        return (
+            self.place is Place.FOLDER or self.place.is_holder
+        ) and self.input.folder is not None
 
     @property
     def written_path(self) -> str | None:
         """What its job writes to, if that is on a disk."""
-        if self.place is Place.STREAM:
+        if self.place is Place.STREAM or is_url(self.output_folder):
             return None
-        return self.output_folder if self.place is Place.PACK else self.output
+        return self.output_folder if self.place.is_holder else self.output
 
     def output_with(self, suffix: str) -> str:
         return self.output if self.place in (Place.FILE, Place.STREAM) else self.output + suffix

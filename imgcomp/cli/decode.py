@@ -15,7 +15,8 @@ def decode(
     output: Annotated[
         str | None,
         shared.output_option(
-            help="A file or folder; - for standard output. Default: beside each input."
+            help="A file, a folder, or a .tar or .zip archive; - for standard output. "
+            "Default: beside each input."
         ),
     ] = None,
     model_path: shared.NeededModel = None,

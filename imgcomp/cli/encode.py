@@ -23,7 +23,8 @@ def encode(
     output: Annotated[
         str | None,
         shared.output_option(
-            help="A file, folder or .imgp pack; - for standard output. Default: beside each input."
+            help="A file, a folder, or a .imgp pack, which may be a URL; - for standard "
+            "output. Default: beside each input."
         ),
     ] = None,
     model_path: Annotated[

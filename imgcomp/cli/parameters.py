@@ -23,7 +23,10 @@ model_option = partial(Option, "-m", "--model", metavar="MODEL")
 
 Inputs = Annotated[
     list[str] | None,
-    Argument(metavar="INPUT...", help="Files, folders, packs, or - for standard input."),
+    Argument(
+        metavar="INPUT...",
+        help="Files, folders, packs, tar or zip archives, URLs, or - for standard input.",
+    ),
 ]
 NeededModel = Annotated[
     str | None,

@@ -5,6 +5,7 @@ import re
 import sys
 from typing import Any
 
+from imgcomp.formats.urls import without_credentials
 from imgcomp.options import OPTION_NAMES
 from imgcomp.wording import printable
 
@@ -29,7 +30,7 @@ def with_flags(message: str) -> str:
 
 
 def say(line: str) -> None:
-    print(printable(with_flags(line)), file=sys.stderr, flush=True)
+    print(printable(with_flags(without_credentials(line))), file=sys.stderr, flush=True)
 
 
 class Notices(logging.Handler):

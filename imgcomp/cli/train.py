@@ -10,6 +10,7 @@ from imgcomp.cli import parameters as shared
 from imgcomp.cli.help import LEARNING
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
+from imgcomp.formats.urls import shown
 from imgcomp.options import DEFAULT_MAX_PIXELS, DEFAULT_METHOD, train_options
 from imgcomp.threads import thread_count
 from imgcomp.wording import counted, size_text, time_text
@@ -89,7 +90,9 @@ def train(
         )
         model = work.result()
     size = model.file_size
-    report = Report(" ".join(inputs or [files_from or ""]), output=output, model=model.id)
+    report = Report(
+        " ".join(map(shown, inputs or [files_from or ""])), output=output, model=model.id
+    )
     report.bytes, report.source_bytes = size, run.source_bytes
     report.details = {"method": model.method, "images": run.images, "notes": model.notes}
     display.add(report)

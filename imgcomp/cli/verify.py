@@ -21,7 +21,7 @@ def verify(
         str | None,
         Option(
             metavar="FOLDER",
-            help="Also check that the inputs hold every file of this folder of originals.",
+            help="Also check that the inputs hold every file of this folder or archive.",
         ),
     ] = None,
     strip: Annotated[

@@ -1,7 +1,6 @@
 """Bytes that are fetched as they are needed: from a path, a URL or an open file."""
 
 import os
-import posixpath
 import stat
 import threading
 from collections.abc import Callable, Iterator
@@ -10,10 +9,10 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from imgcomp.errors import Error, InputError, OptionError
-from imgcomp.extras import needs_extra
 from imgcomp.formats.blobs import CHUNK_BYTES, Blob, LazyBytes, lazy_file
-from imgcomp.formats.names import is_url
+from imgcomp.formats.remote import Remote
 from imgcomp.formats.spool import spooled
+from imgcomp.formats.urls import as_given, is_url
 
 Location = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 _FRONT_BYTES = 1 << 10  # holds the heads of most files, which would take several requests
@@ -22,7 +21,7 @@ _FRONT_BYTES = 1 << 10  # holds the heads of most files, which would take severa
 def path_of(location: Location) -> str | None:
     """The path or the URL, if it is one. Some open files also offer a path."""
     is_named = isinstance(location, str | os.PathLike) and not hasattr(location, "read")
-    return os.fsdecode(location) if is_named else None  # type: ignore[arg-type]
+    return as_given(os.fsdecode(location)) if is_named else None  # type: ignore[arg-type]
 
 
 def open_location(location: Location) -> Blob:
@@ -30,25 +29,16 @@ def open_location(location: Location) -> Blob:
     if isinstance(location, bytes | bytearray | memoryview):
         return location if isinstance(location, bytes) else bytes(location)
     if (path := path_of(location)) is not None:
+        if is_url(path):
+            return _of_url(path)
         with _reading(path):
-            return _of_url(path) if is_url(path) else _of_path(path)
+            return _of_path(path)
     with _reading("the file"):
         if not hasattr(location, "read") or not isinstance(location.read(0), bytes):
             raise OptionError(
                 f"give a path, a URL, bytes or a file that is open in binary, not {location!r:.80}"
             )
         return _of_file(location)
-
-
-def fetch_from_above(url: str, name: str) -> bytes | None:
-    """The file of this name in the URL's folder, or in the nearest one above that has it."""
-    with _reading(url):
-        system, path = _file_system(url)
-        # Above a host or a bucket lie other people's.
-        while (folder := posixpath.dirname(path)) not in (path, "") and not folder.endswith(":"):
-            if system.exists(candidate := posixpath.join(path := folder, name)):
-                return system.cat_file(candidate)
-    return None
 
 
 def _of_path(path: str) -> Blob:
@@ -75,14 +65,11 @@ def _of_file(file: Any) -> Blob:
 
 
 def _of_url(url: str) -> Blob:
-    system, path = _file_system(url)
-    size = system.size(path)
-    front = system.cat_file(path, start=0, end=min(size, _FRONT_BYTES)) if size else None
-    if front is None or len(front) == size:  # a server may ignore the range, and send all
-        return front or system.cat_file(path)
-    return _lazily(
-        lambda at, count: system.cat_file(path, start=at, end=at + count), size, url, front
-    )
+    size = (remote := Remote(url)).required_facts().size
+    front = remote.fetch(0, min(size, _FRONT_BYTES)) if size else None
+    if size is None or front is None or len(front) == size:  # a server may ignore the range
+        return front or remote.fetch()
+    return _lazily(lambda at, count: remote.fetch(at, at + count), size, remote.name, front)
 
 
 def _lazily(
@@ -106,19 +93,9 @@ def _to_the_end(file: Any) -> Blob:
     return spooled(iter(partial(file.read, CHUNK_BYTES), b""))
 
 
-def _file_system(url: str) -> tuple[Any, str]:
-    with needs_extra("remote", "reading a URL"):
-        import fsspec
-
-        if url.lower().startswith(("http://", "https://")):
-            import aiohttp  # noqa: F401  # or fsspec would name it, and not the extra
-
-    return fsspec.core.url_to_fs(url)
-
-
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
-    """Each of fsspec's file systems has exceptions of its own."""
+    """A caller's file may raise anything."""
     try:
         yield
     except (Error, MemoryError):

@@ -8,18 +8,28 @@ from fnmatch import fnmatchcase
 
 from imgcomp.atomic import PARTIAL_NAME_BYTES, is_partial_name
 from imgcomp.errors import OptionError
+from imgcomp.formats.urls import is_url, shown
 
 CONTAINER_SUFFIX = ".imgc"
 MODEL_SUFFIX = ".imgm"
 PACK_SUFFIX = ".imgp"
 PARTIAL_SUFFIX = ".partial"
 DECODED_SUFFIXES = (".png", ".tif", ".npy")  # what decoding adds to a name such as `a.jpg`
+UNSAFE_NAME = "its name would lead out of the output folder, on this system or on another"
 MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 4095
-_INTO_PACK = re.compile(r"(.*?\.imgp)/.", re.IGNORECASE | re.DOTALL)
-_URL = re.compile(r"[a-z][a-z0-9+.-]+(::[a-z0-9+.:-]+)?://", re.IGNORECASE)
-_ARCHIVE = re.compile(
-    r"\.(zip|tar|t[gbx]z|tbz2|tzst|tar\.(gz|bz2|xz|zst|lz4|lzma))\Z", re.IGNORECASE
+_COMPRESSIONS = {
+    **dict.fromkeys((".tar.gz", ".tgz"), "gzip"),
+    **dict.fromkeys((".tar.bz2", ".tbz", ".tbz2"), "bz2"),
+    **dict.fromkeys((".tar.xz", ".txz"), "xz"),
+    **dict.fromkeys((".tar.zst", ".tzst"), "zstd"),
+    ".tar.lzma": "lzma",
+    ".tar.lz4": "lz4",
+}
+_ARCHIVE_SUFFIXES = (".zip", ".tar", *_COMPRESSIONS)
+_HOLDER = re.compile(
+    f"({'|'.join(map(re.escape, (PACK_SUFFIX, *_ARCHIVE_SUFFIXES)))})(?=/.)",
+    re.IGNORECASE | re.DOTALL,
 )
 # From a root or a drive; an empty part or `.`; `..` between slashes of either kind; a NUL.
 _LEADS_OUT = re.compile(r"\A(\\|[A-Za-z]:[\\/])|(\A|/)\.?(/|\Z)|(\A|[\\/])\.\.([\\/]|\Z)|\0")
@@ -53,14 +63,26 @@ def is_pack_name(path: str) -> bool:
     return path.lower().endswith(PACK_SUFFIX)
 
 
+def is_archive_name(path: str) -> bool:
+    return path.lower().endswith(_ARCHIVE_SUFFIXES)
+
+
+def is_zip_name(path: str) -> bool:
+    return path.lower().endswith(".zip")
+
+
+def compression_named(path: str) -> str | None:
+    """Of a tar archive."""
+    return next((kind for end, kind in _COMPRESSIONS.items() if path.lower().endswith(end)), None)
+
+
+def holders_in(path: str) -> list[str]:
+    """The `set.imgp` of `set.imgp/a.png`, or the like for an archive; any may be a mere folder."""
+    return [path[: found.end()] for found in _HOLDER.finditer(path)]
+
+
 def pack_in(path: str) -> str | None:
-    """The `set.imgp` of `set.imgp/a.png`."""
-    found = _INTO_PACK.match(path)
-    return found and found[1]
-
-
-def is_url(path: str) -> bool:
-    return _URL.match(path) is not None
+    return next(filter(is_pack_name, holders_in(path)), None)
 
 
 def is_reserved_name(path: str) -> bool:
@@ -103,13 +125,16 @@ def add_folders_above(path: str, folders: set[str]) -> None:
         folders.add(folder)
 
 
-def refuse_unsupported_output(output: str | None, source: str = "") -> None:
-    """An archive's name passes only for a copy of the one file `source`, which is one too."""
+def refuse_unsupported_output(output: str | None) -> None:
+    """For the commands that write neither archives nor packs."""
     if output and is_url(output):
-        raise OptionError(f"{output} is a URL; write to a local path, and then upload that")
-    if output and _ARCHIVE.search(output) and not _ARCHIVE.search(without_container_suffix(source)):
         raise OptionError(
-            f"{output} names an archive, which imgcomp does not write; name a folder (ending in /)"
+            f"{shown(output)} is a URL, and only encode writes to one, a pack ({PACK_SUFFIX}); "
+            "write to a local path, and then upload that"
+        )
+    if output and is_archive_name(output):
+        raise OptionError(
+            f"{output} names an archive, which only decode writes; name a folder (ending in /)"
             f" or, for encode, a pack ({PACK_SUFFIX})"
         )
 

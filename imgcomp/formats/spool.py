@@ -75,6 +75,17 @@ def scratch_file() -> Iterator[BinaryIO]:
         yield file
 
 
+def private_folder() -> Path:
+    """This user's own, for files that must outlast a run."""
+    folder = Path(_folder(None), f"imgcomp-{os.geteuid()}")
+    with _writing(str(folder)):
+        folder.mkdir(0o700, exist_ok=True)
+        status = folder.lstat()
+    if status.st_uid != os.geteuid() or status.st_mode & 0o077:
+        raise OutputError(f"{folder} is not private; remove it, or set TMPDIR to another folder")
+    return folder
+
+
 def _folder(output: str | None) -> str:
     # The output's own folder may be still to make.
     beside = output and next(filter(os.path.isdir, Path(output).absolute().parents))

@@ -7,20 +7,24 @@ import codecs
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
-from imgcomp.errors import OptionError
+from imgcomp.errors import Error, MissingExtraError, OptionError
 from imgcomp.formats.blobs import CHUNK_BYTES
-from imgcomp.formats.names import PACK_SUFFIX, is_pack_name, pack_in
+from imgcomp.formats.names import base_name, holders_in, is_archive_name, is_pack_name
 from imgcomp.formats.spool import spooled
-from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind, identity
+from imgcomp.formats.urls import as_given, is_url, name_in, shown, with_credentials_of
+from imgcomp.inputs.holder import Holder, identity
+from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind
 from imgcomp.permissions import NEW_FILE, Access, Gate, gates_above
 
 
@@ -30,7 +34,7 @@ class Packs(Enum):
     ALL = auto()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Selection:
     """The inputs as the user gave them."""
 
@@ -39,6 +43,8 @@ class Selection:
     exclude: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        self.arguments = list(map(as_given, self.arguments))
+        self.listed = self.listed and list(map(as_given, self.listed))
         if not self.arguments and self.listed is None:
             raise OptionError("give an input, or `files_from`")
         if STANDARD_STREAM in self.arguments and not self.is_one_file:
@@ -48,7 +54,7 @@ class Selection:
     def is_standard_input(self) -> bool:
         return STANDARD_STREAM in self.arguments
 
-    @property
+    @cached_property
     def is_one_file(self) -> bool:
         if self.listed is not None or len(self.arguments) != 1:
             return False
@@ -77,7 +83,8 @@ def find_inputs(
 ) -> Iterator[Input]:
     """Inputs in a repeatable order. A walk does not enter the folders in `avoid`.
 
-    `packs` says which packs give their files; any other is a file itself.
+    `packs` says which packs give their files; any other is a file itself. An archive gives its
+    files only if it is an argument.
     """
     if selection.is_standard_input:
         data = spooled(iter(partial(sys.stdin.buffer.read, CHUNK_BYTES), b""))
@@ -85,37 +92,91 @@ def find_inputs(
         return
     avoided = {os.path.realpath(folder) for folder in avoid}
     here = os.path.join(os.getcwd(), "")
-    named = [(path, _argument_name(path, here, selection)) for path in selection.arguments]
+    named = ((path, _argument_name(path, here, selection)) for path in selection.arguments)
     listed = ((path, _path_from(here, path)) for path in selection.listed or ())
-    surroundings = lru_cache(_surroundings)
-    for path, name in chain(named, listed):
-        for item in _expand(Input(path, name), selection.exclude, avoided, surroundings):
+    surroundings, exclude = lru_cache(_surroundings), selection.exclude
+    for location, name in chain(named, listed):
+        given = Input(shown(location), name)
+        if holder := _holder_around(location):
+            items = _held(given, exclude, _named_member, holder)
+        elif is_url(location):
+            items = _held(given, exclude, _objects, location)
+        else:
+            items = _expand(given, exclude, avoided, surroundings)
+        for item in items:
             is_pack = item.is_file and item.member is None and is_pack_name(item.path)
-            if is_pack and (packs is Packs.ALL or (packs is Packs.NAMED and not item.name)):
-                yield from _unpack(item, selection.exclude)
+            is_named = item.is_file and not item.name
+            if (is_pack and packs is Packs.ALL) or (
+                is_named and (packs is Packs.NAMED if is_pack else is_archive_name(item.path))
+            ):
+                yield from _held(item, exclude, _members)
             else:
                 yield item
 
 
-def _holds_files(path: str) -> bool:
-    return os.path.isdir(path) or (is_pack_name(path) and not _pack_around(path))
+def _holds_files(location: str) -> bool:
+    if is_pack_name(name := shown(location)) or is_archive_name(name):
+        return not _holder_around(location)
+    if is_url(location):
+        from imgcomp.inputs.objects import is_prefix
+
+        return is_prefix(location)
+    return os.path.isdir(location)
 
 
-def _pack_around(path: str) -> str | None:
-    pack = pack_in(path)
-    return pack if pack and os.path.isfile(pack) else None  # noqa: PTH113
+def _holder_around(location: str) -> str | None:
+    """The pack or the archive into which a path such as `set.imgp/a.png` leads."""
+    is_file: Callable[[str], bool] = os.path.isfile
+    if is_url(location):
+        from imgcomp.inputs.objects import is_object as is_file
+    holders = (with_credentials_of(location, path) for path in holders_in(shown(location)))
+    return next(filter(is_file, holders), None)
 
 
-def _unpack(pack: Input, exclude: Sequence[str]) -> Iterator[Input]:
-    from imgcomp.inputs.pack_members import members_of
+def _held(
+    whole: Input, exclude: Sequence[str], find: Callable[..., Iterable[Input]], *arguments: object
+) -> Iterator[Input]:
+    """What `find(whole, *arguments)` yields; or, if it fails, why."""
+    if exclude and whole.name and whole.matches(exclude):
+        return
+    try:
+        for item in find(whole, *arguments):
+            if not (exclude and item.name and item.matches(exclude)):
+                yield item
+    except MissingExtraError:
+        raise
+    except (Error, OSError) as error:
+        reason = f"cannot read it: {error.strerror}" if isinstance(error, OSError) else str(error)
+        reason = reason.replace(f"cannot read {whole.path}:", "cannot read it:")
+        yield replace(whole, kind=Kind.UNREADABLE, reason=reason)
 
-    prefix = pack.name and pack.name[: -len(PACK_SUFFIX)] + "/"
-    return (item for item in members_of(pack, prefix) if not (exclude and item.matches(exclude)))
+
+def _members(holder: Input) -> Iterable[Input]:
+    return _reader_of(holder.path).members_of(holder, Holder.at(holder.location))
+
+
+def _named_member(named: Input, holder: str) -> Iterable[Input]:
+    name = named.path[len(path := shown(holder)) + 1 :]
+    return [_reader_of(path).named_member(named, Holder.at(holder), name)]
+
+
+def _reader_of(holder: str) -> ModuleType:
+    """Imported late, like all that `--help` need not wait for."""
+    module = "pack_members" if is_pack_name(holder) else "archives.members"
+    return import_module(f"imgcomp.inputs.{module}")
+
+
+def _objects(named: Input, url: str) -> Iterable[Input]:
+    from imgcomp.inputs.objects import objects_at
+
+    return objects_at(named, url)
 
 
 def _argument_name(path: str, here: str, selection: Selection) -> str:
     if _holds_files(path):
         return ""
+    if is_url(path):
+        return base_name(name_in(path))
     if selection.is_one_file or not os.path.abspath(path).startswith(here):
         return os.path.basename(path)
     return _path_from(here, path)
@@ -123,6 +184,8 @@ def _argument_name(path: str, here: str, selection: Selection) -> str:
 
 def _path_from(here: str, path: str) -> str:
     """The path from `here`, or from the root for a file outside it: never one that climbs."""
+    if is_url(path):
+        return name_in(path)
     whole = os.path.join(os.path.normpath(os.path.join(here, path)), "")
     return os.path.splitdrive(whole.removeprefix(here))[1].replace(os.sep, "/").strip("/")
 
@@ -152,11 +215,6 @@ def _expand(
         if exclude and item.name and item.matches(exclude):
             continue
         try:
-            if is_named and (pack := _pack_around(item.path)):
-                from imgcomp.inputs.pack_members import named_member
-
-                yield named_member(item, pack)
-                continue
             status = os.lstat(item.path)
             is_elsewhere = stat.S_ISLNK(status.st_mode) or (
                 is_named and stat.S_ISDIR(status.st_mode)

@@ -152,7 +152,7 @@ def test_a_url_is_read_by_ranges(photo, server, tmp_path):
         assert np.array_equal(image[70:90, 70:90], photo[70:90, 70:90])
         assert server.bytes_sent <= most * len(data)
         assert np.array_equal(pickle.loads(pickle.dumps(image))[-1], photo[-1])
-    with pytest.raises(imgcomp.InputError, match=r"cannot read http.*404"):
+    with pytest.raises(imgcomp.InputError, match=r"cannot read http.*no such file"):
         imgcomp.open_array(server.url + "/none.imgc")
 
 

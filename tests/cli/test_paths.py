@@ -102,12 +102,11 @@ def test_a_very_deep_tree(run, middle):
         subprocess.run(["rm", "-rf", "in", "mid", "out"], check=True)  # too deep for shutil
 
 
-@pytest.mark.parametrize("output", ["memory://b/x.imgp", "s3://b/x", "o.tar", "o.ZIP", "o.tar.gz"])
+@pytest.mark.parametrize("output", ["memory://b/x", "memory://b/x.tar", "o.tar", "o.ZIP", "o.tgz"])
 @pytest.mark.parametrize(
     "words",
     [
         "encode in -o",
-        "decode in -o",
         "train in -o",
         "restore in -m m.imgm -o",
         "repair in -o",

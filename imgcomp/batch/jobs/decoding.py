@@ -64,7 +64,7 @@ def plan_decoding(selection: Selection, output: str | None, settings: DecodeSett
         is_member = task.input.member is not None
         return is_member or (task.carries and not is_reserved_name(task.input.path))
 
-    place = choose_place(selection, output)
+    place = choose_place(selection, output, Place.ARCHIVE)
     if settings.excerpt and place is Place.BESIDE:
         raise OptionError("--page and --region need -o, or a part would take its whole's name")
     tasks = Tasks(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from imgcomp.api.container import Container, Fidelity
-from imgcomp.api.sources import open_container
+from imgcomp.api.sources import open_container, source_in_part
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
@@ -16,6 +16,7 @@ from imgcomp.formats.names import is_container_name, is_model_name, is_pack_name
 from imgcomp.formats.pack.frames import KIND_MASK
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind
+from imgcomp.inputs.item import Input
 
 
 def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None:
@@ -31,21 +32,21 @@ def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None
             details={"type": "file"},
         )
     if is_pack_name(item.path):
-        return _describe_pack(item.path)
+        return _describe_pack(item)
     if item.folder is not None and not (is_container_name(item.path) or is_model_name(item.path)):
         return None
     with reserve(min(item.size, IN_MEMORY_BYTES)):
-        data = item.source
+        data = source_in_part(item)
         if bytes(data[: len(model_format.MAGIC)]) == model_format.MAGIC or is_model_name(item.path):
             return _describe_model(item.path, bytes(data))
         return _describe_container(item.path, Container.from_bytes(data, in_part=True))
 
 
-def _describe_pack(path: str) -> Report:
-    reader = PackReader(path)
+def _describe_pack(item: Input) -> Report:
+    reader = PackReader(item.location)
     kinds = np.bincount((np.asarray(reader.heads) & KIND_MASK).astype(int), minlength=len(Kind))
     lost = int(np.count_nonzero(np.asarray(reader.offsets) == 0))
-    report = Report(path, model=reader.catalogue.model_id, bytes=reader.status.st_size)
+    report = Report(item.path, model=reader.catalogue.model_id, bytes=reader.size)
     if reader.faults:
         report.status = Status.ERROR if lost else Status.OK
         report.reason = "; ".join(

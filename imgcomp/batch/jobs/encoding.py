@@ -51,7 +51,7 @@ from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, image_recor
 from imgcomp.images import ForeignFormatError, is_image_name, open_image
 from imgcomp.images.stripping import strip_blob, strip_stream
 from imgcomp.inputs.walk import Selection
-from imgcomp.permissions import NEW_FILE, Access, access_of, narrowest
+from imgcomp.permissions import NEW_FILE, Access, narrowest
 
 _ALREADY_ENCODED = "already encoded"
 _ALREADY_LOSSY = "it is lossy already, so it was copied; --force codes it with loss again"
@@ -68,7 +68,7 @@ class EncodeSettings:
 
 def plan_encoding(selection: Selection, output: str | None, recipe: Recipe) -> Tasks:
     def planned() -> Iterator[Task]:
-        for task in each_task(selection, output, choose_place(selection, output, may_pack=True)):
+        for task in each_task(selection, output, choose_place(selection, output, Place.PACK)):
             item = task.input
             if item.member is not None and output is None:
                 raise OptionError("encoding a pack's images again needs -o")
@@ -149,7 +149,8 @@ def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> R
         report = copy_file(task, settings.writer, reason)
     else:
         report = copy_report(task, reason)
-        is_streamed = task.input.size > MOST_DEFLATED and task.input.data is None  # by the packer
+        is_at_hand = task.input.data is not None or (item.entry and item.entry.data is not None)
+        is_streamed = task.input.size > MOST_DEFLATED and not is_at_hand  # by the packer
         if not settings.dry_run and not is_streamed:
             report.record = file_record(task.input.source)
             report.bytes = framed_size(report.record.head)
@@ -311,5 +312,5 @@ def _keep_model(
             report.kept_model = f"{task.output_folder}/{model.id}", model.file_size
             if task.place is not Place.PACK and not settings.dry_run:
                 pack = None if model is settings.recipe.model else task.input.member
-                access = access_of(pack.pack) if pack else settings.model_access
+                access = pack.pack_access if pack else settings.model_access
                 settings.keeper.keep(model, task.output_folder or ".", access)

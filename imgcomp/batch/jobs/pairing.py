@@ -12,7 +12,14 @@ from imgcomp.api.model_files import ModelFinder
 from imgcomp.batch.jobs.decoding import DecodeSettings, plan_decoding
 from imgcomp.batch.tasks import Task, TaskRun, Tasks
 from imgcomp.errors import Error, OptionError
-from imgcomp.formats.names import CONTAINER_SUFFIX, base_name, is_pack_name, is_reserved_name
+from imgcomp.formats.names import (
+    CONTAINER_SUFFIX,
+    add_folders_above,
+    base_name,
+    is_pack_name,
+    is_reserved_name,
+)
+from imgcomp.formats.urls import is_url, shown
 from imgcomp.images import is_image_name
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.inputs.walk import Packs, Selection, find_inputs
@@ -29,16 +36,17 @@ def plan_verification(selection: Selection, source: str | None) -> TaskRun:
     )
     if source is None:
         return Tasks(found)
-    if is_pack_name(source) and not os.path.isdir(source):
-        raise OptionError("--source takes a folder, not a pack")
+    if is_pack_name(shown(source)) and not os.path.isdir(source):
+        raise OptionError("--source takes a folder or an archive, not a pack")
     archives = [
         path
         for path in selection.arguments
-        if is_pack_name(path) or (os.path.isdir(path) and not is_in_place([path], source))
+        if is_pack_name(shown(path)) or (os.path.isdir(path) and not is_in_place([path], source))
     ]
     for archive in archives:
-        if depends_on(archive, os.path.realpath(source)):
-            raise Error(f"{archive} would go with {source}: it lies there, or a link to it does")
+        if depends_on(archive, real_location(source)):
+            why = "it lies there, or a link to it does"
+            raise Error(f"{shown(archive)} would go with {shown(source)}: {why}")
     tasks = list(found)
     originals = find_inputs(Selection([source], None, selection.exclude), selection.arguments)
     unheld = list(_pair(tasks, originals, source, is_in_place(selection.arguments, source)))
@@ -55,9 +63,15 @@ def is_in_place(arguments: Sequence[str], source: str) -> bool:
     )
 
 
+def real_location(source: str) -> str:
+    return shown(source) if is_url(source) else os.path.realpath(source)
+
+
 def depends_on(path: str, folder: str) -> bool:
-    """Whether deleting `folder`, a real path, takes `path` or any link on the way to it."""
+    """Whether deleting `folder`, a `real_location`, takes `path` or any link on the way to it."""
     inside = os.path.join(folder, "")
+    if is_url(path) or is_url(folder):
+        return f"{shown(path)}/".startswith(inside)
     reached, ahead, links = os.sep, os.path.join(os.getcwd(), path).split(os.sep)[::-1], 0
     while ahead:
         step = os.path.normpath(os.path.join(reached, ahead.pop()))
@@ -80,7 +94,7 @@ def _pair(
     loose = [task for task in files if task.input.member is None]
     by_name = {base_name(task.input.path): task for task in loose if task.input.folder is None}
     by_name |= {task.input.name: task for task in loose}
-    depends = partial(depends_on, folder=os.path.realpath(source))
+    depends = partial(depends_on, folder=real_location(source))
     cached_depends, real = cache(depends), cache(os.path.realpath)
 
     def would_go(item: Input) -> bool:
@@ -93,17 +107,14 @@ def _pair(
         folders = {real(os.path.dirname(path) or ".") for path in (item.path, original.path)}
         return item.member is None and len(folders) == 1 and not os.path.islink(item.path)
 
-    folders = {task.input.name.rpartition("/")[0] for task in tasks}
-    folders |= {
-        task.input.name
-        for task in tasks
-        if task.input.kind is Kind.EMPTY_FOLDER and not would_go(task.input)
-    }
+    folders: set[str] = set()
+    for item in (task.input for task in tasks):
+        is_kept_folder = item.kind is Kind.EMPTY_FOLDER and not would_go(item)
+        add_folders_above(item.name + "/" * is_kept_folder, folders)
     for original in originals:
         name = original.name
         if original.kind is Kind.EMPTY_FOLDER:
-            is_held = name in folders or any(held.startswith(name + "/") for held in folders)
-            if name and not is_held and not in_place:
+            if name and name not in folders and not in_place:
                 yield _failed(original, "this empty folder of the source has no counterpart")
         elif not original.is_file:
             yield Task(original)
@@ -134,7 +145,7 @@ def _refused(archive: str, selection: Selection) -> Iterator[Task]:
             DecodeSettings(ModelFinder()),
         )
     except OptionError as error:
-        yield _failed(Input(archive, ""), f"decode would refuse it: {error}")
+        yield _failed(Input(shown(archive), ""), f"decode would refuse it: {error}")
     else:
         yield from (Task(task.input) for task in planned if task.input.kind is Kind.UNREADABLE)
 

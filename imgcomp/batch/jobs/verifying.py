@@ -9,7 +9,7 @@ from pathlib import Path
 
 from imgcomp.api.container import Container, Decoding, Fidelity, Watcher
 from imgcomp.api.measuring import Meter
-from imgcomp.api.model_files import ModelFinder, load_kept_model
+from imgcomp.api.model_files import ModelFinder, kept_model_in
 from imgcomp.api.sources import open_container
 from imgcomp.batch.jobs.pairing import depends_on
 from imgcomp.batch.report import Report, Status
@@ -60,7 +60,7 @@ def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
     elif original is not None and not is_container_name(item.path):
         return _verify_copy(item, original, settings)
     elif is_model_name(item.path) and (item.folder is None or is_kept_model_name(item.path)):
-        return Report(item.path, model=load_kept_model(Path(item.path)).id, bytes=item.size)
+        return Report(item.path, model=kept_model_in(item).id, bytes=item.size)
     elif item.folder is not None and not is_container_name(item.path):
         return None
     container = open_container(item)
@@ -103,7 +103,7 @@ def _find_model(container: Container, item: Input, settings: VerifySettings) -> 
             f"its model {container.model_id}{MODEL_SUFFIX} is not in {place}; "
             "one that only -m gives does not count"
         ) from error
-    if source is not None and model is not None and item.member is None:
+    if source is not None and model is not None and not item.is_held:
         path = str(finder.path_of(model.id, item))
         if depends_on(path, source) and not depends_on(item.path, source):
             raise MismatchError(f"its model {path} would go with the source")

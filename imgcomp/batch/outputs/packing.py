@@ -1,6 +1,5 @@
 """Gather the results of `encode` into a pack."""
 
-import filecmp
 import hashlib
 import os
 from collections.abc import Generator, Iterable, Iterator
@@ -9,8 +8,9 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from imgcomp.api.pack_target import PackTarget
 from imgcomp.api.recipe import Recipe
-from imgcomp.atomic import discard_partial, partial_output, publish_partial, remove_partials
+from imgcomp.atomic import discard_partial, partial_output, remove_partials
 from imgcomp.batch.outputs.earlier_pack import (
     Earlier,
     has_record,
@@ -34,16 +34,17 @@ from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.framing import Catalogue
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, head_of
-from imgcomp.formats.pack.writer import PackWriter, gather_models, open_for_growth
+from imgcomp.formats.pack.writer import PackWriter, gather_models
+from imgcomp.formats.urls import is_url
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.item import Kind as InputKind
 from imgcomp.permissions import (
     EVERYONE,
     OWNER,
     Access,
-    access_of,
     make_folder,
     mode_replacing,
+    modes_in,
     narrowest,
 )
 
@@ -59,15 +60,21 @@ class Packer:
     """
 
     def __init__(
-        self, path: str, tasks: Tasks, recipe: Recipe, rules: Writer, *, append: bool = False
+        self,
+        target: PackTarget,
+        tasks: Tasks,
+        recipe: Recipe,
+        rules: Writer,
+        *,
+        append: bool = False,
     ) -> None:
         self.size = self.model_bytes = self.earlier_bytes = 0
-        self._path, self._rules, self._append = path, rules, append
+        self._target, self._name, self._rules, self._append = target, target.name, rules, append
         self._recipe = _id_of(recipe)
         self._same_recipes = {_id_of(unsaid)} if (unsaid := recipe.with_quality_unsaid()) else set()
         self._traits_of = lru_cache(self._new_traits)
         self._corrections: dict[int, Details] = {}  # by record, where the catalogue proved wrong
-        partial = Path(path + PARTIAL_SUFFIX)
+        partial = Path(f"{target.path}{PARTIAL_SUFFIX}")
         is_new = not os.path.lexists(partial)
         if not (is_new or rules.resume or rules.force):
             raise OutputError(f"{partial} exists; --resume continues it, and --force starts again")
@@ -78,9 +85,9 @@ class Packer:
             if item.member is not None:
                 packs[item.member.pack] = item.member
         self._recipes = {traits.recipe for traits in all_traits} | self._same_recipes
-        widest = mode_replacing(path, self._destination.group) or EVERYONE
+        widest = mode_replacing(target.path, self._destination.group) or EVERYONE
         sources = [member.reader for member in packs.values()]
-        model_files = [access_of(reader.path) for reader in sources if reader.catalogue.models]
+        model_files = [held.pack_access for held in packs.values() if held.reader.catalogue.models]
         model_files += [rules.sources] if recipe.model else []
         widest &= narrowest(model_files).mode_in(self._destination)
         self._mode = pack_mode(all_traits) & (widest | OWNER)
@@ -124,26 +131,30 @@ class Packer:
                 self._publish(writer.unused_models)
         for name in sorted(self._vanishing):
             reason = "dropped from the pack, which --force replaced"
-            yield Report(f"{self._path}/{name}", Status.SKIPPED, reason, is_warning=True)
+            yield Report(f"{self._name}/{name}", Status.SKIPPED, reason, is_warning=True)
 
     def _finished_pack(self, tasks: Tasks) -> PackReader | None:
         """The pack that is there, if the new one is to build on it."""
-        path, force = self._path, self._rules.force
-        if self._append and os.path.isfile(path):  # noqa: PTH113
-            return open_for_growth(path)
-        if self._rules.can_resume(path):
+        target, force = self._target, self._rules.force
+        if self._append and target.is_file():
+            return target.open_for_growth()
+        if self._rules.resume and target.is_file():
             try:
-                reader = open_for_growth(path)
+                reader = target.open_for_growth()
             except Error:
                 if not force:
                     raise
             else:
                 if not force:
-                    refuse_losses(path, reader, tasks)
+                    refuse_losses(self._name, reader, tasks)
                 if self._shares_recipe(reader):
                     return reader
         advice = "--append adds to it, and --force replaces it, with all that it holds"
-        replace(self._rules, advice=advice).check(path)
+        rules = replace(self._rules, advice=advice)
+        if not is_url(target.name):
+            rules.check(target.name)
+        elif target.exists() and not force:
+            raise rules.refusal(target.name)
         return None
 
     def _unfinished_pack(self) -> PackReader | None:
@@ -164,7 +175,7 @@ class Packer:
     def _replaced_names(self) -> set[str]:
         if self._rules.force and not self._append:
             with suppress(Error, OSError):
-                return held_names(self._finished or PackReader(self._path))
+                return held_names(self._finished or PackReader(self._target.location))
         return set()
 
     def _in_order(self) -> Iterable[Task | int]:
@@ -200,14 +211,10 @@ class Packer:
 
     def _new_traits(self, access: Access, folders: tuple[Access, ...], before: bytes) -> Traits:
         """The modes that copies would get beside the pack. `before` made a member of another."""
-        place, folder_modes = self._destination, []
-        for folder in folders:
-            folder_modes.append(mode := folder.mode_in(place))
-            place = place._replace(gates=Access(mode, place.group, place.gates).gates_inside())
         recipe = self._recipe
         if before:
             recipe = hashlib.sha256(recipe + before).digest()[: len(recipe)]
-        return Traits(recipe, access.mode_in(place), tuple(folder_modes))
+        return Traits(recipe, *modes_in(self._destination, access, folders))
 
     def _earlier(self, task: Task) -> Earlier | None:
         finished = Earlier.find(self._finished, task.output)
@@ -234,7 +241,7 @@ class Packer:
                 writer.copy(self._finished, number)
             self.earlier_bytes += framed_size(writer.heads[-1])
         except DamagedFileError as error:
-            name = f"{self._path}/{self._finished.names[number]}"
+            name = f"{self._name}/{self._finished.names[number]}"
             raise OutputError(f"{name}: {error}; run `imgcomp repair` on it first") from error
 
     def _add(self, writer: PackWriter, task: Task, report: Report | None) -> Report | None:
@@ -260,7 +267,7 @@ class Packer:
         if self._finished and details != self._expected_details(task):
             self._corrections[len(writer.heads) - 1] = details
         if report and (report.status is not Status.ERROR or report.record is not None):
-            report.output, report.record = f"{self._path}/{task.output}", None
+            report.output, report.record = f"{self._name}/{task.output}", None
             if is_link(head := writer.heads[-1]):
                 report.is_duplicate, report.container_bytes = True, report.bytes
                 report.bytes = framed_size(head)
@@ -273,7 +280,7 @@ class Packer:
             report.status = Status.SKIPPED
             return report
         state = "is from another source" if self._append else _OTHER_WORK
-        reason = f"its copy in {self._path} {state}; --force replaces it"
+        reason = f"its copy in {self._name} {state}; --force replaces it"
         return Report(task.input.path, Status.ERROR, reason)
 
     def _add_result(self, writer: PackWriter, item: Input, report: Report) -> Report:
@@ -292,21 +299,24 @@ class Packer:
         return report
 
     def _publish(self, unused_models: set[str]) -> None:
-        whole, path = self._partial.path, Path(self._path)
+        whole = self._partial.path
         if unused_models or self._corrections:
             whole = self._rewritten(unused_models)
         self.size = whole.stat().st_size
         self.model_bytes = sum(map(len, self._catalogue.models.values()))
-        if self._finished is None or not filecmp.cmp(whole, path, shallow=False):
-            publish_partial(whole, path, replace=self._rules.force or self._finished is not None)
-        else:
-            discard_partial(whole)
+        try:
+            self._target.publish(whole, self._finished, force=self._rules.force)
+        except OutputError as error:
+            if whole != self._partial.path:
+                discard_partial(whole)
+            kept = f"the work is kept in {self._partial.path}, for --resume"
+            raise OutputError(f"{error}; {kept}") from error
         if whole != self._partial.path:
             self._partial.path.unlink()
 
     def _rewritten(self, unused_models: set[str]) -> Path:
         """The catalogue comes first, so putting it right takes a copy of the whole pack."""
-        path, draft = Path(self._path), PackReader(self._partial.path)
+        path, draft = self._target.path, PackReader(self._partial.path)
         details = (self._corrections.get(n) or draft.details[n] for n in range(self._count))
         kept = self._catalogue.without(unused_models)
         entries = zip(draft.names, details, strict=True)
@@ -327,7 +337,7 @@ class Packer:
             yield
         except OSError as error:
             raise OutputError(
-                f"cannot write {self._path}: {error.strerror or error}; --resume continues it"
+                f"cannot write {self._name}: {error.strerror or error}; --resume continues it"
             ) from error
 
 

@@ -22,7 +22,8 @@ from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.fingerprint import digest_of
 from imgcomp.formats.names import is_model_name
 from imgcomp.formats.spool import scratch_file
-from imgcomp.inputs.item import STANDARD_STREAM, Input, identity
+from imgcomp.inputs.holder import identity
+from imgcomp.inputs.item import STANDARD_STREAM, Input
 from imgcomp.permissions import NEW_FILE, Access, Destination, access_of, make_folder, narrowest
 
 
@@ -68,10 +69,13 @@ class Writer:
         if not path.is_file():
             raise OutputError(f"{output} exists and is not a regular file")
         if not self.force:
-            state = "is from another source, model or options" if self.resume else "exists"
-            raise OutputError(f"{output} {state}; {self.advice}")
+            raise self.refusal(output)
         if identity(path.stat()) in self.protected:
             raise OutputError(f"{output} is an input or another input's output, and is kept")
+
+    def refusal(self, output: str) -> OutputError:
+        state = "is from another source, model or options" if self.resume else "exists"
+        return OutputError(f"{output} {state}; {self.advice}")
 
     @contextmanager
     def open(self, output: str, like: Input | None = None) -> Iterator[BinaryIO]:

@@ -15,6 +15,7 @@ from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import CONTAINER_SUFFIX
 from imgcomp.formats.spool import spooling_beside
+from imgcomp.formats.urls import as_given, is_url, shown
 from imgcomp.inputs.walk import Selection
 from imgcomp.permissions import NEW_FILE, access_of
 
@@ -28,14 +29,17 @@ class EncodeRun:
     def __init__(
         self, selection: Selection, output: str | None, recipe: Recipe, *, append: bool = False
     ) -> None:
-        self.output, self.place = output, choose_place(selection, output, may_pack=True)
+        self._location = output and as_given(output)
+        self.output = output = self._location and shown(self._location)
+        self.place = choose_place(selection, output, Place.PACK)
         if self.place is Place.PACK and recipe.options.embed_model:
             raise OptionError("--embed-model does not apply to a pack, which holds its model once")
         if append and self.place is not Place.PACK:
             raise OptionError("--append adds to a pack, so -o must end in .imgp")
         self._append = append
         self.recipe = recipe.embedding() if self.place is Place.STREAM else recipe
-        with spooling_beside(None if self.place is Place.STREAM else output):  # what a pipe holds
+        is_on_disk = self.place is not Place.STREAM and not is_url(output or "")
+        with spooling_beside(output if is_on_disk else None):  # what a pipe holds
             self.tasks = plan_encoding(selection, output, recipe)
         self.packer: Packer | None = None
 
@@ -54,10 +58,11 @@ class EncodeRun:
         settings = EncodeSettings(recipe, writer, ModelKeeper(force), access)
         uses_gpu = recipe.options.device == "cuda"
         if self.place is Place.PACK:
+            from imgcomp.api.pack_target import pack_target
             from imgcomp.batch.outputs.packing import Packer
 
             self.packer = packer = Packer(
-                str(self.output),
+                pack_target(str(self._location)),
                 tasks,
                 recipe,
                 replace(writer, sources=access),

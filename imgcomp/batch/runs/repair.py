@@ -3,16 +3,16 @@
 import os
 from collections.abc import Generator
 from contextlib import suppress
-from pathlib import Path
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.repairing import repaired, repaired_container
 from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Report, Status
 from imgcomp.errors import DamagedFileError, DamagedModelError, Error, OptionError, WrongModelError
-from imgcomp.formats.blobs import chunks_of
+from imgcomp.formats.blobs import Blob, chunks_of, open_blob
 from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import container_blob
+from imgcomp.formats.locations import open_location
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.names import (
     CONTAINER_SUFFIX,
@@ -27,9 +27,10 @@ from imgcomp.formats.pack.name_list import pack_names
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, Record, image_record, image_sections
 from imgcomp.formats.pack.writer import PackWriter
-from imgcomp.formats.spool import spooling_beside
-from imgcomp.inputs.item import Input, identity
-from imgcomp.permissions import access_of
+from imgcomp.formats.spool import spooled, spooling_beside
+from imgcomp.formats.urls import as_given, is_url, shown
+from imgcomp.inputs.holder import Holder
+from imgcomp.inputs.item import Input
 
 
 class RepairRun:
@@ -37,34 +38,38 @@ class RepairRun:
 
     def __init__(self, path: str, output: str, model_path: str | None) -> None:
         refuse_unsupported_output(output)
-        with Path(path).open("rb") as file:
-            is_pack = is_pack_name(path) or file.read(len(MAGIC)) == MAGIC
-            status = os.fstat(file.fileno())
+        holder = Holder.at(as_given(path))
+        self._input = item = Input(shown(path), "", identity=holder.identity, access=holder.access)
+        item.mtime_ns, self._output = holder.mtime_ns, output
+        with spooling_beside(output):
+            self._file = open_location(path)
+            if is_url(holder.location):  # a search for intact parts makes many small reads
+                self._file = spooled([self._file])
+        is_pack = is_pack_name(item.path) or bytes(self._file[: len(MAGIC)]) == MAGIC
         if is_pack and not is_pack_name(output):
             raise OptionError(f"the name of a pack ends in {PACK_SUFFIX}, and {output} does not")
         if not is_pack and not is_container_name(output):
             raise OptionError(
                 f"the name of a container ends in {CONTAINER_SUFFIX}, and {output} does not"
             )
-        self._input = Input(path, "", identity=identity(status), access=access_of(path))
-        self._input.mtime_ns, self._output = status.st_mtime_ns, output
         self._model = None if model_path is None else load_model(model_path)
-        self._reader = reader = PackReader(path, is_patient=True) if is_pack else None
+        location = open_blob(self._file) if is_url(holder.location) else path
+        self._reader = reader = PackReader(location, is_patient=True) if is_pack else None
         self.faults, self.count = (reader.faults, reader.header.records) if reader else ([], 1)
 
     def results(self, *, force: bool) -> Generator[Report | None, None, None]:
         rules = Writer(force, protected={self._input.identity})
         if self._reader is None:
-            return _repair_container(self._input, self._output, self._model, rules)
+            return _repair_container(self._input, self._file, self._output, self._model, rules)
         return _copy_intact(self._reader, self._input, self._output, self._model, rules)
 
 
 def _repair_container(
-    item: Input, output: str, model: Model | None, rules: Writer
+    item: Input, source: Blob, output: str, model: Model | None, rules: Writer
 ) -> Generator[Report | None, None, None]:
     rules.check(output)
     with spooling_beside(output):
-        container = repaired_container(item.source, model)
+        container = repaired_container(source, model)
     with rules.open(output, item) as file:
         file.writelines(chunks_of(container_blob(container.sections)))
         report = Report(item.path, output=output, bytes=file.tell())

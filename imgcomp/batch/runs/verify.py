@@ -4,11 +4,12 @@ import os
 from collections.abc import Generator
 
 from imgcomp.api.model_files import ModelFinder
-from imgcomp.batch.jobs.pairing import is_in_place, plan_verification
+from imgcomp.batch.jobs.pairing import is_in_place, plan_verification, real_location
 from imgcomp.batch.jobs.verifying import VerifySettings, verify_task
 from imgcomp.batch.report import Report, Totals
 from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.formats.model import load_model
+from imgcomp.formats.urls import as_given
 from imgcomp.inputs.walk import Selection
 
 
@@ -27,7 +28,8 @@ class VerifyRun:
     ) -> None:
         model = None if model_path is None else load_model(model_path)
         finder = ModelFinder(model if source is None else None)
-        real_source = source and os.path.realpath(source)
+        source = source and as_given(source)
+        real_source = source and real_location(source)
         self._settings = VerifySettings(finder, real_source, strip, peak, max_pixels)
         self.tasks = plan_verification(selection, source)
         self.is_in_place = source is not None and is_in_place(selection.arguments, source)

@@ -18,12 +18,13 @@ from uuid import uuid4
 import imgcomp
 from imgcomp.atomic import hand_over_outputs, partial_output
 from imgcomp.batch.report import Report
-from imgcomp.batch.tasks import Place, Task
+from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
 from imgcomp.batch.workers.resources import Budget, Reserve
 from imgcomp.errors import DeviceError
 from imgcomp.extras import needs_extra
 from imgcomp.formats.blobs import LazyBytes, chunks_of, file_blob
+from imgcomp.formats.urls import is_url
 from imgcomp.inputs.item import Input
 
 with needs_extra("dask", "`scheduler`"):
@@ -128,7 +129,7 @@ class Cluster:
         """Workers have other working directories."""
 
         def whole(path: str) -> str:
-            return os.path.join(self._here, path)  # noqa: PTH118
+            return path if is_url(path) else os.path.join(self._here, path)  # noqa: PTH118
 
         def located(item: Input) -> Input:
             return replace(item, path=whole(item.path), given_path=item.path)
@@ -136,7 +137,7 @@ class Cluster:
         task = replace(task, input=located(task.input))
         task.original = task.original and located(task.original)
         task.output_folder = whole(task.output_folder)
-        if task.place is not Place.PACK:
+        if not task.place.is_holder:
             task.output = whole(task.output)
         return task
 
@@ -175,9 +176,9 @@ def _run_batch(work: tuple[Any, Any, str], batch: bytes, key: str) -> bytes:
 def _with_staged_record(
     job: Job[Settings], task: Task, settings: Settings, reserve: Reserve
 ) -> Report | None:
-    """A record that is too large to send goes through a private file beside its pack."""
+    """A record that is too large to send goes through a file beside its pack, if on disk."""
     report = job(task, settings, reserve)
-    if report and report.record and isinstance(report.record.body, LazyBytes):
+    if task.written_path and report and report.record and isinstance(report.record.body, LazyBytes):
         with partial_output(Path(task.output_folder), 0o600) as file:
             file.writelines(chunks_of(report.record.body))
         report.record, report.staged = report.record._replace(body=b""), file.name

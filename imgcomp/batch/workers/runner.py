@@ -4,7 +4,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -13,6 +14,9 @@ from imgcomp.batch.tasks import Task, TaskRun
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, failure, run_task
 from imgcomp.batch.workers.resources import Resources
 from imgcomp.cgroups import memory_limit
+from imgcomp.errors import Error
+from imgcomp.formats.spool import spooling_beside
+from imgcomp.inputs.item import Input
 
 # A small image is mostly Python's work, which threads cannot share. This many repay processes.
 FILES_FOR_PROCESSES = 3000
@@ -46,7 +50,7 @@ def run_tasks(
     publish: Callable[[Report], None] | None = None,
     uses_gpu: bool = False,
 ) -> Generator[Report | None, None, None]:
-    """One result per task, in order. The calling thread only waits, so Ctrl-C reaches it.
+    """One result per task, in order. The calling thread runs no kernel, so Ctrl-C reaches it.
 
     `publish` gives a staged output its name. It runs here, so a job may safely run twice.
     """
@@ -95,20 +99,35 @@ def run_tasks(
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         batch_bytes = min(total_bytes // (lanes * _BATCHES_PER_THREAD), _BATCH_BYTES)
         room = min(lanes * _QUEUED_BYTES_PER_THREAD, (memory_limit() or sys.maxsize) // 4)
-        yield from _in_order(
-            lambda batch: pool.submit(run, batch), _batches(tasks, batch_bytes), lanes, room
-        )
+        batches = _batches(map(_read_ahead, tasks), batch_bytes)
+        yield from _in_order(lambda batch: pool.submit(run, batch), batches, lanes, room)
+
+
+def _read_ahead(task: Task) -> Task:
+    """Jobs start in any order, so what is quick to read only in order is read for them."""
+
+    def with_contents(item: Input) -> Input:
+        if item.is_file and item.entry is not None and item.entry.store.is_sequential:
+            with suppress(Error), spooling_beside(task.written_path):  # its job will fail alike
+                return replace(item, entry=item.entry.read_ahead())
+        return item
+
+    item, original = with_contents(task.input), task.original and with_contents(task.original)
+    is_same = item is task.input and original is task.original
+    return task if is_same else replace(task, input=item, original=original)
 
 
 def _batches(tasks: Iterable[Task], most_bytes: int) -> Iterator[_Batch]:
     batch: list[Task] = []
     size = 0
     for task in tasks:
-        if batch and (size + task.input.size > most_bytes or len(batch) == _BATCH_FILES):
+        entry = task.original and task.original.entry
+        held = task.input.size + (entry.size if entry and entry.data is not None else 0)
+        if batch and (size + held > most_bytes or len(batch) == _BATCH_FILES):
             yield _Batch(batch, size)
             batch, size = [], 0
         batch.append(task)
-        size += task.input.size
+        size += held
     if batch:
         yield _Batch(batch, size)
 

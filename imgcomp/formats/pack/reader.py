@@ -18,7 +18,6 @@ from imgcomp.formats.container import Section, can_be_read_in_part, read_contain
 from imgcomp.formats.fields import ByteReader, varint
 from imgcomp.formats.locations import Location, open_location, path_of
 from imgcomp.formats.model import Model, read_model
-from imgcomp.formats.names import is_url
 from imgcomp.formats.pack import framing
 from imgcomp.formats.pack.deflate import inflated
 from imgcomp.formats.pack.details import RECIPE_BYTES, Details, DetailsTable, Traits
@@ -47,6 +46,7 @@ from imgcomp.formats.pack.records import (
 )
 from imgcomp.formats.pack.templates import TemplateReader
 from imgcomp.formats.salvage import Found, is_cut_short
+from imgcomp.formats.urls import is_url, shown
 from imgcomp.threads import map_threads
 
 LOST = "the pack is damaged or cut short: this file is not in it"
@@ -94,6 +94,11 @@ class PackReader:
         followed = follow_links(np.asarray(self._own_heads), np.asarray(self._own_offsets))
         self.owners, self.heads, self.offsets = (column.data for column in followed)
         self._read_catalogue()
+
+    @property
+    def name(self) -> str:
+        """For messages: unlike `path`, it has no credentials."""
+        return shown(self.path) or "the pack"
 
     @cached_property
     def names(self) -> list[str]:

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 
-from imgcomp.errors import Error, OutputError
 from imgcomp.formats import blobs
 from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.builtin import DEFAULT_ID, is_builtin
@@ -88,18 +87,6 @@ class PackWriter:
         assert len(self.heads) == self._header.records
         self._write(index := index_bytes(self._header, self.heads, self.size))
         self.size += len(index)
-
-
-def open_for_growth(path: str) -> PackReader:
-    """A pack whose records are to be copied into the one that replaces it."""
-    try:
-        reader = PackReader(path)
-        is_whole = all(reader.offsets) and reader.names is not None
-    except (Error, OSError) as error:
-        raise OutputError(f"cannot add to {path}: {error}") from error
-    if not (is_whole and reader.knows_model_id):  # a closer search may yet find what is lost
-        raise OutputError(f"{path} is damaged; run `imgcomp repair` on it first")
-    return reader
 
 
 def gather_models(
