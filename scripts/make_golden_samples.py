@@ -40,6 +40,10 @@ CASES = {
     "wide": (np.int32(hills(20, 20, 1, 0.001) * 1.3e9), 0, 3),
     "raw": (RANDOM.integers(0, 65536, (3, 4, 1), np.uint16), 0, 3),
     "tiles": (np.uint8(hills(1, 2050, 1, 0) * 80 + 100), 1, 3),
+    "small_network": (np.uint8(GREY), 0, 4),
+    "large_network": (np.uint8(hills(16, 342, 3, 0.005) * 80 + 100), 0, 5),
+    "deep_network": (np.uint16(hills(18, 20, 5, 0.02) * 9000 + 30000), 0, 5),
+    "bounded_network": (np.uint8(GREY.repeat(2, axis=2)), 2, 5),
 }
 
 if __name__ == "__main__":

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from reference import samples as reference
 
-from imgcomp.coders.samples import decode_samples, encode_samples
+from imgcomp.coders.samples import builtin_network, decode_samples, encode_samples
+from imgcomp.coders.samples.network.weights import read_network
+from imgcomp.coders.samples.tiles import decode_tile, encode_tile
 from imgcomp.errors import Error
+from imgcomp.formats.model import Model
 
 TYPES = [np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32]
 
@@ -61,13 +64,16 @@ def test_any_samples_come_back_within_the_bound(seed):
         round_trip(samples, bound, holes if random.random() < 0.3 else None, effort)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_documents_suffice_to_decode_any_samples(seed):
-    random = np.random.default_rng(seed)
+@pytest.mark.parametrize(
+    ("efforts", "pages", "height", "width"), [((1, 2, 3), 3, 40, 50), ((4, 5), 1, 18, 5)]
+)
+def test_the_documents_suffice_to_decode_any_samples(efforts, pages, height, width):
+    random = np.random.default_rng(efforts)
     for _ in range(25):
-        samples, bound = odd_samples(random)[:3, :40, :50, :3], int(random.choice([0, 0, 2, 999]))
+        samples = odd_samples(random)[:pages, :height, :width, :3]
+        bound = int(random.choice([0, 0, 2, 999]))
         holes = random.random(samples.shape) < random.choice([0, 0, 0.5])
-        data = encode_samples(samples, holes, bound, int(random.integers(1, 6)), 1)
+        data = encode_samples(samples, holes, bound, int(random.choice(efforts)), 1)
         decode_samples(data, decoded := np.empty_like(samples), holes, bound, 1)
         plain = reference.decode(data, samples.shape, samples.dtype, bound, None, set(), holes)
         assert np.array_equal(plain[~holes], decoded[~holes])
@@ -148,8 +154,14 @@ def test_an_enlarged_picture_costs_little_more_than_its_source(random):
 
 def test_a_photograph_shrinks_with_effort(sample):
     photo = sample("chelsea")[None]
-    sizes = [len(round_trip(photo, effort=effort)) for effort in (1, 2, 3)]
-    assert 0.385 * photo.size > sizes[0] > sizes[1] > sizes[2]
+    sizes = [len(round_trip(photo, effort=effort)) for effort in range(1, 6)]
+    assert 0.385 * photo.size > sizes[0] > sizes[1] > sizes[2] > 1.02 * sizes[3] > 1.02 * sizes[4]
+
+
+def test_a_network_never_costs_bytes(random):
+    for _ in range(40):
+        samples, bound = odd_samples(random), int(random.choice([0, 0, 3]))
+        assert len(round_trip(samples, bound, effort=5)) <= len(round_trip(samples, bound))
 
 
 def mutate_and_decode(random):
@@ -172,6 +184,21 @@ def mutate_and_decode(random):
         except Error:
             refused += 1
     return refused
+
+
+def test_crafted_weights_still_round_trip(random):
+    for _ in range(30):
+        arrays = dict(builtin_network(int(random.integers(4, 6))).arrays)
+        for name in random.choice([name for name in arrays if name[-6:] != "widths"], 2):
+            low, high = (-1, 5) if name == "samples_haste" else (-32768, 32768)
+            arrays[name] = np.array(
+                random.integers(low, high, arrays[name].shape), arrays[name].dtype
+            )
+        network = read_network(Model("samples", "exact", arrays))
+        samples, bound = odd_samples(random), int(random.choice([0, 2]))
+        form, body = encode_tile(samples, None, bound, 0, network)
+        decode_tile(form, body, decoded := np.empty_like(samples), None, bound, network)
+        assert np.abs(decoded.astype(np.int64) - samples).max() <= bound
 
 
 def test_mutated_streams_are_refused_or_decode_to_something(random):

@@ -14,6 +14,7 @@ pixels = numpy.asarray(PIL.Image.open("sample_images/chelsea.png"))[:200, :260]
 cases = [(None, {"quality": 70, "effort": effort}) for effort in (1, 3, 5)]
 cases += [(None, {"quality": 40, "tune": "perceptual"}), (None, {"psnr": 38})]
 cases += [(None, {"lossless": True}), (None, {"max_error": 2})]
+cases += [(None, {"max_error": bound, "effort": 5}) for bound in (0, 2)]
 for name in ("basis_5", "network", "codebook"):
     model = imgcomp.load_model(f"tests/golden/{name}.imgm")
     cases += [(model, {"quality": 70}), (model, {"quality": 70, "fixed_rate": True})]
@@ -33,4 +34,4 @@ def digests(**variables):
 @pytest.mark.parametrize("cpu", BUILDS)
 def test_narrower_builds_encode_the_same_bytes_as_avx512(cpu):
     narrower = digests(NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=BUILDS[cpu])
-    assert len(narrower) == 13 and narrower == digests()
+    assert len(narrower) == 15 and narrower == digests()

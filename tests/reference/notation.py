@@ -11,7 +11,11 @@ def rounded(a, n):
 
 
 def clamp(a, low, high):
-    return np.clip(a, low, high) if isinstance(a, np.ndarray) else min(max(int(a), low), high)
+    return (
+        np.minimum(np.maximum(a, low), high)
+        if isinstance(a, np.ndarray)
+        else min(max(int(a), low), high)
+    )
 
 
 def sat(a):

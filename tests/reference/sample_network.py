@@ -97,40 +97,40 @@ def height(z):
 
 
 class Mixture:
-    """Of one sample."""
+    """Of a step's active lanes. Arrays go by curve, and then by lane."""
 
     def __init__(self, outputs, log_size, has_offer):
-        means, scales, logits = outputs[:9].reshape(3, 3)
-        self.copy = clamp(area(16 * clamp(outputs[9], -2048, 2048)).item(), 1, 32752) * has_offer
-        weights = ex((logits - logits.max() >> 2) + 896)
-        self.shares = weights * (2**30 // weights.sum()) >> 15
+        means, scales, logits = outputs[:9].reshape(3, 3, -1)
+        self.copy = clamp(area(16 * clamp(outputs[9], -2048, 2048)), 1, 32752) * has_offer
+        weights = ex((logits - logits.max(axis=0) >> 2) + 896)
+        self.shares = weights * (2**30 // sum(weights)) >> 15
         self.slots = self.shares * (32764 - self.copy) >> 15
         self.means = clamp(means, -8192, 8192) * (ex(log_size) >> 2) >> 6
         log_scales = clamp(log_size + (scales >> 2), 128, 1280)
         self.reach, self.steepness = ex(log_scales + 192), ex(1664 - log_scales)
 
-    def distances(self, position):
-        offsets = np.asarray(position)[..., None] - self.means
+    def distances(self, positions):
+        offsets = positions[..., None, :] - self.means
         return clamp(offsets, -self.reach, self.reach) * self.steepness >> 14
 
-    def below(self, position):
-        return area(self.distances(position)) @ self.slots >> 15
+    def below(self, positions):
+        return (area(self.distances(positions)) * self.slots).sum(axis=-2) >> 15
 
     def gradients(self, low, high, is_copy):
         a, b, copied = self.distances(low), self.distances(high), is_copy * self.copy << 15
         masses = (area(b) - area(a)) * self.slots
-        whole = int(masses.sum() + copied) + 8192
-        shift = whole.bit_length() - 14
+        whole = sum(masses) + copied + 8192
+        shift = np.frexp(whole)[1] - 14
 
         def ratio(part):
             return rounded(clamp(part >> shift, -131071, 131071) * (2**27 // (whole >> shift)), 15)
 
-        curves = ratio(masses.sum())
+        curves = ratio(sum(masses))
         means = ratio((height(a) - height(b)) * self.slots)
         scales = ratio((a * height(a) - b * height(b) >> 12) * self.slots)
         logits = ratio(masses) - rounded(curves * self.shares, 15)
         copy = rounded(ratio(copied) * (32768 - self.copy) - curves * self.copy, 14)
-        return sat(np.r_[means, rounded(11 * scales, 4), rounded(11 * logits, 4), copy])
+        return sat(np.vstack([means, rounded(11 * scales, 4), rounded(11 * logits, 4), copy]))
 
 
 class Guide:
@@ -212,7 +212,7 @@ class Guide:
 
     def position(self, offset, predicted, fraction):
         farthest = 2 ** min(self.coarse + 20, 30)
-        inside = 256 * clamp(np.asarray(offset), -farthest, farthest) >> self.coarse
+        inside = 256 * clamp(offset, -farthest, farthest) >> self.coarse
         inside = inside - (16 * (fraction + 8) >> self.coarse)
         edge = predicted + offset
         return np.where(edge <= 0, -ENDLESS, np.where(edge > self.top, ENDLESS, inside))
@@ -222,60 +222,45 @@ class Guide:
         active, log_size = np.flatnonzero(self.is_sample[t]), self.log_of(size)
         features = np.array(self.features(t, *guess, activity, log_size)).T[active]
         units, outputs = self.role.run(features, *places[:, active])
-        samples, widths = {}, [0] * 16
-        for lane, own in zip(active, outputs, strict=True):
-            sample = samples[lane] = Sample(self, own, log_size[lane], *(g[lane] for g in guess))
-            widths[lane] = sample.read_symbol(lanes[lane], met)
-        values, copies, gradients = np.zeros(16, np.int64), np.zeros(16, bool), []
-        for lane, bits in enumerate(raw_bits(lanes, widths)):
-            if lane in samples:
-                values[lane], own = samples[lane].finish(bits)
-                copies[lane] = samples[lane].is_copy
-                gradients.append(own)
-        if self.role.haste >= 0:
-            self.role.adapt(units, np.array(gradients))
-        met |= {self.role.name, "adapting" if self.role.haste >= 0 else "not adapting"}
-        return values, copies
+        predicted, fraction, kinds, offered, log_size = (a[active] for a in (*guess, log_size))
+        mixture = Mixture(outputs.T, log_size, kinds > 0)
 
+        bits = ((self.top + 2 * self.bound) // self.step).bit_length()
+        count, widest = 2 ** min(bits, 9), max(bits - 9, 0)
+        shift = clamp((log_size - self.log_step >> 6) - 2, 0, widest)
+        lowest = -((predicted + self.bound) // self.step)
+        first = np.where(shift == widest, lowest, -256 << shift)
+        ends = offered - predicted + np.c_[[-self.bound, self.bound + 1]]
+        u, w = np.where(kinds, self.position(ends, predicted, fraction), ENDLESS)
 
-class Sample:
-    def __init__(self, guide, outputs, log_size, predicted, fraction, kind, offered):
-        self.guide, self.guess, self.offered = guide, (predicted, fraction), offered
-        self.mixture = Mixture(outputs, log_size, kind > 0)
-        self.range_bits = ((guide.top + 2 * guide.bound) // guide.step).bit_length()
-        self.window_bits = min(self.range_bits, 9)
-        widest = self.range_bits - self.window_bits
-        self.shift = clamp((log_size - guide.log_step >> 6) - 2, 0, widest)
-        self.lowest = -((predicted + guide.bound) // guide.step)
-        self.first = self.lowest if self.shift == widest else -256 << self.shift
-        ends = offered - predicted + np.array([-guide.bound, guide.bound + 1])
-        self.offer = guide.position(ends, *self.guess) if kind else np.array([ENDLESS] * 2)
+        def edge(bins):
+            offset = (first + (bins << shift)) * self.step - self.bound
+            return self.position(offset, predicted, fraction)
 
-    def edge(self, bins):
-        steps = self.first + (bins << self.shift)
-        return self.guide.position(steps * self.guide.step - self.guide.bound, *self.guess)
-
-    def read_symbol(self, stream, met):
-        """Returns the number of raw bits."""
-        count, (low, high) = 2**self.window_bits, self.mixture.below(self.offer)
-        below = self.mixture.below(self.edge(np.arange(count + 1)))
-        starts = below - clamp(below, low, high)
-        starts = (starts - starts[0]).tolist()
-        symbol = stream.symbol([*starts, int(starts[-1] + self.mixture.copy + high - low), 32768])
-        self.is_copy = symbol == count
-        self.least = self.first + (symbol << self.shift) if symbol < count else self.lowest
-        met.add(
-            ["wide bin" if self.shift else "bin", "offer", "escape"][max(symbol - count + 1, 0)]
+        below, below_u, below_w = map(mixture.below, (edge(np.c_[: count + 1]), u, w))
+        rest = below - clamp(below, below_u, below_w)
+        bounds = np.vstack([rest, rest[-1] + mixture.copy + below_w - below_u]) - rest[0]
+        symbols = np.array(
+            [
+                lanes[lane].symbol([*own, 32768])
+                for lane, own in zip(active, bounds.T.tolist(), strict=True)
+            ]
         )
-        return self.shift if symbol < count else 0 if self.is_copy else self.range_bits
+        is_bin, is_copy, widths = symbols < count, symbols == count, np.zeros(16, int)
+        widths[active] = np.where(is_bin, shift, bits * ~is_copy)
+        k = np.where(is_bin, first + (symbols << shift), lowest) + np.take(
+            raw_bits(lanes, widths), active
+        )
+        met |= {self.role.name, *np.where(is_bin, "bin", np.where(is_copy, "offer", "escape"))}
+        met |= {"wide bin"} if (shift * is_bin).any() else set()
 
-    def finish(self, bits):
-        """The rank, and the gradients."""
-        if self.is_copy:
-            return self.offered, self.mixture.gradients(*self.offer, True)
-        steps = self.least + bits
-        a, b = self.edge((steps - self.first >> self.shift) + np.arange(2)).tolist()
-        low = a if a < self.offer[0] else clamp(self.offer[1], a, b)
-        high = b if b > self.offer[1] else clamp(self.offer[0], a, b)
-        value = clamp(self.guess[0] + steps * self.guide.step, 0, self.guide.top)
-        return value, self.mixture.gradients(low, max(low, high), False)
+        if self.role.haste >= 0:
+            a, b = edge(k - first >> shift), edge((k - first >> shift) + 1)
+            low = np.where(a < u, a, clamp(w, a, b))
+            high = np.maximum(low, np.where(b > w, b, clamp(u, a, b)))
+            low, high = np.where(is_copy, u, low), np.where(is_copy, w, high)
+            self.role.adapt(units, mixture.gradients(low, high, is_copy).T)
+        values, copies = np.zeros(16, np.int64), np.zeros(16, bool)
+        values[active] = np.where(is_copy, offered, clamp(predicted + k * self.step, 0, self.top))
+        copies[active] = is_copy
+        return values, copies
