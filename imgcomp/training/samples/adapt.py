@@ -49,7 +49,11 @@ def learn_sample_network(
         return {}
     # Aligned pictures are small and read by the thousand, so they get the quicker network.
     periods, builtin = max(sample.sizes), builtin_network(4)
-    if len(sample.sizes) > 1 or max(periods) > LONGEST_PERIOD or len(tiles) < _FEWEST_ALIGNED:
+    if (
+        len(sample.sizes) > 1
+        or max(periods) > LONGEST_PERIOD
+        or len(sample.tiles) < _FEWEST_ALIGNED
+    ):
         periods, builtin = (USUAL_PERIOD, USUAL_PERIOD), builtin_network(5)
     leads = sum(tile[0, :, :, 0].size for tile in tiles)
     counts = [count for count in (leads, sum(tile.size for tile in tiles) - leads) if count]

@@ -56,7 +56,8 @@ class Network(NamedTuple):
         examples, counters, spacing = (
             self.recorders[role] if self.recorders else (_NO_EXAMPLES, np.zeros(3, np.int64), 0)
         )
-        places = _places(wave, *self.corner, len(layers.rows), len(layers.columns))
+        (top, left), rows, columns = self.corner, len(layers.rows), len(layers.columns)
+        places = _places(wave, top % rows, left % columns, rows, columns)
         return Guide(layers, role > 0, places, final, fine, self.haste, counters, examples, spacing)
 
 
