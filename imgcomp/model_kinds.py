@@ -47,7 +47,7 @@ KINDS = {
     "mixture": ModelKind(
         methods=("mixture",),
         arrays="classes|positions|transitions|stop_slots|step_shapes|area_odds|doubling_taps"
-        f"|aligned_size|(lead|follower)_({_ARRAYS_OF_A_ROLE})",
+        f"|aligned_size|follower_slope_trust|(lead|follower)_({_ARRAYS_OF_A_ROLE})",
         trainer="imgcomp.training.mixture.adapt:adapt_builtin",
         coder="imgcomp.coders.mixture.coder:MixtureCoder",
         portrait="imgcomp.analysis.inspection.mixture_portrait:MixturePortrait",

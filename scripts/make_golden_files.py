@@ -29,7 +29,7 @@ from imgcomp.coders.mixture.header import (
 )
 from imgcomp.coders.mixture.schedule import stripes_of
 from imgcomp.coders.mixture.weights import Mixture
-from imgcomp.formats.builtin import builtin_model
+from imgcomp.formats.builtin import FIRST_MIXTURE, builtin_model
 from imgcomp.formats.container import Section, read_container, write_container
 from imgcomp.formats.fields import BitWriter, ByteReader, join_parts, varint
 from imgcomp.formats.grid import Grid
@@ -80,7 +80,9 @@ def block_model(method: str, **options: Any) -> Model:
 
 
 def small_mixture(classes: int, positions: int, *, grey: bool) -> Model:
-    parts = with_classes(to_floats(builtin_model().arrays), np.arange(classes) * 7, positions)
+    parts = with_classes(
+        to_floats(builtin_model(FIRST_MIXTURE).arrays), np.arange(classes) * 7, positions
+    )
     for role in ("lead", "follower"):
         parts[f"{role}_restorer"] = {k: v[:2] for k, v in parts[f"{role}_restorer"].items()}
     return TrainableMixture(
@@ -122,7 +124,7 @@ def layered(pixels: np.ndarray, layers: list[Layer]) -> Made:
             planes = picture.colour.to_planes(shrunk[rows], 8)[list(layer.planes)]
             planes //= 8 if setting.is_correction else 1
             areas = random.integers(-15, 16, shrunk[rows][::16, ::16, 0].shape)
-            parts.append(stripes.encode(planes, setting, Choices(EFFORTS[2], areas)).data)
+            parts.append(stripes.encode(planes, setting, Choices(EFFORTS[2].blocks, areas)).data)
     header.put(LOSSY_MODE, 2)
     picture.colour.write(header, pixels.dtype)
     write_layers(header, headers, 3)
@@ -293,7 +295,7 @@ def main() -> None:
         MANIFEST.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
         print(f"made {name}")
     if not (named := GOLDEN / "named_builtin.imgm").exists():
-        builtin = builtin_model()
+        builtin = builtin_model(FIRST_MIXTURE)
         Model(builtin.method, builtin.kind, builtin.arrays, {"gain": 0.0}).save(named)
     if not (pack := GOLDEN / "collection_2.imgp").exists():
         make_pack(pack)

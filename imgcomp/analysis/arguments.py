@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from imgcomp.api.sources import open_input
 from imgcomp.errors import DamagedFileError, ImageError, LimitError, OptionError
-from imgcomp.formats.builtin import builtin_model
+from imgcomp.formats.builtin import builtin_model, mixture_id
 from imgcomp.formats.model import Model, load_model
 from imgcomp.formats.urls import shown
 from imgcomp.images import SourceImage
@@ -14,9 +14,9 @@ from imgcomp.inputs.walk import Selection, find_inputs
 from imgcomp.pipeline.registry import coder_for
 
 
-def lossy_model(path: str | None) -> Model:
+def lossy_model(path: str | None, effort: int | None = None) -> Model:
     """The model at `path`, or the built-in one. An unfit one fails here, not on each image."""
-    model = builtin_model() if path is None else load_model(path)
+    model = builtin_model(mixture_id(effort)) if path is None else load_model(path)
     coder_for(model)
     return model
 

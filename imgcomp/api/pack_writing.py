@@ -80,7 +80,7 @@ class NewPack:
             advice = "`force=True` replaces a pack, `append=True` adds"
             raise OutputError(f"{target.name} exists; {advice}")
         self._kept = self._earlier.header.records if self._earlier else 0
-        self._model_id, self._models = gather_models(self._earlier, recipe.model)
+        self._model_id, self._models = gather_models(self._earlier, recipe.model, recipe.builtin_id)
         self._unused_models = set(self._models)
         self._held = HeldNames(self._record)
         if self._earlier:

@@ -11,6 +11,7 @@ from imgcomp.channels import Channels
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
 from imgcomp.formats.blobs import Blob
+from imgcomp.formats.builtin import mixture_id
 from imgcomp.formats.container import Sections
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model, check_model
@@ -116,6 +117,13 @@ class Recipe:
     @property
     def effort(self) -> int:
         return self.options.effort or DEFAULT_EFFORT
+
+    @property
+    def builtin_id(self) -> str | None:
+        """That of the built-in mixture, if some file could use it."""
+        is_lossy = self.options.error_bound is None and self.training is None
+        has_own = self.model is not None and self.model.is_lossy
+        return mixture_id(self.options.effort) if is_lossy and not has_own else None
 
     def embedding(self) -> Self:
         """For outputs that must stand alone. An exact model never repays a copy in each."""

@@ -11,7 +11,6 @@ from imgcomp.primitives.colour import ColourMap
 from imgcomp.primitives.picture import Picture
 
 Reconstructor = Callable[[np.ndarray], None]  # fills an (H, W, C) array as decoding would
-MOST_RECONSTRUCTED = 100 << 20  # samples; the planes of a larger page are not kept
 
 
 class Coded(NamedTuple):
@@ -31,6 +30,7 @@ SMALL_BYTES = 1 << 15
 class Coder(Protocol):
     step_at_quality_50: float  # in 8-bit grey levels
     finest_code: int
+    seeks_smallest: bool  # so the pipeline may use a way that beats it, rather than its model
 
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:
         """Prepare to code `picture`, perhaps at several steps in search of a target."""

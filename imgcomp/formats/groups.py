@@ -29,6 +29,7 @@ class Mode(IntEnum):
     MAPPED = _EXTENDED | 3 << _MODE_BITS  # samples of another type, exactly, as groups of integers
     MAPPED_WITHIN = _EXTENDED | 4 << _MODE_BITS
     MAPPED_LOSSY = _EXTENDED | 5 << _MODE_BITS
+    JPEG = _EXTENDED | 6 << _MODE_BITS  # with loss, as the coefficients of a JPEG frame
 
 
 _MODES = {mode.value: mode for mode in Mode}

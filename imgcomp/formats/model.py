@@ -6,7 +6,7 @@ import math
 import os
 import zlib
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -26,7 +26,7 @@ from imgcomp.model_kinds import KINDS
 
 MAGIC = b"\x8dIMGM"
 BUILTIN_FOLDER = Path(__file__).parents[1] / "models"
-_WITH_ARRAYS, _NAMING_A_BUILTIN = 1, 2  # the file's versions
+_WITH_ARRAYS, _NAMING_A_BUILTIN, _WITH_DIFFERENCES = _VERSIONS = 1, 2, 3  # the file's versions
 ID_BYTES = 4
 MAX_BYTES = 1 << 28  # unpacked; bounds what a crafted model can make us allocate
 _ARRAY_TYPES = {"uint8": "<u1", "int8": "<i1", "uint16": "<u2", "int16": "<i2", "int32": "<i4"}
@@ -38,7 +38,8 @@ class Model:
     """A trained codec. Immutable, so one model serves any number of threads.
 
     `method` names the learner and `kind` the coder that reads `arrays`. `notes` describe the
-    training; they take no part in coding or in the id.
+    training; they take no part in coding or in the id. Nor does `base`, a built-in model from
+    which the file holds only the differences.
     """
 
     def __init__(
@@ -47,7 +48,9 @@ class Model:
         kind: str,
         arrays: Mapping[str, np.ndarray],
         notes: Mapping[str, Any] | None = None,
+        base: "Model | None" = None,
     ) -> None:
+        self.base = base
         self.method = method
         self.kind = kind
         self.arrays = MappingProxyType({name: _frozen(arrays[name]) for name in sorted(arrays)})
@@ -57,7 +60,7 @@ class Model:
     @cached_property
     def id(self) -> str:
         """The content hash by which a container names this model."""
-        return hashlib.sha256(self._contents()).digest()[:ID_BYTES].hex()
+        return hashlib.sha256(self._contents(self.arrays)).digest()[:ID_BYTES].hex()
 
     @property
     def is_lossy(self) -> bool:
@@ -94,7 +97,7 @@ class Model:
         """The model file. That of a built-in model has only its id and the notes."""
         if builtin_path(self.id).is_file():
             return _file_bytes(_NAMING_A_BUILTIN, self.notes, bytes.fromhex(self.id))
-        return _file_bytes(_WITH_ARRAYS, self.notes, self._packed_contents)
+        return _file_bytes(self._version, self.notes, self._packed_contents)
 
     @cached_property
     def file_size(self) -> int:
@@ -102,22 +105,31 @@ class Model:
 
     def to_embedded_bytes(self) -> bytes:
         """The model file without its notes."""
-        return _file_bytes(_WITH_ARRAYS, {}, self._packed_contents)
+        return _file_bytes(self._version, {}, self._packed_contents)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with atomic_output(Path(path)) as file:
             file.write(self.to_bytes())
 
+    @property
+    def _version(self) -> int:
+        return _WITH_ARRAYS if self.base is None else _WITH_DIFFERENCES
+
     @cached_property
     def _packed_contents(self) -> bytes:
-        return zlib.compress(self._contents())
+        if (base := self.base) is None:
+            return zlib.compress(self._contents(self.arrays))
+        changes = {name: _folded(own, base.arrays.get(name)) for name, own in self.arrays.items()}
+        return bytes.fromhex(base.id) + zlib.compress(self._contents(changes))
 
-    def _contents(self) -> bytes:
-        index = [[name, array.dtype.name, array.shape] for name, array in self.arrays.items()]
+    def _contents(self, arrays: Mapping[str, np.ndarray]) -> bytes:
+        index = [[name, array.dtype.name, array.shape] for name, array in arrays.items()]
         head = _canonical_json({"arrays": index, "kind": self.kind, "method": self.method})
-        return join_parts([head, b"".join(map(_byte_planes, self.arrays.values()))])
+        return join_parts([head, b"".join(map(_byte_planes, arrays.values()))])
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.base is not None:  # which need not travel, since every process has it
+            return read_model, (self.to_bytes(),)
         return Model, (self.method, self.kind, dict(self.arrays), self.notes)
 
     def __repr__(self) -> str:
@@ -158,32 +170,61 @@ def read_model(data: Buffer) -> Model:
         raise DamagedModelError("the model is damaged or cut short: its checksum does not match")
     try:
         reader = ByteReader(view[len(MAGIC) : -4])
-        if (version := reader.byte()) not in (_WITH_ARRAYS, _NAMING_A_BUILTIN):
+        if (version := reader.byte()) not in _VERSIONS:
             raise NewerFormatError(f"the model has format version {version}; upgrade imgcomp")
         notes, packed = reader.parts(2)
         if version == _NAMING_A_BUILTIN:
-            return _named_builtin(packed, json.loads(bytes(notes)))
+            named = _named_builtin(packed)
+            return Model(named.method, named.kind, named.arrays, json.loads(bytes(notes)))
+        base = None
+        if version == _WITH_DIFFERENCES:
+            base, packed = _named_builtin(packed[:ID_BYTES]), packed[ID_BYTES:]
         head, values = ByteReader(zlib.decompressobj().decompress(packed, MAX_BYTES)).parts(2)
         index = json.loads(bytes(head))
         if set(index) > {"arrays", "kind", "method"}:
             raise NewerFormatError("the model has unknown fields; upgrade imgcomp")
         source = ByteReader(values)
         arrays = {str(name): _read_array(source, *form) for name, *form in index["arrays"]}
-        return Model(str(index["method"]), str(index["kind"]), arrays, json.loads(bytes(notes)))
+        if base is not None:
+            arrays = {name: _unfolded(own, base.arrays.get(name)) for name, own in arrays.items()}
+        method, kind = str(index["method"]), str(index["kind"])
+        return Model(method, kind, arrays, json.loads(bytes(notes)), base)
     except (DamagedFileError, zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
         raise DamagedModelError("the model is damaged: its contents are malformed") from error
 
 
-def _named_builtin(model_id: memoryview, notes: Mapping[str, Any]) -> Model:
+@cache
+def builtin_with_id(model_id: str) -> Model:
+    return load_model(builtin_path(model_id))
+
+
+def _named_builtin(model_id: memoryview) -> Model:
     if len(model_id) != ID_BYTES:
         raise ValueError(model_id)
-    if not (path := builtin_path(model_id.hex())).is_file():
+    if not builtin_path(model_id.hex()).is_file():
         raise NewerFormatError(
-            f"the model stands for a built-in one, {path.stem}, that this release lacks; "
+            f"the model needs a built-in one, {model_id.hex()}, that this release lacks; "
             "upgrade imgcomp"
         )
-    builtin = load_model(path)
-    return Model(builtin.method, builtin.kind, builtin.arrays, notes)
+    return builtin_with_id(model_id.hex())
+
+
+def _folded(array: np.ndarray, base: np.ndarray | None) -> np.ndarray:
+    """The differences from the base as 0, −1, 1, −2… → 0, 1, 2, 3…, so high bytes stay zero."""
+    signed = np.asarray(np.subtract(array, _if_alike(base, array))).view(f"i{array.itemsize}")
+    return np.asarray(signed << 1 ^ signed >> 8 * array.itemsize - 1).view(array.dtype)
+
+
+def _unfolded(folded: np.ndarray, base: np.ndarray | None) -> np.ndarray:
+    unsigned = folded.view(f"u{folded.itemsize}")
+    differences = np.asarray(np.where(unsigned & 1, ~(unsigned >> 1), unsigned >> 1))
+    return np.asarray(np.add(differences.view(folded.dtype), _if_alike(base, folded)))
+
+
+def _if_alike(base: np.ndarray | None, array: np.ndarray) -> np.ndarray:
+    if base is None or (base.dtype, base.shape) != (array.dtype, array.shape):
+        return np.zeros_like(array)
+    return base
 
 
 def _file_bytes(version: int, notes: Mapping[str, Any], contents: bytes) -> bytes:

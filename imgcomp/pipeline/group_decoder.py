@@ -73,6 +73,10 @@ class GroupDecoder(NamedTuple):
 
             bound = read_bound(mode, header)
             decode_bounded(header.source.rest(), out[0], bound, threads=self.threads)
+        elif mode is Mode.JPEG:
+            from imgcomp.coders.jpeg_pixels.frame import Frame
+
+            Frame.read(header.source.rest(), out.shape[1:], self.threads).to_pixels(out[0])
         elif mode is not Mode.LOSSY:
             self._replace(highest_rank=rank - 1)._unwrap(mode, header, out, holes)
         elif self.coder is None:
@@ -108,4 +112,6 @@ def _suits(mode: Mode, out: np.ndarray) -> bool:
         return True  # each map checks its own
     if mode in (Mode.EXACT, Mode.WITHIN, Mode.MASKED):
         return is_coded_directly(out.dtype) and (mode is Mode.EXACT or out.dtype != bool)
+    if mode is Mode.JPEG:
+        return len(out) == 1 and out.dtype == np.uint8 and out.shape[3] in (1, 3)
     return len(out) == 1 and out.dtype in PICTURE_TYPES

@@ -6,7 +6,7 @@ import numpy as np
 
 from imgcomp.channels import Channels, nodata_in
 from imgcomp.coders.exact import ExactCoder
-from imgcomp.coders.protocol import MOST_RECONSTRUCTED, Coded, Coder
+from imgcomp.coders.protocol import Coded, Coder
 from imgcomp.formats.groups import (
     Mode,
     join_groups,
@@ -42,7 +42,6 @@ def lossy_page_encoder(
     # A map keeps floats off their no-data value. Integers need a mask for that.
     masked = None if nodata is None or page.dtype.kind == "f" else int(nodata)
     filled = page if masked is None else fill_holes(page, page == masked)
-    may_reconstruct = page.size <= MOST_RECONSTRUCTED and nodata is None
 
     def group_encoder(group: slice) -> StepEncoder:
         pixels, encode = page[None, :, :, group], None
@@ -57,7 +56,7 @@ def lossy_page_encoder(
         if encode is None:
             exact = Coded(encode_bounded_group(pixels, 0, None, ExactCoder(), threads))
             return lambda code: exact
-        if may_reconstruct:
+        if nodata is None:
             return encode
         if masked is None:
             return lambda code: Coded(encode(code).data)

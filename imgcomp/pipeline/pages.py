@@ -12,7 +12,7 @@ from imgcomp.errors import (
     TargetError,
 )
 from imgcomp.formats.blobs import Blob, Buffer, loaded
-from imgcomp.formats.builtin import builtin_model, is_builtin
+from imgcomp.formats.builtin import builtin_model, is_builtin, mixture_id
 from imgcomp.formats.container import Section, Sections, container_blob
 from imgcomp.formats.grid import Grid
 from imgcomp.formats.groups import promised_bound
@@ -76,7 +76,7 @@ def encode_pages(
     if callable(model):
         pages = list(pages)
         model = model(stand_in(page)[:, :, : layout.channels - meaning.alpha] for page in pages)
-    model = model if model and model.is_lossy else builtin_model()
+    model = model if model and model.is_lossy else builtin_model(mixture_id(options.effort))
     if is_embedded and not is_builtin(model.id):
         extra[Section.MODEL] = model.to_embedded_bytes()
     coder, head, cap = coder_for(model), Head(grid, model.id, None), size_cap(options, layout)

@@ -13,8 +13,9 @@ from imgcomp.errors import TargetError
 from imgcomp.formats.blobs import Blob
 from imgcomp.formats.grid import Grid
 from imgcomp.formats.page import Page
-from imgcomp.options import DEFAULT_QUALITY, EncodeOptions
+from imgcomp.options import DEFAULT_EFFORT, DEFAULT_QUALITY, EncodeOptions
 from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
+from imgcomp.pipeline.jpeg_page import as_jpeg
 from imgcomp.pipeline.lossy_page import lossy_page_encoder
 from imgcomp.pipeline.lossy_tiles import LossyTiles
 from imgcomp.pipeline.mosaic import mosaic
@@ -62,7 +63,8 @@ class PageEncoder:
 
     def at_quality(self, watch: Callable[[Distortion], None] | None) -> Blob:
         quality = self._options.quality
-        coded = self._encode(self._code_at(DEFAULT_QUALITY if quality is None else quality))
+        coded = self._encode(code := self._code_at(DEFAULT_QUALITY if quality is None else quality))
+        coded = self._as_jpeg(len(coded.data), code) or coded
         if watch is not None:
             watch(coded.distortion(self._options.peak))
         return coded.data
@@ -82,7 +84,8 @@ class PageEncoder:
         if best.margin < 0:
             reached = math.floor((floor + best.margin) * 100) / 100
             raise TargetError(f"this model reaches {reached:.2f} dB at best, not {floor:g}")
-        return best.data
+        jpeg = self._as_jpeg(len(best.data), best.setting)
+        return jpeg.data if jpeg and margin(jpeg, 1) >= 0 else best.data
 
     def within(self, room: int, overhead: float) -> Blob:
         """At most `room` bytes if that is possible, else as few as are.
@@ -98,7 +101,18 @@ class PageEncoder:
         # At a fixed rate, trials are cheap and every bit that fits is wanted.
         tolerance = 0 if self._options.fixed_rate else _SIZE_TOLERANCE
         slope = _LOG_SIZE_PER_OCTAVE / CODES_PER_OCTAVE
-        return self._search(margin, quality, slope, tolerance, _FAST_LOSS_LOG_SIZE).data
+        best = self._search(margin, quality, slope, tolerance, _FAST_LOSS_LOG_SIZE)
+        return (self._as_jpeg(room, best.setting) or best).data
+
+    def _as_jpeg(self, room: int, code: int) -> Attempt | None:
+        page, effort = self._page, self._options.effort or DEFAULT_EFFORT
+        if self._tiles or not self._coder.seeks_smallest or effort == 1:
+            return None
+        assert isinstance(page, np.ndarray)  # as it is not cut into tiles
+        if (found := as_jpeg(page, self._channels, room, code, effort, self._threads)) is None:
+            return None
+        data, pixels = found
+        return Attempt(data, lambda peak: compare(page, pixels, self._channels, peak))
 
     def _search(
         self,

@@ -24,6 +24,7 @@ from imgcomp.jit.vectors import (
     scratch,
     store,
     take,
+    where_less,
 )
 
 PLANE_RANGE = 4095
@@ -38,6 +39,16 @@ _GREY = np.array([[1 << MATRIX_BITS]], np.int32)
 _OPPONENT = np.array([[74, 74, 74], [91, 0, -91], [52, -105, 52]], np.int32)
 _PIXELS_TO_REPAY_A_MATRIX = 4096
 _SAMPLE_PIXELS = 2048  # that a colour map is fitted to
+_MOST_OVERSHOOT = 1024  # plane units
+
+
+class _Ends(NamedTuple):
+    """What becomes of extreme samples."""
+
+    reach: int  # from the mean; farther ones are clipped
+    lowest: int
+    highest: int
+    push: int  # outwards, for samples that equal either of those
 
 
 class ColourMap(NamedTuple):
@@ -60,16 +71,20 @@ class ColourMap(NamedTuple):
         sums = (sum(map(operator.mul, row, centred)) for row in self.matrix.tolist())
         return [total >> (MATRIX_BITS - self.shift) for total in sums]
 
-    def to_planes(self, pixels: np.ndarray, multiple: int) -> np.ndarray:
-        """(C, H, W + SLACK), with H and W brought to a multiple by repeating the edge."""
+    def to_planes(self, pixels: np.ndarray, multiple: int, overshoot: float = 0) -> np.ndarray:
+        """(C, H, W + SLACK), with H and W brought to a multiple by repeating the edge.
+
+        Samples at the limits of their type are moved past them by `overshoot` plane units.
+        """
         height, width, channels = pixels.shape
         planes = new_planes(channels, height, width, multiple)
         rows = np.ascontiguousarray(pixels).reshape(height, -1).view()
         rows.flags.writeable = False  # or numba would compile once for each
-        shift = _FORWARD_BITS - self.shift
-        _pixels_to_planes(
-            rows, self.means, _forward_matrix(self.matrix.tobytes()), shift, self.reach, planes
-        )
+        shift, limits = _FORWARD_BITS - self.shift, np.iinfo(pixels.dtype)
+        push = round(min(overshoot, _MOST_OVERSHOOT) * 2.0**-self.shift)
+        ends = _Ends(self.reach, limits.min, limits.max, push)
+        forward = _forward_matrix(self.matrix.tobytes())
+        _pixels_to_planes(rows, self.means, forward, shift, ends, planes)
         return planes
 
     def to_pixels(self, planes: np.ndarray, out: np.ndarray) -> None:
@@ -157,12 +172,12 @@ def _pixels_to_planes(
     means: np.ndarray,
     forward: np.ndarray,
     shift: int,
-    reach: int,
+    ends: _Ends,
     planes: np.ndarray,
 ) -> None:
     """Fill `planes`, as `new_planes` makes them, from `rows`, (H, W × C) of any sample type.
 
-    planes = round(clamp(samples − means, ±reach) · forward / 2^shift), with `means` (C,) and
+    planes = round(_offsets(samples) · forward / 2^shift), with `means` (C,) and
     `forward` (C, C) in int32. Samples past the edges repeat the last ones.
     """
     count = len(planes)
@@ -178,21 +193,24 @@ def _pixels_to_planes(
                     edge[lane] = row[min(x + lane // count, width - 1) * count + lane % count]
             if count == 1:
                 grey = load(row, x, _LANES) if inside else load(edge, 0, _LANES)
-                mixed = _offsets(grey, means[0], reach) * forward[0, 0]
+                mixed = _offsets(grey, means[0], ends) * forward[0, 0]
                 store(planes, (0, y, x), convert((mixed + half) >> shift, np.int16))
                 continue
             samples = load(row, 3 * x, _COLOUR_LANES) if inside else load(edge, 0, _COLOUR_LANES)
-            red = _offsets(take(samples, 0, 3, _LANES), means[0], reach)
-            green = _offsets(take(samples, 1, 3, _LANES), means[1], reach)
-            blue = _offsets(take(samples, 2, 3, _LANES), means[2], reach)
+            red = _offsets(take(samples, 0, 3, _LANES), means[0], ends)
+            green = _offsets(take(samples, 1, 3, _LANES), means[1], ends)
+            blue = _offsets(take(samples, 2, 3, _LANES), means[2], ends)
             for plane in range(3):
                 mixed = _mix(red, green, blue, forward, plane)
                 store(planes, (plane, y, x), convert((mixed + half) >> shift, np.int16))
 
 
 @inline
-def _offsets(samples: Vector, mean: int, reach: int) -> Vector:
-    return clamp(convert(samples, np.int32) - mean, -reach, reach)
+def _offsets(samples: Vector, mean: int, ends: _Ends) -> Vector:
+    wide = convert(samples, np.int32)
+    offsets = clamp(wide - mean, -ends.reach, ends.reach)
+    offsets = where_less(wide, ends.lowest + 1, offsets - ends.push, offsets)
+    return where_less(wide, ends.highest, offsets, offsets + ends.push)
 
 
 @kernel

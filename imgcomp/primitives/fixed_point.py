@@ -11,6 +11,7 @@ from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import (
     Vector,
     has_wide_registers,
+    join,
     load,
     maximum,
     pair_products,
@@ -106,6 +107,21 @@ def strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vector:
 
 
 @inline
+def double_strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vector:
+    """`strip_sums` for weights packed at twice the WIDTH. Each input is loaded once."""
+    even = odd = splat(np.int32(0), 64)
+    for pair in range(0, pairs - 1, 2):
+        even += _double_products(strip, inputs, pair)
+        if has_wide_registers():  # narrower ones cannot hold both sums
+            odd += _double_products(strip, inputs, pair + 1)
+        else:
+            even += _double_products(strip, inputs, pair + 1)
+    if pairs & 1:
+        even += _double_products(strip, inputs, pairs - 1)
+    return even + odd
+
+
+@inline
 def twin_strip_sums(
     strip: np.ndarray, first: np.ndarray, second: np.ndarray, pairs: int
 ) -> tuple[Vector, Vector]:
@@ -125,7 +141,14 @@ def twin_strip_sums(
 
 @inline
 def _products(strip: np.ndarray, inputs: np.ndarray, pair: int) -> Vector:
-    return pair_products(load(strip, pair, 64), input_pair(inputs, pair))
+    """A flat place spares the multiplication by a row's length, which is not known in advance."""
+    return pair_products(load(strip, (0, 64 * pair), 64), input_pair(inputs, pair))
+
+
+@inline
+def _double_products(strip: np.ndarray, inputs: np.ndarray, pair: int) -> Vector:
+    both = input_pair(inputs, pair)
+    return pair_products(load(strip, (0, 128 * pair), 128), join(both, both))
 
 
 @inline

@@ -18,8 +18,8 @@ class Picture(NamedTuple):
     colour: ColourMap
     spread: float  # the range in use, as a share of the planes' range
 
-    def planes(self, rows: slice, multiple: int) -> np.ndarray:
-        return self.colour.to_planes(self.pixels[rows], multiple)
+    def planes(self, rows: slice, multiple: int, overshoot: float = 0) -> np.ndarray:
+        return self.colour.to_planes(self.pixels[rows], multiple, overshoot)
 
     def code_for(self, quality: float, step_at_50: float) -> int:
         code = code_for_quality(quality, step_at_50, self.pixels.dtype != np.uint8)

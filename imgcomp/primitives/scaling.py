@@ -19,6 +19,7 @@ from imgcomp.primitives.fixed_point import rounded_shift
 
 TAPS = 6
 TAP_BITS = 8  # the taps sum to 2^TAP_BITS
+_HALVING_TAPS = 2 * TAPS
 _LANES = 8
 _RUN = 16  # samples filtered at once
 
@@ -40,9 +41,8 @@ def halved(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """The transpose of doubling, over 4: close to the plane whose double is nearest `plane`."""
     height, width = (plane.shape[0] + 1) // 2, (plane.shape[1] + 1) // 2
     out = np.empty((height, width + -width % _LANES), np.int16)
-    wide = np.pad(plane, ((0, 0), (5, 5 * _LANES)), "edge")
-    both = np.column_stack([taps, taps[::-1]]).ravel()
-    _halve(wide, both, np.empty(wide.shape[1], np.int32), out)
+    line = np.empty(2 * out.shape[1] + 2 * _RUN, np.int32)
+    _halve(np.ascontiguousarray(plane), taps, line, out)
     return out[:, :width]
 
 
@@ -91,21 +91,34 @@ def _add_doubled(
 
 
 @kernel
-def _halve(wide: np.ndarray, taps: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
-    """Fill the int16 `out` from `wide`, an int16 plane with 5 repeated columns on its left.
+def _halve(plane: np.ndarray, taps: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
+    """Fill the int16 `out` from the int16 `plane`. `taps` is (TAPS,) int32.
 
-    `taps` is (2 × TAPS,) int32 and sums to 2^(TAP_BITS + 1). Output i takes inputs 2i − 5 to
-    2i + 6. The int32 `line` holds a row between the vertical and the horizontal pass.
+    Output i takes inputs 2i − 5 to 2i + 6, which repeat at the edges. The int32 `line` holds a row
+    between the vertical and the horizontal pass, from place 5 on.
     """
+    height, width = plane.shape
+    rows = scratch(_HALVING_TAPS, np.int64)
     for y in range(len(out)):
-        for x in range(0, 2 * out.shape[1] + 2 * _LANES, _LANES):
-            sums = splat(np.int32(0), _LANES)
-            for tap in range(2 * TAPS):
-                row = min(max(2 * y - 5 + tap, 0), len(wide) - 1)
-                sums += convert(load(wide, (row, x), _LANES), np.int32) * taps[tap]
-            store(line, x, rounded_shift(sums, TAP_BITS + 1))
+        for tap in range(_HALVING_TAPS):
+            rows[tap] = min(max(2 * y - 5 + tap, 0), height - 1)
+        for start in range(0, width if width >= _RUN else 0, _RUN):
+            x, sums = min(start, width - _RUN), splat(np.int32(0), _RUN)
+            for tap in range(TAPS):  # the filter is symmetric
+                upper = convert(load(plane, (rows[2 * tap], x), _RUN), np.int32)
+                lower = convert(load(plane, (rows[11 - 2 * tap], x), _RUN), np.int32)
+                sums += (upper + lower) * taps[tap]
+            store(line, 5 + x, rounded_shift(sums, TAP_BITS + 1))
+        for x in range(width if width < _RUN else 0):  # too narrow for a whole run
+            one = 0
+            for tap in range(TAPS):
+                one += (plane[rows[2 * tap], x] + plane[rows[11 - 2 * tap], x]) * taps[tap]
+            line[5 + x] = rounded_shift(one, TAP_BITS + 1)
+        line[:5] = line[5]
+        line[5 + width :] = line[4 + width]
         for x in range(0, out.shape[1], _LANES):
-            sums = splat(np.int32(0), _LANES)
-            for tap in range(2 * TAPS):
-                sums += take(load(line, 2 * x + tap, 16), 0, 2, _LANES) * taps[tap]
-            store(out, (y, x), saturate(rounded_shift(sums, TAP_BITS + 1)))
+            both = splat(np.int32(0), _RUN)
+            for tap in range(TAPS):  # even lanes make the sums: each tap's input, and its mirror's
+                pair = load(line, 2 * x + 2 * tap, _RUN) + load(line, 2 * x + 11 - 2 * tap, _RUN)
+                both += pair * taps[tap]
+            store(out, (y, x), saturate(rounded_shift(take(both, 0, 2, _LANES), TAP_BITS + 1)))

@@ -13,7 +13,7 @@ from PIL import Image
 
 import imgcomp
 from imgcomp.batch.jobs import encoding
-from imgcomp.batch.outputs import packing
+from imgcomp.formats.builtin import MIXTURES
 from imgcomp.formats.pack.reader import PackReader
 
 ENCODE = "encode in -o set.imgp -m m.imgm"
@@ -235,11 +235,11 @@ def test_resume_after_a_kill_and_a_full_disk(run, photo, model):
 
 
 def test_resume_never_replaces_what_it_cannot_bring_back(run, folder, monkeypatch):
-    words = "encode in -o set.imgp --resume"
+    words = "encode in -o set.imgp -q 70 --resume"
     run(words)
     sound = Path("set.imgp").read_bytes()
     with monkeypatch.context() as later_release:
-        later_release.setattr(packing, "DEFAULT_ID", "0ddba11a")
+        later_release.setitem(MIXTURES, "medium", "0ddba11a")
         run(words, status=1)
     Path("in/labels.json").unlink()
     Path("in/labels.json").mkdir()

@@ -6,7 +6,7 @@ import pytest
 import imgcomp
 from imgcomp.coders.mixture.coder import MixtureCoder
 from imgcomp.coders.mixture.encoder.class_search import LARGEST_ANALYSIS_WEIGHT
-from imgcomp.coders.mixture.encoder.error_limit import set_switches, worst_block_error
+from imgcomp.coders.mixture.encoder.error_limit import block_errors, set_switches
 from imgcomp.coders.mixture.header import Layer, Setting
 from imgcomp.coders.mixture.stripe import start_stripe
 from imgcomp.coders.mixture.weights import Mixture
@@ -130,14 +130,14 @@ def test_restoration_that_helps_an_area_but_spoils_one_block_is_switched_off(sou
     changes, switches = np.full_like(stripe.samples[0], -40), np.ones((1, 3), bool)
     changes[48:56, 200:208] = 100
     changes[:, 264:] = 0
-    set_switches(np.zeros((1, 128, 392), np.int16), 1.25, stripe, 0, changes, switches)
+    set_switches(np.zeros((1, 128, 392), np.int16), 1.25, 0.03, stripe, 0, changes, switches)
     assert switches.tolist() == [[True, False, False]]
 
 
 def test_the_worst_block_is_what_numpy_finds(random):
     errors = random.integers(-3000, 3000, (3, 24, 40)).astype(np.int16)
     squares = np.square(errors.astype(float)).reshape(3, 3, 8, 5, 8).mean(axis=(2, 4))
-    assert worst_block_error(errors, 1600) == pytest.approx(squares.max() ** 0.5 / 108, rel=1e-5)
+    assert block_errors(errors, 1600).max() == pytest.approx(squares.max() ** 0.5 / 108, rel=1e-5)
 
 
 def test_training_keeps_a_predictor_within_the_encoders_range(random):

@@ -9,7 +9,7 @@ from imgcomp.coders.mixture.encoder.picture_encoder import EFFORTS
 from imgcomp.coders.mixture.encoder.stripe_encoder import Choices
 from imgcomp.coders.mixture.header import Layer, Setting, read_layers
 from imgcomp.coders.mixture.stripe_decoder import decode_stripe
-from imgcomp.formats.builtin import DEFAULT_ID, builtin_model
+from imgcomp.formats.builtin import DEFAULT_ID, MIXTURES, builtin_model
 from imgcomp.formats.container import Section, read_container
 from imgcomp.formats.fields import BitReader, ByteReader
 from imgcomp.formats.layout import read_layout
@@ -36,9 +36,51 @@ def sky():
 
 
 def test_built_in_models_are_small_and_named_by_their_ids():
-    for path in BUILTIN_FOLDER.glob("*.imgm"):
-        assert imgcomp.load_model(path).id == path.stem and path.stat().st_size < 4_000_000
+    paths = list(BUILTIN_FOLDER.glob("*.imgm"))
+    assert all(imgcomp.load_model(path).id == path.stem for path in paths)
+    assert sum(path.stat().st_size for path in paths) < 22_000_000
     assert builtin_model().id == DEFAULT_ID
+
+
+def test_each_effort_names_its_model_and_asks_an_old_release_to_upgrade(sample):
+    for effort, size in enumerate(("small", "medium", "medium", "large", "large"), 1):
+        data = imgcomp.encode(sample("coffee")[:40, :40], quality=50, effort=effort)
+        pixels = bytes(read_container(data)[Section.PIXELS])
+        assert read_layout(ByteReader(pixels))[1] == MIXTURES[size] and pixels[0] & 0x40
+
+
+def test_a_pack_holds_images_of_several_built_in_models(sample, tmp_path):
+    pixels, path = sample("coffee")[:40, :40], tmp_path / "a.imgp"
+    efforts = {"a": 5, "b": 1, "c": 3}
+    for name, effort in efforts.items():
+        with imgcomp.create_pack(path, quality=50, effort=effort, append=name != "a") as pack:
+            pack.add(name, pixels)
+    pack = imgcomp.open_pack(path)
+    for name, effort in efforts.items():
+        alone = imgcomp.decode(imgcomp.encode(pixels, quality=50, effort=effort))
+        assert np.array_equal(pack[name], alone)
+    assert path.stat().st_size < 2000
+
+
+@pytest.mark.parametrize("effort", [1, 3])
+@pytest.mark.parametrize("background", [(0,), (255,), (0, 0, 0), (255, 255, 255)])
+def test_a_pure_background_stays_pure_at_a_low_rate(sample, background, effort):
+    y, x = np.mgrid[:256, :256]
+    is_outside = np.hypot(y - 120, x - 130) > 70
+    pixels = sample("coffee")[100:356, 150:406, : len(background)].copy()
+    pixels[is_outside] = background
+    decoded = imgcomp.decode(imgcomp.encode(pixels, quality=15, effort=effort))
+    assert np.mean(decoded[is_outside] != background) < 0.02
+
+
+def test_chroma_is_reduced_only_where_it_has_no_detail(sample):
+    def scale_of_chroma(pixels):
+        layers = [header.setting.layer for header in layers_of(imgcomp.encode(pixels, quality=60))]
+        return next(layer.scale_bits for layer in layers if 1 in layer.planes)
+
+    grey = sample("grass")[:128, :128, None].repeat(3, axis=2)
+    assert scale_of_chroma(grey) == 3
+    assert scale_of_chroma(np.dstack([grey[..., 0], grey[::-1, :, 1], grey[..., 2].T])) == 0
 
 
 def test_the_encoder_reconstructs_what_the_decoder_does(sample):
@@ -47,7 +89,7 @@ def test_the_encoder_reconstructs_what_the_decoder_does(sample):
     setting = Setting(
         Layer(step_code(5), (0, 1, 2), follower_offset=3, weighting=2), [5, 0, -9], False
     )
-    coded = coder.stripe_encoder.encode(planes, setting, Choices(EFFORTS[3]))
+    coded = coder.stripe_encoder.encode(planes, setting, Choices(EFFORTS[3].blocks))
     decoded = decode_stripe(coded.data, coder.mixture, setting, (9, 11))
     assert np.array_equal(coded.stripe.interior, decoded.interior)
 

@@ -31,11 +31,8 @@ def pages(sample):
     ]
 
 
-@pytest.mark.parametrize("options", [{}, {"effort": 1}, {"tune": "perceptual"}])
-@pytest.mark.parametrize("most_reconstructed", [0, 1 << 30])
-def test_reconstruction_equals_decoding(pages, random, monkeypatch, options, most_reconstructed):
-    for module in ("pipeline.lossy_page", "coders.mixture.encoder.picture_encoder"):
-        monkeypatch.setattr(f"imgcomp.{module}.MOST_RECONSTRUCTED", most_reconstructed)
+@pytest.mark.parametrize("options", [{}, {"effort": 1}, {"effort": 5}, {"tune": "perceptual"}])
+def test_reconstruction_equals_decoding(pages, random, options):
     coder = coder_for(builtin_model())
     for page in pages:
         channels = usual_channels(page.shape[2])

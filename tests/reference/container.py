@@ -4,17 +4,18 @@ import hashlib
 import json
 import math
 import zlib
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from . import block, bounded, exact, jpeg, mapped, mixture, segments, tiff, tiles
+from . import block, bounded, exact, jpeg, jpeg_pixels, mapped, mixture, segments, tiff, tiles
 from .notation import Reader, rounded
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
 TYPES = ["u1", "u2", "i2", "?", "i1", "u4", "i4", "f4", "f2", "f8", "u8", "i8", "c8", "c16"]
-EXTENSIONS = ["masked", "exact", "within", "mapped", "mapped within", "mapped with loss"]
+EXTENSIONS = ["masked", "exact", "within", "mapped", "mapped within", "mapped with loss", "JPEG"]
 PIXELS, MODEL, STORED, SEGMENTS, TIFF = 1, 2, 3, 4, 5
 
 
@@ -22,6 +23,7 @@ class Model(NamedTuple):
     id: bytes
     kind: str
     arrays: dict
+    types: dict
 
 
 class Layout(NamedTuple):
@@ -39,20 +41,33 @@ def opened(data, magic, version=1):
     return reader
 
 
+@cache
+def built_in_model(name):
+    return read_model((Path(__file__).parents[2] / f"imgcomp/models/{name}.imgm").read_bytes())
+
+
 def read_model(data, built_in=()):
     if data[5] == 2:
         _notes, model_id = opened(data, b"\x8dIMGM", 2).parts(2)
         return {model.id: model for model in built_in}[model_id]
-    _notes, compressed = opened(data, b"\x8dIMGM").parts(2)
-    contents = zlib.decompress(compressed)
+    _notes, compressed = opened(data, b"\x8dIMGM", 3 if data[5] == 3 else 1).parts(2)
+    base = built_in_model(compressed[:4].hex()) if data[5] == 3 else None
+    contents = zlib.decompress(compressed[4:] if base else compressed)
     text, values = Reader(contents).parts(2)
-    listing, reader, arrays = json.loads(text), Reader(values), {}
+    listing, reader, arrays, types = json.loads(text), Reader(values), {}, {}
+    digest = hashlib.sha256(contents[: len(contents) - len(values)])
     for name, type_name, shape in listing["arrays"]:
-        dtype = np.dtype(type_name).newbyteorder("<")
+        dtype = types[name] = np.dtype(type_name).newbyteorder("<")
         by_byte = np.frombuffer(reader.take(dtype.itemsize * math.prod(shape)), np.uint8)
         elements = np.frombuffer(by_byte.reshape(dtype.itemsize, -1).T.tobytes(), dtype)
+        if base:
+            n = elements.view(f"<u{dtype.itemsize}").astype(np.int64)
+            is_alike = base.types.get(name) == dtype and list(np.shape(base.arrays[name])) == shape
+            start = np.ravel(base.arrays[name]) if is_alike else 0
+            elements = (start + np.where(n % 2, -(n + 1) // 2, n // 2)).astype(dtype)
+        digest.update(elements.reshape(-1, 1).view(np.uint8).T.tobytes())
         arrays[name] = elements.astype(np.int64).reshape(shape) if shape else int(elements[0])
-    return Model(hashlib.sha256(contents).digest()[:4], listing["kind"], arrays)
+    return Model(digest.digest()[:4], listing["kind"], arrays, types)
 
 
 def read_sections(data):
@@ -118,7 +133,8 @@ def read_pixels(data, models, met, packs_model=None):
 
 def read_layout(reader, packs_model=None):
     number, form, needs_model, square = reader.u(2), reader.u(2), reader.u(1), reader.u(1)
-    assert reader.u(2) == 0
+    reader.u(1)  # the model is a later built-in one
+    assert reader.u(1) == 0
     dtype = np.dtype(TYPES[reader.u(8) if number == 3 else number])
     axes = reader.take(reader.varint()).decode() if form == 3 else ["YX", "YXC", "ZYXC"][form]
     shape = [None if square and letter == "X" else reader.varint() for letter in axes]
@@ -156,6 +172,9 @@ def read_group(data, shape, dtype, holes, model, met):
         return exact.decode(reader.rest(), shape, dtype, bound, model, met, holes)
     if mode == "lossy":
         return read_lossy(reader, shape[1:], dtype, model, met)[None]
+    if mode == "JPEG":
+        networks = map(built_in_model, jpeg.BUILT_IN.values())
+        return jpeg_pixels.decode(reader.rest(), shape[1:], networks, met)[None]
     if mode.startswith("mapped"):
         reader.take(8 if mode == "mapped within" else 0)
         return mapped.decode(reader.rest(), shape, dtype, read_inner, met)

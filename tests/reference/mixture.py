@@ -123,6 +123,8 @@ def read_stripe(data, rows, layer, offsets, model, met):
     for p in layer.planes:
         offset = 0 if layer.correction else offsets[p]
         plane = Plane(model, layer, rows, columns, offset, list(planes), met)
+        most = plane.arrays.get("slope_trust", 0)
+        plane.trust = most and most * stream.bits(2) // 3
         for row, column in np.ndindex(rows, columns):
             code = layer.code + 64 * areas[row // 2, column // 2]
             code += 16 * layer.follower_offset if planes else 0
@@ -146,7 +148,8 @@ class Plane:
         }
         self.samples = np.zeros((8 * rows, 8 * columns), np.int64)
         self.regions = np.zeros((columns, 16), np.int64)
-        self.blocks = {}
+        self.moments = np.zeros((columns, 2), np.int64)
+        self.blocks, self.met = {}, met
 
     def block(self, row, column):
         outside = Block(np.zeros(16, np.int64), self.model["classes"], None)
@@ -161,13 +164,33 @@ class Plane:
             return self.samples[min(row, y - 1), x]
         return self.samples[row, min(column, 8 * self.columns - 1)]
 
-    def read_block(self, stream, row, column, step):
-        arrays, y, x = self.arrays, 8 * row, 8 * column
+    def border(self, y, x):
         places = [*product((y - 2, y - 1), range(x, x + 16))]
         places += product(range(y - 2, y + 8), (x - 2, x - 1))
         border = np.array([self.border_sample(y, x, *place) for place in places])
         mean = int(rounded(border[16:24].sum() + border[37::2].sum(), 4))
-        border -= mean
+        return border - mean, mean
+
+    def shares(self, border, y, x, step):
+        """The lead's share of the border, and of the block."""
+        lead, column, near = self.earlier[0], x // 8, np.r_[:8, 16:24, 36:52]
+        lead_border, lead_mean = lead.border(y, x)
+        ours, theirs = border[near] >> 2, lead_border[near] >> 2
+        sums = np.array([dot(theirs, ours), abs(dot(theirs, theirs))])
+        sums += 3 * (self.moments[max(column - 1, 0)] + self.moments[column]) >> 4
+        covariance, variance = self.moments[column] = sums
+        steepness = abs(covariance) * self.trust // (variance + (step**2 >> 8) + 1)
+        slope = np.sign(covariance) * min(steepness, 32767)
+        self.met |= {"share of the lead"} if slope else set()
+        block = lead.samples[y : y + 8, x : x + 8].ravel() - lead_mean
+        return rounded(lead_border * slope, 15), rounded(block * slope, 15)
+
+    def read_block(self, stream, row, column, step):
+        arrays, y, x = self.arrays, 8 * row, 8 * column
+        (border, mean), share = self.border(y, x), 0
+        if self.trust:
+            border_share, share = self.shares(border, y, x, int(step))
+            border = wrap(border - border_share, 16)
         sides = [max(column - 1, 0), min(column + 1, self.columns - 1)]
         region = self.regions[sides].sum(axis=0) >> 1
 
@@ -182,7 +205,7 @@ class Plane:
         scaled = abs(value) * step * self.model["step_shapes"][self.layer.weighting]
         c = np.sign(value) * np.minimum(rounded(scaled, 11), 32767)
         matrix = np.vstack([arrays["predictors"][k], wrap(4 * arrays["bases"][k], 16)])
-        samples = clamp(rounded_dot([*border, *c], matrix, 9) + mean, -16383, 16383)
+        samples = clamp(rounded_dot([*border, *c], matrix, 9) + mean + share, -16383, 16383)
         self.samples[y : y + 8, x : x + 8] = samples.reshape(8, 8)
         summary = size(np.minimum(dot(abs(value), arrays["traits"][k]), 2**23), 16)
         self.regions[column] = wrap(7 * region + summary + 4, 16) >> 3

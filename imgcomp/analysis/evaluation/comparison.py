@@ -102,7 +102,9 @@ class EvalRun:
 
 def _model_for(path: str | None, options: EncodeOptions) -> Model:
     """Only exact coding can use a model that is not lossy."""
-    model = load_model(path) if path is not None and options.error_bound == 0 else lossy_model(path)
+    if path is not None and options.error_bound == 0:
+        return load_model(path)
+    model = lossy_model(path, options.effort)
     if options.error_bound is None:
         options.check_method(model.method)
     return model

@@ -29,7 +29,7 @@ from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import ImageError, TargetError
-from imgcomp.formats.builtin import builtin_model
+from imgcomp.formats.builtin import builtin_model, mixture_id
 from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.model import Model
 from imgcomp.options import DEFAULT_MAX_PIXELS, EncodeOptions
@@ -101,6 +101,7 @@ def _results(
 ) -> list[Result]:
     """`jpeg` is the source, if it is to be kept byte for byte."""
     options = settings.options
+    builtin = builtin_model(mixture_id(options.effort))
 
     def with_scores(point: Point, pages: list[np.ndarray]) -> Point:
         return scored(point, subject, pages, settings.metrics)
@@ -124,7 +125,7 @@ def _results(
 
     models = [
         measure(
-            partial(ModelContender, model if model.is_lossy else builtin_model(), options),
+            partial(ModelContender, model if model.is_lossy else builtin, options),
             partial(own_repacker, model, options, settings.max_pixels),
         )
         for model in settings.models

@@ -26,7 +26,7 @@ from imgcomp.batch.tasks import Task, Tasks
 from imgcomp.batch.workers.job import failure
 from imgcomp.errors import DamagedFileError, Error, InputError, OutputError
 from imgcomp.formats.blobs import Buffer
-from imgcomp.formats.builtin import DEFAULT_ID
+from imgcomp.formats.builtin import FIRST_MIXTURE
 from imgcomp.formats.names import PARTIAL_SUFFIX
 from imgcomp.formats.pack.details import Details, Traits, pack_mode, recipe_id
 from imgcomp.formats.pack.duplicates import is_link
@@ -98,7 +98,9 @@ class Packer:
             self._unfinished = self._unfinished_pack()
             self._vanishing = self._replaced_names()
             self.tasks = joined(self._finished, tasks) if self._finished and append else tasks
-            model_id, models = gather_models(self._finished, recipe.model, sources)
+            model_id, models = gather_models(
+                self._finished, recipe.model, recipe.builtin_id, sources
+            )
             self._catalogue, self._count = Catalogue.of(model_id, self._entries(), models)
         except Error:
             if is_new:
@@ -343,7 +345,10 @@ class Packer:
 
 def _id_of(recipe: Recipe) -> bytes:
     summary = recipe.summary + repr(recipe.lossless_for).encode()
-    return recipe_id(summary, DEFAULT_ID if recipe.model is None else recipe.model.id)
+    # Release 0.1.0 named its mixture even where it used none, and its exact work can be resumed.
+    return recipe_id(
+        summary, recipe.model.id if recipe.model else recipe.builtin_id or FIRST_MIXTURE
+    )
 
 
 def _exact_chunks(item: Input, size: int) -> Iterator[Buffer]:

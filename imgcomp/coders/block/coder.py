@@ -22,6 +22,7 @@ class BlockCoder:
     def __init__(self, model: Model) -> None:
         self._model, self.decoder = model, BlockDecoder(model)
         self.on_cpu = BlockEncoder(model, self.decoder)
+        self.seeks_smallest = False  # its files are to show what the model does
         self.finest_code = step_code(self.decoder.size / 32)  # finer, and levels outgrow tokens
 
     def encoder(self, picture: Picture, options: EncodeOptions, threads: int) -> Encoder:

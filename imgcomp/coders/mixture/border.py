@@ -5,10 +5,11 @@ import numpy as np
 from imgcomp.coders.mixture.stripe import MARGIN
 from imgcomp.coders.mixture.weights import SIDE
 from imgcomp.jit.decorators import inline
-from imgcomp.jit.vectors import Vector, convert, join, load, splat, store, take, total
+from imgcomp.jit.vectors import Vector, convert, join, load, prefetch, splat, store, take, total
 
 _ABOVE = 2 * SIDE  # the rows above reach over the next block too
 _LEFT_START = 2 * _ABOVE
+_AHEAD = 48  # samples
 
 
 @inline
@@ -21,6 +22,8 @@ def gather_border(samples: np.ndarray, row: int, column: int, inputs: np.ndarray
     that is written into the margin first, so that every block reads its border the same way.
     """
     y, x = MARGIN + row * SIDE, MARGIN + column * SIDE
+    for below in range(y, y + SIDE):  # a block's rows are too many streams for the processor to see
+        prefetch(samples, below * samples.shape[1] + x + _AHEAD)
     if row == 0:
         nearest = samples[y, x - 1] if column else np.int16(0)
         for above in range(y - 2, y):
@@ -41,6 +44,13 @@ def gather_border(samples: np.ndarray, row: int, column: int, inputs: np.ndarray
     store(inputs, _LEFT_START, corner - mean)
     store(inputs, _LEFT_START + 4, left - mean)
     return mean
+
+
+@inline
+def touching_samples(border: np.ndarray) -> Vector:
+    """The 32 samples of a border that lie straight above the block or straight left of it."""
+    above = join(load(border, 0, SIDE), load(border, _ABOVE, SIDE))
+    return join(above, load(border, _LEFT_START + 4, _ABOVE))
 
 
 @inline

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.coders.mixture.border import gather_border
+from imgcomp.coders.mixture.lead_share import take_lead_share
 from imgcomp.coders.mixture.stripe import Plane
 from imgcomp.coders.mixture.weights import (
     BORDER,
@@ -50,6 +51,8 @@ class Context(NamedTuple):
     features: np.ndarray  # (FEATURES,) int16, Q6
     embedded: np.ndarray  # (EMBEDDINGS,) int16: the rows of embeddings that apply
     class_costs: np.ndarray  # (MOST_CLASSES,) int32, Q4 bits beyond the likeliest; for the lead
+    share: np.ndarray  # (SAMPLES,) int16: what it inherits from the lead's; starts as zeros
+    trust: int  # the plane's, for `take_lead_share`
 
 
 @inline
@@ -60,6 +63,8 @@ def find_context(
     all classes share: STATE int16 lanes, Q8."""
     hidden = scratch(MOST_UNITS, np.int16)
     mean = gather_border(plane.samples, row, column, context.inputs)
+    if context.trust:
+        take_lead_share(plane, row, column, context.trust, context.inputs, context.share)
     _gather_features(weights, plane, row, column, mean, context)
     state = _run_trunk(weights, plane.steps[row * plane.columns + column], context, hidden)
     if plane.number == 0:

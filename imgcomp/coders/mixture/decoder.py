@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from imgcomp.coders.mixture.header import Setting, read_layers
-from imgcomp.coders.mixture.overlay import Overlay, sum_to_pixels
+from imgcomp.coders.mixture.overlay import Overlay, sum_layers
 from imgcomp.coders.mixture.schedule import Schedule, stripes_of
 from imgcomp.coders.mixture.stripe import Stripe
 from imgcomp.coders.mixture.stripe_decoder import decode_stripe
@@ -37,7 +37,7 @@ class MixtureDecoder:
             for layer, count in zip(layers, counts, strict=True)
         ]
         first = layers[0].setting.layer
-        has_main = first.scale_bits == 0 and len(first.planes) == channels
+        has_main = first.scale_bits == 0 and first.planes[-1] < len(first.planes)
         first_overlay, overlays = 1 if has_main else 0, []
         for layer, decode in zip(layers[first_overlay:], decoders[first_overlay:], strict=True):
             overlays.append(Overlay(layer.setting.layer, schedule.size, self.mixture.taps))
@@ -45,7 +45,8 @@ class MixtureDecoder:
         rows = stripes_of(height)
 
         def finish(index: int, main: Stripe | None = None) -> None:
-            sum_to_pixels(main.planes if main else None, overlays, colour, rows[index], out)
+            planes = sum_layers(main and main.planes, overlays, rows[index], width, channels)
+            colour.to_pixels(planes, out[rows[index]])
 
         if has_main:
             schedule.run(layers[0], decoders[0], finish)

@@ -98,8 +98,9 @@ def code_levels(
         values[index] = -size if negative else size
         log_magnitude = log_magnitude_of(size)
         prefetch(weights.couplings, (class_id * SAMPLES + count + _PREFETCHED - 1) * SAMPLES)
-        state = add_saturating(state, load(weights.updates, index, STATE) * log_magnitude)
-        active = maximum(state, 0)
+        if weights.has_updates:  # without them, the next tables need not wait for this level
+            state = add_saturating(state, load(weights.updates, index, STATE) * log_magnitude)
+            active = maximum(state, 0)
         couplings = convert(load(weights.couplings, (class_id, index), SAMPLES), np.int16)
         store(scales, 0, add_saturating(load(scales, 0, SAMPLES), couplings * log_magnitude))
     return count

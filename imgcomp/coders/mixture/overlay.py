@@ -6,26 +6,22 @@ from imgcomp.coders.mixture.header import Layer
 from imgcomp.coders.mixture.schedule import STRIPE_ROWS
 from imgcomp.coders.mixture.stripe import Stripe
 from imgcomp.coders.mixture.weights import SIDE
-from imgcomp.primitives.colour import SLACK, ColourMap, new_planes
+from imgcomp.primitives.colour import SLACK, new_planes
 from imgcomp.primitives.scaling import TAPS, add_doubled
 
 
-def blank_stripe(channels: int, rows: slice, width: int) -> np.ndarray:
-    return np.zeros_like(new_planes(channels, rows.stop - rows.start, width, SIDE))
-
-
-def sum_to_pixels(
-    main: np.ndarray | None,
-    overlays: "list[Overlay]",
-    colour: ColourMap,
-    rows: slice,
-    out: np.ndarray,
-) -> None:
-    """Fill these rows of the image with the sum of the layers, which is made in `main`."""
-    planes = blank_stripe(out.shape[2], rows, out.shape[1]) if main is None else main
+def sum_layers(
+    main: np.ndarray | None, overlays: "list[Overlay]", rows: slice, width: int, channels: int
+) -> np.ndarray:
+    """These rows of the picture's planes. `main` has the first few at full size, and is used up."""
+    if main is None:
+        planes = np.zeros_like(new_planes(channels, rows.stop - rows.start, width, SIDE))
+    elif len(planes := main) < channels:
+        planes = np.empty((channels, *main.shape[1:]), np.int16)
+        planes[: len(main)], planes[len(main) :] = main, 0
     for overlay in overlays:
         overlay.add_to(planes, rows)
-    colour.to_pixels(planes, out[rows])
+    return planes
 
 
 class Overlay:

@@ -23,6 +23,7 @@ class Stripe(NamedTuple):
     planes: np.ndarray  # the same memory from the first sample on, so the margins come after
     summaries: np.ndarray  # (planes + 1, blocks + 1, SUMMARY) int16, Q6; the last plane stays zero
     regions: np.ndarray  # (planes, columns, SUMMARY) int16: fading averages of the summaries
+    moments: np.ndarray  # (planes, columns, 2) int64: fading sums, for a follower's `lead_share`
     classes: np.ndarray  # (blocks + 1,) int16, shared by the planes
     steps: np.ndarray  # (planes, blocks + 1) int32, Q4 in plane units
     step_shape: np.ndarray  # (SAMPLES,) int32, Q6: each component's share of the step
@@ -46,10 +47,12 @@ class Plane(NamedTuple):
     """A kernel's view of one plane of a `Stripe`."""
 
     samples: np.ndarray
+    lead_samples: np.ndarray
     summaries: np.ndarray
     lead_summaries: np.ndarray
     previous_summaries: np.ndarray  # of the follower before, or zeros
     regions: np.ndarray
+    moments: np.ndarray
     classes: np.ndarray
     steps: np.ndarray
     step_shape: np.ndarray
@@ -66,10 +69,12 @@ class Plane(NamedTuple):
 def plane_of(stripe: Stripe, number: int) -> Plane:
     return Plane(
         stripe.samples[number],
+        stripe.samples[0],
         stripe.summaries[number],
         stripe.summaries[0],
         stripe.summaries[1 if number == 2 else len(stripe.samples)],
         stripe.regions[number],
+        stripe.moments[number],
         stripe.classes,
         stripe.steps[number],
         stripe.step_shape,
@@ -115,6 +120,7 @@ def start_stripe(
         memory[origin:].reshape(shape),
         np.zeros((planes + 1, blocks + 1, SUMMARY), np.int16),
         np.zeros((planes, columns, SUMMARY), np.int16),
+        np.zeros((planes, columns, 2), np.int64),
         np.full(blocks + 1, mixture.classes, np.int16),
         steps,
         mixture.step_shapes[layer.weighting],

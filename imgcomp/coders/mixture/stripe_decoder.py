@@ -4,6 +4,7 @@ import numpy as np
 
 from imgcomp.coders.mixture.context_model import INPUT_ROOM, Context, code_class, find_context
 from imgcomp.coders.mixture.header import Setting
+from imgcomp.coders.mixture.lead_share import code_trust
 from imgcomp.coders.mixture.level_coding import code_levels
 from imgcomp.coders.mixture.reconstruction import reconstruct_block
 from imgcomp.coders.mixture.stripe import Stripe, plane_of, start_stripe
@@ -42,7 +43,10 @@ def decode_plane(stream: Stream, weights: PlaneWeights, stripe: Stripe, number: 
         scratch(FEATURES, np.int16),
         scratch(EMBEDDINGS, np.int16),
         scratch(MOST_CLASSES, np.int32),
+        scratch(SAMPLES, np.int16),
+        code_trust(local, weights.block.slope_trust, None),
     )
+    context.share[:] = 0
     values = scratch(SAMPLES, np.int32)
     for row in range(plane.rows):
         for column in range(plane.columns):
@@ -53,6 +57,6 @@ def decode_plane(stream: Stream, weights: PlaneWeights, stripe: Stripe, number: 
                 class_id = np.int64(plane.classes[row * plane.columns + column])
             count = code_levels(local, weights.level, class_id, state, None, 0, values)
             reconstruct_block(
-                weights, plane, (row, column), class_id, values[:count], mean, context.inputs
+                weights, plane, (row, column), class_id, values[:count], mean, context
             )
     copy_cursor(local, stream.cursor)

@@ -70,12 +70,14 @@ def decode_thumbnail(model: Pinned, fields: np.ndarray, data: bytes, out: np.nda
     summaries = scratch(_ALL_SUMMARIES, np.int16)[: (planes + 1) * (blocks + 1) * SUMMARY]
     regions = scratch(_ALL_SUMMARIES, np.int16)[: planes * columns * SUMMARY]
     steps = scratch(_ALL_STEPS, np.int32)[: planes * (blocks + 1)]
+    moments = scratch(_ALL_STEPS, np.int64)[: planes * columns * 2]
     zero = as_int(0)  # a literal would make numba compile the other kernels once more
     stripe = Stripe(
         memory[: planes * area].reshape((planes, *shape)),
         memory[origin : origin + planes * area].reshape((planes, *shape)),
         _filled(summaries, 0).reshape((planes + 1, blocks + 1, SUMMARY)),
         _filled(regions, 0).reshape((planes, columns, SUMMARY)),
+        _filled(moments, 0).reshape((planes, columns, 2)),
         _filled(scratch(_BLOCKS, np.int16)[: blocks + 1], weights[0].block.classes),
         _filled(steps, fields[_STEP]).reshape((planes, blocks + 1)),
         step_shape,

@@ -50,6 +50,7 @@ class BlockWeights(NamedTuple):
     first_state: np.ndarray  # units → STATE, Q10
     classes: int
     positions: int
+    slope_trust: int  # Q15: the most of its `lead_share` that a follower takes. 0 for the lead
 
 
 class LevelWeights(NamedTuple):
@@ -65,6 +66,7 @@ class LevelWeights(NamedTuple):
     bounds: np.ndarray  # (2 quantisers × TABLES, TOKENS + 1)
     stop_slots: np.ndarray  # (STOP_TABLES,) int32: the slots for going on
     transitions: np.ndarray  # (TRELLIS_STATES, 2) int32, by parity. Odd states use quantiser 1
+    has_updates: bool  # whether any of `updates` is not zero
 
 
 class PlaneWeights(NamedTuple):
@@ -127,6 +129,7 @@ def _read_plane_weights(model: Model, role: str) -> PlaneWeights:
         packed(array("first_state", units, STATE)),
         classes,
         positions,
+        model.number(trust, 0, 32767) if (trust := f"{role}_slope_trust") in model.arrays else 0,
     )
     transitions = model.array("transitions", np.uint8, TRELLIS_STATES, 2).astype(np.int32)
     model.require(
@@ -145,12 +148,14 @@ def _read_plane_weights(model: Model, role: str) -> PlaneWeights:
         bounds_from_table(array("odds", 2, TABLES, TOKENS, dtype=np.uint8).reshape(-1, TOKENS)),
         stop_slots,
         transitions,
+        bool(array("updates", SAMPLES, STATE).any()),
     )
     # Coefficients count pairs of plane units, and meet the border in one sum.
     bases = array("bases", classes, SAMPLES, SAMPLES) << (PREDICTOR_BITS + 1 - BASIS_BITS)
     matrices = array("predictors", classes, BORDER, SAMPLES), bases
     summary_weights = aligned(array("traits", classes, SAMPLES, SUMMARY, dtype=np.uint8))
-    return PlaneWeights(block, level, packed(np.concatenate(matrices, axis=1)), summary_weights)
+    synthesis = packed(np.concatenate(matrices, axis=1), SAMPLES)
+    return PlaneWeights(block, level, synthesis, summary_weights)
 
 
 def _read_restorer(model: Model, name: str) -> Restorer:

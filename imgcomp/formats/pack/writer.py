@@ -90,11 +90,15 @@ class PackWriter:
 
 
 def gather_models(
-    earlier: PackReader | None, model: Model | None, sources: Sequence[PackReader] = ()
+    earlier: PackReader | None,
+    model: Model | None,
+    builtin_id: str | None,
+    sources: Sequence[PackReader] = (),
 ) -> tuple[str, dict[str, Buffer]]:
     """The main model's id, and every model file that a new pack's records might need.
 
     They come from the pack that it replaces, the encoder, and the packs whose members it takes.
+    `builtin_id` is that of the built-in mixture that the encoder may use.
     """
     models: dict[str, Buffer] = {}
     if model is not None and not is_builtin(model.id):
@@ -107,4 +111,5 @@ def gather_models(
         return earlier.catalogue.model_id, models
     if model is not None:
         return model.id, models
-    return (sources[0].catalogue.model_id if sources else DEFAULT_ID), models
+    others = [reader.catalogue.model_id for reader in filter(None, [*sources, earlier])]
+    return builtin_id or (others[0] if others else DEFAULT_ID), models

@@ -16,8 +16,16 @@ from imgcomp.primitives.picture import Picture
 from imgcomp.training.mixture.augmentation import is_small, jittered, regridded
 from imgcomp.training.mixture.classes import confined
 from imgcomp.training.mixture.from_scratch import TILE_SIDE, TRAINING_EFFORT
+from imgcomp.training.mixture.recorded_blocks import Blocks
 from imgcomp.training.mixture.recording import draw_tasks, record
-from imgcomp.training.mixture.trainable import Round, TrainableMixture, positions_of, with_classes
+from imgcomp.training.mixture.resizing import with_phases
+from imgcomp.training.mixture.trainable import (
+    Parts,
+    Round,
+    TrainableMixture,
+    positions_of,
+    with_classes,
+)
 from imgcomp.training.mixture.validation import Curve, Validation
 from imgcomp.training.mixture.weight_scales import to_floats
 from imgcomp.training.sample import Sample, sample_tiles
@@ -27,14 +35,18 @@ _SET_ASIDE = 0.1
 _MOST_BLOCKS_SET_ASIDE = 20_000
 _BLOCKS_PER_CLASS = 600  # a class needs about this many to beat sharing another's weights
 _ALIGNED_BLOCKS_PER_CLASS = 170
-_FEWEST_CLASSES, _MOST_CLASSES = 8, 256
+# A class's predictor and basis take about 4 kB, and all else about 150 kB.
+_FEWEST_CLASSES, _MOST_CLASSES = 8, 84
+_FOLLOWERS_SHARE = 0.2  # of the classes that are refitted
+_PHASES = (4, 4), (0, 0), (0, 4), (4, 0)
+_ALIGNED_PHASES = 2  # the first few: thumbnails are to be quick to read
 _PRIOR_BLOCKS, _ALIGNED_PRIOR_BLOCKS = 400, 60  # what a class's last fit weighs in the next
 _JITTERED_SHARE = 0.85
 _ROUNDS = 20
 _MOST_BLOCKS_PER_ROUND = 80_000
 _PASSES_PER_ROUND = 2  # of a small collection
 _CHECKS = 2
-_RATE = 0.004
+_RATE = 0.003
 _SMALLEST_GAIN = 0.005
 
 
@@ -68,7 +80,7 @@ def adapt_builtin(
             if curve:
                 curve.add(model)
             recording = record(model, tasks, TRAINING_EFFORT, threads)
-            rate = (options.learning_rate or _RATE) * (1.02 - done)
+            rate = (options.learning_rate or _RATE) * min((index + 1) / 2, 1.02 - done)
             # Classes slow down and then stop, so that the networks can settle on them.
             settings = Round(rate, prior_blocks * 20**done if done < 0.8 else None, 0.8)
             trainable.learn(recording, settings, random, threads)
@@ -82,7 +94,7 @@ def adapt_builtin(
             notes["curve"] = curve.note("bytes of tiles set aside, % of the built-in model's")
     summary = _summary(best, gain, saved_per_pixel * sample.pixels / sample.pages, bool(pictures))
     notes |= {"gain": round(gain, 4), "summary": summary}
-    return Model(best.method, best.kind, best.arrays, notes), set_aside
+    return Model(best.method, best.kind, best.arrays, notes, best.base), set_aside
 
 
 def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:
@@ -105,32 +117,43 @@ def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:
 def _sized_trainable(
     builtin: Model, pictures: list[Picture], blocks: int, random: np.random.Generator, threads: int
 ) -> TrainableMixture:
-    """Keep the classes that the collection uses most, and the follower only if it has colour."""
-    parts = to_floats(builtin.arrays)
+    """Only the classes that the collection uses most will change. A grey one has no follower."""
+    parts, size = to_floats(builtin.arrays), _aligned_size(pictures)
     if all(picture.pixels.shape[2] == 1 for picture in pictures):
         parts = {name: arrays for name, arrays in parts.items() if not name.startswith("follower")}
-    offered, size = len(parts["lead"]["bases"]), _aligned_size(pictures)
-    grid = (-(-size[0] // SIDE), -(-size[1] // SIDE)) if size else (0, 0)
-    positions = max(*grid, positions_of(parts))
-    model = TrainableMixture(with_classes(parts, np.arange(offered), positions), size).model()
-    tasks = draw_tasks(pictures, blocks, regridded, random)
-    lead = record(model, tasks, TRAINING_EFFORT, threads).blocks[0]
-    # Blocks that an aligned collection's right or bottom edge cuts get classes of their own.
-    row, column = np.divmod(lead.embedded[:, 3] - 3 * (offered + 1), positions)
-    cut = 2 * (row == size[0] // SIDE) + (column == size[1] // SIDE) if size else 0
-    pairs, uses = np.unique(cut * offered + lead.classes, return_counts=True)
-    count = min(
-        _blocks(pictures) // (_ALIGNED_BLOCKS_PER_CLASS if size else _BLOCKS_PER_CLASS),
-        _MOST_CLASSES,
-    )
-    kept = np.argsort(-uses, kind="stable")[: max(count, _FEWEST_CLASSES)]
-    trainable = TrainableMixture(with_classes(parts, pairs[kept] % offered, positions), size)
+    phases = _PHASES[:_ALIGNED_PHASES] if size else _PHASES
+    parts["lead_restorer"] = with_phases(parts["lead_restorer"], phases)
+    offered = len(parts["lead"]["bases"])
     if size:
-        cuts = pairs[kept] // offered
-        rows, columns = (
-            np.where(cuts & bit, side % SIDE, SIDE) for bit, side in zip((2, 1), size, strict=True)
-        )
-        trainable.classes = [confined(classes, rows, columns) for classes in trainable.classes]
+        positions = max(-(-max(size) // SIDE), positions_of(parts))
+        parts = with_classes(parts, np.arange(offered), positions)
+    trainable = TrainableMixture(parts, size, builtin)
+    tasks = draw_tasks(pictures, blocks, regridded, random)
+    lead = record(trainable.model(), tasks, TRAINING_EFFORT, threads).blocks[0]
+    count = _blocks(pictures) // (_ALIGNED_BLOCKS_PER_CLASS if size else _BLOCKS_PER_CLASS)
+    count = min(max(count, _FEWEST_CLASSES), _MOST_CLASSES)
+    if size:
+        return _for_aligned(parts, size, builtin, lead, count)
+    busiest = np.argsort(-lead.work_by_class(offered), kind="stable")
+    followers = round(count * _FOLLOWERS_SHARE) * ("follower" in parts)
+    trainable.refitted = [busiest[: count - followers], busiest[:followers]]
+    return trainable
+
+
+def _for_aligned(
+    parts: Parts, size: tuple[int, int], builtin: Model, lead: Blocks, count: int
+) -> TrainableMixture:
+    """Only the classes that are used most. Blocks that the pictures' edges cut get their own."""
+    offered, positions = len(parts["lead"]["bases"]), positions_of(parts)
+    row, column = np.divmod(lead.embedded[:, 3] - 3 * (offered + 1), positions)
+    cut = 2 * (row == size[0] // SIDE) + (column == size[1] // SIDE)
+    pairs, uses = np.unique(cut * offered + lead.classes, return_counts=True)
+    cuts, kept = np.divmod(pairs[np.argsort(-uses, kind="stable")[:count]], offered)
+    trainable = TrainableMixture(with_classes(parts, kept, positions), size, builtin)
+    rows, columns = (
+        np.where(cuts & bit, side % SIDE, SIDE) for bit, side in zip((2, 1), size, strict=True)
+    )
+    trainable.classes = [confined(classes, rows, columns) for classes in trainable.classes]
     return trainable
 
 

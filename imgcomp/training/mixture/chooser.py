@@ -19,6 +19,7 @@ from imgcomp.training.mixture.recorded_blocks import Blocks
 
 _UNITS = 64
 _BATCH = 512
+_DENSE = "filters", "hidden", "odds"
 
 
 def first_chooser(analysis: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -37,7 +38,7 @@ def first_chooser(analysis: np.ndarray, random: np.random.Generator) -> dict[str
 class ChooserNetwork:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._classes = arrays["odds"].shape[1]
-        self._parameters = Parameters({**arrays, "odds": pad_columns(arrays["odds"])})
+        self._parameters = Parameters({**arrays, "odds": pad_columns(arrays["odds"])}, _DENSE)
 
     def arrays(self) -> dict[str, np.ndarray]:
         weights = self._parameters.weights

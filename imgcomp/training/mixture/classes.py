@@ -105,7 +105,8 @@ def _principal(
     change = _solve(scatter[:BORDER, :BORDER], scatter[:BORDER, BORDER:])
     left = scatter[BORDER:, BORDER:] - scatter[BORDER:, :BORDER] @ change
     settled = np.diag(left) + 1e-6 * np.arange(SAMPLES, 0, -1)
-    return trust * change, principal_axes(trust * left + (1 - trust) * np.diag(settled))
+    axes = principal_axes(trust * left + (1 - trust) * np.diag(settled))
+    return trust * change, axes * np.copysign(1, np.diag(axes))[:, None]  # as near as they can be
 
 
 def _solve(scatter: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -37,7 +37,10 @@ from imgcomp.training.mixture.recorded_blocks import Blocks
 _BATCH = 512
 _CLASS_UNITS = 32  # of the trunk's: its weights for all classes must stay in the fastest cache
 _PRIOR_COUNT = 400
-_COUPLING_RATE = 0.15  # of the others': each class's own couplings see few blocks
+# Each class's own couplings see few blocks, so their gradients add up over several batches.
+_BATCHES_PER_COUPLING_STEP = 8
+_COUPLING_RATE = 0.8  # of the others'
+_DENSE = "filters", "trunk", "first_state", "class_odds", "updates", "scales", "stops"
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -74,6 +77,7 @@ def first_network(
 class ContextNetwork:
     def __init__(self, arrays: Arrays, transitions: np.ndarray) -> None:
         self._offered = len(arrays["class_biases"])
+        self._has_updates = arrays["updates"].any()  # a model without them decodes faster
         self._transitions = transitions.astype(np.int32)
         self._probabilities = arrays["odds"] / arrays["odds"].sum(axis=-1, keepdims=True)
         names = "filters", "trunk", "embeddings", "first_state", *LevelParameters._fields[:-2]
@@ -83,7 +87,8 @@ class ContextNetwork:
                 "class_odds": pad_columns(arrays["class_odds"]),
                 "class_biases": arrays["class_biases"],
                 "shared_couplings": np.zeros((SAMPLES, SAMPLES)),
-            }
+            },
+            _DENSE,
         )
         self._own = Parameters({"couplings": arrays["couplings"]})
 
@@ -95,14 +100,21 @@ class ContextNetwork:
         arrays["class_odds"] = arrays["class_odds"][:, : self._offered]
         return arrays | {"odds": self._probabilities}
 
-    def fit(self, blocks: Blocks, rate: float, random: np.random.Generator) -> Losses:
-        """One pass over the blocks, after which the tables are counted anew."""
+    def fit(
+        self, blocks: Blocks, rate: float, random: np.random.Generator, with_couplings: bool = True
+    ) -> Losses:
+        """One pass over the blocks, after which the tables are counted anew.
+
+        The couplings that classes share always learn, and their own only `with_couplings`.
+        """
         counts, nats = np.zeros((2, TABLES, TOKENS), np.float32), np.zeros(2)
         costs = -np.log(self._probabilities).astype(np.float32)
-        for batch in blocks.batches(_BATCH, random):
+        for index, batch in enumerate(blocks.batches(_BATCH, random), 1):
             nats += self.find_gradients(batch, costs, counts)
+            self._main.gradients["updates"] *= self._has_updates
             self._main.step(rate, 0.3)
-            self._own.step(rate * _COUPLING_RATE, 0.3)
+            if with_couplings and index % _BATCHES_PER_COUPLING_STEP == 0:
+                self._own.step(rate * _COUPLING_RATE, 0.3)
         smoothed = counts + _PRIOR_COUNT * self._probabilities + 1e-9
         self._probabilities = smoothed / smoothed.sum(axis=-1, keepdims=True)
         return Losses(*nats / np.log(2) / max(len(blocks.classes), 1))

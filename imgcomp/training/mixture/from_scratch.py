@@ -1,12 +1,11 @@
-"""Train a mixture from nothing: the recipe for the built-in model."""
+"""Train a mixture from nothing: the recipe for the first built-in model."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from imgcomp import learn
 from imgcomp.coders.mixture.encoder.class_search import Effort
-from imgcomp.coders.mixture.weights import BORDER, ROLES
+from imgcomp.coders.mixture.weights import ROLES
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, generator
 from imgcomp.primitives.picture import Picture
@@ -14,17 +13,17 @@ from imgcomp.training.mixture.augmentation import rotated
 from imgcomp.training.mixture.chooser import first_chooser
 from imgcomp.training.mixture.classes import Classes, group_by_gradients, plain_classes, refit
 from imgcomp.training.mixture.context_network import first_network
-from imgcomp.training.mixture.recorded_blocks import Blocks
 from imgcomp.training.mixture.recording import Recording, draw_tasks, record
+from imgcomp.training.mixture.resizing import with_splits
 from imgcomp.training.mixture.restorer import first_restorer
-from imgcomp.training.mixture.trainable import Round, TrainableMixture, with_classes
+from imgcomp.training.mixture.trainable import Round, TrainableMixture
 from imgcomp.training.mixture.validation import Curve
 from imgcomp.training.sample import sample_tiles
 
 TILE_SIDE = 256
 TRAINING_EFFORT = Effort(ranked=14, ranked_bits=8.0, quantised=2, quantised_bits=5.0)
 _EVERY_CLASS = Effort(ranked=256, ranked_bits=99.0, quantised=1, quantised_bits=0.0)
-_SAMPLE_BYTES = 1 << 30
+SAMPLE_BYTES = 1 << 30
 _POSITIONS = 2
 _UNITS = (64, 32)  # of the context networks
 _RESTORERS = (([[2, 2], [6, 6]], 64, 32), ([[4, 4]], 32, 32))  # phases, units, hidden units
@@ -47,7 +46,7 @@ def train_from_scratch(
 ) -> Model:
     """From colour pages. Each round encodes fresh tiles, and moves every part towards them."""
     random = generator(seed)
-    sample = sample_tiles(pages, TILE_SIDE, _SAMPLE_BYTES, random)
+    sample = sample_tiles(pages, TILE_SIDE, SAMPLE_BYTES, random)
     pictures = [tile.picture for tile in sample.tiles]
     trainable = _first_trainable(pictures, classes, blocks_per_round, random, threads)
     curve = Curve(pictures, trainable.model(), threads)
@@ -81,13 +80,13 @@ def _first_trainable(
     groups = group_by_gradients(
         recording.blocks[0], classes, int(random.integers(1 << 62)), threads
     )
-    fitted = []
-    for role, single in enumerate(trainable.classes):
-        many = Classes(*(np.repeat(matrices, classes, axis=0) for matrices in single))
-        for _ in range(2):
-            many = refit(many, recording.blocks[role]._replace(classes=groups), _FRESH_PRIOR_BLOCKS)
-        fitted.append(many)
-    return _untrained(fitted, random)
+    lead, followers = (
+        Classes(*(np.repeat(matrices, classes, axis=0) for matrices in single))
+        for single in trainable.classes
+    )
+    for _ in range(2):
+        lead = refit(lead, recording.blocks[0]._replace(classes=groups), _FRESH_PRIOR_BLOCKS)
+    return _untrained([lead, followers], random)
 
 
 def _untrained(classes: list[Classes], random: np.random.Generator) -> TrainableMixture:
@@ -104,29 +103,4 @@ def _reseeded(trainable: TrainableMixture, recording: Recording) -> TrainableMix
     lead, count = recording.blocks[0], len(trainable.classes[0].bases)
     uses = np.bincount(lead.classes, minlength=count)
     rare = np.flatnonzero(uses < _RARE * uses.mean())[: count // 4]
-    work = np.bincount(lead.classes, np.sqrt(np.count_nonzero(lead.values, axis=1)), count)
-    parents = np.setdiff1d(np.argsort(-work)[: len(rare)], rare)
-    if len(parents) == 0:
-        return trainable
-    kept, labels = np.arange(count), lead.classes.copy()
-    for twin, parent in zip(rare, parents, strict=False):
-        kept[twin] = parent
-        rows = np.flatnonzero(lead.classes == parent)
-        labels[rows[_one_side(lead.pick(rows))]] = twin
-    trainable = TrainableMixture(with_classes(trainable.parts(), kept, _POSITIONS))
-    changed = np.isin(labels, [*rare, *parents])
-    trainable.classes[0] = refit(
-        trainable.classes[0],
-        lead._replace(classes=labels).pick(np.flatnonzero(changed)),
-        _FRESH_PRIOR_BLOCKS,
-    )
-    return trainable
-
-
-def _one_side(blocks: Blocks) -> np.ndarray:
-    """Split blocks in two by where their energy lies."""
-    pixels = blocks.inputs[:, BORDER:].astype(np.float32)
-    shares = np.abs(pixels - pixels.mean(axis=1, keepdims=True))
-    shares /= shares.sum(axis=1, keepdims=True) + 1
-    along = np.einsum("ij,j->i", shares, learn.pca(shares, 1, threads=1)[0])
-    return along > np.median(along)
+    return with_splits(trainable, lead, rare, _FRESH_PRIOR_BLOCKS) if len(rare) else trainable

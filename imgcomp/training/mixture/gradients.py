@@ -1,29 +1,47 @@
 """The pieces of backpropagation that the mixture's networks share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from imgcomp.jit.decorators import kernel
 from imgcomp.learn.adam import Adam, adam_step, new_adam
-from imgcomp.learn.products import pad_columns, product
+from imgcomp.learn.products import LANES, pad_columns, product
+from imgcomp.learn.soap import Soap
 
 LOG_GAIN = 0.28  # brings logarithms in bits to about unit size
 _GAIN_PER_NAT = np.float32(LOG_GAIN / math.log(2))
+_LARGEST_WEIGHT = 7.9  # the finest fixed point, Q12, holds this much
 
 
 class Parameters:
-    """Named weights and their gradients, under one optimiser."""
+    """Named weights and their gradients. Those named in `dense` get SOAP, and the others Adam."""
 
-    def __init__(self, initial: Mapping[str, np.ndarray]) -> None:
-        self._adam, weights, gradients = new_adam(list(initial.values()))
-        self.weights = dict(zip(initial, weights, strict=True))
-        self.gradients = dict(zip(initial, gradients, strict=True))
+    def __init__(self, initial: Mapping[str, np.ndarray], dense: Sequence[str] = ()) -> None:
+        others = [name for name in initial if name not in dense]
+        self._adam, weights, gradients = new_adam([initial[name] for name in others])
+        self.weights = dict(zip(others, weights, strict=True))
+        self.gradients = dict(zip(others, gradients, strict=True))
+        padded = [_with_whole_rows(initial[name]) for name in dense]
+        self._soap = Soap(padded, [_LARGEST_WEIGHT] * len(dense)) if dense else None
+        for index, name in enumerate(dense if self._soap else ()):
+            assert self._soap is not None
+            rows = initial[name].shape[-2]
+            self.weights[name] = self._soap.parameters[index][..., :rows, :]
+            self.gradients[name] = self._soap.gradients[index][..., :rows, :]
 
     def step(self, rate: float, damping: float) -> None:
         """Also clears the gradients."""
         _step(self._adam, rate, damping)
+        if self._soap:
+            self._soap.step(rate)
+
+
+def _with_whole_rows(matrices: np.ndarray) -> np.ndarray:
+    """SOAP turns only matrices whose sides are multiples of LANES."""
+    rows = (0, -matrices.shape[-2] % LANES)
+    return np.pad(matrices, [*[(0, 0)] * (matrices.ndim - 2), rows, (0, 0)])
 
 
 @kernel

@@ -27,6 +27,10 @@ class Blocks(NamedTuple):
         order = random.permutation(len(self.classes))
         return (self.pick(order[span]) for span in spans(len(order), size))
 
+    def work_by_class(self, count: int) -> np.ndarray:
+        """How much each of so many classes matters: by its blocks, and by their levels."""
+        return np.bincount(self.classes, np.sqrt(np.count_nonzero(self.values, axis=1)), count)
+
     def per_step(self) -> np.ndarray:
         """A column that turns plane units into steps."""
         return ((1 << STEP_FRACTION_BITS) / self.steps).astype(np.float32)[:, None]

@@ -67,7 +67,7 @@ def record(model: Model, tasks: list[Task], effort: Effort, threads: int) -> Rec
 
     def run(task: Task) -> _Recorder:
         recorder = _Recorder(stripes, task, effort)
-        recorder(max(task.code, MixtureCoder.finest_code), BitWriter())
+        recorder.encode(BitWriter())
         return recorder
 
     threads = useful_threads([task.picture for task in tasks], threads)
@@ -86,8 +86,9 @@ def useful_threads(pictures: list[Picture], threads: int) -> int:
 
 class _Recorder(PictureEncoder):
     def __init__(self, stripes: StripeEncoder, task: Task, effort: Effort) -> None:
-        super().__init__(stripes, task.picture, EncodeOptions(tune=task.tune), 1)
-        self._kept, self._training_effort = (0, task.follower), effort
+        code = max(task.code, MixtureCoder.finest_code)
+        super().__init__(stripes, task.picture, EncodeOptions(tune=task.tune), 1, code)
+        self._follower, self._training_effort = task.follower, effort
         self.restores = self._is_layered  # nothing else that is recorded depends on it
         self.blocks: tuple[list[Blocks], ...] = [], []
         self.examples: tuple[list[Example], ...] = [], []
@@ -96,15 +97,16 @@ class _Recorder(PictureEncoder):
         """A single attempt: a class that codes a block badly has the most to learn from it."""
         rows, columns = block_grid(planes, SIDE)
         classes = self._stripes.mixture.classes
+        kept = (0, min(self._follower, len(planes) - 1))[: len(planes)]
         records = [
-            new_record(rows * columns if number in self._kept else 0, 0 if number else classes)
+            new_record(rows * columns if number in kept else 0, 0 if number else classes)
             for number in range(len(planes))
         ]
         choices = choices._replace(effort=self._training_effort)
         coded = self._stripes.attempt(planes, setting, choices, records=records)
         samples = coded.stripe.samples.copy()  # restoring overwrites them
         stripe = coded.stripe._replace(samples=samples, planes=samples)
-        for role, number in enumerate(self._kept[: len(planes)]):
+        for role, number in enumerate(kept):
             blocks = Blocks(*records[number], stripe.classes[:-1], stripe.steps[number, :-1])
             self.blocks[role].append(blocks)
             if not setting.is_correction:

@@ -24,7 +24,8 @@ from imgcomp.training.mixture.gradients import (
 
 _PATCH_BLOCKS = 6  # the side of the patches that a batch is made of
 _PATCHES = 12
-_MATRICES = "analysis", "mixing", "gates", "gate_biases", "synthesis"
+_DENSE = "analysis", "mixing", "gates", "synthesis"
+_MATRICES = *_DENSE, "gate_biases"
 
 
 class Example(NamedTuple):
@@ -62,7 +63,7 @@ def first_restorer(
 class RestorerNetwork:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._phases = arrays["phases"].astype(np.int64)
-        self._parameters = Parameters({name: arrays[name] for name in _MATRICES})
+        self._parameters = Parameters({name: arrays[name] for name in _MATRICES}, _DENSE)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self._parameters.weights | {"phases": self._phases}

@@ -29,18 +29,26 @@ class Round(NamedTuple):
 
 
 class TrainableMixture:
-    def __init__(self, parts: Parts, aligned_size: tuple[int, int] | None = None) -> None:
-        self.aligned_size = aligned_size
+    """If it is made from a built-in `base`, its model is kept as its differences from that."""
+
+    def __init__(
+        self, parts: Parts, aligned_size: tuple[int, int] | None = None, base: Model | None = None
+    ) -> None:
+        self.aligned_size, self._base = aligned_size, base
+        # For each role, the only classes whose own large matrices change. None means all.
+        self.refitted: list[np.ndarray] | None = None
         self._roles = [role for role in ROLES if role in parts]
         self.classes = [Classes(parts[r]["predictors"], parts[r]["bases"]) for r in self._roles]
         self._networks = [ContextNetwork(parts[role], TRANSITIONS) for role in self._roles]
         self._restorers = [RestorerNetwork(parts[f"{role}_restorer"]) for role in self._roles]
         self._chooser = ChooserNetwork(parts["chooser"])
+        self._first_parts = parts  # some of their arrays are not learned
 
     def parts(self) -> dict[str, dict[str, np.ndarray]]:
         parts = {"chooser": self._chooser.arrays()}
         for index, role in enumerate(self._roles):
-            parts[role] = self._networks[index].arrays() | self.classes[index]._asdict()
+            learned = self._networks[index].arrays() | self.classes[index]._asdict()
+            parts[role] = {**self._first_parts[role], **learned}
             parts[f"{role}_restorer"] = self._restorers[index].arrays()
         return parts
 
@@ -55,8 +63,8 @@ class TrainableMixture:
         if self.aligned_size:
             arrays["aligned_size"] = np.array(self.aligned_size, np.int32)
         for part, own in parts.items():
-            arrays |= to_integers(part, own)
-        return Model("mixture", "mixture", arrays)
+            arrays |= to_integers(part, own, self._base.arrays if self._base else None)
+        return Model("mixture", "mixture", arrays, base=self._base)
 
     def learn(
         self, recording: Recording, settings: Round, random: np.random.Generator, threads: int
@@ -65,7 +73,8 @@ class TrainableMixture:
         tasks: list[Callable[[], object]] = []
         for role, blocks in enumerate(recording.blocks):
             for_context, for_restorer = random.spawn(2)
-            tasks.append(partial(self._networks[role].fit, blocks, settings.rate, for_context))
+            network, with_couplings = self._networks[role], self.refitted is None
+            tasks.append(partial(network.fit, blocks, settings.rate, for_context, with_couplings))
             fit, rate = self._restorers[role].fit, settings.rate
             tasks.append(
                 partial(fit, recording.examples[role], settings.restorer_passes, rate, for_restorer)
@@ -81,7 +90,10 @@ class TrainableMixture:
         map_threads(lambda task: task(), tasks, threads)
 
     def _refit(self, role: int, recording: Recording, prior_blocks: float) -> None:
-        self.classes[role] = refit(self.classes[role], recording.blocks[role], prior_blocks)
+        blocks = recording.blocks[role]
+        if self.refitted is not None:
+            blocks = blocks.pick(np.flatnonzero(np.isin(blocks.classes, self.refitted[role])))
+        self.classes[role] = refit(self.classes[role], blocks, prior_blocks)
 
 
 def positions_of(parts: Parts) -> int:

@@ -43,6 +43,7 @@ _CONTEXT = {
     "predictors": Scale(1 << PREDICTOR_BITS),
     "bases": Scale(1 << BASIS_BITS),
     "traits": Scale(1, dtype=np.uint8),
+    "slope_trust": Scale(32768, dtype=np.int32),
 }
 _RESTORER = {
     "phases": Scale(1, dtype=np.uint8),
@@ -51,6 +52,13 @@ _RESTORER = {
     "gates": Scale(4096, grain=8),
     "gate_biases": Scale(1024),
     "synthesis": Scale(1024),
+}
+# Times the grain, in a model that a user trains: its own bytes count against its gain.
+_COARSENING = {
+    **dict.fromkeys(("trunk", "embeddings", "class_states", "class_scales", "class_stops"), 2),
+    **dict.fromkeys(("couplings", "analysis", "mixing", "gates", "synthesis", "filters"), 2),
+    **dict.fromkeys(("class_odds", "first_state", "hidden", "odds", "scales", "stops"), 4),
+    **dict.fromkeys(("predictors", "bases"), 6),
 }
 _SCALES = {
     "lead_restorer": _RESTORER,
@@ -66,17 +74,30 @@ _SCALES = {
 }
 
 
-def to_integers(part: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def to_integers(
+    part: str, arrays: Mapping[str, np.ndarray], base: Mapping[str, np.ndarray] | None = None
+) -> dict[str, np.ndarray]:
+    """For a model that is kept as its differences from `base`, those are rounded, and coarsely."""
     integers = {}
     for name, array in arrays.items():
+        key = f"{part}_{name}"
         if name not in _SCALES[part]:  # a probability table
-            integers[f"{part}_{name}"] = table_from_counts(array)
+            integers[key] = table_from_counts(array)
             continue
         factor, offset, grain, dtype = _SCALES[part][name]
-        limits = np.iinfo(dtype)
-        rounded = np.rint((array * factor + offset) / grain) * grain
-        integers[f"{part}_{name}"] = rounded.clip(limits.min, limits.max).astype(dtype)
+        exact, start = array * factor + offset, np.zeros(())
+        if base is not None:
+            grain *= _COARSENING.get(name, 1)
+            start = base[key] if key in base and base[key].shape == array.shape else start
+        rounding = _rounded_along_border if name == "predictors" and grain > 1 else np.rint
+        rounded = start + rounding((exact - start) / grain) * grain
+        integers[key] = np.array(rounded.clip(np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
     return integers
+
+
+def _rounded_along_border(predictors: np.ndarray) -> np.ndarray:
+    """Each weight takes over the error of the one before. Neighbours are alike, so those cancel."""
+    return np.diff(np.rint(predictors.cumsum(axis=1)), axis=1, prepend=0)
 
 
 def to_floats(integers: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:

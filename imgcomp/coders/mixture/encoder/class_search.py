@@ -28,7 +28,6 @@ from imgcomp.jit.decorators import inline
 from imgcomp.jit.vectors import (
     Vector,
     convert,
-    join,
     lane_numbers,
     load,
     lowest,
@@ -41,7 +40,13 @@ from imgcomp.jit.vectors import (
     total,
 )
 from imgcomp.learn.products import product
-from imgcomp.primitives.fixed_point import WIDTH, packed, padded_width, strip_sums
+from imgcomp.primitives.fixed_point import (
+    WIDTH,
+    double_strip_sums,
+    packed,
+    padded_width,
+    strip_sums,
+)
 from imgcomp.primitives.logarithms import rough_logs
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
 
@@ -76,7 +81,7 @@ class Effort(NamedTuple):
     ranked_bits: float
     quantised: int
     quantised_bits: float
-    lagrangian: float = 0.37  # the squared steps of error that a bit is worth
+    lagrangian: float = 0.39  # the squared steps of error that a bit is worth
     dead_zone: float = 1.0  # steps: a block's last level is for a coefficient outside it
 
 
@@ -111,7 +116,7 @@ def read_search_weights(
         model.array("chooser_hidden_biases", np.int16, units).astype(np.int32),
         packed(model.array("chooser_odds", np.int16, units, weights.block.classes)),
     )
-    return SearchWeights(packed(integers), chooser, trellis_weights(weights.level)), fits
+    return SearchWeights(packed(integers, SAMPLES), chooser, trellis_weights(weights.level)), fits
 
 
 def ranking_floors(usable: np.ndarray) -> np.ndarray:
@@ -180,9 +185,8 @@ def choose(
     bit_weights = (bit_weights + _BITS_FIRST) * _PER_BIT
     for place in range(len(listed)):
         class_id = listed[place]
-        early = strip_sums(search.analysis[class_id, 0], inputs, BLOCK_INPUTS // 2)
-        late = strip_sums(search.analysis[class_id, 1], inputs, BLOCK_INPUTS // 2)
-        found = convert(join(early, late), np.float32) * per_step
+        sums = double_strip_sums(search.analysis[class_id, 0], inputs, BLOCK_INPUTS // 2)
+        found = convert(sums, np.float32) * per_step
         store(coefficients, place, found)
         bits = total(rough_logs(found * found * _BITS_GAIN + 1) * bit_weights)
         keys[place] = (np.int32(bits) + costs[class_id]) << CLASS_BITS | place

@@ -21,7 +21,6 @@ PERCEPTUAL_ERROR_LIMIT = 2.0  # its later components have steps up to 1.8 times 
 LAYERS_ALLOWANCE = 1.6  # times the limit, for a picture that is halved or corrected
 _ROUNDING = 8  # plane units that count towards a step: fixed point errs this much at any step
 _AREA_BLOCKS = AREA // SIDE
-_LEAST_GAIN = 0.03  # of the squared error; up to here, not restoring costs almost no bytes
 
 
 @inline
@@ -31,27 +30,36 @@ def block_error(errors: Vector, step: int) -> float:
     return _in_steps(floats * floats, step)
 
 
+def block_errors(errors: np.ndarray, step: int) -> np.ndarray:
+    """Each `block_error` in (planes, height, width) int16 `errors` of whole blocks."""
+    planes, height, width = errors.shape
+    found = np.empty((planes, height // SIDE, width // SIDE), np.float32)
+    _find_block_errors(errors, step, found)
+    return found
+
+
 @kernel
-def worst_block_error(errors: np.ndarray, step: int) -> float:
-    """The largest `block_error` in (planes, height, width) int16 `errors` of whole blocks."""
-    worst = 0.0
-    for number in range(len(errors)):
-        for y in range(0, errors.shape[1], SIDE):
-            for x in range(0, errors.shape[2], SIDE):
-                worst = max(worst, block_error(load_block(errors[number], y, x), step))
-    return worst
+def _find_block_errors(errors: np.ndarray, step: int, found: np.ndarray) -> None:
+    """The kernel of `block_errors`."""
+    for number in range(len(found)):
+        for row in range(found.shape[1]):
+            for column in range(found.shape[2]):
+                block = load_block(errors[number], row * SIDE, column * SIDE)
+                found[number, row, column] = block_error(block, step)
 
 
 @kernel
 def set_switches(
     source: np.ndarray,
     limit: float,
+    least_gain: float,
     stripe: Stripe,
     number: int,
     changes: np.ndarray,
     switches: np.ndarray,
 ) -> None:
-    """Switch restoration off where it gains little, or would leave a block past the `limit`.
+    """Switch restoration off where it would leave a block past the `limit`, or remove less than
+    `least_gain` of the squared error.
 
     `source` is the stripe's int16 planes, without margins. `changes` is what restoration would add
     to plane `number`, with margins, and `switches` is (rows, columns) bool, one for each area.
@@ -77,7 +85,7 @@ def set_switches(
                     for column in range(first, end):
                         step = plane.steps[y // SIDE * plane.columns + column]
                         worst = max(worst, _in_steps(load(squares, column - first, SIDE), step))
-            gains = total(after) < (1 - _LEAST_GAIN) * total(before)
+            gains = total(after) < (1 - least_gain) * total(before)
             switches[row, area] &= gains and worst <= limit
 
 

@@ -14,6 +14,8 @@ from imgcomp.coders.mixture.encoder.class_search import (
     steps_per_sum,
 )
 from imgcomp.coders.mixture.encoder.error_limit import block_error
+from imgcomp.coders.mixture.encoder.share_choice import choose_share
+from imgcomp.coders.mixture.lead_share import code_trust
 from imgcomp.coders.mixture.level_coding import code_levels
 from imgcomp.coders.mixture.reconstruction import reconstruct_block
 from imgcomp.coders.mixture.stripe import MARGIN, Stripe, plane_of
@@ -80,10 +82,16 @@ def encode_plane(
     """
     local, plane = copy_cursor(stream, scratch(2, np.int64)), plane_of(stripe, number)
     inputs, costs = scratch(INPUT_ROOM, np.int16), scratch(MOST_CLASSES, np.int32)
-    context = Context(inputs, scratch(FEATURES, np.int16), scratch(EMBEDDINGS, np.int16), costs)
+    features, share = scratch(FEATURES, np.int16), scratch(SAMPLES, np.int16)
+    source, effort, most = job.source[number], job.effort, weights.block.slope_trust
+    trust = code_trust(
+        local, most, choose_share(search.analysis, most, plane, source) if most else 0
+    )
+    context = Context(inputs, features, scratch(EMBEDDINGS, np.int16), costs, share, trust)
+    share[:] = 0
     levels, values = scratch(SAMPLES, np.int32), scratch(SAMPLES, np.int32)
     listed, wanted = scratch(MOST_CLASSES, np.int32), scratch(SAMPLES, np.int16)
-    source, effort, worst = job.source[number], job.effort, 0.0
+    worst = 0.0
     for row in range(plane.rows):
         for column in range(plane.columns):
             block, y, x = row * plane.columns + column, row * SIDE, column * SIDE
@@ -92,7 +100,7 @@ def encode_plane(
             store(wanted, 0, load_block(source, y, x))
             if y + SIDE > job.shown[0] or x + SIDE > job.shown[1]:
                 _fill_padding(wanted, job.shown[0] - y, job.shown[1] - x, mean)
-            store(inputs, BORDER, load(wanted, 0, SAMPLES) - mean)
+            store(inputs, BORDER, load(wanted, 0, SAMPLES) - mean - load(share, 0, SAMPLES))
 
             if number == 0:
                 count = shortlist(search.chooser, effort, job.floors, inputs, step, costs, listed)
@@ -113,7 +121,9 @@ def encode_plane(
                 for index in range(count):
                     record.values[block, index] = values[index]
 
-            reconstruct_block(weights, plane, (row, column), class_id, values[:count], mean, inputs)
+            reconstruct_block(
+                weights, plane, (row, column), class_id, values[:count], mean, context
+            )
             decoded = load_block(plane.samples, MARGIN + y, MARGIN + x)
             job.errors[number, block] = block_error(decoded - load(wanted, 0, SAMPLES), step)
             worst = max(worst, job.errors[number, block])
@@ -124,9 +134,9 @@ def encode_plane(
 @inline
 def _fill_padding(block: np.ndarray, rows: int, columns: int, value: int) -> None:
     """Set the samples of a flat block that lie past this many rows and columns."""
-    for place in range(SAMPLES):
-        if place // SIDE >= rows or place % SIDE >= columns:
-            block[place] = value
+    for row in range(SIDE):
+        for column in range(columns if row < rows else 0, SIDE):
+            block[row * SIDE + column] = value
 
 
 @inline

@@ -11,6 +11,7 @@ from imgcomp.coders.mixture.encoder.class_search import (
     read_search_weights,
 )
 from imgcomp.coders.mixture.encoder.error_limit import ERROR_LIMIT
+from imgcomp.coders.mixture.encoder.look_ahead import shifts_for
 from imgcomp.coders.mixture.encoder.plane_encoder import (
     SYMBOLS_PER_BLOCK,
     Job,
@@ -26,6 +27,7 @@ from imgcomp.primitives import rans
 from imgcomp.primitives.blocks import block_grid
 
 _NO_RECORD = new_record(0, 0)
+_DRAFT = Effort(ranked=12, ranked_bits=6.0, quantised=3, quantised_bits=5.0)
 _MOST_ATTEMPTS = 6  # a model with a few bad classes needs two; one that needs more is broken
 
 
@@ -36,6 +38,7 @@ class Choices(NamedTuple):
     area_offsets: np.ndarray | None = None
     shown: tuple[int, int] | None = None  # the picture's size, if the padding is to be blank
     error_limit: float = ERROR_LIMIT
+    passes: int = 1
 
 
 class CodedStripe(NamedTuple):
@@ -61,6 +64,8 @@ class StripeEncoder:
 
     def encode(self, planes: np.ndarray, setting: Setting, choices: Choices) -> CodedStripe:
         """`planes` are int16, in whole blocks and with SLACK."""
+        if choices.passes > 1 and not choices.shown:
+            planes = self._aimed(planes, setting, choices)
         usable, coded = self._usable, self.attempt(planes, setting, choices)
         for _ in range(_MOST_ATTEMPTS - 1):
             if coded.is_sound:
@@ -72,6 +77,21 @@ class StripeEncoder:
                 break
             coded = self.attempt(planes, setting, choices, usable=usable)
         return coded
+
+    def _aimed(self, planes: np.ndarray, setting: Setting, choices: Choices) -> np.ndarray:
+        """The planes, moved by what earlier passes find. Each is noisy, so few count for less."""
+        rows, columns = block_grid(planes, SIDE)
+        shifts, aimed = np.zeros((len(planes), rows * SIDE, columns * SIDE), np.float32), planes
+        draft = choices._replace(effort=_DRAFT)
+        for done in range(1, choices.passes):
+            records = [new_record(rows * columns, 0) for _ in planes]
+            stripe = self.attempt(aimed, setting, draft, records=records).stripe
+            for number, record in enumerate(records):
+                weights = self.mixture.weights[number > 0]
+                shifts[number] += shifts_for(weights, stripe, number, planes[number], record.values)
+            aimed = planes.copy()
+            aimed[:, :, : columns * SIDE] += np.rint(shifts / (done + 1)).astype(np.int16)
+        return aimed
 
     def attempt(
         self,

@@ -1,0 +1,55 @@
+"""Make the files of tests/golden/lossy/ that are missing.
+
+Each is named after the start of the SHA-256 of the `.npy` file that decoding must give.
+"""
+
+import hashlib
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import imgcomp
+from imgcomp.formats.builtin import builtin_model
+from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
+from imgcomp.training.mixture.weight_scales import to_floats
+
+ROOT = Path(__file__).parents[1]
+FOLDER = ROOT / "tests/golden/lossy"
+PHOTO = np.asarray(Image.open(ROOT / "sample_images/astronaut.png"))[330:429, 130:231]
+
+
+def once_a_jpeg(pixels: np.ndarray, subsampling: int = 0) -> np.ndarray:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=25, subsampling=subsampling)
+    return np.asarray(Image.open(file))
+
+
+def trained() -> imgcomp.Model:
+    """Some of its arrays have the shapes of its base's, and some do not."""
+    if not (path := FOLDER / "differences.imgm").exists():
+        parts = with_classes(to_floats((base := builtin_model()).arrays), np.arange(3) * 40, 2)
+        parts["lead"]["updates"] = parts["lead"]["updates"] * 0.9
+        TrainableMixture(parts, base=base).model().save(path)
+    return imgcomp.load_model(path)
+
+
+CASES = {
+    "small": (PHOTO[:35, :50], {"quality": 60, "effort": 1}),
+    "medium": (PHOTO[:35, :50], {"quality": 60}),
+    "large": (PHOTO[:27, :42], {"quality": 60, "effort": 5}),
+    "differences": (PHOTO[:27, :42], {"quality": 60}),
+    "jpeg_grey": (once_a_jpeg(PHOTO[..., 1]), {"quality": 70}),
+    "jpeg_444": (once_a_jpeg(PHOTO), {"quality": 60}),
+    "jpeg_422": (once_a_jpeg(PHOTO, 1), {"quality": 60}),
+    "jpeg_420": (once_a_jpeg(PHOTO, 2), {"quality": 60}),
+}
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name, (pixels, options) in CASES.items():
+        if not any(FOLDER.glob(f"{name}-*")):
+            model = trained() if name == "differences" else None
+            data = imgcomp.encode(pixels, model, **options)
+            digest = hashlib.sha256(imgcomp.decode_file(data, model, format="npy")).hexdigest()
+            (FOLDER / f"{name}-{digest[:16]}.imgc").write_bytes(data)
