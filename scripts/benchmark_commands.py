@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import tarfile
 import tempfile
 import threading
 import time
@@ -210,6 +211,9 @@ def million(inputs: Inputs) -> None:
     pack = inputs.work / "set.imgp"
     row("encode", writing("encode", inputs.many_thumbnails(1_000_000), *LOSSY, to=pack))
     row("info", command("info", pack))
+    with tarfile.open(shard := inputs.work / "million.tar", "w", dereference=True) as archive:
+        archive.add(inputs.many_thumbnails(1_000_000), "")
+    row("encode, exact, from a tar", writing("encode", shard, to=pack))
 
 
 def analysis(inputs: Inputs) -> None:

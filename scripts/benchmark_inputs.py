@@ -55,7 +55,7 @@ class Inputs:
         return self._repeated(self.photos, "photos", count)
 
     def _repeated(self, originals: Path, name: str, count: int) -> Path:
-        """Hard links, so that a million take no space. Nothing notices that they repeat."""
+        """Hard links, so that a million take no space. Each is still coded, though packed once."""
         if not (folder := self.work / f"{name}-{count}").exists():
             folder.mkdir()
             sources = png_files(originals)[:count]

@@ -19,6 +19,7 @@ from imgcomp.errors import DamagedFileError, Error, ImageError, OptionError
 from imgcomp.formats.blobs import Blob, chunks_of
 from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model, check_model
+from imgcomp.formats.urls import is_url, shown
 from imgcomp.images import ForeignFormatError, SourceImage, format_of_extension, open_image
 from imgcomp.images.description import SCIENTIFIC
 from imgcomp.images.extensions import SPECIAL_TIFFS, extension_of
@@ -252,4 +253,8 @@ def _as_input(file: FileLike) -> Input:
         return Input("", "", size=len(data := bytes(file)), data=data)
     if not isinstance(file, str | os.PathLike) or "\0" in (path := os.fspath(file)):
         raise OptionError(f"a file is given by its path or as bytes, not as {file!r:.80}")
-    return Input(path, "", size=Path(path).stat().st_size)
+    if not is_url(path):
+        return Input(path, "", size=Path(path).stat().st_size)
+    from imgcomp.inputs.objects import object_at
+
+    return object_at(Input(shown(path), ""), path)

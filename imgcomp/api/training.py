@@ -35,7 +35,7 @@ def train(
     max_pixels: int = DEFAULT_MAX_PIXELS,
     **options: Any,
 ) -> Model:
-    """Learn a model from arrays, image files, folders or packs, read one at a time.
+    """Learn a model from arrays, image files, folders, packs or archives, one at a time.
 
     With `lossless=True` it learns to keep JPEG files exactly, and else to code with loss. The other
     options are `method`, `components`, `codebook_size`, `block_size`, `variant`, `epochs`,

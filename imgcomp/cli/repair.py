@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from imgcomp.cli import parameters as shared
+from imgcomp.formats.urls import shown
 
 
 def repair(
@@ -39,7 +40,7 @@ def repair(
     run = RepairRun(path, output, model_path)
     display = Display(as_json=as_json, quiet=quiet)
     for fault in run.faults:
-        display.tell(f"{path}: {fault}")
+        display.tell(f"{shown(path)}: {fault}")
     display.follow("Copying", run.count, run.results(force=force))
     display.tell(f"{display.tally('whole', 'incomplete or lost')}; wrote {output}")
     display.finish()

@@ -6,6 +6,7 @@ from typer import Option
 
 from imgcomp.cli import parameters as shared
 from imgcomp.errors import Error, OptionError
+from imgcomp.formats.urls import shown
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_whole
 from imgcomp.threads import thread_count
 from imgcomp.wording import counted
@@ -66,7 +67,7 @@ def verify(
         display.tell(quality_line(display.totals))
     display.finish()
     if source is not None:
-        display.tell(_verdict(run, source, strip, bool(exclude)))
+        display.tell(_verdict(run, shown(source), strip, bool(exclude)))
 
 
 def _verdict(run: "VerifyRun", source: str, strip: bool, has_exclusions: bool) -> str:

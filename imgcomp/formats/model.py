@@ -22,6 +22,7 @@ from imgcomp.errors import (
     OptionError,
 )
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
+from imgcomp.formats.urls import is_url, shown
 from imgcomp.model_kinds import KINDS
 
 MAGIC = b"\x8dIMGM"
@@ -108,6 +109,7 @@ class Model:
         return _file_bytes(self._version, {}, self._packed_contents)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        _refuse_url(path)
         with atomic_output(Path(path)) as file:
             file.write(self.to_bytes())
 
@@ -149,6 +151,7 @@ def builtin_path(model_id: str) -> Path:
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` or `imgcomp train` wrote."""
+    _refuse_url(path)
     try:
         with Path(path).open("rb") as file:
             data = file.read(len(MAGIC))
@@ -160,6 +163,11 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         return read_model(data)
     except DamagedModelError as error:
         raise DamagedModelError(f"{path}: {error}") from error
+
+
+def _refuse_url(path: object) -> None:
+    if isinstance(path, str) and is_url(path):
+        raise OptionError(f"a model is given by its path, and {shown(path)} is a URL")
 
 
 def read_model(data: Buffer) -> Model:

@@ -82,6 +82,8 @@ class Remote:
             system.invalidate_cache()
             found = system.find(path, maxdepth=None if recursive else 1, detail=True)
             system.invalidate_cache()
+        if not found:  # an empty bucket is no error, but a misspelt prefix is
+            self.required_facts()
         prefix = path.rstrip("/") + "/"
         for name in sorted(found, key=lambda name: name.replace("/", "\0")):
             facts = Facts.of(found.pop(name))

@@ -34,7 +34,7 @@ def compression_of(file: Blob) -> str | None:
 def library_for(compression: str) -> ModuleType:
     """Each has an `open` that takes a file."""
     if compression == "lz4":
-        raise OptionError("imgcomp neither reads nor writes LZ4; use a plain .tar, or another kind")
+        raise OptionError("LZ4 archives can be neither read nor written; use a plain .tar")
     if compression != "zstd":
         return import_module("lzma" if compression == "xz" else compression)
     with needs_extra("zstd", "a .tar.zst archive"):

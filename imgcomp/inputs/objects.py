@@ -79,19 +79,24 @@ def is_object(url: str) -> bool:
 
 def objects_at(named: Input, url: str) -> Iterator[Input]:
     remote = Remote(url)
-    is_folder = remote.name.endswith("/") and is_web_url(url)
-    if is_folder or (facts := remote.required_facts()).is_folder:
-        rows = (
-            Row(key, (key, facts.version), facts.size or 0, None, facts.mtime_ns)
-            for key, facts in remote.files()
-        )
-        holder = Holder(url, (0, 0, 0), hash(url), new_file_access(), None)
-        yield from Listing(Objects(remote), holder, rows).inputs(named)
-    else:
-        named.entry = _lone_entry(remote, facts)
-        named.size, named.identity = named.entry.size, hash(url)
-        named.access, named.mtime_ns = new_file_access(), facts.mtime_ns
-        yield named
+    if not remote.name.endswith("/") and not (facts := remote.required_facts()).is_folder:
+        return iter([object_at(named, url, facts)])
+    rows = (
+        Row(key, (key, facts.version), facts.size or 0, None, facts.mtime_ns)
+        for key, facts in remote.files()
+    )
+    holder = Holder(url, (0, 0, 0), hash(url), new_file_access(), None)
+    return Listing(Objects(remote), holder, rows).inputs(named)
+
+
+def object_at(named: Input, url: str, facts: Facts | None = None) -> Input:
+    remote = Remote(url)
+    if (facts := facts or remote.required_facts()).is_folder:
+        raise InputError(f"cannot read {remote.name}: it is a prefix, not a file")
+    named.entry = _lone_entry(remote, facts)
+    named.size, named.identity = named.entry.size, hash(url)
+    named.access, named.mtime_ns = new_file_access(), facts.mtime_ns
+    return named
 
 
 def _lone_entry(remote: Remote, facts: Facts) -> Entry:

@@ -20,6 +20,15 @@ from imgcomp.formats.urls import shown, with_credentials_of, without_credentials
 
 FILES = {f"d{n % 2}/{n}.bmp": image_file(n, "bmp") for n in range(5)}
 FILES |= {"d0/same.bmp": FILES["d0/0.bmp"], "a b?#%20é.txt": b"labels", "empty": b""}
+OPENERS = (
+    "open_pack",
+    "open_array",
+    "create_pack",
+    "train",
+    "encode_file",
+    "decode_file",
+    "load_model",
+)
 _numbers = count()
 
 
@@ -84,7 +93,9 @@ def test_files_archives_and_members_are_inputs(run, s3, bucket, tree):
     assert sorted(tree("coded")) == ["1.bmp.imgc", "2.bmp.imgc", "one.bmp.imgc"]
     assert run(f"info {bucket}/set.imgp --json").reports[f"{bucket}/set.imgp"]["images"] == 6
     run(f"repair {bucket}/set.imgp -o sound.imgp")
-    assert "no such file" in run(f"encode {bucket}/none.png -o x.imgc", status=1).err
+    assert imgcomp.decode_file(imgcomp.encode_file(f"{bucket}/one.bmp")) == FILES["d0/0.bmp"]
+    for name in "none.png", "none/", "none.tar", "none.imgp", "none.imgp/a.png":
+        assert "no such file" in run(f"encode {bucket}/{name} -o none/", status=1).err
 
 
 def test_models_and_sidecars_are_found_in_a_bucket(run, s3, bucket, tree, photo, model):
@@ -105,7 +116,9 @@ def test_models_and_sidecars_are_found_in_a_bucket(run, s3, bucket, tree, photo,
 def test_an_image_of_a_remote_pack_costs_one_request(run, s3, bucket, folder, monkeypatch):
     monkeypatch.setattr("imgcomp.formats.locations._FRONT_BYTES", 32)  # which are kept on opening
     run(f"encode in -o {bucket}/set.imgp")
+    s3.requests.clear()
     pack = imgcomp.open_pack(f"{bucket}/set.imgp")
+    assert len(s3.requests) == 5
     for name in "d1/3.bmp", "d0/same.bmp":
         s3.requests.clear()
         assert pack[name].shape == (16, 16, 3)
@@ -160,6 +173,15 @@ def test_a_failed_upload_leaves_no_object_and_can_be_resumed(run, s3, bucket, fo
     assert "6 skipped" in run(f"encode in -o {bucket}/set.imgp --resume").err
     run(f"verify {bucket}/set.imgp --source in")
     assert not staged()
+
+
+def test_an_upload_in_parts_leaves_nothing_if_one_fails(s3, bucket, monkeypatch):
+    monkeypatch.setattr("s3fs.core.calculate_chunksize", lambda size, chunksize: 1000)
+    s3.drops["PUT"] = 99
+    with pytest.raises(OutputError), imgcomp.create_pack(f"{bucket}/set.imgp") as pack:
+        pack.add("noise", os.urandom(2500))
+    assert ("POST", f"{bucket[4:]}/set.imgp", None) in s3.requests
+    assert s3.files.find(bucket) == [] and s3.files.list_multipart_uploads(bucket[5:]) == []
 
 
 def test_other_file_systems_get_the_pack_under_another_name_first(run, folder, monkeypatch):
@@ -223,7 +245,7 @@ def test_credentials_reach_no_output(run, s3, bucket, folder, caplog, monkeypatc
         run("encode --json -o no", *map(signed, ["no.png", "no.tar", "no.imgp", ""]), status=1),
         run("encode in -o", signed("out.imgp"), status=2),
         run("decode set.imgp -o", signed("out"), status=2),
-        run("decode set.imgp -o no -m", signed("m.imgm"), status=1),
+        run("decode set.imgp -o no -m", signed("m.imgm"), status=2),
         run("repair -o no.imgp", signed("no.imgp"), status=1),
         run(f"encode --json -o no s3://me:hunter2@{bucket[5:]}/a.bmp", status=1),
     ]
@@ -238,12 +260,18 @@ def test_credentials_reach_no_output(run, s3, bucket, folder, caplog, monkeypatc
 
     monkeypatch.setattr(type(s3.files), "_call_s3", refuse)
     for url in signed("no.imgp"), f"{bucket}/set.imgp":
-        for opener in imgcomp.open_pack, imgcomp.open_array, imgcomp.create_pack, imgcomp.train:
+        for name in OPENERS:
             with pytest.raises(Error) as caught:
-                opener(url)
+                getattr(imgcomp, name)(url)
             texts += traceback.format_exception(caught.value)
     for text in *texts, caplog.text:
         assert "hunter2" not in text and "me:" not in text and "dummy-" not in text
+
+
+def test_a_large_record_travels_from_a_cluster_without_a_shared_disk(run, s3, bucket, cluster):
+    upload(s3, f"{bucket}/in", {"noise": (noise := os.urandom(17 << 20))})
+    run(f"encode {bucket}/in -o {bucket}/set.imgp --scheduler {cluster.scheduler_address}")
+    assert imgcomp.open_pack(f"{bucket}/set.imgp").read_bytes("noise") == noise
 
 
 def test_a_missing_library_is_named(run, monkeypatch):

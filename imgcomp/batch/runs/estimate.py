@@ -47,8 +47,9 @@ def choose_sample(tasks: TaskRun) -> Sample:
     for task in sorted(images, key=lambda task: task.input.size):
         runs[position * SAMPLE_SIZE // (total + 1)].append(task)
         position += task.input.size
-    chosen, weights = [], []
+    weights = {}
     for run in filter(None, runs):
-        chosen.append(middle := run[len(run) // 2])
-        weights.append(sum(task.input.size for task in run) / max(middle.input.size, 1))
-    return Sample(chosen, weights, len(images), total, carried_bytes)
+        middle = run[len(run) // 2]
+        weights[id(middle)] = sum(task.input.size for task in run) / max(middle.input.size, 1)
+    chosen = [task for task in images if id(task) in weights]  # a compressed tar is read in order
+    return Sample(chosen, [weights[id(task)] for task in chosen], len(images), total, carried_bytes)
