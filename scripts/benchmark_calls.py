@@ -2,9 +2,13 @@
 
 import io
 import json
+import pickle
 import sys
 import time
+import timeit
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,7 @@ import imgcomp
 from imgcomp.images import read_array
 
 Image.MAX_IMAGE_PIXELS = None
+_BATCH = 64
 
 
 def timed(call: Callable[[Any], Any], items: Sequence[Any]) -> tuple[list[Any], float]:
@@ -75,13 +80,35 @@ def coding(path: str, name: str, threads: str, quality: str = "70") -> dict[str,
     }
 
 
-def random_reads(pack_path: str, folder: str) -> dict[str, float]:
+def opened_by_pillow(path: str, longest: int) -> np.ndarray:
+    image = Image.open(path)
+    if longest:
+        size = [max(round(side * longest / max(image.size)), 1) for side in image.size]
+        image.draft(None, (size[0], size[1]))
+        return np.asarray(image.resize(size))
+    return np.asarray(image)
+
+
+def random_reads(pack_path: str, folder: str, longest: str = "0") -> dict[str, float]:
+    """Images a second of processor time, in batches. Each batch counts at its quickest."""
     pack = imgcomp.open_pack(pack_path)
     order = np.random.default_rng(0).permutation(len(pack)).tolist()
     paths = [f"{folder}/{name}" for name in pack.names]
-    readers = {"pack": pack.__getitem__, "pillow": lambda i: np.asarray(Image.open(paths[i]))}
-    rounds = [{name: timed(read, order)[1] for name, read in readers.items()} for _ in range(15)]
-    return {name: len(order) / min(times[name] for times in rounds) for name in readers}
+    readers = {
+        "pack": pack.read_many,
+        "pillow": lambda batch: [opened_by_pillow(paths[index], int(longest)) for index in batch],
+    }
+    seconds = dict.fromkeys(readers, 0.0)
+    for start, name in product(range(0, len(order), _BATCH), readers):
+        read = partial(readers[name], order[start : start + _BATCH])
+        seconds[name] += min(timeit.repeat(read, timer=time.process_time, number=1, repeat=7))
+    return {name: len(order) / seconds[name] for name in readers}
+
+
+def reopening(pack_path: str) -> dict[str, float]:
+    """What a worker spends on unpickling a pack and reading one image, with the kernels loaded."""
+    (pack := imgcomp.open_pack(pack_path))[0]
+    return {"seconds": timed(lambda state: pickle.loads(state)[0], [pickle.dumps(pack)])[1]}
 
 
 class CountedFile(io.BytesIO):
@@ -123,6 +150,8 @@ def parts(path: str, threads: str, quality: str = "") -> dict[str, float]:
 if __name__ == "__main__":
     print(
         json.dumps(
-            {"coding": coding, "reads": random_reads, "parts": parts}[sys.argv[1]](*sys.argv[2:])
+            {"coding": coding, "reads": random_reads, "parts": parts, "reopening": reopening}[
+                sys.argv[1]
+            ](*sys.argv[2:])
         )
     )

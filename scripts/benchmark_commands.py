@@ -198,13 +198,20 @@ def regions(inputs: Inputs) -> None:
 
 
 def packs(inputs: Inputs) -> None:
-    folder, pack = inputs.thumbnails / "test", inputs.work / "set.imgp"
+    thumbnails, pack = inputs.thumbnails / "test", inputs.work / "set.imgp"
     own = trained(inputs.thumbnails / "train", "mixture", inputs.work)[0]
-    for name, flags in (("its own model", ["-m", own]), ("the built-in model", [])):
-        writing("encode", folder, *flags, *LOSSY, to=pack)
-        rates, _ = calls("reads", pack, folder)
+    cases: dict[str, tuple[Path, tuple[object, ...], int]] = {
+        "thumbnails, exact": (thumbnails, (), 0),
+        "thumbnails, -q 70": (thumbnails, LOSSY, 0),
+        "thumbnails, -q 70 with their own model": (thumbnails, ("-m", own, *LOSSY), 0),
+        "PNG photographs, exact": (inputs.photos, (), 0),
+        "camera files, --resize 256 -q 70": (inputs.camera, ("--resize", 256, *LOSSY), 256),
+    }
+    for name, (folder, flags, longest) in cases.items():
+        writing("encode", folder, *flags, to=pack)
+        rates, _ = calls("reads", pack, folder, longest)
         ratio = f"{rates['pack'] / rates['pillow']:.2f}× Pillow's {rates['pillow']:,.0f}"
-        row(f"random reads, {name}", f"{rates['pack']:,.0f} a second", ratio)
+        row(name, f"{rates['pack']:,.0f} a second", ratio)
 
 
 def million(inputs: Inputs) -> None:
@@ -214,6 +221,7 @@ def million(inputs: Inputs) -> None:
     with tarfile.open(shard := inputs.work / "million.tar", "w", dereference=True) as archive:
         archive.add(inputs.many_thumbnails(1_000_000), "")
     row("encode, exact, from a tar", writing("encode", shard, to=pack))
+    row("opening in a worker", f"{1000 * calls('reopening', pack)[0]['seconds']:.0f} ms")
 
 
 def analysis(inputs: Inputs) -> None:
@@ -261,13 +269,20 @@ def main() -> None:
     parser.add_argument("--training", type=Path, default=SAMPLES, help="PNG files to learn from")
     parser.add_argument("--thumbnails", type=Path, help="holds train/ and test/")
     parser.add_argument("--deep", type=Path, help="holds test/, of 12-bit PNG files of one size")
+    parser.add_argument("--camera", type=Path, help="holds camera*.jpg, at any depth")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     given = parser.parse_args()
     if unknown := set(given.parts) - PARTS.keys():
         parser.error(f"there is no part {min(unknown)}")
     with tempfile.TemporaryDirectory() as work:
         inputs = Inputs(
-            Path(work), given.methods, given.photos, given.training, given.thumbnails, given.deep
+            Path(work),
+            given.methods,
+            given.photos,
+            given.training,
+            given.thumbnails,
+            given.deep,
+            given.camera,
         )
         for name in given.parts or PARTS:
             print(f"\n## {name}\n", flush=True)

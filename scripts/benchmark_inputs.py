@@ -32,9 +32,10 @@ class Inputs:
         training: Path,
         thumbnails: Path | None,
         deep: Path | None,
+        camera: Path | None,
     ) -> None:
         self.work, self.methods, self.photos, self.training = work, methods, photos, training
-        self._thumbnails, self._deep = thumbnails, deep
+        self._thumbnails, self._deep, self._camera = thumbnails, deep, camera
 
     @cached_property
     def thumbnails(self) -> Path:
@@ -47,6 +48,16 @@ class Inputs:
                     top, left = random.integers(np.subtract(grey.shape, side))
                     Image.fromarray(grey[top:, left:][:side, :side]).save(folder / f"{index}.png")
         return self._thumbnails or self.work / "thumbnails"
+
+    @cached_property
+    def camera(self) -> Path:
+        (folder := self.work / "camera").mkdir()
+        for path in self._camera.rglob("camera*.jpg") if self._camera else ():
+            (folder / path.name).write_bytes(path.read_bytes())
+        for path in () if self._camera else png_files(self.photos):
+            image = Image.open(path).convert("RGB").resize((2048, 1536))
+            image.save(folder / f"{path.stem}.jpg", quality=92)
+        return folder
 
     def many_thumbnails(self, count: int) -> Path:
         return self._repeated(self.thumbnails / "test", "thumbnails", count)

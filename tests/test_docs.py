@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,8 @@ def test_the_examples_run(page, workplace):
     environment = os.environ | {"PATH": path}
     subprocess.run(command, check=True, env=environment, timeout=900, start_new_session=True)
     for example in blocks(page, "python"):
-        exec(example, {})
+        if all(map(find_spec, re.findall(r"^import (torch|webdataset|datasets)", example, re.M))):
+            exec(example, {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -18,7 +18,7 @@ from imgcomp.coders.protocol import SMALL_BYTES
 from imgcomp.errors import DamagedFileError, ImageError, NotInPackError, OptionError
 from imgcomp.formats.locations import Location, path_of
 from imgcomp.formats.model import Model, check_model
-from imgcomp.formats.pack.frames import KIND_MASK, framed_size
+from imgcomp.formats.pack.frames import framed_size, kinds_of
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind, plain_parts
 from imgcomp.formats.urls import shown
@@ -61,7 +61,7 @@ class Pack:
         self._location = reader.path or path
         if reader.faults:
             warnings.warn(f"{reader.name}: {'; '.join(reader.faults)}", stacklevel=3)
-        is_image = np.asarray(reader.heads) & KIND_MASK >= Kind.STORED
+        is_image = kinds_of(reader.heads) >= Kind.STORED
         for number in np.flatnonzero(np.asarray(reader.offsets) == 0):
             is_image[number] = is_image_name(reader.names[number])  # so no other changes its place
         self._numbers = np.flatnonzero(is_image).data

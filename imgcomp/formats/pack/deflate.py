@@ -29,5 +29,8 @@ def to_byte_planes(numbers: ArrayLike) -> bytes:
 
 
 def from_byte_planes(data: Buffer, count: int) -> np.ndarray:
-    planes = np.frombuffer(bytes(data[: 8 * count]).ljust(8 * count, b"\0"), np.uint8)
-    return planes.reshape(8, -1).T.copy().view("<u8").ravel()
+    planes, numbers = np.frombuffer(data, np.uint8), np.zeros(count, "<u8")
+    for place in range(8):
+        plane = planes[place * count :][:count]
+        numbers.view(np.uint8)[place::8][: len(plane)] = plane
+    return numbers

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from imgcomp.formats.fields import Buffer, varint
-from imgcomp.formats.pack.frames import KIND_BITS, KIND_MASK
+from imgcomp.formats.pack.frames import KIND_BITS, KIND_MASK, kinds_of
 from imgcomp.formats.pack.records import Kind
 
 LEAST_LINKED_BYTES = 5  # a shorter body costs no more than a link, and stands alone under damage
@@ -68,8 +68,8 @@ def follow_links(
 
     A link to anything but an earlier file or image counts as lost, and gets zeros.
     """
-    owners = np.arange(len(heads))
-    links = np.flatnonzero((heads > 0) & (heads & KIND_MASK == Kind.ABSENT))
+    owners = np.arange(len(heads), dtype=np.int32)
+    links = np.flatnonzero((heads > 0) & (kinds_of(heads) == Kind.ABSENT))
     if not len(links):
         return owners, heads, offsets
     targets = links - (heads[links] >> KIND_BITS).astype(np.int64)

@@ -13,6 +13,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
@@ -48,9 +49,19 @@ def framed(head: int, body: Iterable[Piece], number: int, offset: int) -> Iterat
 
 def framed_sizes(heads: np.ndarray) -> np.ndarray:
     """`framed_size` of each uint64, as int64."""
-    head_bytes = np.searchsorted(1 << 7 * np.arange(1, 9, dtype=np.uint64), heads, "right") + 1
-    body_bytes = np.where(heads & KIND_MASK, heads >> KIND_BITS, 0).astype(np.int64)
-    return head_bytes + body_bytes + CHECK_BYTES
+    sizes, framing = (
+        (heads >> KIND_BITS).view(np.int64),
+        np.full(len(heads), 1 + CHECK_BYTES, np.uint8),
+    )
+    sizes[kinds_of(heads) == 0] = 0
+    for bits in range(7, min(int(heads.max(initial=0)).bit_length(), 57), 7):
+        framing += heads >= 1 << bits
+    return np.add(sizes, framing, out=sizes)
+
+
+def kinds_of(heads: ArrayLike) -> np.ndarray:
+    """As uint8, since a million wider numbers would take much of the time of opening a pack."""
+    return np.asarray(heads).astype(np.uint8) & KIND_MASK
 
 
 class Scanner:

@@ -81,7 +81,7 @@ class Catalogue(NamedTuple):
         return cls(model_id, pack_names(names()), table.to_bytes(), models), len(table)
 
     @classmethod
-    def read(cls, block: bytes, version: int) -> Self:
+    def read(cls, block: Buffer, version: int) -> Self:
         reader = ByteReader(block)
         if version == 1:
             recipe = bytes(reader.take(RECIPE_BYTES))

@@ -20,19 +20,21 @@ def guarded(block: bytes, width: int) -> bytes:
     return checked + _parity(checked, width).tobytes()
 
 
-def unguarded(data: Buffer, width: int) -> tuple[bytes, bool | None]:
+def unguarded(data: Buffer, width: int) -> tuple[Buffer, bool | None]:
     """The block, and whether it was damaged: False, True and repaired, or None and not."""
-    checked, parity = bytes(data[:-width]), np.frombuffer(data[-width:], np.uint8)
+    checked, parity = memoryview(data)[:-width], np.frombuffer(data[-width:], np.uint8)
     difference = _parity(checked, width) ^ parity
     if zlib.crc32(checked) == _INTACT:
         return checked[:-CHECKSUM_BYTES], bool(difference.any())
-    repaired = _repaired(checked, difference)
+    repaired = _repaired(bytes(checked), difference)
     return (repaired or checked)[:-CHECKSUM_BYTES], True if repaired else None
 
 
-def _parity(data: bytes, width: int) -> np.ndarray:
-    rows = np.frombuffer(data + bytes(-len(data) % width), np.uint8).reshape(-1, width)
-    return np.bitwise_xor.reduce(rows, axis=0)
+def _parity(data: Buffer, width: int) -> np.ndarray:
+    rows, rest = np.split(np.frombuffer(data, np.uint8), [len(data) // width * width])
+    parity = np.bitwise_xor.reduce(rows.reshape(-1, width), axis=0)
+    parity[: len(rest)] ^= rest
+    return parity
 
 
 def _repaired(checked: bytes, difference: np.ndarray) -> bytes | None:

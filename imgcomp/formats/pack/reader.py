@@ -324,7 +324,10 @@ class PackReader:
         sizes, first = framed_sizes(heads), self.header.first_record
         if sizes.max(initial=0) > size or first + sizes.sum(dtype=float) != size - length:
             raise DamagedFileError("the pack's index does not add up")
-        self._own_heads, self._own_offsets = heads.data, (np.cumsum(sizes) - sizes + first).data
+        offsets = np.cumsum(sizes)
+        offsets -= sizes
+        offsets += first
+        self._own_heads, self._own_offsets = heads.data, offsets.data
 
     def _rebuild_index(self, start: bytes, is_patient: bool) -> None:
         reader = ByteReader(start)
