@@ -5,7 +5,7 @@ import stat
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, BinaryIO
 
 from imgcomp.errors import Error, InputError, OptionError
@@ -15,6 +15,7 @@ from imgcomp.formats.spool import spooled
 from imgcomp.formats.urls import as_given, is_url
 
 Location = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+BLOCK_BYTES, KEPT_BLOCKS = 1 << 20, 16
 _FRONT_BYTES = 1 << 10  # holds the heads of most files, which would take several requests
 
 
@@ -39,6 +40,23 @@ def open_location(location: Location) -> Blob:
                 f"give a path, a URL, bytes or a file that is open in binary, not {location!r:.80}"
             )
         return _of_file(location)
+
+
+def in_blocks(file: Blob) -> LazyBytes:
+    """For reading a URL from front to back, where each short read would cost a request."""
+
+    @lru_cache(maxsize=KEPT_BLOCKS)
+    def block(number: int) -> bytes:
+        return bytes(file[number * BLOCK_BYTES : (number + 1) * BLOCK_BYTES])
+
+    def read_at(offset: int, count: int) -> bytes:
+        if count >= BLOCK_BYTES // 8:
+            return bytes(file[offset : offset + count])
+        number, start = divmod(offset, BLOCK_BYTES)
+        data = block(number)[start : start + count]
+        return data if len(data) == count else data + block(number + 1)[: count - len(data)]
+
+    return LazyBytes(read_at, len(file))
 
 
 def _of_path(path: str) -> Blob:

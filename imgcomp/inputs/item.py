@@ -41,10 +41,14 @@ class Member(NamedTuple):
     stamp: Stamp  # tells the pack from a later one of the same name
     number: int
     is_image: bool
+    is_alone: bool  # it was named, rather than found with all the others
 
     @property
     def reader(self) -> "PackReader":
-        return shared_reader(self.pack, self.stamp)
+        reader = shared_reader(self.pack, self.stamp)
+        if not self.is_alone:
+            reader.read_ahead()
+        return reader
 
     @property
     def pack_access(self) -> Access:

@@ -59,7 +59,7 @@ class _Members:
         item.identity = holder.identity
         item.access, item.folders = self._permissions(traits.mode, traits.folder_modes, depth)
         item.mtime_ns = holder.mtime_ns if traits.mode is None else mtime_ns
-        item.member = Member(holder.location, holder.stamp, number, kind.is_image)
+        item.member = Member(holder.location, holder.stamp, number, kind.is_image, folder is None)
         if not reader.offsets[number]:
             item.kind, item.reason = Kind.UNREADABLE, LOST
         elif kind is records.Kind.ABSENT:

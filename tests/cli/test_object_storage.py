@@ -131,6 +131,17 @@ def test_an_image_of_a_remote_pack_costs_one_request(run, s3, bucket, folder, mo
     assert reader.bodies(numbers) == expected and len(s3.requests) == 2
 
 
+@pytest.mark.parametrize("cut", [None, -9])
+def test_a_whole_pack_is_read_in_long_requests(run, s3, bucket, cut):
+    with imgcomp.create_pack("set.imgp") as pack:
+        for number in range(100):
+            pack.add(str(number), os.urandom(100))
+    upload(s3, bucket, {"set.imgp": Path("set.imgp").read_bytes()[:cut]})
+    s3.requests.clear()
+    assert "100 copied" in run(f"decode {bucket}/set.imgp -o out").err
+    assert len(s3.requests) < 15
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_worker_reads_a_remote_pack(run, bucket, folder):
     run(f"encode in -o {bucket}/set.imgp")

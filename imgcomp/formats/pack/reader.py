@@ -16,7 +16,7 @@ from imgcomp.formats import blobs, tiles
 from imgcomp.formats.blobs import Blob, LazyBytes, loaded
 from imgcomp.formats.container import Section, can_be_read_in_part, read_container
 from imgcomp.formats.fields import ByteReader, varint
-from imgcomp.formats.locations import Location, open_location, path_of
+from imgcomp.formats.locations import Location, in_blocks, open_location, path_of
 from imgcomp.formats.model import Model, read_model
 from imgcomp.formats.pack import framing
 from imgcomp.formats.pack.deflate import inflated
@@ -71,6 +71,7 @@ class PackReader:
         """
         self.path, self.descriptor = path_of(location) or "", -1
         self._elsewhere: Blob | None = None
+        self._reads_ahead = False
         if self.path and not is_url(self.path):
             self.path = os.path.abspath(self.path)  # noqa: PTH100
             flags = os.O_RDONLY | os.O_NONBLOCK  # a pipe must not hang this
@@ -90,6 +91,7 @@ class PackReader:
             if not start.startswith(framing.signature(self.version) + self.header.fields):
                 self.faults.append("its header is damaged, but has a copy")
         except DamagedFileError:
+            self.read_ahead()
             self._rebuild_index(start, is_patient)
         followed = follow_links(np.asarray(self._own_heads), np.asarray(self._own_offsets))
         self.owners, self.heads, self.offsets = (column.data for column in followed)
@@ -130,6 +132,11 @@ class PackReader:
                     f"the pack's copy of the model {model_id} is damaged; give another"
                 ) from error
         return self._models.get(model_id)
+
+    def read_ahead(self) -> None:
+        """From now on, if most records are to be read, and in their order."""
+        if is_url(self.path) and self._elsewhere is not None and not self._reads_ahead:
+            self._elsewhere, self._reads_ahead = in_blocks(self._elsewhere), True
 
     def close(self) -> None:
         is_open, self._elsewhere = self.descriptor >= 0, None

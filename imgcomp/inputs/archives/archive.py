@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from imgcomp.errors import InputError, LimitError
-from imgcomp.formats.blobs import Blob, LazyBytes
-from imgcomp.formats.locations import open_location
+from imgcomp.formats.blobs import Blob
+from imgcomp.formats.locations import in_blocks, open_location
 from imgcomp.formats.urls import is_url
 from imgcomp.inputs.entry import Store
 from imgcomp.inputs.holder import Holder, Stamp
@@ -16,7 +16,6 @@ from imgcomp.wording import size_text
 MOST_EXPANSION = 200
 FREE_BYTES = 256_000_000  # any archive may unpack to this much
 OPEN_ARCHIVES = 4
-BLOCK_BYTES, KEPT_BLOCKS = 1 << 20, 16
 A_LINK = "it is a link, and links in archives are refused"
 NOT_A_FILE = "it is a device or a pipe, and those in archives are refused"
 
@@ -48,21 +47,4 @@ def shared_file(location: str, stamp: Stamp) -> Blob:
     file = open_location(location)
     if Holder.at(location).stamp[1:] != stamp[1:]:
         raise InputError("the archive changed while it was being read")
-    return _in_blocks(file) if is_url(location) else file
-
-
-def _in_blocks(file: Blob) -> LazyBytes:
-    """Headers and small members would each cost a request."""
-
-    @lru_cache(maxsize=KEPT_BLOCKS)
-    def block(number: int) -> bytes:
-        return bytes(file[number * BLOCK_BYTES : (number + 1) * BLOCK_BYTES])
-
-    def read_at(offset: int, count: int) -> bytes:
-        if count >= BLOCK_BYTES:
-            return bytes(file[offset : offset + count])
-        number, start = divmod(offset, BLOCK_BYTES)
-        data = block(number)[start : start + count]
-        return data if len(data) == count else data + block(number + 1)[: count - len(data)]
-
-    return LazyBytes(read_at, len(file))
+    return in_blocks(file) if is_url(location) else file

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from imgcomp.errors import InputError
 from imgcomp.formats.blobs import Blob, open_blob
+from imgcomp.formats.locations import BLOCK_BYTES, KEPT_BLOCKS
 from imgcomp.formats.spool import spooled
 from imgcomp.formats.streams import compression_of, library_for
-from imgcomp.inputs.archives.archive import BLOCK_BYTES, KEPT_BLOCKS, check_expansion
+from imgcomp.inputs.archives.archive import check_expansion
 
 _MOST_PASSES = 2  # before the one that is kept in a temporary file
 
