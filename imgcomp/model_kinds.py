@@ -16,10 +16,13 @@ class ModelKind(NamedTuple):
     methods: tuple[str, ...]  # that train this kind
     arrays: str  # a pattern for the names of those that its decoder reads
     trainer: str  # of a lossy kind, a `training.Trainer`
-    coder: str  # is called with the model; of a lossy kind, it gives a `coders.protocol.Coder`
+    coder: str | None  # of a lossy kind: it takes the model, and gives a `coders.protocol.Coder`
     portrait: str | None = None  # a subclass of `analysis.inspection.portrait.Portrait`
-    is_lossy: bool = True
     adapts_builtin: bool = False  # its training starts from the built-in model
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.coder is not None
 
     def knows(self, array: str) -> bool:
         """An array that this release does not know could change the pixels."""
@@ -43,6 +46,9 @@ _ARRAYS_OF_A_ROLE = (
     "|restorer_(phases|analysis|mixing|gates|gate_biases|synthesis)"
 )
 
+# How the names of an exact model's arrays start, and what each part serves.
+EXACT_PARTS = {"jpeg": "JPEG files", "samples": "samples", "graphics": "graphics"}
+
 KINDS = {
     "mixture": ModelKind(
         methods=("mixture",),
@@ -61,14 +67,13 @@ KINDS = {
         "NetworkPortrait",
     ),
     "exact": ModelKind(
-        methods=("jpeg",),
+        methods=("exact", "jpeg"),
         arrays="jpeg_(tables|stop_slots|(lead|follower)_(filters|trunk|mixers|mixer_numbers"
         "|hint_weights|hint_biases|updates|outputs|stops|stop_biases))"
         "|graphics_(entries|values|(bilevel|labels|colours)_(tables|outputs|risks))"
         "|samples_(haste|(lead|follower)_(widths|hidden|biases|rows|columns|outputs))",
-        trainer="imgcomp.training.jpeg:train_jpeg_model",
-        coder="imgcomp.coders.jpeg.weights:read_network",
-        is_lossy=False,
+        trainer="imgcomp.training.exact:train_exact_model",
+        coder=None,
         adapts_builtin=True,
     ),
 }

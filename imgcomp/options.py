@@ -67,11 +67,13 @@ class TrainOptions:
     device: str = AUTO
     axes: str | None = None  # of arrays and `.npy` files
     lossless: bool = False  # a model for exact coding, to which `method` does not apply
+    max_error: float | None = None  # the same, but best for coding within this bound
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, METHODS)
-        if self.lossless and self.method != DEFAULT_METHOD:
-            raise OptionError("`method` picks a lossy model, so it does not apply with `lossless`")
+        EncodeOptions(lossless=self.lossless, max_error=self.max_error)  # checks them
+        if self.is_exact and self.method != DEFAULT_METHOD:
+            raise OptionError("`method` picks a lossy model, unlike `lossless` and `max_error`")
         _check_applies(self, self.method)
         check_whole("block_size", self.block_size, 4, 32)
         area = (self.block_size or DEFAULT_BLOCK_SIZE) ** 2
@@ -86,6 +88,10 @@ class TrainOptions:
         check_whole("epochs", self.epochs, 1, 10**6)
         check_whole("seed", self.seed, 0, 2**63 - 1)
         check_positive("learning_rate", self.learning_rate, 1)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.lossless or self.max_error is not None
 
 
 @dataclass(frozen=True)

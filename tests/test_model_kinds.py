@@ -7,7 +7,6 @@ import imgcomp
 from imgcomp.cli import main
 from imgcomp.model_kinds import KINDS, ModelKind, kind_trained_by
 from imgcomp.options import METHODS
-from imgcomp.pipeline.registry import any_coder_for
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
@@ -32,11 +31,10 @@ def test_every_method_trains_a_kind():
     ],
 )
 def test_commands_that_need_loss_refuse_an_exact_model(command, monkeypatch, tmp_path, capsys):
-    exact = ModelKind(("tidy",), "", trainer="", coder="builtins:repr", is_lossy=False)
+    exact = ModelKind(("tidy",), "", trainer="", coder=None)
     monkeypatch.setitem(KINDS, "tidy", exact)
     monkeypatch.chdir(tmp_path)
     model = imgcomp.Model("tidy", "tidy", {})
-    assert any_coder_for(model) == repr(model)
     model.save("m.imgm")
     Image.new("L", (16, 16)).save("a.png")
     with pytest.raises(SystemExit, match="1"):

@@ -2,30 +2,34 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from imgcomp.api.arrays import as_pages
+from imgcomp.api.arrays import as_pages, channels_of
 from imgcomp.api.sources import find_images, open_input, unpacked
+from imgcomp.channels import Channels
 from imgcomp.devices import check_device
 from imgcomp.errors import ImageError
+from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
-from imgcomp.images import format_of_extension, open_image
-from imgcomp.images.extensions import extension_of
+from imgcomp.formats.page import Page
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.inputs.walk import Selection
 from imgcomp.learn.points import Progress, no_progress
 from imgcomp.model_kinds import KINDS
 from imgcomp.options import DEFAULT_MAX_PIXELS, TrainOptions, check_max_pixels, train_options
+from imgcomp.pipeline.tiling import plan_grid
 from imgcomp.threads import thread_count
 from imgcomp.training import train_model
+from imgcomp.training.exact_parts import Run
 from imgcomp.training.sample import worth_reading
 
 Image = np.ndarray | bytes | str | os.PathLike
-Example = np.ndarray | bytes  # a page; or, for an exact model, a JPEG file
-_ONLY_JPEG = "`lossless=True` learns only from JPEG files; other images stay exact with no model"
+Example = np.ndarray | Run | bytes  # a page; or, for an exact model, pages or a JPEG file
+_LARGEST_EXAMPLE = 2048  # a side; of a larger page, exact training takes the middle
 
 
 def train(
@@ -37,9 +41,10 @@ def train(
 ) -> Model:
     """Learn a model from arrays, image files, folders, packs or archives, one at a time.
 
-    With `lossless=True` it learns to keep JPEG files exactly, and else to code with loss. The other
-    options are `method`, `components`, `codebook_size`, `block_size`, `variant`, `epochs`,
-    `learning_rate`, `seed` and `device`. The same images and options give the same model.
+    With `lossless=True` it learns to code exactly, with `max_error` within that bound, and else
+    with loss. The other options are `method`, `components`, `codebook_size`, `block_size`,
+    `variant`, `epochs`, `learning_rate`, `seed`, `axes` and `device`. The same images and options
+    give the same model.
     """
     settings, threads = train_options(options), thread_count(threads)
     check_max_pixels(max_pixels)
@@ -53,35 +58,45 @@ def train(
 def sample_inputs(selection: Selection, options: TrainOptions) -> tuple[list[Input], list[Input]]:
     """All that could be learned from, and as many of those as are worth reading."""
     found = find_images(selection)
-    if options.lossless:
-        found = [item for item in found if _may_be_jpeg(item)]
-        if not found:
-            raise ImageError(_ONLY_JPEG)
     return found, worth_reading(found, [item.size for item in found], options.seed)
 
 
 def examples_in(item: Input, options: TrainOptions, max_pixels: int) -> Iterator[Example]:
-    if not options.lossless:
-        with open_input(item, max_pixels, options.axes) as image:
+    item = unpacked(item, max_pixels)
+    with open_input(item, max_pixels, options.axes) as image:
+        if not options.is_exact:
             yield from image.training_pages()
-        return
-    with open_image(data := unpacked(item, max_pixels).read(), max_pixels=max_pixels) as image:
-        if image.description.format != "jpeg":
-            raise ImageError(_ONLY_JPEG)
-    yield data
+        elif image.description.format == "jpeg" and not options.max_error:
+            yield item.read()
+        elif (image := image.uniform()).layout is None:
+            raise ImageError(f"cannot learn from this image: {image.unkeepable}")
+        else:
+            yield from _runs(image.lazy_pages(), image.layout, image.channels)
 
 
 def learn(
     examples: Iterable[Any], options: TrainOptions, threads: int, progress: Progress = no_progress
 ) -> Model:
-    if options.lossless:
+    examples = iter(examples)
+    if (first := next(examples, None)) is None:
+        raise ImageError("there is no readable image to learn from")
+    examples = chain([first], examples)
+    if options.is_exact:
         return resolve_name(KINDS["exact"].trainer)(examples, options, threads, progress)
     return train_model(examples, options, threads=threads, progress=progress)
 
 
-def _may_be_jpeg(item: Input) -> bool:
-    is_named = item.folder is None
-    return is_named or not item.is_file or format_of_extension(extension_of(item.path)) == "jpeg"
+def _runs(pages: Iterable[Page], layout: Layout, channels: Channels) -> Iterator[Run]:
+    """Pages in the runs in which they would be coded."""
+    middle = tuple(
+        slice(start := max(side - _LARGEST_EXAMPLE, 0) // 2, start + _LARGEST_EXAMPLE)
+        for side in layout.page_shape[:2]
+    )
+    parts = (page[middle] for page in pages)
+    for first in parts:
+        others = islice(parts, plan_grid(layout, first, is_lossy=False).run - 1)
+        samples = np.stack([first, *others])
+        yield Run(samples, channels, samples[..., 0].size / layout.pixels)
 
 
 def _examples_of(image: Image, options: TrainOptions, max_pixels: int) -> Iterator[Example]:
@@ -96,7 +111,6 @@ def _examples_of(image: Image, options: TrainOptions, max_pixels: int) -> Iterat
                     yield from examples_in(item, options, max_pixels)
             except ImageError as error:
                 raise ImageError(f"{item.path}: {error}") from error
-    elif options.lossless:
-        raise ImageError(_ONLY_JPEG)
     else:
-        yield from as_pages(image, max_pixels, options.axes)[0]
+        pages, layout = as_pages(image, max_pixels, options.axes)
+        yield from _runs(pages, layout, channels_of(layout, None)) if options.is_exact else pages

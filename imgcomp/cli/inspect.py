@@ -90,3 +90,5 @@ def inspect(
     display = Display(as_json=as_json, quiet=quiet)
     display.add(report)
     display.tell(f"Drew {model.method} model {model.id}: {output}")
+    for kind, held in (report.details or {}).get("holds", {}).items():
+        display.tell(f"For {kind}: {held}.")

@@ -22,8 +22,11 @@ def train(
     ],
     inputs: shared.Inputs = None,
     lossless: Annotated[
-        bool, Option("--lossless", help="Learn to keep JPEG files exactly. Default: a lossy model.")
+        bool, Option("--lossless", help="Learn to code exactly. Default: a lossy model.")
     ] = False,
+    max_error: Annotated[
+        float | None, Option(metavar="E", help="Learn to code with each sample within E.")
+    ] = None,
     method: Annotated[
         str,
         Option(
@@ -56,7 +59,7 @@ def train(
     \b
     Examples:
       imgcomp train scans -o scans.imgm                 # for coding with loss
-      imgcomp train camera -o camera.imgm --lossless    # for keeping JPEG files exactly
+      imgcomp train camera -o camera.imgm --lossless    # for exact coding
     """
     options = train_options(shared.option_values(locals()))
     check_device(options.device)

@@ -23,7 +23,7 @@ from imgcomp.errors import (
 )
 from imgcomp.formats.fields import Buffer, ByteReader, join_parts
 from imgcomp.formats.urls import is_url, shown
-from imgcomp.model_kinds import KINDS
+from imgcomp.model_kinds import KINDS, kind_named
 
 MAGIC = b"\x8dIMGM"
 BUILTIN_FOLDER = Path(__file__).parents[1] / "models"
@@ -70,8 +70,19 @@ class Model:
     def derived(self, make: Callable[["Model"], Derived]) -> Derived:
         """`make(self)`, such as a coder: it is made once, and lasts as long as the model."""
         if make not in self._derived:
+            self._check_known()
             self._derived[make] = make(self)
         return self._derived[make]
+
+    def has_part(self, part: str) -> bool:
+        """One of an exact model's, from `model_kinds.EXACT_PARTS`."""
+        return any(name.startswith(f"{part}_") for name in self.arrays)
+
+    def _check_known(self) -> None:
+        kind = kind_named(self.kind)
+        for name in self.arrays:
+            if not kind.knows(name):
+                raise NewerFormatError(f"the model has an unknown array {name!r}; upgrade imgcomp")
 
     def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """The named array, checked, since kernels trust their shapes. None allows any length."""

@@ -14,7 +14,8 @@ from imgcomp.jit.vectors import load, store
 from imgcomp.learn.points import no_progress
 from imgcomp.learn.soap import Soap
 from imgcomp.options import TrainOptions
-from imgcomp.training.jpeg import adapt, train_jpeg_model
+from imgcomp.training.exact import train_exact_model
+from imgcomp.training.jpeg import adapt
 from imgcomp.training.jpeg.examples import gather_examples
 from imgcomp.training.jpeg.gradients import BATCH
 from imgcomp.training.jpeg.likelihood import likelihood
@@ -31,16 +32,16 @@ def woven(seed):
 
 
 def train(files, threads=1, **options):
-    return train_jpeg_model(files, TrainOptions(lossless=True, **options), threads, no_progress)
+    return train_exact_model(files, TrainOptions(lossless=True, **options), threads, no_progress)
 
 
 def test_a_model_adapts_to_a_collection_and_reports_its_gain():
     model = imgcomp.train([woven(seed) for seed in range(10)], lossless=True)
     components = components_of(woven(99))
     builtin, own = (encode_coefficients(components, given, 3, 1) for given in (None, model))
-    assert model.notes["gain"] > 0.05
-    assert 1 - len(own) / len(builtin) == pytest.approx(model.notes["gain"], abs=0.03)
-    assert f"{model.notes['gain']:.1%} smaller" in model.notes["summary"][0]
+    assert (gain := model.notes["gains"]["JPEG files"]) > 0.05
+    assert 1 - len(own) / len(builtin) == pytest.approx(gain, abs=0.03)
+    assert f"{gain:.1%} smaller" in model.notes["summary"][0]
     assert_same(decoded(own, components, model), components)
 
 
@@ -54,13 +55,12 @@ def test_the_model_depends_on_the_seed_and_not_on_the_threads():
 
 def test_too_little_input_gives_the_built_in_model():
     model = train([saved()])
-    assert (model.id, model.notes["gain"]) == (default_model().id, 0)
-    assert "too small" in model.notes["summary"][0]
+    assert (model.id, model.notes["gains"]) == (default_model().id, {"JPEG files": 0})
 
 
 def test_training_that_does_harm_gives_the_built_in_model():
     model = train([saved(photo(name)) for name in ("coffee", "chelsea")], learning_rate=0.5)
-    assert model.id == default_model().id and "did not beat it" in model.notes["summary"][0]
+    assert model.id == default_model().id and "gained nothing" in model.notes["summary"][0]
 
 
 def test_grey_files_leave_the_followers_as_they_were():

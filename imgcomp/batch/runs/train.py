@@ -1,13 +1,11 @@
 """A run of `train`."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain
 
 from imgcomp.api.training import Example, examples_in, learn, sample_inputs
 from imgcomp.batch.outputs.writer import writer_sparing
 from imgcomp.batch.report import Report
 from imgcomp.batch.workers.job import failure, report_of_non_file
-from imgcomp.errors import ImageError
 from imgcomp.formats.model import Model
 from imgcomp.inputs.walk import Selection
 from imgcomp.options import TrainOptions
@@ -32,10 +30,7 @@ class TrainRun:
         """`on_file` gets a report of each bad file, which is left out, and None for the others."""
         # First, so that a bad output costs no training time.
         with writer_sparing(self.found, [], force).open(output) as file:
-            examples = self._examples(on_file)
-            if (first := next(examples, None)) is None:
-                raise ImageError("there is no readable image to learn from")
-            model = learn(chain([first], examples), self._options, threads, progress)
+            model = learn(self._examples(on_file), self._options, threads, progress)
             file.write(model.to_bytes())
         return model
 

@@ -47,7 +47,7 @@ def encode_segments(
     `model` is for JPEG streams; the built-in networks serve without one. `gzip_header` is that of
     the source, if `data` is what the source unpacks to.
     """
-    if model is not None and is_builtin(model.id):
+    if model is not None and (is_builtin(model.id) or not model.has_part("jpeg")):
         model = None
     streams, mosaics = (
         StreamEncoder(model, effort, threads, max_pixels),

@@ -1,5 +1,5 @@
 """Training of the networks that code JPEG coefficients."""
 
-from imgcomp.training.jpeg.adapt import train_jpeg_model
+from imgcomp.training.jpeg.adapt import learn_jpeg_network
 
-__all__ = ["train_jpeg_model"]
+__all__ = ["learn_jpeg_network"]
