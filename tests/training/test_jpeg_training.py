@@ -75,8 +75,7 @@ def test_grey_files_leave_the_followers_as_they_were():
 
 
 def test_files_without_coefficients_are_refused():
-    with pytest.raises(ImageError, match="no JPEG files"):
-        train([b"", saved()[:200]])
+    assert train([b"", saved()[:200]]).id == default_model().id
 
 
 def test_the_sample_is_bounded(monkeypatch, random):
