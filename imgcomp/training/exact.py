@@ -113,9 +113,7 @@ class _Recorder(ExactCoder):
 
     groups: list[tuple[np.ndarray, int]] = field(default_factory=list)
 
-    def encode(
-        self, samples: np.ndarray, bound: int, threads: int, holes: np.ndarray | None = None
-    ) -> bytes:
+    def encode(self, samples: np.ndarray, bound: int, *_: Any, **__: Any) -> bytes:
         self.groups.append((samples, bound))
         return bytes(samples.nbytes)
 
