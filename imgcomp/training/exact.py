@@ -26,9 +26,9 @@ from imgcomp.training.graphics import is_graphics, learn_dictionary
 from imgcomp.training.jpeg import learn_jpeg_network
 from imgcomp.training.samples import learn_sample_network
 
-_POOL_BYTES = 150 << 20  # of each kind
+_POOL_BYTES = {"jpeg": 100 << 20, "samples": 150 << 20, "graphics": 320 << 20}
 _EXAMPLE_OVERHEAD = 512  # bytes, for the objects around its samples
-_MOST_SAMPLES_CHECKED = 8 << 20
+_MOST_SAMPLES_CHECKED, _MOST_GRAPHICS_CHECKED = 6 << 20, 64 << 20
 _FEWEST_TO_SET_ASIDE = 5  # with fewer examples, each gives its lowest rows instead
 _PRIVACY = (
     "The model holds pieces of the training pictures that recur in several of them, such as "
@@ -44,13 +44,14 @@ class _Pool:
     """Each example draws a random key, and the highest keys that fit stay."""
 
     random: np.random.Generator
+    room: int
     kept: list[tuple[float, int, Any]] = field(default_factory=list)
     held: int = 0
 
     def add(self, example: Example, size: int) -> None:
         heapq.heappush(self.kept, (self.random.random(), size + _EXAMPLE_OVERHEAD, example))
         self.held += size + _EXAMPLE_OVERHEAD
-        while self.held > _POOL_BYTES and len(self.kept) > 1:
+        while self.held > self.room and len(self.kept) > 1:
             self.held -= heapq.heappop(self.kept)[1]
 
     def drain(self) -> list[Any]:
@@ -67,7 +68,10 @@ def train_exact_model(
         "samples": _learn_samples,
         "graphics": _learn_graphics,
     }
-    pools, images = {kind: _Pool(generator(options.seed)) for kind in learners}, 0.0
+    pools, images = (
+        {kind: _Pool(generator(options.seed), _POOL_BYTES[kind]) for kind in learners},
+        0.0,
+    )
     for example in examples:
         if isinstance(example, bytes):
             pools["jpeg"].add(example, len(example))
@@ -132,7 +136,7 @@ def _learn_samples(
         integers = (samples for samples, _ in groups)
         return learn_sample_network(integers, bound, options.seed, threads, progress)
 
-    return _learn_and_check(runs, learn, options)
+    return _learn_and_check(runs, learn, options, _MOST_SAMPLES_CHECKED)
 
 
 def _learn_graphics(
@@ -143,14 +147,14 @@ def _learn_graphics(
         pages = (_largest_group(run, options)[0][0] for run in chosen)
         return learn_dictionary(pages, options.seed, threads, progress)
 
-    return _learn_and_check(runs, learn, options)
+    return _learn_and_check(runs, learn, options, _MOST_GRAPHICS_CHECKED)
 
 
 def _learn_and_check(
-    runs: list[Run], learn: Callable[[list[Run]], Arrays], options: TrainOptions
+    runs: list[Run], learn: Callable[[list[Run]], Arrays], options: TrainOptions, most_checked: int
 ) -> Outcome:
     images = sum(run.images for run in runs)
-    chosen, set_aside = _split(runs)
+    chosen, set_aside = _split(runs, most_checked)
     if not set_aside or not (arrays := learn(chosen)):
         return Outcome(images)
     (before, plain_time), (after, own_time) = (
@@ -160,11 +164,11 @@ def _learn_and_check(
     return Outcome.of(images, arrays, before, after, checked, own_time / plain_time)
 
 
-def _split(runs: list[Run]) -> tuple[list[Run], list[Run]]:
+def _split(runs: list[Run], most_checked: int) -> tuple[list[Run], list[Run]]:
     """Those to learn from, and those to check on."""
     if len(runs) >= _FEWEST_TO_SET_ASIDE:
         sizes = np.cumsum([run.samples.size for run in runs[: math.ceil(len(runs) * SET_ASIDE)]])
-        count = max(int(sizes.searchsorted(_MOST_SAMPLES_CHECKED, "right")), 1)
+        count = max(int(sizes.searchsorted(most_checked, "right")), 1)
         return runs[count:], runs[:count]
     chosen, set_aside = [], []
     for samples, channels, images in runs:
