@@ -63,7 +63,7 @@ def train_exact_model(
     examples: Iterable[Example], options: TrainOptions, threads: int, progress: Progress
 ) -> Model:
     """The built-in JPEG model stands for one that learned nothing."""
-    learners = {
+    learners: dict[str, Callable[[list[Any], TrainOptions, int, Progress], Outcome]] = {
         "jpeg": learn_jpeg_network,
         "samples": _learn_samples,
         "graphics": _learn_graphics,

@@ -31,7 +31,7 @@ def woven(seed):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mixed")
-    for seed in range(40):
+    for seed in range(100, 240):
         Image.fromarray(measurement(seed)).save(folder / f"cells{seed}.png")
     for seed in range(10):
         Image.fromarray(screenshot(seed)).save(folder / f"screen{seed}.png")
@@ -45,7 +45,7 @@ def model(folder):
 
 
 def test_one_model_serves_a_mixed_folder(model):
-    assert model.notes["images"] == 60 and min(model.notes["gains"].values()) > 0.03
+    assert model.notes["images"] == 160 and min(model.notes["gains"].values()) > 0.03
     for pixels in (screenshot(99), measurement(99)):
         data = imgcomp.encode(pixels, model)
         assert len(data) < 0.97 * len(imgcomp.encode(pixels))

@@ -8,7 +8,6 @@ import imgcomp
 from imgcomp.coders.jpeg.coefficients import default_model, encode_coefficients
 from imgcomp.coders.jpeg.component_planes import planes_of
 from imgcomp.coders.jpeg.stripes import count_blocks
-from imgcomp.errors import ImageError
 from imgcomp.jit.decorators import kernel
 from imgcomp.jit.vectors import load, store
 from imgcomp.learn.points import no_progress
