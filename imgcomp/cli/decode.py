@@ -56,8 +56,7 @@ def decode(
     \b
     Examples:
       imgcomp decode photos.imgp -o restored    # a whole pack, or a folder
-      imgcomp decode a.tif.imgc -o a.png        # one file, in another format
-      imgcomp decode map.tif.imgc --region 1000,2000,256,256 -o crop.tif
+      imgcomp decode map.tif.imgc --region 1000,2000,256,256 -o crop.png
     """
     threads = thread_count(jobs)
     shared.check_scheduler(scheduler, jobs, output, *inputs or ())

@@ -31,7 +31,6 @@ def repair(
     \b
     Examples:
       imgcomp repair photos.imgp -o sound.imgp
-      imgcomp repair photos.imgp -o sound.imgp -m photos.imgm   # if its model is damaged
       imgcomp repair map.tif.imgc -o saved.tif.imgc
     """
     from imgcomp.batch.runs.repair import RepairRun

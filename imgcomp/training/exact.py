@@ -3,7 +3,6 @@
 Each kind has its own part of the model, which is kept only if it gains on images set aside.
 """
 
-import heapq
 import math
 import time
 from collections.abc import Callable, Iterable
@@ -24,6 +23,7 @@ from imgcomp.pipeline.groups import encode_bounded_run
 from imgcomp.training.exact_parts import SET_ASIDE, Arrays, Outcome, Run, exact_model
 from imgcomp.training.graphics import is_graphics, learn_dictionary
 from imgcomp.training.jpeg import learn_jpeg_network
+from imgcomp.training.reservoir import Reservoir
 from imgcomp.training.samples import learn_sample_network
 
 _POOL_BYTES = {"jpeg": 100 << 20, "samples": 150 << 20, "graphics": 320 << 20}
@@ -39,26 +39,6 @@ _PRIVACY = (
 Example = Run | bytes  # bytes are a JPEG file
 
 
-@dataclass
-class _Pool:
-    """Each example draws a random key, and the highest keys that fit stay."""
-
-    random: np.random.Generator
-    room: int
-    kept: list[tuple[float, int, Any]] = field(default_factory=list)
-    held: int = 0
-
-    def add(self, example: Example, size: int) -> None:
-        heapq.heappush(self.kept, (self.random.random(), size + _EXAMPLE_OVERHEAD, example))
-        self.held += size + _EXAMPLE_OVERHEAD
-        while self.held > self.room and len(self.kept) > 1:
-            self.held -= heapq.heappop(self.kept)[1]
-
-    def drain(self) -> list[Any]:
-        """In random order."""
-        return [heapq.heappop(self.kept)[2] for _ in range(len(self.kept))]
-
-
 def train_exact_model(
     examples: Iterable[Example], options: TrainOptions, threads: int, progress: Progress
 ) -> Model:
@@ -69,17 +49,17 @@ def train_exact_model(
         "graphics": _learn_graphics,
     }
     pools, images = (
-        {kind: _Pool(generator(options.seed), _POOL_BYTES[kind]) for kind in learners},
+        {kind: Reservoir[Any](_POOL_BYTES[kind], generator(options.seed)) for kind in learners},
         0.0,
     )
     for example in examples:
         if isinstance(example, bytes):
-            pools["jpeg"].add(example, len(example))
+            pools["jpeg"].add(example, len(example) + _EXAMPLE_OVERHEAD)
         else:
             kind = "graphics" if is_graphics(example.samples[0]) else "samples"
-            pools[kind].add(example, example.samples.nbytes)
+            pools[kind].add(example, example.samples.nbytes + _EXAMPLE_OVERHEAD)
         images += 1 if isinstance(example, bytes) else example.images
-    kinds, outcomes = [kind for kind in learners if pools[kind].kept], {}
+    kinds, outcomes = [kind for kind in learners if pools[kind]], {}
     for done, kind in enumerate(kinds):
 
         def report(share: float, done: int = done) -> None:

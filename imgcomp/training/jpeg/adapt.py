@@ -1,6 +1,5 @@
 """Adapt the built-in JPEG network to a collection, and check on files set aside that it gained."""
 
-import heapq
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from imgcomp.threads import map_threads
 from imgcomp.training.exact_parts import SET_ASIDE, Outcome
 from imgcomp.training.jpeg.tiles import Tile, tiles_of
 from imgcomp.training.jpeg.trainer import ROUND_BLOCKS, Trainer
+from imgcomp.training.reservoir import Reservoir
 
 _SAMPLE_BLOCKS = 2_000_000  # 256 MB
 _TILE_OVERHEAD = 8  # in blocks, for the objects around a tile's coefficients
@@ -46,19 +46,14 @@ def learn_jpeg_network(
 
 
 def _sample_tiles(files: Iterable[bytes], random: np.random.Generator, threads: int) -> _Sample:
-    """Each tile draws a random key, and the highest keys that fit stay."""
-    kept: list[tuple[float, int, int, Tile]] = []
-    usable = blocks = held = 0
+    kept, usable, blocks = Reservoir[tuple[int, Tile]](_SAMPLE_BLOCKS, random), 0, 0
     for file in files:
         earlier_blocks = blocks
         for tile in tiles_of(file, threads):
             blocks += count_blocks(tile)
-            held += count_blocks(tile) + _TILE_OVERHEAD
-            heapq.heappush(kept, (random.random(), blocks, usable, tile))
-            while held > _SAMPLE_BLOCKS:
-                held -= count_blocks(heapq.heappop(kept)[-1]) + _TILE_OVERHEAD
+            kept.add((usable, tile), count_blocks(tile) + _TILE_OVERHEAD)
         usable += blocks > earlier_blocks
-    return _Sample([(file, tile) for *_, file, tile in sorted(kept)], usable, blocks)
+    return _Sample(kept.drain(), usable, blocks)
 
 
 def _split(sample: _Sample) -> tuple[list[Tile], list[Tile]]:

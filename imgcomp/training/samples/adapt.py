@@ -1,6 +1,5 @@
 """Adapt the built-in sample network to a collection, and check its gain on tiles set aside."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from imgcomp.formats.model import ID_BYTES, Model
 from imgcomp.learn.points import Progress, generator, no_progress
 from imgcomp.options import DEFAULT_EFFORT
 from imgcomp.threads import map_threads, spans
+from imgcomp.training.reservoir import Reservoir
 from imgcomp.training.samples.trainer import BATCH, POOL, Trainer, parameters_of, rates
 
 _TILE_SHAPE = 8, 256, 256, 8  # at most; enough for the filters to settle, as they do in use
@@ -79,20 +79,15 @@ def learn_sample_network(
 
 
 def _sample_tiles(runs: Iterable[np.ndarray], random: np.random.Generator) -> _Sample:
-    """Each tile draws a random key, and the highest keys that fit stay."""
-    kept: list[tuple[float, int, int, np.ndarray]] = []
+    kept = Reservoir[tuple[int, np.ndarray]](_SAMPLE_SIZE, random)
     sizes: set[tuple[int, int]] = set()
-    held = 0
     for number, run in enumerate(runs):
         if len(sizes) < 2:
             sizes.add(run.shape[1:3])
-        for place, window in enumerate(product(*map(spans, run.shape, _TILE_SHAPE))):
+        for window in product(*map(spans, run.shape, _TILE_SHAPE)):
             tile = run[window].astype(np.uint8 if run.dtype == bool else run.dtype)
-            held += tile.size + _TILE_OVERHEAD
-            heapq.heappush(kept, (random.random(), number, place, tile))
-            while held > _SAMPLE_SIZE:
-                held -= heapq.heappop(kept)[-1].size + _TILE_OVERHEAD
-    return _Sample([(number, tile) for _, number, _, tile in sorted(kept)], sizes)
+            kept.add((number, tile), tile.size + _TILE_OVERHEAD)
+    return _Sample(kept.drain(), sizes)
 
 
 def _split(sample: _Sample) -> tuple[list[np.ndarray], list[np.ndarray]]:
