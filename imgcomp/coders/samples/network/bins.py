@@ -13,6 +13,7 @@ from imgcomp.coders.samples.network.mixture import (
     COPY_SLOTS,
     ENDLESS,
     Outcome,
+    all_slots,
     field,
     slots_below,
 )
@@ -107,7 +108,7 @@ def _starts(ruler: Ruler, window: np.ndarray, mixture: np.ndarray, bins: Vector)
     return _start(ruler, window, mixture, bins, None)
 
 
-@subroutine
+@inline
 def open_window(
     ruler: Ruler, prediction: Prediction, offer: Offer, log_size: Vector, window: np.ndarray
 ) -> None:
@@ -127,7 +128,7 @@ def open_window(
     store(window, _OFFER_HIGH, where_less(offer.kind, 1, ENDLESS, high))
 
 
-@subroutine
+@inline
 def outcome_of(ruler: Ruler, window: np.ndarray, steps: Vector, is_copy: Vector) -> Outcome:
     """The offer's positions, or else those of the bin less any that the offer covers."""
     bins = steps - load(window, _FIRST, LANES) >> load(window, _SHIFT, LANES)
@@ -144,7 +145,7 @@ def outcome_of(ruler: Ruler, window: np.ndarray, steps: Vector, is_copy: Vector)
     )
 
 
-@subroutine
+@inline
 def code_steps(
     stream: LaneStream,
     ruler: Ruler,
@@ -163,9 +164,13 @@ def code_steps(
         above = slots_below(mixture, load(window, _OFFER_HIGH, LANES), None)
     store(window, _BELOW_OFFER, below)
     store(window, _ABOVE_OFFER, above)
-    store(window, _BELOW_WINDOW, zero)
-    store(window, _BELOW_WINDOW, _starts(ruler, window, mixture, zero))
-    copy_start = _starts(ruler, window, mixture, zero + count)
+    if ruler.window_bits == ruler.range_bits:  # nothing lies beyond the window
+        store(window, _BELOW_WINDOW, 0 - below)
+        copy_start = all_slots(mixture) - above + below
+    else:
+        store(window, _BELOW_WINDOW, zero)
+        store(window, _BELOW_WINDOW, _starts(ruler, window, mixture, zero))
+        copy_start = _starts(ruler, window, mixture, zero + count)
     escape_start = copy_start + load(mixture, COPY_SLOTS, LANES) + above - below
     first, shift = load(window, _FIRST, LANES), load(window, _SHIFT, LANES)
 
@@ -224,7 +229,7 @@ def _bisect(
     return bins, low, high
 
 
-@subroutine
+@inline
 def _read_singly(
     stream: rans.Stream,
     ruler: Ruler,

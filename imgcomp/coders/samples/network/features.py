@@ -13,7 +13,7 @@ from imgcomp.coders.samples.numbering import Offer, Prediction, in_units
 from imgcomp.coders.samples.prediction import ERRORS, RESIDUES, VALUES, Histories, at, offsets
 from imgcomp.coders.samples.settings import Settings
 from imgcomp.coders.samples.wavefront import LANES, near
-from imgcomp.jit.decorators import inline, subroutine
+from imgcomp.jit.decorators import inline
 from imgcomp.jit.shuffles import shuffler
 from imgcomp.jit.vectors import (
     Vector,
@@ -115,7 +115,7 @@ def _magnitudes(history: np.ndarray, step: int, places: np.ndarray, count: int) 
     return sums
 
 
-@subroutine
+@inline
 def gather_features(
     ruler: Ruler,
     plane: Settings,
@@ -229,7 +229,7 @@ def open_trends(own: np.ndarray, trends: np.ndarray) -> None:
     trends[1:] = 0
 
 
-@subroutine
+@inline
 def follow_trends(own: np.ndarray, step: int, is_sample: Vector, trends: np.ndarray) -> None:
     """Each lane's means take in those of the row above, and then a step that has been recorded."""
     residue, miss = at(own, step, _RESIDUE_HERE), absolute(at(own, step, _ERRORS_AROUND[0]))

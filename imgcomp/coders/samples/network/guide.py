@@ -55,7 +55,7 @@ class Guide(NamedTuple):
     spacing: int  # of the samples that become examples
 
 
-@subroutine
+@inline
 def code_guided(
     stream: LaneStream,
     guide: Guide,

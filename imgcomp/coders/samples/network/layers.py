@@ -104,7 +104,7 @@ def _biases(layers: Layers, first: int) -> Vector:
     return (biases << LAYER_BITS) + (1 << LAYER_BITS - 1)
 
 
-@subroutine
+@inline
 def run_layers(
     layers: Layers,
     final: np.ndarray,

@@ -96,7 +96,16 @@ def slots_below(mixture: np.ndarray, position: Vector, lane: int | None) -> Vect
     return sums >> PRECISION
 
 
-@subroutine
+@inline
+def all_slots(mixture: np.ndarray) -> Vector:
+    """Of the curves."""
+    sums = load(mixture, _SLOTS, LANES)
+    for curve in range(1, CURVES):
+        sums += load(mixture, _SLOTS + curve, LANES)
+    return sums
+
+
+@inline
 def mix(outputs: np.ndarray, log_size: Vector, offers: Vector, mixture: np.ndarray) -> None:
     """Fill `mixture` from the network's `outputs`, (OUTPUTS, LANES) int32.
 
