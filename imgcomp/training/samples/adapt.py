@@ -8,7 +8,6 @@ import numpy as np
 
 from imgcomp.coders.samples import builtin_network, encode_samples
 from imgcomp.coders.samples.network.weights import (
-    HASTE,
     LONGEST_PERIOD,
     NO_ADAPTING,
     ROLES,
@@ -27,9 +26,10 @@ _TILE_OVERHEAD = 256  # in samples, for the work around each
 _SET_ASIDE, _MOST_SET_ASIDE = 10, 1 << 22  # one run in so many, up to so many samples
 _FEWEST_ALIGNED = 100  # pictures, to learn what is usual in each row and column
 _PASSES = 1, 8, 60  # a small collection is soon learned by heart, so there each is tried
-_MOST_EXAMPLES = 150_000_000
+_MOST_EXAMPLES = 120_000_000
 _ROUND_STEPS = 500
 _RATE = 4e-3
+_HASTE = 1  # less than the built-in networks', which have more to learn
 _LEAST_GAIN = 0.002
 
 
@@ -48,13 +48,14 @@ def learn_sample_network(
     if not tiles:
         return {}
     # Aligned pictures are small and read by the thousand, so they get the quicker network.
-    periods, builtin = max(sample.sizes), builtin_network(4)
+    # It adapts to each only if that gains. Others always do, which makes them safe on odd pictures.
+    periods, builtin, hastes = max(sample.sizes), builtin_network(4), [NO_ADAPTING, _HASTE]
     if (
         len(sample.sizes) > 1
         or max(periods) > LONGEST_PERIOD
         or len(sample.tiles) < _FEWEST_ALIGNED
     ):
-        periods, builtin = (USUAL_PERIOD, USUAL_PERIOD), builtin_network(5)
+        periods, builtin, hastes = (USUAL_PERIOD, USUAL_PERIOD), builtin_network(5), [_HASTE]
     leads = sum(tile[0, :, :, 0].size for tile in tiles)
     counts = [count for count in (leads, sum(tile.size for tile in tiles) - leads) if count]
     start = [parameters_of(builtin, role, periods) for role in ROLES[: len(counts)]]
@@ -72,7 +73,7 @@ def learn_sample_network(
         for share in _fit(trainer, tiles, counts, passes, bound, threads):
             done += share * passes / sum(tries)
             (progress or no_progress)(min(done, 1))
-        for haste in (NO_ADAPTING, int(builtin.arrays[HASTE])):  # adapting is slower, so must gain
+        for haste in hastes:
             if (size := coded_size(model := trainer.model(haste))) < best_size * (1 - _LEAST_GAIN):
                 best, best_size = model, size
     return dict(best.arrays) if best else {}
