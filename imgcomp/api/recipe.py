@@ -40,6 +40,7 @@ def asks_for_loss(options: EncodeOptions, *, has_lossy_model: bool) -> bool:
     return options.has_target or bool(options.tune or options.resize) or has_lossy_model
 
 
+_check_method = lru_cache(64)(EncodeOptions.check_method)
 _remembered = lru_cache(64, typed=True)(lambda **given: encode_options(given))
 
 
@@ -91,7 +92,7 @@ class Recipe:
         lossy_model = model if model is not None and model.is_lossy else None
         is_lossy = asks_for_loss(options, has_lossy_model=bool(lossy_model or training))
         if is_lossy and training is None:
-            options.check_method(lossy_model.method if lossy_model else DEFAULT_METHOD)
+            _check_method(options, lossy_model.method if lossy_model else DEFAULT_METHOD)
         if identical and (is_lossy or strip or options.resize):
             raise OptionError("`identical` keeps every byte, so it allows neither loss nor `strip`")
         if not is_lossy:

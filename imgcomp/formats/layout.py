@@ -77,7 +77,8 @@ class Layout:
 
     def to_stack(self, array: np.ndarray) -> np.ndarray:
         """As (pages, H, W, C): a view, unless axes that merge lie apart."""
-        return array.transpose(self.order).reshape(self.pages, *self.page_shape)
+        turned = array if self.has_usual_axes else array.transpose(self.order)
+        return turned.reshape(self.pages, *self.page_shape)
 
     def from_stack(self, stack: np.ndarray) -> np.ndarray:
         """Undo `to_stack`. The result is in C order."""
@@ -141,6 +142,7 @@ def stack_lengths(shape: tuple[int, ...], axes: str) -> list[int]:
     return lengths
 
 
+@lru_cache(64)
 def write_layout(layout: Layout, model_id: str | None) -> bytes:
     type_number, lengths = SAMPLE_TYPES.index(layout.dtype), list(layout.shape)
     form = min(type_number, _SPELT_OUT) | _NEEDS_MODEL * bool(model_id)

@@ -218,7 +218,7 @@ class TileWriter:
         for tile in tiles:
             self._held.append(tile)
             self._bytes += len(tile or b"")
-            self._is_indexed |= self._grid.tile_count > 1 and self._bytes > MOST_LISTED_BYTES
+            self._is_indexed |= self._bytes > MOST_LISTED_BYTES and self._grid.tile_count > 1
             while self._is_indexed and self._held:
                 self._write_frame(self._held.pop(0))
 

@@ -150,11 +150,11 @@ def _stacked(pages: list[Page], window: Window) -> np.ndarray:
 
 
 def _lossy_tiles(coded_pages: Iterable[Blob], grid: Grid) -> Iterator[Buffer | None]:
-    for run in _runs(coded_pages, grid.run):
-        if grid.cuts_pages:
-            yield from read_tiles(run[0])
-        else:
-            yield join_run([1] * len(run), list(map(loaded, run)))
+    if grid.cuts_pages:
+        return chain.from_iterable(map(read_tiles, coded_pages))
+    if grid.run == 1:
+        return map(loaded, coded_pages)
+    return (join_run([1] * len(run), run) for run in _runs(map(loaded, coded_pages), grid.run))
 
 
 def _runs(items: Iterable[Item], length: int) -> Iterator[list[Item]]:

@@ -26,6 +26,8 @@ def plan_grid(layout: Layout, first: Page, *, is_lossy: bool) -> Grid:
     pixel_bytes = channels * layout.dtype.itemsize
     pixels = height * width
     if pixels <= _MOST_WHOLE_PIXELS and pixels * pixel_bytes <= _MOST_WHOLE_BYTES:
+        if layout.pages == 1:
+            return Grid(layout, 1, height, width)
         is_long = layout.pages >= _LONG_STACK and pixels >= _SMALL_PAGE_PIXELS
         run = min(_SHORT_RUN if is_long else LONGEST_RUN, layout.pages)
         run = min(run, _LOSSY_RUN_PIXELS // pixels) if is_lossy else run

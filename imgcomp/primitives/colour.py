@@ -80,9 +80,9 @@ class ColourMap(NamedTuple):
         planes = new_planes(channels, height, width, multiple)
         rows = np.ascontiguousarray(pixels).reshape(height, -1).view()
         rows.flags.writeable = False  # or numba would compile once for each
-        shift, limits = _FORWARD_BITS - self.shift, np.iinfo(pixels.dtype)
+        shift = _FORWARD_BITS - self.shift
         push = round(min(overshoot, _MOST_OVERSHOOT) * 2.0**-self.shift)
-        ends = _Ends(self.reach, limits.min, limits.max, push)
+        ends = _Ends(self.reach, *_limits(pixels.dtype), push)
         forward = _forward_matrix(self.matrix.tobytes())
         _pixels_to_planes(rows, self.means, forward, shift, ends, planes)
         return planes
@@ -90,16 +90,15 @@ class ColourMap(NamedTuple):
     def to_pixels(self, planes: np.ndarray, out: np.ndarray) -> None:
         """Fill `out`, (H, W, C), from the top left of each plane."""
         direct = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
-        limits = np.iinfo(out.dtype)
         rows, shift = direct.reshape(len(out), -1), MATRIX_BITS + self.shift
-        planes_to_pixels(planes, self.means, self.matrix, shift, limits.min, limits.max, rows)
+        planes_to_pixels(planes, self.means, self.matrix, shift, *_limits(out.dtype), rows)
         if direct is not out:
             out[...] = direct
 
     def write(self, header: BitWriter, dtype: np.dtype) -> None:
         if dtype.itemsize > 1:
             header.put(self.shift, 4)
-        header.put(has_means := bool(self.means.any()), 1)
+        header.put(has_means := any(self.means.tolist()), 1)
         for mean in self.means.tolist() if has_means else ():
             header.put(mean, 8 * dtype.itemsize)
         if len(self.means) > 1:
@@ -129,13 +128,18 @@ def fit_colour_map(pixels: np.ndarray, low: int, high: int) -> ColourMap:
     sample = pixels[::stride, ::stride].reshape(-1, channels)
     # In a thumbnail the first block weighs much, and its corner is often a black background.
     is_small = height * width < _PIXELS_TO_REPAY_A_MATRIX
-    means = (sample[0] if is_small else np.rint(sample.mean(axis=0))).astype(np.int32)
-    means = np.minimum(np.maximum(means, low), high)
+    found = (sample[0] if is_small else np.rint(sample.mean(axis=0))).tolist()
+    means = np.array([min(max(mean, low), high) for mean in found], np.int32)
     if channels == 1:
         return ColourMap(means, _GREY, shift)
     if is_small or min(height, width) <= 4:
         return ColourMap(means, _OPPONENT, shift)
     return ColourMap(means, _principal_colours(pixels, stride, 2.0 ** (shift - 4)), shift)
+
+
+@lru_cache
+def _limits(dtype: np.dtype) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def new_planes(count: int, height: int, width: int, multiple: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Quantiser steps. A file holds a step as a 12-bit code, 256 to the octave."""
 
 import math
+from functools import lru_cache
 
 STEP_CODE_BITS = 12
 CODES_PER_OCTAVE = 256
@@ -25,6 +26,7 @@ def step_code(levels: float) -> int:
     return min(max(code, 0), COARSEST_CODE)
 
 
+@lru_cache(64)
 def code_for_quality(quality: float, step_at_50: float, is_deep: bool) -> int:
     """About 26 + 0.2 × quality dB on photographs, for data that fills its range."""
     octaves = (50 - min(max(quality, -100), 300)) * DB_PER_QUALITY / DB_PER_OCTAVE

@@ -82,7 +82,7 @@ def switch_shape(layer: Layer, height: int, width: int) -> tuple[int, int, int]:
 def write_layers(header: BitWriter, layers: list[LayerHeader], channels: int) -> None:
     for index, (setting, switches) in enumerate(layers, 1):
         setting.layer.write(header, channels)
-        header.put(is_restored := switches is not None and bool(switches.any()), 1)
+        header.put(is_restored := switches is not None and any(switches.flat), 1)
         if switches is not None and is_restored and switches.size > 1:
             bits = np.packbits(switches, axis=None, bitorder="little")
             header.put(int.from_bytes(bits.tobytes(), "little"), switches.size)

@@ -114,6 +114,7 @@ def start_stripe(
         steps[1:, :-1] = _STEP_SIZES.take(follower_codes, mode="clip")
     shape = planes, rows * SIDE + 2 * MARGIN, columns * SIDE + 2 * MARGIN
     origin = MARGIN * shape[2] + MARGIN
+    (classes := np.empty(blocks + 1, np.int16)).fill(mixture.classes)  # np.full is slower
     memory = np.empty(math.prod(shape) + origin, np.int16)
     return Stripe(
         memory[:-origin].reshape(shape),
@@ -121,7 +122,7 @@ def start_stripe(
         np.zeros((planes + 1, blocks + 1, SUMMARY), np.int16),
         np.zeros((planes, columns, SUMMARY), np.int16),
         np.zeros((planes, columns, 2), np.int64),
-        np.full(blocks + 1, mixture.classes, np.int16),
+        classes,
         steps,
         mixture.step_shapes[layer.weighting],
         np.array(setting.offsets, np.int32),

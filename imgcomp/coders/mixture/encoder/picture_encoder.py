@@ -236,8 +236,9 @@ class PictureEncoder:
     def _best_safe(self, plans: list[Plan]) -> Plan | None:
         # The eye minds a cast more than PSNR does.
         least_gain = 0 if self._is_perceptual else _LEAST_LAYER_GAIN
-        ranked = sorted(plans, key=lambda plan: plan.cost(self._lagrangian, least_gain))
-        return next(filter(self._is_safe, ranked), None)
+        if len(plans) > 1:
+            plans = sorted(plans, key=lambda plan: plan.cost(self._lagrangian, least_gain))
+        return next(filter(self._is_safe, plans), None)
 
     def _is_safe(self, plan: Plan) -> bool:
         """Whether no block can be far wrong, even if a correction only adds to its error."""
