@@ -151,3 +151,11 @@ def test_labels_in_an_array_whose_channels_come_first_stay_exact(astronaut):
     np.save("a.npy", planes)
     decoded = imgcomp.decode(imgcomp.encode_file("a.npy", max_error=9))
     assert np.flatnonzero((decoded == planes).all(axis=(1, 2))).tolist() == [1]
+
+
+@pytest.mark.parametrize("missing", ["misspelt", "misspelt.tar", "in misspelt"])
+def test_force_keeps_a_pack_if_an_input_cannot_be_read(run, folder, missing):
+    run("encode in -o set.imgp")
+    before = Path("set.imgp").read_bytes()
+    assert "set.imgp was not replaced" in run(f"encode {missing} -o set.imgp --force", 1).err
+    assert Path("set.imgp").read_bytes() == before and not list(Path().glob("*.partial"))

@@ -99,6 +99,12 @@ def refuse_losses(path: str, reader: PackReader, tasks: Tasks) -> None:
         )
 
 
+def refuse_unreadable(path: str, tasks: Tasks) -> None:
+    """A misspelt folder, or a store that is down, must not empty the pack that it would replace."""
+    for item in (task.input for task in tasks if task.input.kind is InputKind.UNREADABLE):
+        raise OutputError(f"{item.path}: {item.reason}; so {path} was not replaced")
+
+
 def joined(reader: PackReader, tasks: Tasks) -> Tasks:
     """The tasks that name one of the pack's records, in its order, and then the others."""
     names = HeldNames(reader.record)

@@ -18,6 +18,7 @@ from imgcomp.batch.outputs.earlier_pack import (
     interleaved,
     joined,
     refuse_losses,
+    refuse_unreadable,
 )
 from imgcomp.batch.outputs.partial_pack import PartialPack
 from imgcomp.batch.outputs.writer import Writer
@@ -97,6 +98,8 @@ class Packer:
             self._finished = self._finished_pack(tasks)
             self._unfinished = self._unfinished_pack()
             self._vanishing = self._replaced_names()
+            if self._vanishing:
+                refuse_unreadable(self._name, tasks)
             self.tasks = joined(self._finished, tasks) if self._finished and append else tasks
             model_id, models = gather_models(
                 self._finished, recipe.model, recipe.builtin_id, sources
