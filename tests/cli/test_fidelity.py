@@ -157,5 +157,5 @@ def test_labels_in_an_array_whose_channels_come_first_stay_exact(astronaut):
 def test_force_keeps_a_pack_if_an_input_cannot_be_read(run, folder, missing):
     run("encode in -o set.imgp")
     before = Path("set.imgp").read_bytes()
-    assert "set.imgp was not replaced" in run(f"encode {missing} -o set.imgp --force", 1).err
+    assert "set.imgp was not replaced" in run(f"encode {missing} -o set.imgp --force", status=1).err
     assert Path("set.imgp").read_bytes() == before and not list(Path().glob("*.partial"))
