@@ -35,8 +35,8 @@ _SET_ASIDE = 0.1
 _MOST_BLOCKS_SET_ASIDE = 20_000
 _BLOCKS_PER_CLASS = 600  # a class needs about this many to beat sharing another's weights
 _ALIGNED_BLOCKS_PER_CLASS = 170
-# A class's predictor and basis take about 4 kB, and all else about 150 kB.
-_FEWEST_CLASSES, _MOST_CLASSES = 8, 84
+# A class takes 6 to 8 kB, and all else up to 130 kB. Aligned pictures gain much more from each.
+_FEWEST_CLASSES, _MOST_CLASSES, _MOST_ALIGNED_CLASSES = 8, 52, 120
 _FOLLOWERS_SHARE = 0.2  # of the classes that are refitted
 _PHASES = (4, 4), (0, 0), (0, 4), (4, 0)
 _ALIGNED_PHASES = 2  # the first few: thumbnails are to be quick to read
@@ -131,7 +131,7 @@ def _sized_trainable(
     tasks = draw_tasks(pictures, blocks, regridded, random)
     lead = record(trainable.model(), tasks, TRAINING_EFFORT, threads).blocks[0]
     count = _blocks(pictures) // (_ALIGNED_BLOCKS_PER_CLASS if size else _BLOCKS_PER_CLASS)
-    count = min(max(count, _FEWEST_CLASSES), _MOST_CLASSES)
+    count = min(max(count, _FEWEST_CLASSES), _MOST_ALIGNED_CLASSES if size else _MOST_CLASSES)
     if size:
         return _for_aligned(parts, size, builtin, lead, count)
     busiest = np.argsort(-lead.work_by_class(offered), kind="stable")

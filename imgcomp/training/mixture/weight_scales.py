@@ -58,7 +58,7 @@ _COARSENING = {
     **dict.fromkeys(("trunk", "embeddings", "class_states", "class_scales", "class_stops"), 2),
     **dict.fromkeys(("couplings", "analysis", "mixing", "gates", "synthesis", "filters"), 2),
     **dict.fromkeys(("class_odds", "first_state", "hidden", "odds", "scales", "stops"), 4),
-    **dict.fromkeys(("predictors", "bases"), 6),
+    **dict.fromkeys(("predictors", "bases"), 4),
 }
 _SCALES = {
     "lead_restorer": _RESTORER,
