@@ -176,9 +176,9 @@ def test_a_small_jpeg_stays_exact_unless_a_size_is_the_target(run, photo):
 
 
 def test_storing_may_not_defeat_a_size_target(run, photo):
-    np.save("float.npy", np.ones((8, 8), np.float32))
-    assert run("encode float.npy --json").reports["float.npy"]["status"] == "stored"
-    assert "size target" in run("encode float.npy -f --ratio 10", status=1).err
+    np.save("dates.npy", np.ones((8, 8), "datetime64[s]"))
+    assert run("encode dates.npy --json").reports["dates.npy"]["status"] == "stored"
+    assert "size target" in run("encode dates.npy -f --ratio 10", status=1).err
 
 
 def test_strip_drops_metadata(run, photo):
