@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     def sentence(self, kind: str) -> str:
         if not self.arrays:
             return (
-                f"For {kind}, training gained nothing on the images set aside, if there were any."
+                f"For {kind}, training gained nothing: the collection is too small, or too varied."
             )
         speed = "about as long" if self.slowdown < 1.2 else f"{self.slowdown:.2g} times as long"
         return (

@@ -115,10 +115,10 @@ def try_container(data, extension):
     with tempfile.TemporaryDirectory() as folder:
         path, output = Path(folder, "a.imgc"), Path(folder, "out")
         path.write_bytes(data)
-        [task] = plan_decoding(Selection([str(path)]), f"{output}/", extension)
         finder = ModelFinder()
-        verified = run(verify_task, task, VerifySettings(finder, max_pixels=MAX_PIXELS))
         settings = DecodeSettings(finder, extension=extension, max_pixels=MAX_PIXELS)
+        [task] = plan_decoding(Selection([str(path)]), f"{output}/", settings)
+        verified = run(verify_task, task, VerifySettings(finder, max_pixels=MAX_PIXELS))
         decoded = run(decode_task, task, settings)
         written = set(Path(folder).rglob("*")) - {path, output}
     is_decoded = decoded.status is not Status.ERROR

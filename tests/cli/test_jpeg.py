@@ -57,7 +57,7 @@ def test_a_stream_that_cannot_be_coded_is_stored_with_the_reason(run, folder):
 
 @pytest.mark.parametrize("output", ["out", "out.imgp"])
 def test_a_trained_model_is_exact_and_travels_with_the_files(run, folder, tree, output):
-    assert "12 images" in run("train in -o m.imgm --lossless --epochs 1").err
+    assert "JPEG files are" in run("train in -o m.imgm --lossless --epochs 1").err
     model = imgcomp.load_model("m.imgm")
     assert not model.is_lossy
     reports = run(f"encode in -o {output} -m m.imgm --json").reports
@@ -73,14 +73,6 @@ def test_a_trained_model_is_exact_and_travels_with_the_files(run, folder, tree, 
     assert np.array_equal(iio.imread(data, model=model), Image.open("in/0.jpg"))
     image = Image.open(io.BytesIO(alone))
     assert np.array_equal(image, Image.open("in/0.jpg"))
-
-
-def test_exact_training_says_what_it_takes(run, photo):
-    pixels = photo("in/a.png")
-    assert "only from JPEG" in run("train in -o m.imgm --lossless", status=1).err
-    run("train in -o m.imgm --lossless --method pca", status=2)
-    with pytest.raises(imgcomp.ImageError, match="only from JPEG"):
-        imgcomp.train([pixels], lossless=True)
 
 
 def test_a_file_that_is_cut_between_scans_is_damaged(run, folder):

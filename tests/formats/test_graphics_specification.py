@@ -44,7 +44,7 @@ def test_the_decoders_agree_under_wild_weights_with_holes_and_pages(profile):
     data = encode_graphics(samples, holes, profile, 15, 2, model, 1 << 20, 1).data
     decode_graphics(data, decoded := np.empty_like(samples), holes, model, 1)
     wide = {name: array.astype(np.int64) for name, array in arrays.items()}
-    own = container.Model(b"", "exact", wide)
+    own = container.Model(b"", "exact", wide, {})
     plain = graphics.decode(data, samples.shape, samples.dtype, holes, own, set())
     np.testing.assert_array_equal(plain, decoded)
     np.testing.assert_array_equal(decoded[~holes], samples[~holes])

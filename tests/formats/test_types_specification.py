@@ -9,7 +9,7 @@ import pytest
 from reference import container
 
 import imgcomp
-from imgcomp.formats.builtin import builtin_model
+from imgcomp.formats.builtin import FIRST_MIXTURE, builtin_model
 
 FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "types").iterdir()}
 # What the plain decoder must meet in each file.
@@ -50,7 +50,7 @@ def test_both_decoders_give_the_array_of_a_golden_file(name):
     data = FILES[name].read_bytes()
     file = imgcomp.decode_file(data, format="npy")
     assert FILES[name].stem == f"{name}-{hashlib.sha256(file).hexdigest()[:16]}"
-    model = builtin_model().to_embedded_bytes() if "lossy" in name else None
+    model = builtin_model(FIRST_MIXTURE).to_embedded_bytes() if "lossy" in name else None
     plain = container.decode(data, [container.read_model(model)] if model else [], met := set())
     frozen = np.load(io.BytesIO(file))
     assert (plain.shape, plain.dtype) == (frozen.shape, frozen.dtype)
