@@ -70,8 +70,7 @@ def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
         try:
             if container.losses is not None:
                 raise MismatchError(container.losses)
-            if item.member is not None:
-                _check_decoded_name(container, item.name)
+            _check_decoded_name(container, item)
             how = Decoding(_find_model(container, item, settings), threads, settings.max_pixels)
             if original is None:
                 _rehearse_decoding(container, how)
@@ -86,8 +85,9 @@ def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Repor
     return report
 
 
-def _check_decoded_name(container: Container, name: str) -> None:
-    if fault := length_fault(name + container.added_extension(name)):
+def _check_decoded_name(container: Container, item: Input) -> None:
+    name = item.name + container.added_extension(item.name)  # which may find a section damaged
+    if item.member is not None and (fault := length_fault(name)):
         raise MismatchError(f"decode would refuse it: {fault}")
 
 
