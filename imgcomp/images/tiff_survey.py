@@ -24,7 +24,7 @@ from imgcomp.images.tiff_writer import COLOUR_MAP_TAG, WIDTH_TAG
 _FIRST_TAG = 254
 _MISSTATED = "it misstates the length of a strip or tile"
 # Their decoders take a stream that ends early for a whole one.
-_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITT_T4, COMPRESSION.CCITT_T6)
 
 
 def check_segments(pages: Pages) -> None:
