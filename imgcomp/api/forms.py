@@ -111,7 +111,7 @@ class ImageEncoder:
         largest = self._layout.raw_bytes << 16 * image.dtype.itemsize
         worst = largest if image.dtype in PICTURE_TYPES else math.inf
         beside = self._sections_for_loss(channels, codes_of)
-        unmeasured = self._fingerprint._replace(squared_error=worst)
+        unmeasured = self._fingerprint.with_error(worst)
         data = self._recipe.encode_pages(
             self._pages(),
             self._layout,
@@ -126,7 +126,7 @@ class ImageEncoder:
             return Reason.SMALL_SAVING
         sections = self._after_loss(read_container(data))
         meter, squared_error = self._measured_loss(Container(sections), meter)
-        measured = self._fingerprint._replace(squared_error=squared_error)
+        measured = self._fingerprint.with_error(squared_error)
         data = container_blob({**sections, Section.FINGERPRINT: measured.to_bytes()})
         return Encoded(data, None, meter.total)
 

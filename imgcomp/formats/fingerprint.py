@@ -1,6 +1,7 @@
 """The section by which a container knows its source file, and how it was made from it."""
 
 import hashlib
+import math
 import struct
 from collections.abc import Iterable
 from typing import NamedTuple, Self
@@ -8,7 +9,7 @@ from typing import NamedTuple, Self
 from imgcomp.formats.fields import Buffer, ByteReader, varint
 
 _FIXED_BYTES = 6
-_FRACTION = struct.Struct("<xd")  # after a zero, with which no varint goes on
+_DOUBLE = struct.Struct(">d")
 
 
 def digest_of(chunks: Iterable[Buffer]) -> bytes:
@@ -22,7 +23,7 @@ class Fingerprint(NamedTuple):
     own_name: bool  # the source's name does not show its format, and decoding must leave it so
     source: int  # 23 bits of the source's hash
     recipe: int  # 24 bits of a hash of the source, the model and the options together
-    squared_error: float | None = None  # as the encoder measured it, if it allowed any
+    squared_error: int | None = None  # as the encoder measured it, if at all; of a float, its bits
 
     @classmethod
     def of(cls, chunks: Iterable[Buffer], recipe: bytes = b"") -> Self:
@@ -34,16 +35,23 @@ class Fingerprint(NamedTuple):
     def from_bytes(cls, data: Buffer) -> Self:
         value, tail = int.from_bytes(data[:_FIXED_BYTES], "little"), data[_FIXED_BYTES:]
         squared_error = ByteReader(tail).varint() if tail else None
-        if squared_error == 0 and len(tail) == _FRACTION.size:
-            (squared_error,) = _FRACTION.unpack(tail)
         return cls(bool(value & 1), value >> 1 & 0x7FFFFF, value >> 24, squared_error)
 
     def to_bytes(self) -> bytes:
         value = self.own_name | self.source << 1 | self.recipe << 24
-        tail = b""
-        if (error := self.squared_error) is not None:
-            tail = varint(error) if isinstance(error, int) else _FRACTION.pack(error)
+        tail = b"" if self.squared_error is None else varint(self.squared_error)
         return value.to_bytes(_FIXED_BYTES, "little") + tail
+
+    def with_error(self, error: float) -> Self:
+        """A float has no sign here, so its bits fit a varint, which is all that a pack keeps."""
+        number = error if isinstance(error, int) else int.from_bytes(_DOUBLE.pack(error))
+        return self._replace(squared_error=number)
+
+    def has_error(self, measured: float) -> bool:
+        """A sum of floats depends on the order of its terms, so it need only be close."""
+        if isinstance(measured, int) or self.squared_error is None:
+            return measured == self.squared_error
+        return math.isclose(*_DOUBLE.unpack(self.squared_error.to_bytes(_DOUBLE.size)), measured)
 
     def is_same_work(self, other: "Fingerprint | None") -> bool:
         return other is not None and (self.source, self.recipe) == (other.source, other.recipe)

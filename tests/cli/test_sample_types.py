@@ -91,6 +91,15 @@ def test_floats_bear_loss_and_keep_their_holes(run, terrain, name, target):
     assert errors.max() <= 0.25 if "error" in target else psnr >= 45
 
 
+@pytest.mark.parametrize("output", ["out", "set.imgp"])
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "f4"])
+def test_the_error_of_any_type_is_recorded_for_verify(run, grey, dtype, output):
+    Path("in").mkdir()
+    np.save("in/a.npy", (grey // 2).astype(dtype))
+    assert run(f"encode in -o {output} --max-error 2 --json").reports["in/a.npy"]["max_error"]
+    run(f"verify {output} --source in")
+
+
 def test_a_pfm_comes_back_byte_for_byte_in_either_byte_order(terrain):
     colours = np.dstack([terrain] * 3)
     for header, samples in (b"Pf\n80 64\n-0.0039\n", terrain), (b"PF 80 64 1\n", colours):

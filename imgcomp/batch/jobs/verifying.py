@@ -218,13 +218,8 @@ def _check_error(
     if fingerprint.squared_error is None:
         if (meter.total.psnr or 0) < _LEAST_UNRECORDED_PSNR:
             raise MismatchError(f"{found}, and has no record to show that this was meant")
-    elif not _is_same_sum(fingerprint.squared_error, squared_error):
+    elif not fingerprint.has_error(squared_error):
         raise MismatchError(f"{found}, which is not the error that its encoder measured")
-
-
-def _is_same_sum(recorded: float, measured: float) -> bool:
-    """A sum of floats depends on the order of its terms."""
-    return math.isclose(recorded, measured) if isinstance(measured, float) else recorded == measured
 
 
 def _as_encoded(
