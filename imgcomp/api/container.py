@@ -37,7 +37,7 @@ from imgcomp.formats.resizing import Resizing
 from imgcomp.formats.segments import take_head
 from imgcomp.formats.spool import Spool, spooled
 from imgcomp.formats.tiff import TiffSection, take_tiff_head
-from imgcomp.formats.tiles import describe, read_tiles
+from imgcomp.formats.tiles import describe, names_later_builtin, read_tiles
 from imgcomp.images import (
     Description,
     SourceImage,
@@ -170,6 +170,13 @@ class Container:
         return not is_builtin(self.model_id)
 
     @property
+    def names_builtin(self) -> bool:
+        """Whether its model is a built-in one, of this release or a later."""
+        if is_builtin(self.model_id or ""):
+            return True
+        return self.layout is not None and names_later_builtin(self.sections[Section.PIXELS])
+
+    @property
     def working_bytes(self) -> int:
         """Roughly what decoding holds at once."""
         if self.layout is not None:
@@ -228,7 +235,7 @@ class Container:
             return given
         if Section.MODEL in self.sections:
             return self._embedded_model
-        if is_builtin(model_id):
+        if self.names_builtin:
             return builtin_model(model_id)
         if given is None:
             raise MissingModelError(f"the file needs the model {model_id}, which was not given")

@@ -79,6 +79,8 @@ class ModelFinder:
             return None
         if self._given is not None and self._given.id == model_id:
             return self._given
+        if container.names_builtin:  # which no folder holds; decoding asks for an upgrade
+            return None
         if item.entry is not None:
             return self._stored(model_id, item.entry.store)
         if item.member is None:

@@ -22,7 +22,7 @@ _SAMPLES_PER_ALLOWED_PIXEL = 4  # so that a header cannot dodge the limit with m
 _SPELT_OUT = 3  # as the type or the axes in the first byte: they follow it
 _NEEDS_MODEL = 0x10
 _SQUARE = 0x20  # the width is left out; a byte counts in a thumbnail
-_LATER_BUILTIN = 0x40  # so that release 0.1.0 asks for an upgrade, not for a model that it lacks
+LATER_BUILTIN = 0x40  # so that a release which lacks the model asks for an upgrade, not for a file
 _UNKNOWN = "the file holds an unknown kind of pixels; upgrade imgcomp"
 
 
@@ -146,7 +146,7 @@ def stack_lengths(shape: tuple[int, ...], axes: str) -> list[int]:
 def write_layout(layout: Layout, model_id: str | None) -> bytes:
     type_number, lengths = SAMPLE_TYPES.index(layout.dtype), list(layout.shape)
     form = min(type_number, _SPELT_OUT) | _NEEDS_MODEL * bool(model_id)
-    form |= _LATER_BUILTIN * (model_id in MIXTURES.values())
+    form |= LATER_BUILTIN * (model_id in MIXTURES.values())
     spelt = bytes([type_number] if type_number >= _SPELT_OUT else [])
     if not layout.has_usual_axes:
         form |= _SPELT_OUT << 2
@@ -161,7 +161,7 @@ def write_layout(layout: Layout, model_id: str | None) -> bytes:
 
 def read_layout(reader: ByteReader) -> tuple[Layout, str | None]:
     """Return the layout, and the id of the model if decoding needs one."""
-    if (form := reader.byte()) >= 2 * _LATER_BUILTIN:
+    if (form := reader.byte()) >= 2 * LATER_BUILTIN:
         raise NewerFormatError(_UNKNOWN)
     try:
         layout = known_layout(*_read_array_form(reader, form))

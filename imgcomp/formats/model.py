@@ -214,17 +214,16 @@ def read_model(data: Buffer) -> Model:
 
 @cache
 def builtin_with_id(model_id: str) -> Model:
+    if not builtin_path(model_id).is_file():
+        raise NewerFormatError(
+            f"it needs a built-in model, {model_id}, that this release lacks; upgrade imgcomp"
+        )
     return load_model(builtin_path(model_id))
 
 
 def _named_builtin(model_id: memoryview) -> Model:
     if len(model_id) != ID_BYTES:
         raise ValueError(model_id)
-    if not builtin_path(model_id.hex()).is_file():
-        raise NewerFormatError(
-            f"the model needs a built-in one, {model_id.hex()}, that this release lacks; "
-            "upgrade imgcomp"
-        )
     return builtin_with_id(model_id.hex())
 
 

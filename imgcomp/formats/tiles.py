@@ -19,7 +19,7 @@ from imgcomp.formats.blobs import Blob, Buffer, checksum_of, joined, loaded, sli
 from imgcomp.formats.fields import ByteReader, join_blobs, join_parts, varint
 from imgcomp.formats.grid import LONGEST_RUN, Box, Grid
 from imgcomp.formats.groups import promised_bound
-from imgcomp.formats.layout import read_layout, write_layout
+from imgcomp.formats.layout import LATER_BUILTIN, read_layout, write_layout
 from imgcomp.formats.spool import Spool
 from imgcomp.options import bears_loss
 
@@ -164,6 +164,10 @@ def has_index(section: Blob) -> bool:
 
 def named_model(section: Blob) -> str | None:
     return read_layout(ByteReader(section[1:] if is_tiled(section) else section))[1]
+
+
+def names_later_builtin(section: Blob) -> bool:
+    return bool(section[is_tiled(section)] & LATER_BUILTIN)
 
 
 def read_tiles(section: Blob) -> Tiles:

@@ -5,9 +5,13 @@ import numpy as np
 import pytest
 
 import imgcomp
+from imgcomp.formats.builtin import DEFAULT_ID
 from imgcomp.formats.container import Section, read_container, write_container
 from imgcomp.formats.fields import BitReader, BitWriter, ByteReader, varint
+from imgcomp.formats.grid import Grid
+from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model, read_model
+from imgcomp.formats.tiles import Head, TileWriter
 
 SECTIONS = {Section.PIXELS: b"pixels", Section.SOURCE: b"s" * 300}
 
@@ -43,6 +47,17 @@ def test_a_container_gives_its_sections_back_and_refuses_all_damage():
     for broken in damaged(data):
         with pytest.raises(imgcomp.DamagedFileError):
             read_container(broken)
+
+
+@pytest.mark.parametrize("pages", [1, 2])
+def test_a_built_in_model_of_a_later_release_asks_for_an_upgrade(pages, tmp_path):
+    layout, later = Layout((pages, 9, 9, 1), np.dtype(np.uint8)), bytes(range(4))
+    (writer := TileWriter(grid := Grid.of_pages(layout))).extend([b"\1"] * pages)
+    pixels = writer.section(Head(grid, DEFAULT_ID, None)).replace(bytes.fromhex(DEFAULT_ID), later)
+    (path := tmp_path / "a.imgc").write_bytes(data := write_container({Section.PIXELS: pixels}))
+    for source in data, path:
+        with pytest.raises(imgcomp.NewerFormatError, match=later.hex()):
+            imgcomp.decode_file(source)
 
 
 def test_unknown_sections_are_skipped_only_if_marked_so():

@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
+from itertools import product, starmap
 from pathlib import Path
 
 import golden
@@ -13,6 +14,7 @@ from jpeg_components import assert_same, random_components, random_model
 from reference import container, jpeg
 
 import imgcomp
+from imgcomp.coders.jpeg import zigzag
 from imgcomp.coders.jpeg.coefficients import BUILTIN_NETWORKS, encode_coefficients
 from imgcomp.formats.model import builtin_path
 
@@ -90,3 +92,9 @@ def test_the_decoders_agree_where_sums_wrap_and_saturate(seed):
     plain_model = container.read_model(model.to_bytes())
     jpeg.decode(data, plain, plain_model.id, [plain_model], set())
     assert_same(plain, components)
+
+
+def test_the_matrices_that_come_from_cosines_are_the_frozen_ones():
+    shrinking = starmap(zigzag.shrinking_matrices, product((1, 2, 4), repeat=2))
+    matrices = zigzag.PIXEL_MATRIX, zigzag.RIM_MATRIX, zigzag.BAND_MATRIX, *shrinking
+    assert hashlib.sha256(b"".join(map(bytes, matrices))).hexdigest()[:16] == "5573a17c93a3abd2"

@@ -9,7 +9,6 @@ from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats import model as model_format
 from imgcomp.formats.blobs import IN_MEMORY_BYTES
-from imgcomp.formats.builtin import is_builtin
 from imgcomp.formats.container import Section
 from imgcomp.formats.model import read_model
 from imgcomp.formats.names import is_container_name, is_model_name, is_pack_name
@@ -76,7 +75,7 @@ def _describe_container(path: str, container: Container, models_place: str = "se
     if Section.MODEL in container.sections:
         place, method = "embedded", read_model(bytes(container.sections[Section.MODEL])).method
     elif container.model_id is not None:
-        place = "built-in" if is_builtin(container.model_id) else models_place
+        place = "built-in" if container.names_builtin else models_place
     grid = container.layout and container.tiles.head.grid
     report.details = {
         "type": "container",

@@ -26,6 +26,7 @@ _BASIS = dct_basis(SIDE)[ZIGZAG].reshape(COEFFICIENTS, SIDE, SIDE)
 
 
 def _fixed(matrix: np.ndarray) -> np.ndarray:
+    """No entry comes within 10⁻⁴ of a tie, so every library's cosines give the same integers."""
     return np.rint(matrix * (1 << MATRIX_BITS))
 
 
@@ -42,6 +43,7 @@ def _band_matrix() -> np.ndarray:
     return packed(_fixed(is_in / is_in.sum(axis=0)), BANDS)[0]
 
 
+PIXEL_MATRIX = packed(_fixed(_BASIS.reshape(COEFFICIENTS, -1)))  # the inverse DCT
 RIM_MATRIX = _rim_matrix()
 BAND_MATRIX = _band_matrix()
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from imgcomp.coders.jpeg.coefficients import decode_coefficients, encode_coefficients
 from imgcomp.coders.jpeg.components import Component
-from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, MATRIX_BITS, SIDE, ZIGZAG
+from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, MATRIX_BITS, PIXEL_MATRIX, SIDE, ZIGZAG
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader
 from imgcomp.primitives.colour import MATRIX_BITS as COLOUR_BITS
 from imgcomp.primitives.colour import ColourMap, new_planes
 from imgcomp.primitives.dct import dct_basis
-from imgcomp.primitives.fixed_point import DenseLayer, apply_layer, packed
+from imgcomp.primitives.fixed_point import DenseLayer, apply_layer
 
 BASIS = dct_basis(SIDE)[ZIGZAG].astype(np.float32)
 # Chroma's samples to a side of a pixel, down and across, by their number in a stream.
@@ -20,7 +20,7 @@ SUBSAMPLINGS = (1, 1), (1, 2), (2, 2)
 MIDDLE = 128  # planes are samples less this
 _FROM_YCC = np.array([[65536] * 3, [0, -22554, 116130], [91881, -46802, 0]], np.int32)  # Q16
 TO_YCC = np.linalg.inv(_FROM_YCC / 65536).astype(np.float32)
-_INVERSE = DenseLayer(packed(np.rint(BASIS * (1 << MATRIX_BITS))), MATRIX_BITS)
+_INVERSE = DenseLayer(PIXEL_MATRIX, MATRIX_BITS)
 
 
 class Frame(NamedTuple):
