@@ -48,10 +48,8 @@ def train_exact_model(
         "samples": _learn_samples,
         "graphics": _learn_graphics,
     }
-    pools, images = (
-        {kind: Reservoir[Any](_POOL_BYTES[kind], generator(options.seed)) for kind in learners},
-        0.0,
-    )
+    pools = {kind: Reservoir[Any](generator(options.seed), _POOL_BYTES[kind]) for kind in learners}
+    images = 0.0
     for example in examples:
         if isinstance(example, bytes):
             pools["jpeg"].add(example, len(example) + _EXAMPLE_OVERHEAD)

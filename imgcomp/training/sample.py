@@ -1,7 +1,7 @@
 """A bounded, uniform sample of tiles from a stream of pages."""
 
-import heapq
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from imgcomp.channels import usual_channels
 from imgcomp.errors import ImageError
 from imgcomp.primitives.picture import Picture, lossy_groups, new_picture
 from imgcomp.threads import spans
+from imgcomp.training.reservoir import Reservoir
 
 File = TypeVar("File")
 _FEWEST_FILES, _MOST_FILES = 20, 20_000
@@ -41,30 +42,18 @@ def worth_reading(files: Sequence[File], sizes: Sequence[int], seed: int) -> lis
 def sample_tiles(
     pages: Iterable[np.ndarray], side: int, budget: int, random: np.random.Generator
 ) -> Sample:
-    """Each tile draws a random key, and the highest keys that fit in `budget` bytes stay."""
-    kept: list[tuple[float, int, Tile]] = []
-    held = drawn = page_count = pixels = 0
-    threshold = 0.0
+    """As many as fit in `budget` bytes."""
+    kept, page_count, pixels = Reservoir[Tile](random, budget), 0, 0
     for page in pages:
         height, width, count = page.shape
-        areas = [(rows, columns) for rows in spans(height, side) for columns in spans(width, side)]
         for group in lossy_groups(page, usual_channels(count)):
-            keys = random.random(len(areas)).tolist()
-            whole = new_picture(page[:, :, group]) if max(keys) > threshold else None
-            for key, area in zip(keys, areas, strict=True):
-                if whole is None or key <= threshold:
-                    continue
-                tile = Tile(whole._replace(pixels=whole.pixels[area].copy()), page_count)
-                heapq.heappush(kept, (key, drawn := drawn + 1, tile))
-                held += _weight(tile)
-                while held > budget:
-                    threshold, _, dropped = heapq.heappop(kept)
-                    held -= _weight(dropped)
+            whole = None
+            for area in product(spans(height, side), spans(width, side)):
+                if key := kept.draw():
+                    whole = whole or new_picture(page[:, :, group])
+                    tile = whole._replace(pixels=whole.pixels[area].copy())
+                    kept.keep(key, Tile(tile, page_count), tile.pixels.nbytes + _TILE_OVERHEAD)
         page_count, pixels = page_count + 1, pixels + height * width
     if not kept:
         raise ImageError("there are no images to train on")
-    return Sample([tile for _, _, tile in sorted(kept)], page_count, pixels)
-
-
-def _weight(tile: Tile) -> int:
-    return tile.picture.pixels.nbytes + _TILE_OVERHEAD
+    return Sample(kept.drain(), page_count, pixels)

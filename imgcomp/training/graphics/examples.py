@@ -1,6 +1,5 @@
 """The pictures that training looks at: a bounded sample, each as the encoder would take it."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -19,6 +18,8 @@ from imgcomp.coders.graphics.tile import (
     encode_tile,
     table_size,
 )
+from imgcomp.formats.groups import is_coded_directly
+from imgcomp.training.reservoir import Reservoir
 
 _EFFORT = 4  # at which even a busy icon goes to the coder of graphics
 _HASTE = 0  # so that a network meets all that it can be asked
@@ -53,8 +54,9 @@ class Example(NamedTuple):
 
 def is_graphics(page: np.ndarray) -> bool:
     """Whether much of an (H, W, C) page, its alpha aside, would go to the coder of graphics."""
-    part = _groups(page[None, :_LONGEST_SIDE, :_LONGEST_SIDE])[0] if _is_integer(page) else None
-    if part is None or (seen := survey_graphics(part)) is None:
+    if not is_coded_directly(page.dtype):
+        return False
+    if (seen := survey_graphics(_groups(page[None, :_LONGEST_SIDE, :_LONGEST_SIDE])[0])) is None:
         return False
     if seen.colours <= FEW_LEVELS:
         return True
@@ -64,19 +66,12 @@ def is_graphics(page: np.ndarray) -> bool:
 
 def sample_pages(pages: Iterable[np.ndarray], random: np.random.Generator) -> list[np.ndarray]:
     """As many as there is time and memory for. Each page has the same chance."""
-    kept: list[tuple[float, int, np.ndarray]] = []  # a heap, by a random priority
-    total_bytes = total_changes = 0
-    lowest = 0.0  # a page that does not rank above one that was dropped is dropped too
+    kept = Reservoir[np.ndarray](random, _MOST_PAGES, _MOST_BYTES, _MOST_CHANGES)
     for page in pages:
-        if (priority := random.random()) <= lowest or not _is_integer(page):
-            continue
-        page, changes = _part_of(page)
-        heapq.heappush(kept, (priority, changes, page))
-        total_bytes, total_changes = total_bytes + page.nbytes, total_changes + changes
-        while len(kept) > _MOST_PAGES or total_bytes > _MOST_BYTES or total_changes > _MOST_CHANGES:
-            lowest, changes, page = heapq.heappop(kept)
-            total_bytes, total_changes = total_bytes - page.nbytes, total_changes - changes
-    return [page for _, _, page in sorted(kept)]
+        if (key := kept.draw()) and is_coded_directly(page.dtype):
+            part, changes = _part_of(page)
+            kept.keep(key, part, 1, part.nbytes, changes)
+    return kept.drain()
 
 
 def _part_of(page: np.ndarray) -> tuple[np.ndarray, int]:
@@ -107,7 +102,3 @@ def _groups(samples: np.ndarray) -> list[np.ndarray]:
         for part in parts
         for group in channel_groups(part.shape[-1], part.itemsize)
     ]
-
-
-def _is_integer(page: np.ndarray) -> bool:
-    return page.dtype.kind in "biu" and page.itemsize <= 4

@@ -46,7 +46,7 @@ def learn_jpeg_network(
 
 
 def _sample_tiles(files: Iterable[bytes], random: np.random.Generator, threads: int) -> _Sample:
-    kept, usable, blocks = Reservoir[tuple[int, Tile]](_SAMPLE_BLOCKS, random), 0, 0
+    kept, usable, blocks = Reservoir[tuple[int, Tile]](random, _SAMPLE_BLOCKS), 0, 0
     for file in files:
         earlier_blocks = blocks
         for tile in tiles_of(file, threads):

@@ -1,4 +1,8 @@
-"""Adapt the built-in sample network to a collection, and check its gain on tiles set aside."""
+"""Adapt the built-in sample network to a collection.
+
+Tiles that are set aside choose among several tries. That flatters the winner, so `training.exact`
+reports its gain on other images again.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -80,7 +84,7 @@ def learn_sample_network(
 
 
 def _sample_tiles(runs: Iterable[np.ndarray], random: np.random.Generator) -> _Sample:
-    kept = Reservoir[tuple[int, np.ndarray]](_SAMPLE_SIZE, random)
+    kept = Reservoir[tuple[int, np.ndarray]](random, _SAMPLE_SIZE)
     sizes: set[tuple[int, int]] = set()
     for number, run in enumerate(runs):
         if len(sizes) < 2:
