@@ -34,6 +34,20 @@ def trained() -> imgcomp.Model:
     return imgcomp.load_model(path)
 
 
+def cube(dtype: str, gain: int, offset: int) -> np.ndarray:
+    """Six bands that are mixes of three, around a flat one."""
+    mixes = PHOTO[:27, :42] @ np.array([[4, 3, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1], [0, 0, 0, 1, 2, 3]])
+    return np.insert(mixes * gain // 4 + offset, 2, 7, axis=2).astype(dtype)
+
+
+def faulty_cube() -> np.ndarray:
+    """With holes, a hot pixel, and a stripe in one band."""
+    samples = cube("int16", 40, -3000)
+    samples[:5, :9], samples[20, 20, 4] = -9999, 32767
+    samples[9, 30:38, 1] += 900
+    return samples
+
+
 CASES = {
     "small": (PHOTO[:35, :50], {"quality": 60, "effort": 1}),
     "medium": (PHOTO[:35, :50], {"quality": 60}),
@@ -43,6 +57,9 @@ CASES = {
     "jpeg_444": (once_a_jpeg(PHOTO), {"quality": 60}),
     "jpeg_422": (once_a_jpeg(PHOTO, 1), {"quality": 60}),
     "jpeg_420": (once_a_jpeg(PHOTO, 2), {"quality": 60}),
+    "bands_uint8": (cube("uint8", 1, 0)[:, :, [0, 1, 3, 4, 5]], {"quality": 60}),
+    "bands_uint16": (cube("uint16", 250, 0), {"quality": 60}),
+    "bands_int16": (faulty_cube(), {"quality": 50, "nodata": -9999}),
 }
 
 if __name__ == "__main__":
@@ -50,6 +67,6 @@ if __name__ == "__main__":
     for name, (pixels, options) in CASES.items():
         if not any(FOLDER.glob(f"{name}-*")):
             model = trained() if name == "differences" else None
-            data = imgcomp.encode(pixels, model, **options)
+            data = imgcomp.encode(pixels, model, axes="YXC"[: pixels.ndim], **options)
             digest = hashlib.sha256(imgcomp.decode_file(data, model, format="npy")).hexdigest()
             (FOLDER / f"{name}-{digest[:16]}.imgc").write_bytes(data)

@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import chain
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Mode(IntEnum):
     MAPPED_WITHIN = _EXTENDED | 4 << _MODE_BITS
     MAPPED_LOSSY = _EXTENDED | 5 << _MODE_BITS
     JPEG = _EXTENDED | 6 << _MODE_BITS  # with loss, as the coefficients of a JPEG frame
+    REORDERED = _EXTENDED | 7 << _MODE_BITS  # groups of channels that are not successive
+    BANDS = _EXTENDED | 8 << _MODE_BITS  # with loss, as sums of components
 
 
 _MODES = {mode.value: mode for mode in Mode}
@@ -99,6 +102,23 @@ def split_groups(page: Buffer, channels: int) -> Iterator[tuple[slice, memoryvie
             raise DamagedFileError("the file is damaged: its channels do not add up")
         edges.append(edges[-1] + count)
     return zip(map(slice, edges, edges[1:]), reader.parts(len(edges) - 1), strict=True)
+
+
+def join_any_groups(members: list[list[int]], groups: list[bytes]) -> bytes:
+    """`join_groups`, for groups whose channels, taken in turn, make one or two rising runs."""
+    page, order = join_groups(list(map(len, members)), groups), list(chain(*members))
+    if order == sorted(order):
+        return page
+    is_first = np.zeros(len(order), bool)
+    is_first[order[: np.argmin(np.diff(order)) + 1]] = True
+    flags = np.packbits(is_first, bitorder="little").tobytes()
+    return join_groups([len(order)], [bytes([Mode.REORDERED]) + flags + page])
+
+
+def read_order(reader: ByteReader, channels: int) -> np.ndarray:
+    """Of a reordered group: where each channel of the page inside it belongs."""
+    flags = np.frombuffer(reader.take(-(-channels // 8)), np.uint8)
+    return np.argsort(np.unpackbits(~flags, count=channels, bitorder="little"), kind="stable")
 
 
 def promised_bound(page: Buffer, channels: int) -> float | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.coders.exact import ExactCoder
-from imgcomp.coders.protocol import Coder, SmallDecoder
+from imgcomp.coders.protocol import Coded, Coder, SmallDecoder
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import BitReader, Buffer, ByteReader
 from imgcomp.formats.groups import (
@@ -14,25 +14,32 @@ from imgcomp.formats.groups import (
     open_group,
     read_bound,
     read_fractional_bound,
+    read_order,
     split_groups,
 )
 from imgcomp.formats.layout import PICTURE_TYPES, Layout, as_real
+from imgcomp.pipeline.bands.mixing import Mix
 from imgcomp.pipeline.nodata import Mask, if_any
 from imgcomp.pipeline.patches import restore_patches
 from imgcomp.primitives.colour import read_colour_map
+from imgcomp.threads import map_threads
 
 _MAPPED_MODES = (Mode.MAPPED, Mode.MAPPED_WITHIN, Mode.MAPPED_LOSSY)
 # A group holds only groups of a lower rank.
-_RANKS = {Mode.MASKED: 3, **dict.fromkeys(_MAPPED_MODES, 2), Mode.PATCHED: 1}
+_RANKS = {
+    Mode.REORDERED: 5,
+    Mode.MASKED: 4,
+    **dict.fromkeys(_MAPPED_MODES, 3),
+    Mode.PATCHED: 2,
+    Mode.BANDS: 1,
+}
 
 
 def decode_run(
     data: Buffer, coder: Coder | None, exact: ExactCoder, out: np.ndarray, threads: int
 ) -> None:
     """Fill (pages, H, W, C)."""
-    decoder = GroupDecoder(coder, exact, threads)
-    for channels, group in split_groups(data, out.shape[3]):
-        decoder.decode(group, out[..., channels])
+    GroupDecoder(coder, exact, threads).decode_page(data, out)
 
 
 def small_page_decoder(
@@ -58,6 +65,17 @@ class GroupDecoder(NamedTuple):
     exact: ExactCoder
     threads: int
     highest_rank: int = max(_RANKS.values())
+
+    def decode_page(self, data: Buffer, out: np.ndarray) -> None:
+        for channels, group in split_groups(data, out.shape[3]):
+            self.decode(group, out[..., channels])
+
+    def reconstruct(self, group: Coded, out: np.ndarray) -> None:
+        """Fill (H, W, C), by the encoder's quicker way if it has one."""
+        if group.reconstruct is None:
+            self.decode(group.data, out[None])
+        else:
+            group.reconstruct(out)
 
     def decode(self, data: Buffer, out: np.ndarray, holes: np.ndarray | None = None) -> None:
         mode, header = open_group(data)
@@ -97,6 +115,12 @@ class GroupDecoder(NamedTuple):
             mask = Mask.decode(coded_mask, out, self.exact, self.threads)
             self.decode(inner, out, mask.holes)
             mask.apply(out)
+        elif mode is Mode.REORDERED:
+            order = read_order(header.source, out.shape[3])
+            self.decode_page(header.source.rest(), inner_page := np.empty(out.shape, out.dtype))
+            out[..., order] = inner_page
+        elif mode is Mode.BANDS:
+            self._decode_bands(header.source, out[0])
         else:
             from imgcomp.coders.mapped.stream import decode_mapped
 
@@ -106,10 +130,22 @@ class GroupDecoder(NamedTuple):
             if whole is not out:
                 out[...] = whole
 
+    def _decode_bands(self, reader: ByteReader, out: np.ndarray) -> None:
+        mix = Mix.read_head(reader, out.shape[2], out.dtype)
+        components = np.empty((len(mix.grains), *out.shape[:2]), np.int16)
+        if count := len(components):
+            matrix, page = reader.parts(2)
+            self.decode(matrix, mix.matrix[None, :, :, None])
+            decode = self._replace(threads=-(-self.threads // count)).decode
+            planes = components.transpose(1, 2, 0)[None]
+            groups = [(group, planes[..., own]) for own, group in split_groups(page, count)]
+            map_threads(lambda pair: decode(*pair), groups, self.threads)
+        mix.to_pixels(components, out)
+
 
 def _suits(mode: Mode, out: np.ndarray) -> bool:
-    if mode in _MAPPED_MODES:
-        return True  # each map checks its own
+    if mode in _MAPPED_MODES or mode is Mode.REORDERED:
+        return True  # what they hold checks its own
     if mode in (Mode.EXACT, Mode.WITHIN, Mode.MASKED):
         return is_coded_directly(out.dtype) and (mode is Mode.EXACT or out.dtype != bool)
     if mode is Mode.JPEG:

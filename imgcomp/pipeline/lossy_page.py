@@ -1,30 +1,26 @@
 """A page as groups of channels, each coded with loss unless it must stay exact."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from imgcomp.channels import Channels, nodata_in
 from imgcomp.coders.exact import ExactCoder
 from imgcomp.coders.protocol import Coded, Coder
-from imgcomp.formats.groups import (
-    Mode,
-    join_groups,
-    start_group,
-    wrapped_group,
-)
+from imgcomp.formats.groups import Mode, join_any_groups, wrapped_group
 from imgcomp.formats.layout import PICTURE_TYPES
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.distortion import measured_samples
 from imgcomp.pipeline.group_decoder import GroupDecoder
-from imgcomp.pipeline.groups import encode_bounded_group, encode_integer_group
+from imgcomp.pipeline.groups import encode_bounded_group
+from imgcomp.pipeline.lossy_picture import StepEncoder, picture_encoder
 from imgcomp.pipeline.nodata import encode_mask, fill_holes
-from imgcomp.pipeline.patches import encode_patches
-from imgcomp.primitives.picture import Ranges, lossy_groups, new_picture, used_range
-from imgcomp.primitives.steps import COARSEST_CODE, code_offset
-
-# Takes the step code for data that fills its range, and returns the coded page or group.
-StepEncoder = Callable[[int], Coded]
+from imgcomp.primitives.picture import (
+    Ranges,
+    channel_ranges,
+    lossy_groups,
+    new_picture,
+    some_channels,
+    used_range,
+)
 
 
 def lossy_page_encoder(
@@ -43,45 +39,62 @@ def lossy_page_encoder(
     masked = None if nodata is None or page.dtype.kind == "f" else int(nodata)
     filled = page if masked is None else fill_holes(page, page == masked)
 
+    def is_exact(group: slice) -> bool:
+        is_alpha = channels.alpha and group.stop == page.shape[2]
+        return is_alpha or group.start in channels.codes or _is_flat(page[:, :, group])
+
     def group_encoder(group: slice) -> StepEncoder:
         pixels, encode = page[None, :, :, group], None
-        is_alpha = channels.alpha and group.stop == page.shape[2]
-        if not (is_alpha or group.start in channels.codes or _is_flat(pixels[0])):
+        if not is_exact(group):
             own, own_ranges = filled[:, :, group], ranges and ranges[group]
             if page.dtype in PICTURE_TYPES:
                 holes = None if masked is None else pixels == masked
-                encode = _lossy_encoder(own, holes, own_ranges, coder, options, threads)
+                picture = new_picture(own, own_ranges)
+                encode = picture_encoder(picture, holes, coder, options, threads)
             elif own_ranges:
                 encode = _mapping_encoder(own, nodata, own_ranges, coder, options, threads)
         if encode is None:
             exact = Coded(encode_bounded_group(pixels, 0, None, ExactCoder(), threads))
             return lambda code: exact
+        return sparing_holes(encode, group)
+
+    def sparing_holes(encode: StepEncoder, group: slice | list[int]) -> StepEncoder:
         if nodata is None:
             return encode
         if masked is None:
             return lambda code: Coded(encode(code).data)
-        mask = encode_mask(pixels, masked, 0, ExactCoder(), threads)
+        mask = encode_mask(page[None, :, :, group], masked, 0, ExactCoder(), threads)
         return lambda code: Coded(wrapped_group(Mode.MASKED, mask, encode(code).data))
 
     if len(channels.codes & {0, 1, 2}) in (1, 2):
         channels = channels._replace(colour=False)
     groups = lossy_groups(filled, channels, ranges)
+    members: list[list[int]] = []
+    encoders: list[StepEncoder] = []
+    if len(groups) > 1 and coder.seeks_smallest and page.dtype in PICTURE_TYPES:
+        from imgcomp.pipeline.bands.encoder import band_encoders
+
+        bands = [one.start for one in groups if one.stop == one.start + 1 and not is_exact(one)]
+        ranges = ranges or channel_ranges(filled)
+        for together, encoder in band_encoders(filled, bands, ranges, coder, options, threads):
+            members.append(together)
+            encoders.append(sparing_holes(encoder, together))
+            groups = [group for group in groups if group.start not in together]
     groups += [slice(page.shape[2] - 1, page.shape[2])] * channels.alpha
-    encoders = list(map(group_encoder, groups))
+    members += [list(range(group.start, group.stop)) for group in groups]
+    encoders += map(group_encoder, groups)
     decoder = GroupDecoder(coder, ExactCoder(), threads)
 
     def encode(code: int) -> Coded:
         coded = [encoder(code) for encoder in encoders]
 
         def reconstruct(out: np.ndarray) -> None:
-            for own, group in zip(groups, coded, strict=True):
-                if group.reconstruct is None:
-                    decoder.decode(group.data, out[None, :, :, own])
-                else:
-                    group.reconstruct(out[:, :, own])
+            for own, group in zip(members, coded, strict=True):
+                decoder.reconstruct(group, part := some_channels(out, own))
+                if not np.may_share_memory(part, out):
+                    out[:, :, own] = part
 
-        counts = [group.stop - group.start for group in groups]
-        return Coded(join_groups(counts, [group.data for group in coded]), reconstruct)
+        return Coded(join_any_groups(members, [group.data for group in coded]), reconstruct)
 
     return encode
 
@@ -114,37 +127,10 @@ def _mapping_encoder(
         return None
     mapping, mapped_range = found
     head = bytes([Mode.MAPPED_LOSSY]) + Mapped.of_whole(run, mapping).head()
-    picture = fill_holes(mapping.integers[0].astype(np.uint16), mapping.holes[0])
-    encode = _lossy_encoder(picture, mapping.holes, [mapped_range], coder, options, threads)
+    filled = fill_holes(mapping.integers[0].astype(np.uint16), mapping.holes[0])
+    picture = new_picture(filled, [mapped_range])
+    encode = picture_encoder(picture, mapping.holes, coder, options, threads)
     return lambda code: Coded(head + around_picture(encode(code).data))
-
-
-def _lossy_encoder(
-    pixels: np.ndarray,
-    holes: np.ndarray | None,
-    ranges: Ranges | None,
-    coder: Coder,
-    options: EncodeOptions,
-    threads: int,
-) -> StepEncoder:
-    picture = new_picture(pixels, ranges)
-    encode_planes = coder.encoder(picture, options, threads)
-    patches = encode_patches(pixels, picture.colour)
-    offset = code_offset(picture.spread)
-
-    def encode(code: int) -> Coded:
-        picture.colour.write(header := start_group(Mode.LOSSY), pixels.dtype)
-        code = min(max(code + offset, coder.finest_code), COARSEST_CODE)
-        body = encode_planes(code, header)
-        if not body.is_sound:  # bounded coding needs no model, so no model can spoil it
-            bound = picture.bound_for(code)
-            return Coded(encode_integer_group(pixels[None], holes, bound, ExactCoder(), threads))
-        data = header.to_bytes() + body.data
-        if patches:
-            return Coded(wrapped_group(Mode.PATCHED, patches, data))
-        return Coded(data, body.reconstruct)
-
-    return encode
 
 
 def _is_flat(pixels: np.ndarray) -> bool:

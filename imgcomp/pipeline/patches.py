@@ -8,15 +8,21 @@ from imgcomp.primitives.colour import ColourMap
 
 
 def encode_patches(pixels: np.ndarray, colour: ColourMap) -> bytes:
-    """For each, the samples skipped since the last, and its value above the type's lowest."""
     if pixels.dtype == np.uint8:
         return b""
     outside = pixels < colour.means - colour.reach
     outside |= pixels > colour.means + colour.reach
-    gaps = np.diff(np.flatnonzero(outside), prepend=-1) - 1
-    values = pixels[outside].astype(np.int64) - np.iinfo(pixels.dtype).min
-    numbers = [len(gaps), *np.column_stack([gaps, values]).ravel().tolist()]
-    return b"".join(map(varint, numbers)) if len(gaps) else b""
+    return list_samples(pixels, np.flatnonzero(outside))
+
+
+def list_samples(pixels: np.ndarray, places: np.ndarray) -> bytes:
+    """For each rising flat place, the samples skipped since the last, and its value above the
+    type's lowest."""
+    if not len(places):
+        return b""
+    gaps = np.diff(places, prepend=-1) - 1
+    values = pixels.flat[places].astype(np.int64) - np.iinfo(pixels.dtype).min
+    return b"".join(map(varint, [len(gaps), *np.column_stack([gaps, values]).ravel().tolist()]))
 
 
 def restore_patches(data: Buffer, out: np.ndarray) -> None:

@@ -35,10 +35,23 @@ def new_picture(pixels: np.ndarray, ranges: Ranges | None = None) -> Picture:
     """A tile is given the `ranges` of its page."""
     if pixels.dtype == np.uint8:
         return Picture(pixels, fit_colour_map(pixels, 0, 255), 1.0)
-    ranges = ranges or [used_range(pixels[:, :, channel]) for channel in range(pixels.shape[2])]
+    ranges = ranges or channel_ranges(pixels)
     low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
     colour = fit_colour_map(pixels, low, high)
     return Picture(pixels, colour, max(high - low, 1) * 2.0**colour.shift / PLANE_RANGE)
+
+
+def channel_ranges(page: np.ndarray) -> Ranges:
+    """What the step follows in each channel of (H, W, C): for 8 bits, the type's whole range."""
+    if page.dtype == np.uint8:
+        return [(0, 255)] * page.shape[2]
+    return [used_range(page[:, :, channel]) for channel in range(page.shape[2])]
+
+
+def some_channels(page: np.ndarray, channels: list[int]) -> np.ndarray:
+    """Rising channels of (H, W, C): a view if they are successive, and else a copy."""
+    between = page[:, :, channels[0] : channels[-1] + 1]
+    return between if between.shape[2] == len(channels) else page.take(channels, axis=2)
 
 
 def used_range(channel: np.ndarray) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""The frozen files of the later built-in mixtures, and of pixels that are coded as a JPEG."""
+"""The frozen files of the later built-in mixtures, of pixels coded as a JPEG, and of bands."""
 
 import hashlib
 import io
@@ -23,6 +23,9 @@ COVERS = {
     "jpeg_444": {"JPEG", "chroma over 1 × 1"},
     "jpeg_422": {"JPEG", "chroma over 1 × 2"},
     "jpeg_420": {"JPEG", "chroma over 2 × 2"},
+    "bands_uint8": {"2 components of 5 bands"},
+    "bands_uint16": {"3 components of 6 bands", "reordered"},
+    "bands_int16": {"5 components of 6 bands", "reordered", "masked", "patched"},
 }
 
 

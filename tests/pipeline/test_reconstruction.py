@@ -28,6 +28,7 @@ def pages(sample):
         np.dstack([cat[:131, :203], grey]),
         np.dstack([deep, deep[:, :, :1] * 0, deep[:, :, 1:2] // 3]),
         hot,
+        np.dstack([hot, deep[:, :, :1] * 0, deep[:, :, ::-1] // 3])[:40, :50],
     ]
 
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from . import block, bounded, exact, jpeg, jpeg_pixels, mapped, mixture, segments, tiff, tiles
-from .notation import Reader, rounded
+from .notation import Reader, rounded, rounded_dot, sat, wrap
 
 DEFAULT_MATRICES = {1: [[128]], 3: [[74, 74, 74], [91, 0, -91], [52, -105, 52]]}
 TYPES = ["u1", "u2", "i2", "?", "i1", "u4", "i4", "f4", "f2", "f8", "u8", "i8", "c8", "c16"]
 EXTENSIONS = ["masked", "exact", "within", "mapped", "mapped within", "mapped with loss", "JPEG"]
+EXTENSIONS += ["reordered", "bands"]
 PIXELS, MODEL, STORED, SEGMENTS, TIFF = 1, 2, 3, 4, 5
 
 
@@ -175,6 +176,12 @@ def read_group(data, shape, dtype, holes, model, met):
     if mode == "JPEG":
         networks = map(built_in_model, jpeg.BUILT_IN.values())
         return jpeg_pixels.decode(reader.rest(), shape[1:], networks, met)[None]
+    if mode == "reordered":
+        flags = [reader.u(1) for _ in range(shape[3])]
+        places = [at for wanted in (1, 0) for at, flag in enumerate(flags) if flag == wanted]
+        return read_run(reader.rest(), shape, dtype, model, met)[..., np.argsort(places)]
+    if mode == "bands":
+        return read_bands(reader, shape, dtype, model, met)
     if mode.startswith("mapped"):
         reader.take(8 if mode == "mapped within" else 0)
         return mapped.decode(reader.rest(), shape, dtype, read_inner, met)
@@ -198,6 +205,22 @@ def masked(reader, read_inner, shape, dtype, model, met):
     moved = np.where(samples == value, np.where(goes_down, value - 1, value + 1), samples)
     met |= {f"mask of {state}" for state in np.unique(mask[samples == value])}
     return np.where(mask == 1, value, moved)
+
+
+def read_bands(reader, shape, dtype, model, met):
+    count, bands, limits = reader.varint(), shape[3], np.iinfo(dtype)
+    mean, span, grain = (
+        np.array([reader.varint() for _ in range(n)]) for n in (bands, bands, count)
+    )
+    level = np.zeros(shape, np.int64)
+    met.add(f"{count} components of {bands} bands")
+    if count:
+        coded_matrix, page = reader.parts(2)
+        matrix = read_group(coded_matrix, (1, count, bands, 1), np.dtype("i2"), None, model, met)
+        weights = wrap(matrix[0, :, :, 0] * grain[:, None], 16)
+        components = read_run(page, (*shape[:3], count), np.dtype("i2"), model, met)
+        level = sat(rounded_dot(components, weights, 14))
+    return np.clip(limits.min + mean + rounded(level * span, 12), limits.min, limits.max)
 
 
 def read_lossy(reader, shape, dtype, model, met):

@@ -13,6 +13,7 @@ from imgcomp.coders.mixture.stripe import MARGIN, Stripe, plane_of
 from imgcomp.coders.mixture.weights import SAMPLES, SIDE
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import Vector, convert, load, scratch, splat, store, total
+from imgcomp.options import EncodeOptions
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
 
 # A block's root mean square error, in steps. Sound coding leaves about a half in a busy block.
@@ -21,6 +22,15 @@ PERCEPTUAL_ERROR_LIMIT = 2.0  # its later components have steps up to 1.8 times 
 LAYERS_ALLOWANCE = 1.6  # times the limit, for a picture that is halved or corrected
 _ROUNDING = 8  # plane units that count towards a step: fixed point errs this much at any step
 _AREA_BLOCKS = AREA // SIDE
+
+
+def error_limit(options: EncodeOptions) -> float:
+    return PERCEPTUAL_ERROR_LIMIT if options.tune == "perceptual" else ERROR_LIMIT
+
+
+def step_with_rounding(step: int) -> float:
+    """A Q4 step in plane units, as the limits count it."""
+    return step / (1 << STEP_FRACTION_BITS) + _ROUNDING
 
 
 @inline

@@ -10,10 +10,9 @@ import numpy as np
 
 from imgcomp.coders.mixture.encoder.class_search import Effort
 from imgcomp.coders.mixture.encoder.error_limit import (
-    ERROR_LIMIT,
     LAYERS_ALLOWANCE,
-    PERCEPTUAL_ERROR_LIMIT,
     block_errors,
+    error_limit,
     set_switches,
 )
 from imgcomp.coders.mixture.encoder.masking import area_offsets
@@ -122,7 +121,7 @@ class PictureEncoder:
         self._search = EFFORTS[options.effort or DEFAULT_EFFORT]
         self.restores = self._search.least_restored is not None
         self._is_perceptual = options.tune == "perceptual"
-        self._error_limit = PERCEPTUAL_ERROR_LIMIT if self._is_perceptual else ERROR_LIMIT
+        self._error_limit = error_limit(options)
         height, self._width, self._channels = picture.pixels.shape
         self._size = height, self._width
         self._schedule = Schedule(stripes.mixture.restorers, self._size, threads)
