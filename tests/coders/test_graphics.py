@@ -116,6 +116,12 @@ def test_a_screenshot_with_a_photograph_gets_both_coders(bound):
     assert len(data) < 0.95 * len(encode_samples(samples, None, bound, 3, 1))
 
 
+@pytest.mark.parametrize("effort", [1, 3, 5])
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_nearly_flat_samples_come_back_whichever_coder_wins(channels, effort, random):
+    round_trip(random.integers(60, 69, (1, 3, 65, channels), np.uint32), 200, effort=effort)
+
+
 def test_levels_that_lie_within_the_bound_become_one():
     assert len(round_trip(mask(0, 200, 300)[None], 3)) <= 5 < len(round_trip(mask()[None], 2))
 

@@ -20,6 +20,7 @@ from imgcomp.coders.graphics.survey import (
     SMALL_PIXELS,
     Survey,
     find_photos,
+    survey,
     survey_graphics,
 )
 from imgcomp.coders.graphics.tile import table_size
@@ -69,23 +70,26 @@ class Chooser(NamedTuple):
     def best(self) -> Choice:
         if (seen := survey_graphics(self.samples)) is None:
             return self.as_samples()
+        drawn = self  # Graphics are exact, so only they may be given other samples.
         if self.bound and seen.colours <= FEW_LEVELS and (level := self._one_level()) is not None:
-            return self._replace(samples=np.full_like(self.samples, level), bound=0).best()
-        if self.effort == 1 and not self._is_mask(seen) and fits_webp(self.samples[0]):
-            graphics = self._as_webp(seen)
-        elif seen.pixels <= SMALL_PIXELS:
-            graphics = self._as_small_graphics(seen)
-        elif (photos := find_photos(seen)).any():
-            graphics = self._as_mixed(seen, photos)
-        else:
-            graphics = self._as_graphics(seen)
-        choices = [graphics] if graphics else []
+            drawn = self._replace(samples=np.full_like(self.samples, level))
+            seen = survey(drawn.samples, seeks_repeats=False)
+        choices = [graphics] if (graphics := drawn._as_drawing(seen)) else []
         if self.bound or not any(map(self._is_sparse, choices)):
             choices.insert(0, self.as_samples())
         is_shaded = seen.changes > _BUSY_SHARE * seen.pixels and seen.colours == MANY_COLOURS
         if is_shaded and self.effort > 1 and any(map(self._is_sparse, choices)):
             choices += filter(None, [self._as_webp(seen)])  # which is best at even ramps
         return min(choices, key=lambda choice: self._price(choice, seen))
+
+    def _as_drawing(self, seen: Survey) -> Choice | None:
+        if self.effort == 1 and not self._is_mask(seen) and fits_webp(self.samples[0]):
+            return self._as_webp(seen)
+        if seen.pixels <= SMALL_PIXELS:
+            return self._as_small_graphics(seen)
+        if (photos := find_photos(seen)).any():
+            return self._as_mixed(seen, photos)
+        return self._as_graphics(seen)
 
     def _is_sparse(self, choice: Choice) -> bool:
         return len(choice.data) * _SPARSE_SAMPLES_PER_BYTE < self.samples.size
