@@ -91,7 +91,7 @@ class ColourMap(NamedTuple):
         """Fill `out`, (H, W, C), from the top left of each plane."""
         direct = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
         rows, shift = direct.reshape(len(out), -1), MATRIX_BITS + self.shift
-        planes_to_pixels(planes, self.means, self.matrix, shift, *_limits(out.dtype), rows)
+        planes_to_pixels(planes, self.means, self.matrix, shift, rows)
         if direct is not out:
             out[...] = direct
 
@@ -219,13 +219,7 @@ def _offsets(samples: Vector, mean: int, ends: _Ends) -> Vector:
 
 @kernel
 def planes_to_pixels(
-    planes: np.ndarray,
-    means: np.ndarray,
-    matrix: np.ndarray,
-    shift: int,
-    lowest: int,
-    highest: int,
-    rows: np.ndarray,
+    planes: np.ndarray, means: np.ndarray, matrix: np.ndarray, shift: int, rows: np.ndarray
 ) -> None:
     """Fill `rows`, (H, W × C) of any sample type, from the top left of C int16 `planes`.
 
@@ -235,24 +229,31 @@ def planes_to_pixels(
     count = len(planes)
     width = rows.shape[1] // count
     edge = scratch(_COLOUR_LANES, rows.dtype)
-    half = 1 << shift >> 1
+    lowest, highest = np.iinfo(rows.dtype).min, np.iinfo(rows.dtype).max
+    # A copy on the stack stays in registers, since no store to `rows` can change it.
+    weights, biases = scratch((3, 3), np.int32), scratch(3, np.int32)
+    for channel in range(3):
+        biases[channel] = (means[channel % count] << shift) + (1 << shift >> 1)
+        for plane in range(3):
+            weights[plane, channel] = matrix[plane % count, channel % count]
     for y in range(len(rows)):
         for x in range(0, width, _LANES):
             inside = x + _LANES <= width
-            out = rows[y, x * count :] if inside else edge
+            out = rows[y] if inside else edge
+            place = x * count if inside else 0
             first = convert(load(planes, (0, y, x), _LANES), np.int32)
             if count == 1:
-                grey = ((first * matrix[0, 0] + half) >> shift) + means[0]
-                store(out, 0, convert(clamp(grey, lowest, highest), rows.dtype))
+                grey = (first * weights[0, 0] + biases[0]) >> shift
+                store(out, place, convert(clamp(grey, lowest, highest), rows.dtype))
             else:
                 second = convert(load(planes, (1, y, x), _LANES), np.int32)
                 third = convert(load(planes, (2, y, x), _LANES), np.int32)
-                red = ((_mix(first, second, third, matrix, 0) + half) >> shift) + means[0]
-                green = ((_mix(first, second, third, matrix, 1) + half) >> shift) + means[1]
-                blue = ((_mix(first, second, third, matrix, 2) + half) >> shift) + means[2]
+                red = (_mix(first, second, third, weights, 0) + biases[0]) >> shift
+                green = (_mix(first, second, third, weights, 1) + biases[1]) >> shift
+                blue = (_mix(first, second, third, weights, 2) + biases[2]) >> shift
                 # Only equal lengths can be joined, so blue comes twice; the fourth run is dropped.
                 samples = clamp(join(join(red, green), join(blue, blue)), lowest, highest)
-                store(out, 0, interleave(convert(samples, rows.dtype), 3, _LANES))
+                store(out, place, interleave(convert(samples, rows.dtype), 3, _LANES))
             if not inside:
                 for lane in range((width - x) * count):
                     rows[y, x * count + lane] = edge[lane]

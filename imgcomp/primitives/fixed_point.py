@@ -107,6 +107,16 @@ def strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vector:
 
 
 @inline
+def run_sums(strip: np.ndarray, inputs: np.ndarray, first: int, pairs: int) -> Vector:
+    """`strip_sums` over a short run of input pairs, of even length, from pair `first` on."""
+    even = odd = splat(np.int32(0), WIDTH)
+    for pair in range(0, pairs, 2):
+        even += _products(strip, inputs, first + pair)
+        odd += _products(strip, inputs, first + pair + 1)
+    return even + odd
+
+
+@inline
 def double_strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vector:
     """`strip_sums` for weights packed at twice the WIDTH. Each input is loaded once."""
     even = odd = splat(np.int32(0), 64)

@@ -152,6 +152,18 @@ def code_flag(stream: Stream, false_slots: int, value: bool | None) -> bool:
 
 
 @inline
+def code_rare_flag(stream: Stream, false_slots: int, value: bool | None) -> bool:
+    """`code_flag`, for a caller that branches on it: the state need not wait for the comparison."""
+    if value is not None:
+        return code_flag(stream, false_slots, value)
+    if peek(stream) < false_slots:
+        advance(stream, 0, false_slots)
+        return False
+    advance(stream, false_slots, TOTAL - false_slots)
+    return True
+
+
+@inline
 def code_symbol(stream: Stream, bounds: np.ndarray, value: int | None) -> int:
     """A symbol i that owns [bounds[i], bounds[i + 1]), of an alphabet of any size."""
     if value is None:

@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from imgcomp.jit.decorators import kernel
+from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.shuffles import shuffler
 from imgcomp.jit.vectors import (
+    Vector,
     add_saturating,
     convert,
     interleave,
     join,
     load,
+    mask_less,
+    pair_products,
+    reinterpret,
     saturate,
     scratch,
     splat,
@@ -22,6 +27,13 @@ TAP_BITS = 8  # the taps sum to 2^TAP_BITS
 _HALVING_TAPS = 2 * TAPS
 _LANES = 8
 _RUN = 16  # samples filtered at once
+_DOUBLED_RUN = 2 * _RUN
+# Rows are paired in this order of columns, which moves none between the halves of a register.
+_COLUMNS = 0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15
+_zipped = shuffler(*(column + row for column in _COLUMNS for row in (0, _RUN)))
+_in_order = shuffler(*_COLUMNS)
+
+_Pairs = tuple[Vector, Vector, Vector]  # of taps, as `_pair` makes them
 
 
 def add_doubled(small: np.ndarray, taps: np.ndarray, first_row: int, out: np.ndarray) -> None:
@@ -31,10 +43,11 @@ def add_doubled(small: np.ndarray, taps: np.ndarray, first_row: int, out: np.nda
     i + 3. Inputs past an edge repeat it. `out` is C-ordered and a multiple of 8 wide.
     """
     top = max(first_row // 2 - 3, 0)
-    needed = np.ascontiguousarray(small[top : (first_row + len(out)) // 2 + 4])
-    room = max(small.shape[1], out.shape[1] // 2) + 3 * _RUN
-    line, doubled = np.empty(room, np.int32), np.empty(2 * room, np.int16)
-    _add_doubled(needed, taps, first_row - 2 * top, line, doubled, out)
+    needed = small[top : (first_row + len(out)) // 2 + 4]
+    if needed.shape[1] < _RUN:
+        needed = needed.take(range(_RUN), axis=1, mode="clip")
+    line = np.empty((2, max(needed.shape[1], out.shape[1] // 2) + 3 * _RUN), np.int16)
+    _add_doubled(np.ascontiguousarray(needed), taps, first_row - 2 * top, line, out)
 
 
 def halved(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
@@ -48,46 +61,81 @@ def halved(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add_doubled(
-    small: np.ndarray,
-    taps: np.ndarray,
-    first_row: int,
-    line: np.ndarray,
-    doubled: np.ndarray,
-    out: np.ndarray,
+    small: np.ndarray, taps: np.ndarray, first_row: int, line: np.ndarray, out: np.ndarray
 ) -> None:
-    """`small` and `out` are int16, and `taps` is (TAPS,) int32.
+    """`taps` is (TAPS,) int32, and the other arrays int16. `small` is at least _RUN wide.
 
-    For each row of `out`, the int32 `line` takes the vertical pass, from place 3 on so that its
-    ends can be repeated, and the int16 `doubled` takes the horizontal pass.
+    For each row of `out`, `line` takes the vertical pass, from place 3 on so that its ends can be
+    repeated. Its two rows are the low and the high 16 bits; in real pictures the high ones are 0.
     """
     height, width = small.shape
-    rows = scratch(TAPS, np.int64)
+    forward = _pair(taps[0], taps[1]), _pair(taps[2], taps[3]), _pair(taps[4], taps[5])
+    backward = _pair(taps[5], taps[4]), _pair(taps[3], taps[2]), _pair(taps[1], taps[0])
+    rows, edge = scratch(TAPS, np.int64), scratch(_DOUBLED_RUN, np.int16)
+    low_bits, high_bits = line[0], line[1]
     for y in range(len(out)):
         centre, odd = (first_row + y) >> 1, (first_row + y) & 1
         for tap in range(TAPS):
             rows[tap] = min(max(centre + 3 - tap if odd else centre - 3 + tap, 0), height - 1)
-        for start in range(0, width if width >= _RUN else 0, _RUN):
+        any_high = splat(np.int16(0), _RUN)
+        for start in range(0, width, _RUN):
             x, sums = min(start, width - _RUN), splat(np.int32(0), _RUN)
-            for tap in range(TAPS):
-                sums += convert(load(small, (rows[tap], x), _RUN), np.int32) * taps[tap]
-            store(line, 3 + x, rounded_shift(sums, TAP_BITS))
-        for x in range(width if width < _RUN else 0):  # too narrow for a whole run
-            one = splat(np.int32(0), 1)
-            for tap in range(TAPS):
-                one += convert(load(small, (rows[tap], x), 1), np.int32) * taps[tap]
-            store(line, 3 + x, rounded_shift(one, TAP_BITS))
-        line[0] = line[1] = line[2] = line[3]
-        for x in range(3 + width, len(line) - _RUN, _RUN):
-            store(line, x, splat(line[2 + width], _RUN))
-        for x in range(0, out.shape[1] // 2, _RUN):
-            even_places = odd_places = splat(np.int32(0), _RUN)
-            for tap in range(TAPS):
-                even_places += load(line, x + tap, _RUN) * taps[tap]
-                odd_places += load(line, x + TAPS - tap, _RUN) * taps[tap]
-            both = saturate(rounded_shift(join(even_places, odd_places), TAP_BITS))
-            store(doubled, 2 * x, interleave(both, 2, _RUN))
-        for x in range(0, out.shape[1], _LANES):
-            store(out, (y, x), add_saturating(load(out, (y, x), _LANES), load(doubled, x, _LANES)))
+            for pair in range(TAPS // 2):
+                upper = load(small, (rows[2 * pair], x), _RUN)
+                both = _zipped(upper, load(small, (rows[2 * pair + 1], x), _RUN))
+                sums += pair_products(both, join(forward[pair], forward[pair]))
+            sums = rounded_shift(sums, TAP_BITS)
+            high = convert(rounded_shift(sums, 16), np.int16)  # rounded, as the low bits are signed
+            low = convert(sums, np.int16)
+            store(low_bits, 3 + x, _in_order(low, low))
+            store(high_bits, 3 + x, _in_order(high, high))
+            any_high = any_high | high
+        is_wide = mask_less(splat(np.uint16(0), _RUN), reinterpret(any_high, np.uint16)) != 0
+        for bits in (low_bits, high_bits):
+            bits[0] = bits[1] = bits[2] = bits[3]
+            for x in range(3 + width, len(bits) - _RUN, _RUN):
+                store(bits, x, splat(bits[2 + width], _RUN))
+        for x in range(0, out.shape[1], _DOUBLED_RUN):
+            sums = _doubled_sums(low_bits, x >> 1, forward, backward)
+            if is_wide:
+                sums += _doubled_sums(high_bits, x >> 1, forward, backward) << 16
+            doubled = _dealt(rounded_shift(sums, TAP_BITS))
+            if x + _DOUBLED_RUN <= out.shape[1]:
+                store(out, (y, x), add_saturating(load(out, (y, x), _DOUBLED_RUN), doubled))
+                continue
+            store(edge, 0, doubled)
+            for place in range(x, out.shape[1], _LANES):
+                part = load(edge, place - x, _LANES)
+                store(out, (y, place), add_saturating(load(out, (y, place), _LANES), part))
+
+
+@inline
+def _pair(first: int, second: int) -> Vector:
+    """Two taps by turns, in _RUN int16 lanes."""
+    return take(join(splat(np.int16(first), 1), splat(np.int16(second), 1)), 0, 1, _RUN)
+
+
+@inline
+def _doubled_sums(line: np.ndarray, x: int, forward: _Pairs, backward: _Pairs) -> Vector:
+    """For outputs 2x to 2x + 31: every fourth from the first, then from the second, and so on."""
+    early = join(_filtered(line, x, forward), _filtered(line, x + 1, backward))
+    return join(early, join(_filtered(line, x + 1, forward), _filtered(line, x + 2, backward)))
+
+
+@inline
+def _dealt(values: Vector) -> Vector:
+    """What `_doubled_sums` gives as int16, in order. Two steps make better code than one."""
+    early = interleave(saturate(take(values, 0, 1, _RUN)), 2, _LANES)
+    late = interleave(saturate(take(values, _RUN, 1, _RUN)), 2, _LANES)
+    return reinterpret(interleave(reinterpret(join(early, late), np.int32), 2, _LANES), np.int16)
+
+
+@inline
+def _filtered(line: np.ndarray, x: int, taps: _Pairs) -> Vector:
+    """The int32 sums of the taps laid from x, from x + 2, and so on to x + 14."""
+    sums = pair_products(load(line, x, _RUN), taps[0])
+    sums += pair_products(load(line, x + 2, _RUN), taps[1])
+    return sums + pair_products(load(line, x + 4, _RUN), taps[2])
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from imgcomp.jit.decorators import as_int, inline
-from imgcomp.jit.vectors import load, mask_less, splat
+from imgcomp.jit.vectors import load, mask_less, splat, total
 from imgcomp.primitives.rans import TOTAL, Stream, advance, code_bits, peek, put
 
 TOKENS = 32
@@ -19,6 +19,7 @@ FIRST_MAGNITUDE = np.cumsum(1 << EXTRA_BITS) - (1 << EXTRA_BITS)
 TOKEN_OF = np.repeat(np.arange(TOKENS, dtype=np.uint8), 1 << EXTRA_BITS)
 MAX_MAGNITUDE = len(TOKEN_OF) - 1
 COST_SCALE = 64  # `Tables.costs` per bit
+_ROW = TOKENS + 1  # of `Tables.bounds`
 _PLAIN_TOKENS = 8  # these have no raw bits
 _CODES_PER_OCTAVE = 8  # of probability, in a stored table
 
@@ -86,23 +87,52 @@ def code_magnitude_and_sign(
     numba's test for negative ones.
     """
     if value is None:
-        slot = peek(stream)
-        above = mask_less(splat(np.uint16(slot), TOKENS), load(bounds, (table, 1), TOKENS))
-        token = np.uint64(trailing_zeros(above))
-    else:
-        token = np.uint64(TOKEN_OF[np.uint64(abs(value))])
-    row = np.uint64(table)
-    low = as_int(bounds[row, token])
-    size = as_int(bounds[row, token + np.uint64(1)]) - low
-    size >>= as_int(signed and token > 0)  # the upper half of the slots is for negative values
-    if value is None:
-        negative = as_int(slot - low >= size)
-        advance(stream, low + (size & -negative), size)
+        ends = load(bounds, (0, table * _ROW + 1), TOKENS)
+        token = np.uint64(trailing_zeros(mask_less(splat(np.uint16(peek(stream)), TOKENS), ends)))
+        negative = _read_token(stream, bounds, table, signed, as_int(token))
         magnitude = as_int(token)
         if token >= _PLAIN_TOKENS:
             magnitude = FIRST_MAGNITUDE[token] + code_bits(stream, EXTRA_BITS[token], None)
         return magnitude, negative
+    token = np.uint64(TOKEN_OF[np.uint64(abs(value))])
+    low, size = _slots(bounds, table, signed, as_int(token))
     put(stream, low + (size & -as_int(value < 0)), size)
     if token >= _PLAIN_TOKENS:
         code_bits(stream, EXTRA_BITS[token], abs(value) - FIRST_MAGNITUDE[token])
     return as_int(abs(value)), as_int(value < 0)
+
+
+@inline
+def read_small_integer(stream: Stream, bounds: np.ndarray, table: int) -> tuple[int, int]:
+    """The magnitude and sign of a signed integer that is mostly 0 or ±1.
+
+    Each of those has a branch, so the processor guesses it, and starts on the next context.
+    """
+    if peek(stream) < _bound(bounds, table, 1):
+        advance(stream, 0, _bound(bounds, table, 1))
+        return as_int(0), as_int(0)
+    if peek(stream) < _bound(bounds, table, 2):
+        return as_int(1), _read_token(stream, bounds, table, True, 1)
+    return code_magnitude_and_sign(stream, bounds, table, True, None)
+
+
+@inline
+def _read_token(stream: Stream, bounds: np.ndarray, table: int, signed: bool, token: int) -> int:
+    """Consume the `token` that owns the next slot. Returns 1 for a negative value."""
+    low, size = _slots(bounds, table, signed, token)
+    negative = as_int(peek(stream) - low >= size)
+    advance(stream, low + (size & -negative), size)
+    return negative
+
+
+@inline
+def _slots(bounds: np.ndarray, table: int, signed: bool, token: int) -> tuple[int, int]:
+    """The first and the number of a token's slots. As many again follow for negative values."""
+    low = _bound(bounds, table, token)
+    return low, (_bound(bounds, table, token + 1) - low) >> as_int(signed and token > 0)
+
+
+@inline
+def _bound(bounds: np.ndarray, table: int, token: int) -> int:
+    """A flat place spares the multiplication by a row's length, which is not known in advance."""
+    return as_int(total(load(bounds, (0, table * _ROW + token), 1)))

@@ -58,23 +58,25 @@ def test_a_layer_is_a_rounded_matrix_product(random, inputs, outputs):
     assert np.array_equal(apply_layer(layer, rows, rectify=True)[:, :outputs], plain.clip(0))
 
 
-def doubled_rows(values):
+def doubled_rows(values, taps):
     wide = np.pad(values.astype(int), ((3, 3), (0, 0)), "edge")
     rows = [
-        taps @ wide[index + start : index + start + 6]
+        own @ wide[index + start : index + start + 6]
         for index in range(len(values))
-        for start, taps in ((0, TAPS), (1, TAPS[::-1]))
+        for start, own in ((0, taps), (1, taps[::-1]))
     ]
-    return (np.array(rows) + 128) >> 8
+    return (np.array(rows) + 128).astype(np.int32) >> 8
 
 
-def test_doubling_matches_numpy_for_any_band_of_rows(random):
-    small = random.integers(-3000, 3000, (21, 12), dtype=np.int16)
-    plain = doubled_rows(doubled_rows(small).T).T
+@pytest.mark.parametrize("width", [4, 12, 16, 44])
+@pytest.mark.parametrize(("largest", "gain"), [(3000, 1), (32767, 1), (32767, 2), (32767, 143)])
+def test_doubling_matches_numpy_for_any_band_of_rows(random, width, largest, gain):
+    small, taps = random.integers(-largest, largest, (21, width), dtype=np.int16), TAPS * gain
+    plain = doubled_rows(doubled_rows(small, taps).T, taps).T.clip(-32768, 32767)
     for rows in (slice(0, 42), slice(0, 8), slice(16, 24), slice(32, 42)):
         out = np.ones_like(plain[rows], np.int16, order="C")
-        add_doubled(small, TAPS, rows.start, out)
-        assert np.array_equal(out, plain[rows] + 1)
+        add_doubled(small, taps, rows.start, out)
+        assert np.array_equal(out, np.minimum(plain[rows] + 1, 32767))
 
 
 def test_halving_undoes_doubling_of_a_smooth_plane():

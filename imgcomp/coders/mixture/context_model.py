@@ -4,6 +4,7 @@ each class and the state in which `level_coding` starts."""
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from imgcomp.coders.mixture.border import gather_border
 from imgcomp.coders.mixture.lead_share import take_lead_share
@@ -11,18 +12,19 @@ from imgcomp.coders.mixture.stripe import Plane
 from imgcomp.coders.mixture.weights import (
     BORDER,
     EMBEDDINGS,
-    FEATURES,
     FILTERS,
     MOST_UNITS,
+    SCALARS,
     SUMMARY,
     BlockWeights,
 )
-from imgcomp.jit.decorators import inline
+from imgcomp.jit.decorators import as_int, inline
 from imgcomp.jit.vectors import (
     Vector,
     convert,
     load,
     lowest,
+    mask_less,
     maximum,
     minimum,
     saturate,
@@ -31,7 +33,7 @@ from imgcomp.jit.vectors import (
     store,
     total,
 )
-from imgcomp.primitives.fixed_point import WIDTH, strip_sums
+from imgcomp.primitives.fixed_point import WIDTH, run_sums, strip_sums
 from imgcomp.primitives.logarithms import LOG_BITS, fixed_log, log_sizes
 from imgcomp.primitives.rans import TOTAL, Stream, advance, peek, put
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
@@ -172,9 +174,18 @@ def _region(regions: np.ndarray, column: int) -> Vector:
 @inline
 def _run_trunk(weights: BlockWeights, step: int, context: Context, hidden: np.ndarray) -> Vector:
     """Fill features[:FILTERS], and the int16 `hidden` in Q8. Returns the shared first state."""
-    store(context.features, 0, filter_sizes(weights.filters[0], context.inputs, BORDER // 2, step))
+    features, used = context.features, 0  # a bit for the first pair of each summary that counts
+    store(features, 0, filter_sizes(weights.filters[0], context.inputs, BORDER // 2, step))
+    for first in range(FILTERS, _SCALARS_START, SUMMARY):  # an empty block's summary is all zeros
+        positive = mask_less(splat(np.int16(0), SUMMARY), load(features, first, SUMMARY))
+        used |= as_int(positive != 0) << first // 2
     for strip in range(len(weights.trunk)):
-        sums = strip_sums(weights.trunk[strip], context.features, FEATURES // 2) >> 8  # Q16 to Q8
+        trunk, waiting = weights.trunk[strip], used
+        sums = run_sums(trunk, features, _SCALARS_START // 2, SCALARS // 2)
+        while waiting:
+            sums += run_sums(trunk, features, as_int(trailing_zeros(waiting)), SUMMARY // 2)
+            waiting &= waiting - 1
+        sums = (sums + strip_sums(trunk, features, FILTERS // 2)) >> 8  # Q16 to Q8
         for index in range(EMBEDDINGS):
             row = load(weights.embeddings, (context.embedded[index], strip * WIDTH), WIDTH)
             sums += convert(row, np.int32)

@@ -18,7 +18,9 @@ from imgcomp.formats.fields import BitReader
 from imgcomp.formats.model import Model
 from imgcomp.jit.pinned import Pinned
 from imgcomp.primitives.colour import ColourMap
-from imgcomp.threads import map_threads
+from imgcomp.threads import map_threads, spans
+
+_BAND_PIXELS = 1 << 19  # summed at once: larger arrays would be fresh memory, which is slow
 
 
 class MixtureDecoder:
@@ -42,11 +44,14 @@ class MixtureDecoder:
         for layer, decode in zip(layers[first_overlay:], decoders[first_overlay:], strict=True):
             overlays.append(Overlay(layer.setting.layer, schedule.size, self.mixture.taps))
             schedule.run(layer, decode, overlays[-1].keep)
-        rows = stripes_of(height)
+        rows, band_height = stripes_of(height), SIDE * max(_BAND_PIXELS // (SIDE * width), 1)
 
         def finish(index: int, main: Stripe | None = None) -> None:
-            planes = sum_layers(main and main.planes, overlays, rows[index], width, channels)
-            colour.to_pixels(planes, out[rows[index]])
+            top = rows[index].start
+            for own in spans(rows[index].stop - top, band_height):
+                band = slice(top + own.start, top + own.stop)
+                planes = sum_layers(main and main.planes[:, own], overlays, band, width, channels)
+                colour.to_pixels(planes, out[band])
 
         if has_main:
             schedule.run(layers[0], decoders[0], finish)

@@ -21,12 +21,13 @@ from imgcomp.jit.vectors import (
     store,
     total,
 )
-from imgcomp.primitives.rans import Stream, code_flag
-from imgcomp.primitives.tokens import code_magnitude_and_sign
+from imgcomp.primitives.rans import Stream, code_rare_flag
+from imgcomp.primitives.tokens import code_magnitude_and_sign, read_small_integer
 
 SUM_SHIFT = 9  # from a Q16 sum to the Q7 of the class's own terms
 TABLE_BITS = 7  # table numbers are Q7 until they are used
 LOG_MAGNITUDE_BITS = 2
+_SCALE_ROWS = SAMPLES + 1
 _PREFETCHED = 8  # rows of couplings, which the next level would otherwise wait for
 # How strongly a value of this many steps acts on the contexts: 4·log₂(1 + value), rounded down.
 _LOG_MAGNITUDES = np.array([((1 + value) ** 4).bit_length() - 1 for value in range(1024)], np.int16)
@@ -48,7 +49,7 @@ def first_state(weights: LevelWeights, class_id: int, shared: Vector) -> Vector:
 def stop_table(weights: LevelWeights, class_id: int, count: int, active: Vector) -> int:
     """The place in `stop_slots` after `count` levels. `active` is the state through a ReLU."""
     bias = weights.class_stops[np.uint64(class_id), np.uint64(count)]
-    return _table(weights.stops, count, active, bias, STOP_TABLES)
+    return _table(_dot(weights.stops, count, active), bias, STOP_TABLES)
 
 
 @inline
@@ -70,28 +71,29 @@ def code_levels(
         prefetch(weights.couplings, (class_id * SAMPLES + row) * SAMPLES)
     state = first_state(weights, class_id, shared)
     active = maximum(state, 0)
-    scales = scratch(SAMPLES, np.int16)
+    scales, sums = scratch(SAMPLES, np.int16), scratch(_SCALE_ROWS, np.int32)
     store(scales, 0, load(weights.class_scales, class_id, SAMPLES))
     count = trellis_state = 0
     while count < SAMPLES:
         going_on = weights.stop_slots[np.uint64(stop_table(weights, class_id, count, active))]
         if levels is None:
-            if code_flag(stream, going_on, None):
+            if code_rare_flag(stream, going_on, None):
                 break
-        elif code_flag(stream, going_on, count == length):
+        elif code_rare_flag(stream, going_on, count == length):
             break
-        magnitude = 0
+        magnitude, sums[np.uint64(count)] = 0, _dot(weights.scales, count, active)
         while magnitude == 0 and count < SAMPLES:  # a run of zeros, and the level that ends it
             index, quantiser = np.uint64(count), trellis_state & 1
-            table = _table(weights.scales, count, active, scales[index], TABLES)
-            table += quantiser * TABLES
+            table = _table(sums[index], scales[index], TABLES) + quantiser * TABLES
+            # Made before this level is known, so that a zero finds it ready.
+            sums[np.uint64(count + 1)] = _dot(weights.scales, count + 1, active)
             if levels is None:
-                read = code_magnitude_and_sign(stream, weights.bounds, table, True, None)
+                read = read_small_integer(stream, weights.bounds, table)
             else:
                 level = np.int64(levels[index])
                 read = code_magnitude_and_sign(stream, weights.bounds, table, True, level)
             magnitude, negative = read
-            trellis_state = weights.transitions[np.uint64(trellis_state), np.uint64(magnitude & 1)]
+            trellis_state = weights.transitions.flat[2 * trellis_state + (magnitude & 1)]
             values[index] = 0
             count += 1
         size = max(2 * magnitude - quantiser, 0)
@@ -107,7 +109,12 @@ def code_levels(
 
 
 @inline
-def _table(rows: np.ndarray, row: int, active: Vector, bias: int, tables: int) -> int:
-    """One of so many `tables`, from a Q8 row of weights on the Q8 state, and a Q7 `bias`."""
-    sums = total(pair_products(load(rows, row, STATE), active)) >> SUM_SHIFT
-    return min(max((sums + bias) >> TABLE_BITS, 0), tables - 1)
+def _dot(rows: np.ndarray, row: int, active: Vector) -> int:
+    """A Q8 row of weights on the Q8 state. A flat place spares a multiplication."""
+    return total(pair_products(load(rows, (0, row * STATE), STATE), active))
+
+
+@inline
+def _table(sums: int, bias: int, tables: int) -> int:
+    """One of so many `tables`, from Q16 `sums` and a Q7 `bias`."""
+    return min(max((sums + (bias << SUM_SHIFT)) >> (SUM_SHIFT + TABLE_BITS), 0), tables - 1)

@@ -13,10 +13,10 @@ from imgcomp.primitives.scaling import TAPS, add_doubled
 def sum_layers(
     main: np.ndarray | None, overlays: "list[Overlay]", rows: slice, width: int, channels: int
 ) -> np.ndarray:
-    """These rows of the picture's planes. `main` has the first few at full size, and is used up."""
+    """These rows of the picture's planes. `main` has the first few, and may be used up."""
     if main is None:
         planes = np.zeros_like(new_planes(channels, rows.stop - rows.start, width, SIDE))
-    elif len(planes := main) < channels:
+    elif len(planes := main) < channels or not main.flags.c_contiguous:
         planes = np.empty((channels, *main.shape[1:]), np.int16)
         planes[: len(main)], planes[len(main) :] = main, 0
     for overlay in overlays:

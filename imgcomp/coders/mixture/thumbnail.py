@@ -101,7 +101,7 @@ def decode_thumbnail(model: Pinned, fields: np.ndarray, data: bytes, out: np.nda
 
     matrix = fields[_MATRIX : _MATRIX + planes * planes].reshape((planes, planes))
     pixels, shift = out.reshape((height, width * planes)), as_int(fields[_SHIFT])
-    planes_to_pixels(stripe.planes, fields[_MEANS:], matrix, shift, zero, zero + 255, pixels)
+    planes_to_pixels(stripe.planes, fields[_MEANS:], matrix, shift, pixels)
     return is_finished(stream)
 
 

@@ -58,7 +58,7 @@ class LevelWeights(NamedTuple):
 
     class_states: np.ndarray  # (classes, STATE) Q8
     updates: np.ndarray  # (SAMPLES, STATE) Q6
-    scales: np.ndarray  # (SAMPLES + 1, STATE) Q8; the trellis looks one row ahead
+    scales: np.ndarray  # (SAMPLES + 1, STATE) Q8; its users look one row ahead
     class_scales: np.ndarray  # (classes, SAMPLES) Q7
     couplings: np.ndarray  # (classes, SAMPLES, SAMPLES) int8, Q5: from a level to the later ones
     stops: np.ndarray  # (SAMPLES, STATE) Q8, by the number of levels so far
