@@ -154,3 +154,11 @@ def test_the_order_in_which_stripes_finish_changes_nothing(sample, monkeypatch, 
     )
     assert imgcomp.encode(pixels, quality=30, threads=1) == data
     assert np.array_equal(imgcomp.decode(data, threads=1), decoded)
+
+
+def test_the_height_of_a_band_changes_nothing(sample, monkeypatch):
+    for pixels in (sky()[:251, :315], sample("chelsea")[:203, :250], sample("camera")[:203, :250]):
+        decoded = imgcomp.decode(data := imgcomp.encode(pixels, quality=30))
+        with monkeypatch.context() as patch:
+            patch.setattr("imgcomp.coders.mixture.decoder._BAND_PIXELS", 7000)
+            assert np.array_equal(imgcomp.decode(data), decoded)
