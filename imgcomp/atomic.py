@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from imgcomp.errors import OutputError
+from imgcomp.errors import OutputError, writing_fault
 from imgcomp.permissions import OWNER, Destination, destination_of, mode_replacing
+from imgcomp.system import open_descriptor
 
 _PARTIAL_NAME = re.compile(r"(\.imgcomp-[0-9a-f]{8})-[0-9a-f]{12}\.partial")
 PARTIAL_NAME_BYTES = len(".imgcomp-01234567-0123456789ab.partial")
@@ -53,7 +54,7 @@ def partial_output(
             mode, under_umask = (0o666, True) if widest is None else (widest, False)
         final = mode if widest is None else mode & (widest | OWNER)
         with _naming_lock:
-            file = open(partial, "x+b", opener=lambda name, flags: os.open(name, flags, final))  # noqa: SIM115
+            file = open(partial, "x+b", opener=lambda *how: open_descriptor(*how, final))  # noqa: SIM115
             _open_partials.add(partial)
         if not under_umask:
             with suppress(OSError):  # some file systems have no permissions
@@ -92,6 +93,11 @@ def discard_partial(partial: Path) -> None:
     _open_partials.discard(partial)
 
 
+def discard_open_file(path: Path) -> None:
+    """Free its name at once. On Windows, a deleted file may keep that until it is closed."""
+    discard_partial(path.rename(_partial_path(path)))
+
+
 def hand_over_outputs() -> None:
     """Leave this process's partial files to the one that publishes them."""
     _open_partials.clear()
@@ -127,7 +133,7 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
+        raise OutputError(f"cannot write {path}: {writing_fault(error)}") from error
 
 
 def _partial_path(path: Path) -> Path:

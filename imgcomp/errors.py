@@ -1,5 +1,7 @@
 """One exception per thing that a user can fix."""
 
+import errno
+
 
 class Error(Exception):
     """The base of every fault that a caller can cause."""
@@ -61,3 +63,10 @@ class NotInPackError(Error, IndexError, KeyError):
     """A pack has no image at this index, or no file of this name."""
 
     __str__ = Error.__str__  # KeyError's would quote the message
+
+
+def writing_fault(error: OSError) -> str:
+    """Why a file or a folder could not be made. For a bad name, the system's words mislead."""
+    if error.errno in (errno.EINVAL, errno.EILSEQ) and error.filename is not None:
+        return "this disk does not allow such a name"
+    return error.strerror or str(error)

@@ -15,7 +15,8 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, Self
 
-from imgcomp.errors import OutputError
+from imgcomp.errors import OutputError, writing_fault
+from imgcomp.system import MODE_BITS
 
 EVERYONE, GROUP, OWNER = 0o777, 0o770, 0o700
 _OTHERS_ENTER, _GROUP_ENTERS = stat.S_IXOTH, stat.S_IXGRP
@@ -40,7 +41,7 @@ class Access(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result, gates: frozenset[Gate] = frozenset()) -> Self:
-        return cls(status.st_mode & EVERYONE, status.st_gid, gates)
+        return cls(status.st_mode & MODE_BITS, status.st_gid, gates)
 
     def gates_inside(self, inode: int = 0) -> frozenset[Gate]:
         """The gates on the way to what this folder holds."""
@@ -132,7 +133,7 @@ def mode_replacing(path: str | os.PathLike[str], group: int) -> int | None:
         status = os.stat(path)
     except OSError:
         return None
-    return _regrouped(status.st_mode & EVERYONE, status.st_gid, group)
+    return _regrouped(status.st_mode & MODE_BITS, status.st_gid, group)
 
 
 def make_folder(
@@ -161,7 +162,7 @@ def make_folder(
                 place = destination_of(path)
             known[path] = place
     except OSError as error:
-        raise OutputError(f"cannot make the folder {folder}: {error.strerror}") from error
+        raise OutputError(f"cannot make the folder {folder}: {writing_fault(error)}") from error
     return place
 
 

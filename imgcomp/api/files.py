@@ -36,6 +36,7 @@ from imgcomp.inputs.sidecars import (
     pair_header,
 )
 from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt, check_max_pixels
+from imgcomp.system import with_slashes
 from imgcomp.threads import thread_count
 
 FileLike = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -254,7 +255,7 @@ def _as_input(file: FileLike) -> Input:
     if not isinstance(file, str | os.PathLike) or "\0" in (path := os.fspath(file)):
         raise OptionError(f"a file is given by its path or as bytes, not as {file!r:.80}")
     if not is_url(path):
-        return Input(path, "", size=Path(path).stat().st_size)
+        return Input(with_slashes(path), "", size=Path(path).stat().st_size)
     from imgcomp.inputs.objects import object_at
 
     return object_at(Input(shown(path), ""), path)

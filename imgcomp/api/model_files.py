@@ -47,9 +47,13 @@ class ModelKeeper:
         """`access` is that of the file which the model came from."""
         path = Path(folder, model.id + MODEL_SUFFIX)
         if path not in self._kept and not self._is_at(path):
-            # Threads that race here write the same bytes, so either may win.
-            with atomic_output(path, access.mode_in(destination_of(folder)) | 0o600) as file:
-                file.write(model.to_bytes())
+            try:
+                with atomic_output(path, access.mode_in(destination_of(folder)) | 0o600) as file:
+                    file.write(model.to_bytes())
+            except OutputError:
+                # Workers race here with the same bytes, and on Windows one may have the file open.
+                if not self._is_at(path):
+                    raise
         self._kept.add(path)
 
     def _is_at(self, path: Path) -> bool:

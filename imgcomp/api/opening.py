@@ -41,7 +41,7 @@ def open_array(
 
 def _open(source: Location, how: Decoding) -> tuple[Container, Decoding]:
     path = path_of(source)
-    pack = path and pack_in(name := shown(path).replace(os.sep, "/"))
+    pack = path and pack_in(name := shown(path))
     if path and pack and (is_url(pack) or os.path.isfile(pack)):  # noqa: PTH113
         return Pack(with_credentials_of(path, pack), *how)._in_part(name[len(pack) + 1 :])
     container = Container.from_bytes(open_location(source), in_part=True)

@@ -26,6 +26,7 @@ from imgcomp.images import is_image_name
 from imgcomp.images.modes import MODES, Converter
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_max_pixels
 from imgcomp.pipeline.shortcuts import Shortcuts
+from imgcomp.system import with_slashes
 from imgcomp.threads import map_threads, thread_count
 
 _THREADED_BYTES = 2048  # of a record, on average
@@ -200,7 +201,7 @@ class Pack:
             if not isinstance(key, str | os.PathLike):
                 raise OptionError(f"a pack takes an index or a name, not {key!r}") from None
         reader = self._reader
-        number = reader.number_of(os.fspath(key))
+        number = reader.number_of(key if isinstance(key, str) else with_slashes(os.fspath(key)))
         if number is None or (reader.offsets[number] and reader.kind(number) <= Kind.FOLDER):
             raise NotInPackError(f"the pack holds no file named {key}")
         return number

@@ -14,6 +14,7 @@ from imgcomp.formats.remote import Remote
 from imgcomp.formats.spool import private_folder, spooled
 from imgcomp.formats.urls import is_url
 from imgcomp.inputs.holder import stamp_of
+from imgcomp.inputs.item import shared_reader
 
 
 class PackTarget:
@@ -53,6 +54,10 @@ class PackTarget:
         return stamp_of(self.path.stat()) != stamp_of(earlier.status)
 
     def _replace(self, whole: Path, earlier: PackReader | None, may_replace: bool) -> None:
+        # Windows replaces no file that is open.
+        shared_reader.cache_clear()
+        if earlier is not None:
+            earlier.close()
         if earlier is not None and filecmp.cmp(whole, self.path, shallow=False):
             discard_partial(whole)
         else:

@@ -56,6 +56,7 @@ from imgcomp.images.stripping import strip_file
 from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.permissions import make_folder
+from imgcomp.system import flush_to_disk
 from imgcomp.threads import thread_count
 
 _FORMATS_FOR_ARRAYS = ("tiff", "npy")  # each holds any array; others decode to the usual format
@@ -199,8 +200,7 @@ class NewPack:
                 else:
                     writer.add(self._record(number))
             writer.finish()
-            file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file)
         try:
             self._target.publish(Path(file.name), earlier, force=self._force)
         finally:

@@ -4,6 +4,7 @@
 # ruff: noqa: PTH110, PTH112, PTH116, PTH118, PTH120
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -30,6 +31,7 @@ from imgcomp.formats.urls import is_url, shown
 from imgcomp.inputs.holder import identity
 from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind
 from imgcomp.inputs.walk import Packs, Selection, find_inputs
+from imgcomp.system import with_slashes
 
 
 def choose_place(selection: Selection, output: str | None, holder: Place | None = None) -> Place:
@@ -80,7 +82,7 @@ def each_task(
     packs: Packs = Packs.NAMED,
 ) -> Iterator[Task]:
     """One for each input. `rename` gives an output's name from the input's."""
-    output = output or STANDARD_STREAM
+    output = with_slashes(output or STANDARD_STREAM)
     items = find_inputs(selection, [output] if place is Place.FOLDER else [], packs=packs)
     if place in (Place.FILE, Place.STREAM):
         yield from (Task(item, output, place, os.path.dirname(output)) for item in items)
@@ -109,7 +111,7 @@ def each_task(
             key = f"{real(folder)}/{name}"
         else:
             name = rename(item.name) if item.is_file else item.name
-            task = Task(item, os.path.join(output, name), place, output)
+            task = Task(item, posixpath.join(output, name), place, output)
         if key not in seen:
             seen.add(key)
             yield checked(task, place, real)
@@ -121,7 +123,7 @@ def _member_task(item: Input, output: str, place: Place) -> Task:
         pack = item.folder or pack_in(item.path) or ""
         output = pack[: -len(PACK_SUFFIX)]
         item.name = item.path[len(pack) + 1 :]
-    return Task(item, os.path.join(output, item.name), Place.FOLDER, output)
+    return Task(item, posixpath.join(output, item.name), Place.FOLDER, output)
 
 
 def checked(task: Task, place: Place, real: Callable[[str], str] = os.path.realpath) -> Task:
@@ -141,13 +143,15 @@ def _path_fault(task: Task, place: Place, real: Callable[[str], str]) -> str | N
         if place is Place.BESIDE and not is_safe_name(base_name(root)):
             return "the pack's name gives no folder to decode to; rename the pack, or give -o"
         folder = task.output if item.kind is Kind.EMPTY_FOLDER else os.path.dirname(task.output)
-        if os.path.isdir(root) and not f"{real(folder)}/".startswith(os.path.join(real(root), "")):
+        if os.path.isdir(root) and not (real(folder) + os.sep).startswith(
+            os.path.join(real(root), "")
+        ):
             return f"a link in {root} leads its path out of that folder"
     return length_fault(task.output)
 
 
 def _identities(*paths: str) -> set[int]:
-    return {identity(os.stat(path)) for path in paths if os.path.exists(path)}
+    return {identity(os.stat(path)) for path in paths if os.path.exists(path)} - {0}
 
 
 def find_rivals(tasks: TaskRun) -> list[Task]:

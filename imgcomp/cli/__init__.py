@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `--help` and completion st
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ import typer
 
 from imgcomp import __version__
 from imgcomp.atomic import abandon_outputs
+from imgcomp.cli.expansion import with_home_expanded
 from imgcomp.cli.help import GroupedCommand
 from imgcomp.cli.text import say
 from imgcomp.errors import Error, OptionError
@@ -59,12 +61,16 @@ def _program(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = with_home_expanded(sys.argv[1:]) if arguments is None else arguments
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)  # spares a last collection of all that numba has loaded
     try:
         with warnings.catch_warnings():  # such as Pillow's on odd EXIF, which is carried unread
             warnings.filterwarnings("ignore", module="PIL|tifffile|imagecodecs|.*images.npy")
-            _app(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="imgcomp")
+            # Given the arguments, typer leaves their globs alone, which are options' values too.
+            _app(arguments)(arguments, prog_name="imgcomp")
     except (Error, OSError) as error:
         say(f"imgcomp: {error}")
         sys.exit(2 if isinstance(error, OptionError) else 1)

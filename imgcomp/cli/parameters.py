@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from imgcomp.cli.expansion import with_globs_expanded
 from imgcomp.cli.help import INPUTS, LEARNING, MACHINE, OUTPUTS
 from imgcomp.errors import OptionError
 from imgcomp.inputs.item import STANDARD_STREAM
@@ -152,7 +153,7 @@ def select(
     if null and files_from is None:
         raise OptionError("-0 needs --files-from")
     listed = None if files_from is None else read_list(files_from, null)
-    return Selection(inputs or (), listed, exclude or ())
+    return Selection(with_globs_expanded(inputs or ()), listed, exclude or ())
 
 
 def check_scheduler(scheduler: str | None, jobs: int | None, *streams: str | None) -> None:

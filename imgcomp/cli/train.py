@@ -1,5 +1,6 @@
 """`imgcomp train`."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import Annotated
@@ -74,7 +75,7 @@ def train(
 
     if output == STANDARD_STREAM:
         shared.check_standard_output(as_json)
-    elif not output or output.endswith("/"):
+    elif not output or output.endswith(("/", os.sep)):
         raise OptionError("-o needs the name of a file, such as model.imgm")
     refuse_unsupported_output(output)
     run = TrainRun(selection, options, max_pixels)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from imgcomp.cli import parameters as shared
+from imgcomp.cli.text import say
 from imgcomp.errors import Error, OptionError
 from imgcomp.formats.urls import shown
 from imgcomp.options import DEFAULT_MAX_PIXELS, check_whole
@@ -66,6 +67,11 @@ def verify(
     if display.totals.lossy_count:
         display.tell(quality_line(display.totals))
     display.finish()
+    if run.unflushed:
+        say(
+            f"imgcomp: {counted(len(run.unflushed), 'file')} could not be forced to disk without "
+            f"the right to write, such as {min(run.unflushed)}"
+        )
     if source is not None:
         display.tell(_verdict(run, shown(source), strip, bool(exclude)))
 

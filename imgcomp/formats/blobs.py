@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, groupby
 from typing import BinaryIO, overload
 
+from imgcomp import system
 from imgcomp.errors import InputError
 
 IN_MEMORY_BYTES = 16 << 20  # a longer blob stays in its file
@@ -131,7 +132,7 @@ def lazy_file(descriptor: int, name: str) -> LazyBytes:
     def read_at(offset: int, count: int) -> bytes:
         starts = range(offset, end := offset + count, _MOST_READ)
         try:
-            data = b"".join([os.pread(own, min(end - at, _MOST_READ), at) for at in starts])
+            data = b"".join([system.read_at(own, min(end - at, _MOST_READ), at) for at in starts])
             if len(data) == count and stamp() == at_first:
                 return data
         except OSError as error:

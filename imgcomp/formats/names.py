@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from imgcomp.atomic import PARTIAL_NAME_BYTES, is_partial_name
 from imgcomp.errors import OptionError
 from imgcomp.formats.urls import is_url, shown
+from imgcomp.system import with_slashes
 
 CONTAINER_SUFFIX = ".imgc"
 MODEL_SUFFIX = ".imgm"
@@ -144,5 +145,5 @@ def matches(path: str, name: str, globs: Iterable[str]) -> bool:
     return any(
         fnmatchcase(f"/{name}/", f"*/{glob}/*")
         or ("/" in glob and fnmatchcase(f"{path.removeprefix('./')}/", f"{glob}/*"))
-        for glob in (glob.removeprefix("./").rstrip("/") for glob in globs)
+        for glob in (with_slashes(glob).removeprefix("./").rstrip("/") for glob in globs)
     )

@@ -12,8 +12,9 @@ from typing import BinaryIO
 from imgcomp.errors import OutputError
 from imgcomp.formats import blobs
 from imgcomp.formats.blobs import Blob, LazyBytes, chunks_of, lazy_file
+from imgcomp.system import IS_WINDOWS, is_private, user_id
 
-_ON_DISK = "/var/tmp"  # unlike /tmp, which is often in memory
+_ON_DISK = None if IS_WINDOWS else "/var/tmp"  # unlike /tmp, which is often in memory
 _output: ContextVar[str | None] = ContextVar("output", default=None)
 
 
@@ -77,18 +78,18 @@ def scratch_file() -> Iterator[BinaryIO]:
 
 def private_folder() -> Path:
     """This user's own, for files that must outlast a run."""
-    folder = Path(_folder(None), f"imgcomp-{os.geteuid()}")
+    folder = Path(_folder(None), f"imgcomp-{user_id()}")
     with _writing(str(folder)):
         folder.mkdir(0o700, exist_ok=True)
         status = folder.lstat()
-    if status.st_uid != os.geteuid() or status.st_mode & 0o077:
+    if not is_private(status):
         raise OutputError(f"{folder} is not private; remove it, or set TMPDIR to another folder")
     return folder
 
 
 def _folder(output: str | None) -> str:
     # The output's own folder may be still to make.
-    beside = output and next(filter(os.path.isdir, Path(output).absolute().parents))
+    beside = output and next(filter(os.path.isdir, Path(output).absolute().parents), None)
     folders = filter(None, [beside, os.environ.get("TMPDIR"), _ON_DISK])
     usable = (str(folder) for folder in folders if os.access(folder, os.W_OK | os.X_OK))
     return next(usable, None) or tempfile.gettempdir()

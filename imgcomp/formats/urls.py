@@ -5,6 +5,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from imgcomp.system import with_slashes
+
 _START = re.compile(r"[a-z][a-z0-9+.-]+(::[a-z0-9+.:-]+)?://", re.IGNORECASE)
 # A password may hold a slash, though it should not. Azure's `container@` is no secret.
 _USER = r"(?<!abfs://)(?<!abfss://)(?:[^/?#]*@|[^/:@\[]*:(?!\d+(?:[/?#]|\Z))[^@]*@)"
@@ -32,9 +34,10 @@ def is_web_url(path: str) -> bool:
 def as_given(path: str) -> str:
     """A `file://` URL is a path, whose permissions and links count as any other's."""
     if (start := _FILE.match(path)) is None:
-        return path
+        return path if is_url(path) else with_slashes(path)
     path = path[start.end() :]
-    return path if os.path.lexists(path) else unquote(path)
+    path = path[1:] if os.path.splitdrive(path[1:])[0] else path  # as in `file:///C:/a`
+    return with_slashes(path if os.path.lexists(path) else unquote(path))
 
 
 def shown(path: str) -> str:

@@ -57,8 +57,8 @@ class HeldPermissions:
 
 
 def identity(status: os.stat_result) -> int:
-    """The same number for every path to one file."""
-    return status.st_dev << 64 | status.st_ino
+    """The same number for every path to one file; 0 on a drive that does not number its files."""
+    return status.st_ino and status.st_ino << 64 | status.st_dev
 
 
 def stamp_of(status: os.stat_result) -> Stamp:

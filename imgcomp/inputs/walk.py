@@ -26,6 +26,7 @@ from imgcomp.formats.urls import as_given, is_url, name_in, shown, with_credenti
 from imgcomp.inputs.holder import Holder, identity
 from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind
 from imgcomp.permissions import NEW_FILE, Access, Gate, gates_above
+from imgcomp.system import with_slashes
 
 
 class Packs(Enum):
@@ -73,9 +74,12 @@ def read_list(path: str, null_separated: bool) -> list[str]:
             f"the list {path} holds NUL bytes; give `null=True` if they separate its names"
         )
     data = data.removeprefix(codecs.BOM_UTF8)
-    if null_separated:
-        return [os.fsdecode(name) for name in data.split(b"\0") if name]
-    return [os.fsdecode(line) for line in data.splitlines() if line.strip()]
+    try:
+        if null_separated:
+            return [os.fsdecode(name) for name in data.split(b"\0") if name]
+        return [os.fsdecode(line) for line in data.splitlines() if line.strip()]
+    except UnicodeError as error:  # on Windows, whose names are not bytes
+        raise OptionError(f"the list {path} is not in UTF-8; save it as that") from error
 
 
 def find_inputs(
@@ -187,7 +191,7 @@ def _path_from(here: str, path: str) -> str:
     if is_url(path):
         return name_in(path)
     whole = os.path.join(os.path.normpath(os.path.join(here, path)), "")
-    return os.path.splitdrive(whole.removeprefix(here))[1].replace(os.sep, "/").strip("/")
+    return with_slashes(os.path.splitdrive(whole.removeprefix(here))[1]).strip("/")
 
 
 class _Level(NamedTuple):
@@ -217,7 +221,7 @@ def _expand(
         try:
             status = os.lstat(item.path)
             is_elsewhere = stat.S_ISLNK(status.st_mode) or (
-                is_named and stat.S_ISDIR(status.st_mode)
+                stat.S_ISDIR(status.st_mode) and (is_named or _is_junction(status))
             )
             if is_elsewhere:
                 status = os.stat(item.path)
@@ -244,6 +248,11 @@ def _expand(
         except OSError as error:
             item.kind, item.reason = Kind.UNREADABLE, f"cannot read it: {error.strerror}"
             yield item
+
+
+def _is_junction(status: os.stat_result) -> bool:
+    """Windows' other kind of link to a folder."""
+    return bool(getattr(status, "st_reparse_tag", 0))
 
 
 def _surroundings(folder: str, depth: int) -> _Level:

@@ -4,7 +4,6 @@ Each kind has its own part of the model, which is kept only if it gains on image
 """
 
 import math
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +19,7 @@ from imgcomp.model_kinds import EXACT_PARTS
 from imgcomp.options import TrainOptions
 from imgcomp.pipeline.group_decoder import decode_run
 from imgcomp.pipeline.groups import encode_bounded_run
+from imgcomp.system import thread_clock
 from imgcomp.training.exact_parts import SET_ASIDE, Arrays, Outcome, Run, exact_model
 from imgcomp.training.graphics import is_graphics, learn_dictionary
 from imgcomp.training.jpeg import learn_jpeg_network
@@ -163,7 +163,7 @@ def _measure(runs: list[Run], model: Model | None, bound: float) -> tuple[int, f
         data = encode_bounded_run(samples, channels, bound, coder := ExactCoder(model), 1)
         size += len(data) + ID_BYTES * coder.has_used_model
         for _ in range(1 + (index == 0)):  # the first call loads the kernels
-            start = time.thread_time()
+            start = thread_clock()
             decode_run(data, None, coder, np.empty_like(samples), 1)
-        seconds += time.thread_time() - start
+        seconds += thread_clock() - start
     return size, max(seconds, 1e-6)

@@ -1,10 +1,11 @@
 """Time a call fairly, while other threads work."""
 
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from numba.core import event
+
+from imgcomp.system import thread_clock
 
 Result = TypeVar("Result")
 _MOST_REPEATS = 8  # numba also takes its lock for each call that its fast dispatch cannot match
@@ -28,8 +29,8 @@ event.register("numba:compiler_lock", _compilations)
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:
     """The result, and this thread's processor time. A call that met the compiler runs again."""
     for _ in range(_MOST_REPEATS):
-        count, start = _compilations.count, time.thread_time()
+        count, start = _compilations.count, thread_clock()
         result = call()
         if _compilations.count == count:
             break
-    return result, time.thread_time() - start
+    return result, thread_clock() - start

@@ -1,6 +1,5 @@
 """Codecs that keep a JPEG file byte for byte. Coding its pixels exactly would only enlarge it."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -14,6 +13,7 @@ from imgcomp.api.files import decode_file, encode_file
 from imgcomp.errors import Error, TargetError
 from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
+from imgcomp.system import process_clock
 
 _LEPTON = "lepton_jpeg_python"
 _ONE_THREAD = {"max_partitions": 1}
@@ -26,16 +26,16 @@ class Repacker(NamedTuple):
     def measure(self, source: bytes) -> Point:
         """A file that it refuses or spoils would be kept as it is."""
         try:
-            start = time.process_time()  # not the thread's, since Lepton works on one of its own
+            start = process_clock()  # not the thread's, since Lepton works on one of its own
             coded = self.encode(source)
-            middle = time.process_time()
+            middle = process_clock()
             decoded = self.decode(coded)
         except Error:
             raise
         except Exception:  # each library has its own kinds
             return Point(len(source), None, 0, 255, 0, 0)
         size = len(coded if decoded == source else source)
-        return Point(size, None, 0, 255, middle - start, time.process_time() - middle)
+        return Point(size, None, 0, 255, middle - start, process_clock() - middle)
 
 
 def installed_repackers() -> tuple[str, ...]:

@@ -1,12 +1,13 @@
 """The plan of `verify`: pair each file of the source with the output that is to outlive it."""
 
 # Paths stay strings here: a million Path objects are slow to make.
-# ruff: noqa: PTH109, PTH112, PTH114, PTH115, PTH118, PTH120, PTH206
+# ruff: noqa: PTH109, PTH112, PTH114, PTH115, PTH116, PTH118, PTH120
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import PurePath
 
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.batch.jobs.decoding import DecodeSettings, plan_decoding
@@ -21,6 +22,7 @@ from imgcomp.formats.names import (
 )
 from imgcomp.formats.urls import is_url, shown
 from imgcomp.images import is_image_name
+from imgcomp.inputs.holder import identity
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.inputs.walk import Packs, Selection, find_inputs
 
@@ -69,20 +71,36 @@ def real_location(source: str) -> str:
 
 def depends_on(path: str, folder: str) -> bool:
     """Whether deleting `folder`, a `real_location`, takes `path` or any link on the way to it."""
-    inside = os.path.join(folder, "")
     if is_url(path) or is_url(folder):
-        return f"{shown(path)}/".startswith(inside)
-    reached, ahead, links = os.sep, os.path.join(os.getcwd(), path).split(os.sep)[::-1], 0
+        return f"{shown(path)}/".startswith(folder.removesuffix("/") + "/")
+    reached, ahead, links = "", [*reversed(PurePath(os.getcwd(), path).parts)], 0
     while ahead:
         step = os.path.normpath(os.path.join(reached, ahead.pop()))
-        if not os.path.islink(step):
+        try:
+            target = os.readlink(step)  # unlike `islink`, it knows Windows' junctions
+        except (OSError, ValueError):
             reached = step
-        elif step.startswith(inside) or (links := links + 1) > _MOST_LINKS:
+            continue
+        if _lies_in(reached, folder) or (links := links + 1) > _MOST_LINKS:
             return True
-        else:
-            ahead += (target := os.readlink(step)).split(os.sep)[::-1]
-            reached = os.sep if target.startswith(os.sep) else reached
-    return os.path.join(reached, "").startswith(inside)
+        ahead += reversed(PurePath(target).parts)
+    return _lies_in(reached, folder)
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    """A disk may take several spellings as one, so `folder` is also known by its identity."""
+    own = _identity_of(folder)
+    while path != folder and not (own and _identity_of(path) == own):
+        if path == (path := os.path.dirname(path)):
+            return False
+    return True
+
+
+def _identity_of(path: str) -> int:
+    try:
+        return identity(os.stat(path))
+    except (OSError, ValueError):
+        return 0
 
 
 def _pair(

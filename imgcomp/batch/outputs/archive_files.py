@@ -62,8 +62,10 @@ class _Zip(ArchiveFile):
         except UnicodeError as error:
             raise OutputError(f"a zip cannot hold {name}, which is not UTF-8; a tar can") from error
         seconds = min(max(mtime_ns // _SECOND, -(1 << 31)), (1 << 32) - 1)
-        date = min(max(time.localtime(seconds)[:6], _ZIP_TIMES[0]), _ZIP_TIMES[1])
-        member = zipfile.ZipInfo(name if file else name + "/", date)
+        local = time.localtime(max(seconds, 0))  # Windows knows no earlier time
+        date = min(max(local[:6], _ZIP_TIMES[0]), _ZIP_TIMES[1])
+        member = zipfile.ZipInfo(date_time=date)
+        member.filename = name if file else name + "/"  # on Windows, ZipInfo alters backslashes
         member.create_system, member.file_size = UNIX, size
         member.external_attr = (mode | (stat.S_IFREG if file else stat.S_IFDIR)) << 16
         member.extra = struct.pack("<HHBI", EXTENDED_TIME, 5, 1, seconds & 0xFFFFFFFF)

@@ -18,6 +18,7 @@ from imgcomp.formats.names import folders_above
 from imgcomp.formats.pack.details import Traits, pack_mode
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.permissions import Access, Destination, make_folder, modes_in, new_file_access
+from imgcomp.system import flush_to_disk
 
 _PRIVATE = Destination(0, frozenset())  # the group plays no part in a file that is one's own
 Results = Generator[Report | None, None, None]
@@ -71,8 +72,7 @@ class Archiver:
                     f"{self._path} was not written, since it would lack {failures:,} of its files; "
                     "leave them out with --exclude, or decode to a folder"
                 )
-            file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file)
         self._rules.publish(Report("", output=self._path, staged=file.name))
 
     def _add(self, archive: ArchiveFile, task: Task, report: Report | None) -> None:

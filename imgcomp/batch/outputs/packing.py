@@ -48,6 +48,7 @@ from imgcomp.permissions import (
     modes_in,
     narrowest,
 )
+from imgcomp.system import flush_to_disk
 
 _OTHER_WORK = "is from another source, model or options"
 Results = Generator[Report | None, None, None]
@@ -179,8 +180,10 @@ class Packer:
 
     def _replaced_names(self) -> set[str]:
         if self._rules.force and not self._append:
-            with suppress(Error, OSError):
-                return held_names(self._finished or PackReader(self._target.location))
+            if self._finished:
+                return held_names(self._finished)
+            with suppress(Error, OSError), closing(PackReader(self._target.location)) as reader:
+                return held_names(reader)
         return set()
 
     def _in_order(self) -> Iterable[Task | int]:
@@ -332,8 +335,7 @@ class Packer:
             for number in range(self._count):
                 writer.copy(draft, number)
             writer.finish()
-            file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file)
         return Path(file.name)
 
     @contextmanager

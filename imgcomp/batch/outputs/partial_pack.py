@@ -1,15 +1,16 @@
 """The file `NAME.imgp.partial`, which a pack streams to and `--resume` continues."""
 
-import fcntl
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from imgcomp.atomic import discard_open_file
 from imgcomp.errors import DamagedFileError, OutputError
 from imgcomp.formats.blobs import Buffer
 from imgcomp.formats.pack.frames import CHUNK_BYTES
 from imgcomp.formats.pack.reader import PackReader
+from imgcomp.system import flush_to_disk, open_locked
 
 
 class PartialPack:
@@ -41,9 +42,11 @@ class PartialPack:
 
     def finish(self) -> None:
         self._file.truncate(self._position)
-        os.fsync(self._file.fileno())
+        flush_to_disk(self._file)
 
     def close(self) -> None:
+        if self.earlier is not None:
+            self.earlier.close()
         with suppress(OSError):  # a full disk has been reported, and what fitted is kept
             self._file.close()
 
@@ -53,22 +56,14 @@ class PartialPack:
             self._file.truncate(self._file.seek(self._position))
             return
         with self._file as old:  # later records are still of use, so they must stay readable
-            self.path.unlink()
+            discard_open_file(self.path)
             self._file = self._locked()
             old.seek(0)
             for start in range(0, self._position, CHUNK_BYTES):
                 self._file.write(old.read(min(CHUNK_BYTES, self._position - start)))
 
     def _locked(self) -> BinaryIO:
-        descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, self._mode)
-        file = os.fdopen(descriptor, "r+b")
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return os.fdopen(open_locked(str(self.path), self._mode), "r+b")
         except BlockingIOError as error:
-            file.close()
             raise OutputError(f"another run is writing {self.path}") from error
-        except OSError:  # some network file systems have no locks
-            pass
-        with suppress(OSError):  # and some no permissions
-            os.fchmod(descriptor, os.fstat(descriptor).st_mode & self._mode)
-        return file

@@ -99,10 +99,9 @@ class Writer:
         is_new = like.mtime_ns is None
         with partial_output(Path(output), mode, destination, under_umask=is_new) as file:
             yield file
-            file.flush()
-            if like.mtime_ns is not None:
-                with suppress(OSError, OverflowError):  # not every file system holds every time
-                    os.utime(file.name, ns=(time.time_ns(), like.mtime_ns))
+        if like.mtime_ns is not None:  # only now, since on Windows closing may set the time
+            with suppress(OSError, OverflowError):  # not every file system holds every time
+                os.utime(file.name, ns=(time.time_ns(), like.mtime_ns))
         report.staged = file.name
 
     def make_folder_for(self, output: str, like: Input) -> Destination:

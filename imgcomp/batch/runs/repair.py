@@ -1,6 +1,5 @@
 """A run of `repair`: copy what is intact in a pack or a container to a sound one."""
 
-import os
 from collections.abc import Generator
 from contextlib import suppress
 
@@ -31,6 +30,7 @@ from imgcomp.formats.spool import spooled, spooling_beside
 from imgcomp.formats.urls import as_given, is_url, shown
 from imgcomp.inputs.holder import Holder
 from imgcomp.inputs.item import Input
+from imgcomp.system import flush_to_disk
 
 
 class RepairRun:
@@ -73,8 +73,7 @@ def _repair_container(
     with rules.open(output, item) as file:
         file.writelines(chunks_of(container_blob(container.sections)))
         report = Report(item.path, output=output, bytes=file.tell())
-        file.flush()
-        os.fsync(file.fileno())  # the damaged file may be deleted next
+        flush_to_disk(file)  # the damaged file may be deleted next
     _note_losses(report, container)
     yield report
 
@@ -122,8 +121,7 @@ def _copy_intact(
                 else None
             )
         writer.finish()
-        file.flush()
-        os.fsync(file.fileno())  # the damaged pack may be deleted next
+        flush_to_disk(file)  # the damaged pack may be deleted next
 
 
 def _sound_catalogue(reader: PackReader, given: Model | None) -> Catalogue:

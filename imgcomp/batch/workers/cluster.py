@@ -26,6 +26,7 @@ from imgcomp.extras import needs_extra
 from imgcomp.formats.blobs import LazyBytes, chunks_of, file_blob
 from imgcomp.formats.urls import is_url
 from imgcomp.inputs.item import Input
+from imgcomp.system import with_slashes
 
 with needs_extra("dask", "`scheduler`"):
     import dask.config
@@ -41,7 +42,7 @@ _LANES = (16, 512)
 class Cluster:
     def __init__(self, address: str, job: Job[Settings], settings: Settings) -> None:
         self._address = address
-        self._here = os.path.join(os.getcwd(), "")  # noqa: PTH109, PTH118
+        self._here = with_slashes(os.path.join(os.getcwd(), ""))  # noqa: PTH109, PTH118
         self._polling, self._next_poll = threading.Lock(), 0.0
         self._deadline: float | None = None  # set while the cluster has no worker
         for name in ("distributed", "distributed.client"):  # each fault gets one line, from us
@@ -146,7 +147,7 @@ class Cluster:
             report.input = task.input.path
             if report.output and not os.path.isabs(task.output):  # noqa: PTH117
                 report.output = report.output.removeprefix(self._here)
-            if report.reason and self._here != os.sep:
+            if report.reason and self._here != "/":
                 report.reason = report.reason.replace(self._here, "")
             if report.record is not None and report.staged is not None:
                 staged, report.staged = Path(report.staged), None

@@ -17,6 +17,7 @@ from imgcomp.atomic import abandon_outputs, hand_over_outputs
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
+from imgcomp.system import IS_WINDOWS
 
 _LARGEST_PAGE_BYTES = 16 << 20
 
@@ -30,7 +31,8 @@ class Processes:
 
     def __init__(self, job: Job[Settings], settings: Settings) -> None:
         self._work = pickle.dumps((job, settings, warnings.filters))
-        resource_tracker.ensure_running()  # started later, it would unblock the signal below
+        if not IS_WINDOWS:
+            resource_tracker.ensure_running()  # started later, it would unblock the signal below
         self._handlers = logging.getLogger("imgcomp").handlers
         self._connections: dict[int, Connection] = {}
 
@@ -54,7 +56,8 @@ class Processes:
     def _start(self) -> Connection:
         ours, theirs = multiprocessing.Pipe()
         # A child inherits this, so Ctrl-C cannot stop it with a traceback while it starts.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        if not IS_WINDOWS:
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         with theirs:
             context = multiprocessing.get_context("spawn")
             context.Process(target=_serve, args=(theirs,), daemon=True).start()
@@ -66,6 +69,7 @@ class Processes:
 
 def _serve(connection: Connection) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: _end())
     with suppress(EOFError, OSError):
         job, settings, warnings.filters = connection.recv()

@@ -3,7 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -25,6 +25,7 @@ _BATCH_FILES, _BATCH_BYTES = 128, 256 << 10
 _BATCHES_PER_THREAD = 16
 _QUEUED_PER_THREAD = (4, 64)  # at least and at most; enough to stay busy behind one slow file
 _QUEUED_BYTES_PER_THREAD = 128 << 20  # results that wait their turn may be as large as inputs
+_WAKING_SECONDS = 0.25  # on Windows, Ctrl-C does not end a wait
 _GPU_JOBS = 32  # their blocks share launches, and a job that waits uses no core
 
 Results = list[Report | None]
@@ -147,6 +148,12 @@ def _in_order(
         while len(queue) >= (most if room > 0 else fewest):
             future, size = queue.popleft()
             room += size
-            yield from future.result()
+            yield from _awaited(future)
     while queue:
-        yield from queue.popleft()[0].result()
+        yield from _awaited(queue.popleft()[0])
+
+
+def _awaited(future: Future[Results]) -> Results:
+    while not future.done():
+        wait([future], _WAKING_SECONDS)
+    return future.result()

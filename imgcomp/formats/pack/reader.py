@@ -47,6 +47,7 @@ from imgcomp.formats.pack.records import (
 from imgcomp.formats.pack.templates import TemplateReader
 from imgcomp.formats.salvage import Found, is_cut_short
 from imgcomp.formats.urls import is_url, shown
+from imgcomp.system import open_to_read, read_at
 from imgcomp.threads import map_threads
 
 LOST = "the pack is damaged or cut short: this file is not in it"
@@ -74,8 +75,7 @@ class PackReader:
         self._reads_ahead = False
         if self.path and not is_url(self.path):
             self.path = os.path.abspath(self.path)  # noqa: PTH100
-            flags = os.O_RDONLY | os.O_NONBLOCK  # a pipe must not hang this
-            self.descriptor = os.open(self.path, flags)
+            self.descriptor = open_to_read(self.path)
             self._close = weakref.finalize(self, os.close, self.descriptor)
             self.status = os.fstat(self.descriptor)
             self.size = self.status.st_size
@@ -314,8 +314,8 @@ class PackReader:
             return bytes(self._elsewhere[offset : offset + size])
         try:
             if size <= _MOST_READ:
-                return os.pread(self.descriptor, size, offset)
-            read = partial(os.pread, self.descriptor, _MOST_READ)
+                return read_at(self.descriptor, size, offset)
+            read = partial(read_at, self.descriptor, _MOST_READ)
             return b"".join(map(read, range(offset, offset + size, _MOST_READ)))[:size]
         except OSError as error:
             raise DamagedFileError(f"cannot read the pack: {error.strerror}") from error

@@ -15,6 +15,7 @@ _ROWS_PER_STRIP, _STRIP_OFFSETS, _STRIP_SIZES, _FAX_OPTIONS = 278, 273, 279, 292
 _UNCOMPRESSED_FAX_MODE = 2
 _LERC_OPTIONS, _LERC_VERSION, _LERC_WRAPPERS = 50674, 4, (None, "deflate", "zstd")
 # Its key, version and checksum; rows, columns, depth, valid pixels; three more; the largest error.
+_LERC_TYPES = "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"
 _LERC_HEADER = struct.Struct("<6s2i4i3id")
 
 
@@ -143,13 +144,19 @@ def _lerc_rows(data: bytes, form: ChunkForm, rows: RowCount) -> bytes:
 
 def _holds_lerc(form: ChunkForm) -> bool:
     known = [(_LERC_VERSION, wrapper) for wrapper in range(len(_LERC_WRAPPERS))]
-    is_whole = form.depth == 8 * form.dtype.itemsize and form.dtype.char in "bBhHiIfd"
+    is_whole = form.depth == 8 * form.dtype.itemsize and _type_of(form.dtype) in _LERC_TYPES
     return is_whole and form.options in known and form.dtype.str[0] != ">"
 
 
 def _rows(pixels: np.ndarray, form: ChunkForm) -> bytes:
-    _check(pixels.dtype.char == form.dtype.char and pixels[0].size == form.width * form.channels)
+    _check(_type_of(pixels.dtype) == _type_of(form.dtype))
+    _check(pixels[0].size == form.width * form.channels)
     return pixels.astype(form.dtype, copy=False).tobytes()
+
+
+def _type_of(dtype: np.dtype) -> str:
+    """In either byte order. Not `char`, since Windows has two letters for each type of 32 bits."""
+    return dtype.str[1:]
 
 
 def _check(is_exact: bool) -> None:
