@@ -11,7 +11,9 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain
 
-from imgcomp.batch.tasks import Place, Task, TaskRun
+from imgcomp import system
+from imgcomp.batch.spellings import confused_paths, folded
+from imgcomp.batch.tasks import Place, Task, TaskRun, Tasks
 from imgcomp.errors import OptionError
 from imgcomp.formats.names import (
     PACK_SUFFIX,
@@ -25,13 +27,13 @@ from imgcomp.formats.names import (
     length_fault,
     pack_in,
     refuse_unsupported_output,
+    windows_fault,
     without_container_suffix,
 )
 from imgcomp.formats.urls import is_url, shown
 from imgcomp.inputs.holder import identity
 from imgcomp.inputs.item import STANDARD_STREAM, Input, Kind
 from imgcomp.inputs.walk import Packs, Selection, find_inputs
-from imgcomp.system import with_slashes
 
 
 def choose_place(selection: Selection, output: str | None, holder: Place | None = None) -> Place:
@@ -82,7 +84,7 @@ def each_task(
     packs: Packs = Packs.NAMED,
 ) -> Iterator[Task]:
     """One for each input. `rename` gives an output's name from the input's."""
-    output = with_slashes(output or STANDARD_STREAM)
+    output = system.with_slashes(output or STANDARD_STREAM)
     items = find_inputs(selection, [output] if place is Place.FOLDER else [], packs=packs)
     if place in (Place.FILE, Place.STREAM):
         yield from (Task(item, output, place, os.path.dirname(output)) for item in items)
@@ -138,6 +140,11 @@ def _path_fault(task: Task, place: Place, real: Callable[[str], str]) -> str | N
     item, is_packed = task.input, place.is_holder
     if item.name and (is_packed or item.is_held) and not is_safe_name(item.name):
         return UNSAFE_NAME
+    if system.IS_WINDOWS and not is_packed:
+        # The folders of a file on disk are there already, but its output has another name.
+        own = base_name(task.output) if item.is_file else ""
+        if fault := windows_fault(item.name if item.is_held else own):
+            return fault
     if item.is_held and not is_packed:
         root = task.output_folder
         if place is Place.BESIDE and not is_safe_name(base_name(root)):
@@ -155,7 +162,7 @@ def _identities(*paths: str) -> set[int]:
 
 
 def find_rivals(tasks: TaskRun) -> list[Task]:
-    """The tasks whose outputs are equal, or would be if one gained a suffix.
+    """The tasks whose outputs are equal but for case, or would be if one gained a suffix.
 
     A folder of the output that is such a rival comes as a task of its own, after the files.
     """
@@ -163,24 +170,29 @@ def find_rivals(tasks: TaskRun) -> list[Task]:
     folders: set[str] = set()
     for task in tasks:
         if task.input.is_file:
-            counts[task.output] += 1
+            counts[folded(task.output)] += 1
             add_folders_above(task.output, folders)
         elif task.input.kind is Kind.EMPTY_FOLDER:
             add_folders_above(task.output + "/", folders)
-    contested = {output for output, count in counts.items() if count > 1 or output in folders}
-    for output in chain(counts, folders):
-        if (stem := output.rpartition(".")[0]) in counts:
-            contested |= {stem, output}
+    folder_keys = set(map(folded, folders))
+    contested = {key for key, count in counts.items() if count > 1 or key in folder_keys}
+    for key in chain(counts, folder_keys):
+        if (stem := key.rpartition(".")[0]) in counts:
+            contested |= {stem, key}
     if not contested:
         return []
-    rivals = [task for task in tasks if task.input.is_file and task.output in contested]
+    rivals = [task for task in tasks if task.input.is_file and folded(task.output) in contested]
     return rivals + [
         replace(rivals[0], input=Input(folder, "", kind=Kind.EMPTY_FOLDER), output=folder)
-        for folder in sorted(contested & folders)
+        for folder in sorted(folders)
+        if folded(folder) in contested
     ]
 
 
-def refuse_collisions(rivals: Iterable[Task], final_output: Callable[[Task], str]) -> None:
+def refuse_collisions(
+    rivals: Iterable[Task], final_output: Callable[[Task], str], *, asks_disk: bool = True
+) -> list[Task]:
+    """Equal outputs raise. One that only its disk takes for another fails, and is returned."""
     owners: dict[str, Task] = {}
     for task in rivals:
         is_folder = not task.input.is_file
@@ -191,3 +203,22 @@ def refuse_collisions(rivals: Iterable[Task], final_output: Callable[[Task], str
                 f"{first.input.path} and {other} would both be written to {output}; "
                 "leave one out with --exclude, or give them separate outputs"
             )
+    on_disk = (
+        path for path, task in owners.items() if task.input.is_file and not task.place.is_holder
+    )
+    failed = []
+    for path, earlier in confused_paths(on_disk if asks_disk else ()):
+        failed.append(task := owners[path])
+        task.input.kind = Kind.UNREADABLE
+        task.input.reason = (
+            f"this disk takes {path} and {earlier} for one name; write this file elsewhere"
+        )
+    return failed
+
+
+def with_failures(tasks: Tasks, failed: list[Task]) -> Tasks:
+    """`failed` are changed copies of some of `tasks`."""
+    by_paths = {(task.input.path, task.output): task for task in failed}
+    if not by_paths:
+        return tasks
+    return Tasks(by_paths.get((task.input.path, task.output), task) for task in tasks)

@@ -34,7 +34,13 @@ _HOLDER = re.compile(
 )
 # From a root or a drive; an empty part or `.`; `..` between slashes of either kind; a NUL.
 _LEADS_OUT = re.compile(r"\A(\\|[A-Za-z]:[\\/])|(\A|/)\.?(/|\Z)|(\A|[\\/])\.\.([\\/]|\Z)|\0")
-_MISREAD_ON_WINDOWS = re.compile(r":|(\A|[\\/])[. ]+([\\/]|\Z)")  # drives, streams, padded dots
+_NOT_ON_WINDOWS = {
+    "a name with {!r}": re.compile(r'([<>:"\\|?*\x00-\x1f])'),
+    "a name that ends in {!r}": re.compile(r"([. ])(?:/|\Z)"),
+    "a file named {!r}, like a device": re.compile(
+        r"(?:\A|/)(CON|PRN|AUX|NUL|(?:COM|LPT)[1-9¹²³]|CON(?:IN|OUT)\$) *(?:[./]|\Z)", re.IGNORECASE
+    ),
+}
 _KEPT_MODEL = re.compile(r"[0-9a-f]{8}\.imgm")
 
 
@@ -94,7 +100,15 @@ def is_reserved_name(path: str) -> bool:
 
 def is_safe_name(name: str) -> bool:
     """Whether it stays below the folder that it is joined to, on any system."""
-    return not (_LEADS_OUT.search(name) or (os.name == "nt" and _MISREAD_ON_WINDOWS.search(name)))
+    return not _LEADS_OUT.search(name)
+
+
+def windows_fault(name: str) -> str | None:
+    """Why Windows would refuse this relative path, or take it for another."""
+    for what, pattern in _NOT_ON_WINDOWS.items():
+        if found := pattern.search(name):
+            return f"Windows cannot hold {what.format(found[1])}; a tar or zip archive can"
+    return None
 
 
 def length_fault(path: str) -> str | None:

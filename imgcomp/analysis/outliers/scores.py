@@ -49,7 +49,7 @@ def plan_scoring(found: list[Input], folder: str | None) -> list[Task]:
     if folder in ("", STANDARD_STREAM) or Path(folder).is_file():
         raise OptionError("`heat_maps` needs a folder")
     refuse_unsupported_output(folder)
-    paths = ((item, str(Path(folder, item.name + _HEAT_SUFFIX))) for item in found)
+    paths = ((item, Path(folder, item.name + _HEAT_SUFFIX).as_posix()) for item in found)
     tasks = [checked(Task(*pair, output_folder=folder), Place.FOLDER) for pair in paths]
     refuse_collisions(find_rivals(tasks), lambda task: task.output)
     return tasks

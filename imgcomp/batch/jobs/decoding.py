@@ -8,7 +8,13 @@ from imgcomp.api.excerpts import excerpt_extension, write_excerpt
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.sources import open_container
 from imgcomp.batch.outputs.writer import Writer, copy_file
-from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_collisions
+from imgcomp.batch.plan import (
+    choose_place,
+    each_task,
+    find_rivals,
+    refuse_collisions,
+    with_failures,
+)
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.batch.workers.resources import Reserve
@@ -49,7 +55,9 @@ def asked_extension(format_flag: str | None, output: str | None, place: Place) -
     return extension
 
 
-def plan_decoding(selection: Selection, output: str | None, settings: DecodeSettings) -> Tasks:
+def plan_decoding(
+    selection: Selection, output: str | None, settings: DecodeSettings, *, asks_disk: bool = True
+) -> Tasks:
     """Opens only the containers whose names could clash. Excerpts go without the other files."""
 
     def final_output(task: Task) -> str:
@@ -74,8 +82,8 @@ def plan_decoding(selection: Selection, output: str | None, settings: DecodeSett
         or _is_container(task.input)
         or (is_carried(task) and not settings.excerpt)
     )
-    refuse_collisions(find_rivals(tasks), final_output)
-    return tasks
+    failed = refuse_collisions(find_rivals(tasks), final_output, asks_disk=asks_disk)
+    return with_failures(tasks, failed)
 
 
 def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Report:

@@ -23,7 +23,13 @@ from imgcomp.api.recipe import Recipe
 from imgcomp.api.recoding import copied, fingerprint_of_member, recoded
 from imgcomp.api.sources import is_image, open_container
 from imgcomp.batch.outputs.writer import Writer, copy_file, copy_report, same_bytes
-from imgcomp.batch.plan import choose_place, each_task, find_rivals, refuse_collisions
+from imgcomp.batch.plan import (
+    choose_place,
+    each_task,
+    find_rivals,
+    refuse_collisions,
+    with_failures,
+)
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, Tasks
 from imgcomp.batch.workers.resources import Reserve
@@ -93,7 +99,7 @@ def plan_encoding(selection: Selection, output: str | None, recipe: Recipe) -> T
             return f"{output}/{task.output}"
         return task.output if _lacks_container_name(task) else task.output_with(CONTAINER_SUFFIX)
 
-    refuse_collisions(map(with_taken, rivals), final_output)
+    tasks = with_failures(tasks, refuse_collisions(map(with_taken, rivals), final_output))
     return Tasks(map(with_taken, tasks)) if rivals else tasks
 
 

@@ -161,6 +161,7 @@ def _refused(archive: str, selection: Selection) -> Iterator[Task]:
             Selection([archive], None, selection.exclude),
             _ANY_FOLDER,
             DecodeSettings(ModelFinder()),
+            asks_disk=False,
         )
     except OptionError as error:
         yield _failed(Input(shown(archive), ""), f"decode would refuse it: {error}")

@@ -3,7 +3,7 @@
 import math
 import os
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -49,6 +49,7 @@ class VerifySettings:
     strip: bool = False
     peak: float | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
+    models_in_source: dict[str, bool] = field(default_factory=dict)  # by path, as they are met
 
 
 def verify_task(task: Task, settings: VerifySettings, reserve: Reserve) -> Report | None:
@@ -105,7 +106,9 @@ def _find_model(container: Container, item: Input, settings: VerifySettings) -> 
         ) from error
     if source is not None and model is not None and not item.is_held:
         path = str(finder.path_of(model.id, item))
-        if depends_on(path, source) and not depends_on(item.path, source):
+        if path not in (known := settings.models_in_source):
+            known[path] = depends_on(path, source)
+        if known[path] and not depends_on(item.path, source):
             raise MismatchError(f"its model {path} would go with the source")
     return model
 
