@@ -12,6 +12,8 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f'{feature} needs {error.name}; install it with: pip install "imgcomp[{extra}]"'
-        ) from error
+        raise MissingExtraError(f"{feature} needs {error.name}; {how_to_get(extra)}") from error
+
+
+def how_to_get(extra: str) -> str:
+    return f'install it with: pip install "imgcomp[{extra}]"'

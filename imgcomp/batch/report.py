@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Self
 
 from imgcomp.api.container import Container, Fidelity
+from imgcomp.extras import how_to_get
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.pack.records import Record
 
@@ -124,6 +125,7 @@ class Totals:
     duplicates: int = 0
     resized: int = 0
     oversized: int = 0
+    lacking_science: int = 0  # files that were left uncoded for want of that extra
 
     def add(self, report: Report) -> None:
         self.statuses[report.status] += 1
@@ -137,6 +139,8 @@ class Totals:
         self.duplicates += report.is_duplicate
         self.resized += report.resized_from is not None
         self.oversized += report.is_oversized
+        if report.reason is not None:
+            self.lacking_science += report.reason.endswith(how_to_get("science"))
         self.bytes += report.bytes or 0
         self.source_bytes += report.source_bytes or 0
         if report.raw_bytes and not report.is_duplicate:

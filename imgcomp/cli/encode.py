@@ -9,6 +9,7 @@ from imgcomp.cli import parameters as shared
 from imgcomp.cli.help import KEEPING, LEARNING, LOSS, OUTPUTS
 from imgcomp.devices import check_device
 from imgcomp.errors import OptionError
+from imgcomp.extras import how_to_get
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.threads import thread_count
 from imgcomp.wording import counted, time_text
@@ -191,6 +192,9 @@ def encode(
         display.tell(f"{counted(totals.duplicates, 'duplicate')}: equal files are kept only once")
     if resize is not None:
         display.tell(resizing_line(totals))
+    if totals.lacking_science:
+        files = counted(totals.lacking_science, "file")
+        display.tell(f"Coding the samples of {files} needs an extra; {how_to_get('science')}")
     if totals.spared:
         spared = counted(totals.spared, "image")
         display.tell(f"Copied {spared} that had loss already; --force adds the new loss to that")

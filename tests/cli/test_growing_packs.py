@@ -10,6 +10,8 @@ import pytest
 import tifffile
 
 import imgcomp
+from imgcomp.batch.outputs import packing
+from imgcomp.formats.builtin import FIRST_MIXTURE, MIXTURES
 from imgcomp.formats.pack.reader import PackReader
 
 
@@ -196,6 +198,23 @@ def test_naming_the_default_quality_resumes_work_that_left_it_unsaid(run, photo,
     run(f"encode in -o {output} -m m.imgm --resume -q 71", status=1)
     outcome = run(f"encode in -o {output} -m m.imgm --resume -q 70 --force --json")
     assert statuses(outcome) == {"a.png": "skipped", "b.png": "ok"}
+
+
+@pytest.mark.parametrize(
+    ("target", "recipe"),
+    [("-q 70", "9e37b730"), ("--psnr 38", "3c6952d9"), ("--lossless", "d288989f")],
+)
+def test_a_pack_with_the_first_release_s_recipe_resumes(run, photo, monkeypatch, target, recipe):
+    """The recipes are from packs that it wrote; the first with no target."""
+    photo("in/a.png")
+    with monkeypatch.context() as first_release:
+        first_release.setitem(MIXTURES, "medium", FIRST_MIXTURE)
+        first_release.setattr(packing, "_id_of", lambda _: bytes.fromhex(recipe + FIRST_MIXTURE))
+        run(f"encode in -o set.imgp {target}")
+    photo("in/b.png", 1)
+    outcome = run(f"encode in -o set.imgp {target} --resume --json")
+    assert statuses(outcome) == {"a.png": "skipped", "b.png": "ok"}
+    run("verify set.imgp --source in")
 
 
 def test_a_name_that_loss_would_make_too_long_stays_exact(run, photo, tree):

@@ -13,7 +13,6 @@ from PIL import Image
 
 import imgcomp
 from imgcomp.batch.jobs import encoding
-from imgcomp.formats.builtin import MIXTURES
 from imgcomp.formats.pack.reader import PackReader
 
 ENCODE = "encode in -o set.imgp -m m.imgm"
@@ -234,13 +233,10 @@ def test_resume_after_a_kill_and_a_full_disk(run, photo, model):
     run("verify set.imgp --source in")
 
 
-def test_resume_never_replaces_what_it_cannot_bring_back(run, folder, monkeypatch):
+def test_resume_never_replaces_what_it_cannot_bring_back(run, folder):
     words = "encode in -o set.imgp -q 70 --resume"
     run(words)
     sound = Path("set.imgp").read_bytes()
-    with monkeypatch.context() as later_release:
-        later_release.setitem(MIXTURES, "medium", "0ddba11a")
-        run(words, status=1)
     Path("in/labels.json").unlink()
     Path("in/labels.json").mkdir()
     run(words, status=1)

@@ -95,6 +95,9 @@ def test_without_the_extra_the_report_names_it(run, tree, folder, monkeypatch):
     for name in "explicit.dcm", "no preamble":
         assert "imgcomp[science]" in reports[f"in/{name}"]["reason"]
         assert tree("out")[name] == folder[name]
+    advice = 'of 1 file needs an extra; install it with: pip install "imgcomp[science]"'
+    assert advice in run("encode in/explicit.dcm -o one.imgc").err
+    assert "an extra" not in run("encode in/one.nii -o other.imgc").err
 
 
 def test_pages_convert_to_other_formats_but_not_the_reverse(run, folder, photo):

@@ -350,10 +350,8 @@ class Packer:
 
 def _id_of(recipe: Recipe) -> bytes:
     summary = recipe.summary + repr(recipe.lossless_for).encode()
-    # Release 0.1.0 named its mixture even where it used none, and its exact work can be resumed.
-    return recipe_id(
-        summary, recipe.model.id if recipe.model else recipe.builtin_id or FIRST_MIXTURE
-    )
+    # Release 0.1.0's mixture stands for any built-in one, so that earlier work can be resumed.
+    return recipe_id(summary, recipe.model.id if recipe.model else FIRST_MIXTURE)
 
 
 def _exact_chunks(item: Input, size: int) -> Iterator[Buffer]:

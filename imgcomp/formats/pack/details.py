@@ -95,7 +95,7 @@ class DetailsTable:
 
 
 def recipe_id(options: bytes, model_id: str) -> bytes:
-    """The model is named even if it is built in, since a later release may have another."""
+    """Version 1 of the pack held these two side by side, once for all its records."""
     named = bytes.fromhex(model_id)
     return hashlib.sha256(options).digest()[: RECIPE_BYTES - len(named)] + named
 
