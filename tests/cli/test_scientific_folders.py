@@ -100,6 +100,31 @@ def test_without_the_extra_the_report_names_it(run, tree, folder, monkeypatch):
     assert "an extra" not in run("encode in/one.nii -o other.imgc").err
 
 
+def test_a_folder_never_gets_both_a_copy_and_a_container_of_a_file(run, tree, monkeypatch):
+    def without_the_extra(words, status=0):
+        with monkeypatch.context() as patch:
+            patch.setitem(sys.modules, "pydicom", None)
+            return run(words, status=status)
+
+    Path("in").mkdir()
+    for name in "a.dcm", "IM1":
+        Path("in", name).write_bytes(dicom(CT))
+    without_the_extra("encode in -o out")
+    assert "--force replaces it" in run("encode in -o out", status=1).err
+    assert "2 skipped" in run("encode in -o out --resume").err
+    assert tree("out") == tree("in")
+    Path("out/IM1").write_bytes(other := dicom(CT + 1))
+    assert "another file" in run("encode in -o out --force", status=1).err
+    assert Path("out/IM1").read_bytes() == other
+    Path("out/IM1").write_bytes(Path("in/IM1").read_bytes())
+    run("encode in -o out --force")
+    assert "delete out/IM1.imgc" in without_the_extra("encode in -o out --force", 1).err
+    assert tree("out").keys() == {"a.dcm.imgc", "IM1.imgc"}
+    run("verify out --source in")
+    run("encode in -o in --force")
+    assert tree("in").keys() == {"a.dcm", "IM1", *tree("out")}
+
+
 def test_pages_convert_to_other_formats_but_not_the_reverse(run, folder, photo):
     run("encode in -o out")
     run("decode out/one.nii.gz.imgc -o a.tif")

@@ -22,7 +22,7 @@ from imgcomp.api.model_files import ModelFinder, ModelKeeper
 from imgcomp.api.recipe import Recipe
 from imgcomp.api.recoding import copied, fingerprint_of_member, recoded
 from imgcomp.api.sources import is_image, open_container
-from imgcomp.batch.outputs.writer import Writer, copy_file, copy_report, same_bytes
+from imgcomp.batch.outputs.writer import Writer, copy_file, copy_report, has_copied, same_bytes
 from imgcomp.batch.plan import (
     choose_place,
     each_task,
@@ -40,6 +40,7 @@ from imgcomp.errors import (
     LimitError,
     NewerFormatError,
     OptionError,
+    OutputError,
 )
 from imgcomp.formats.blobs import chunks_of, file_blob
 from imgcomp.formats.container import Section
@@ -55,10 +56,14 @@ from imgcomp.formats.names import (
 from imgcomp.formats.pack.frames import framed_size
 from imgcomp.formats.pack.records import MOST_DEFLATED, file_record, image_record
 from imgcomp.images import ForeignFormatError, is_image_name, open_image
+from imgcomp.images.description import SCIENTIFIC
+from imgcomp.images.extensions import extension_of, format_of_extension
 from imgcomp.images.stripping import strip_blob, strip_stream
+from imgcomp.inputs.item import Input
 from imgcomp.inputs.walk import Selection
 from imgcomp.permissions import NEW_FILE, Access, narrowest
 
+_ONCE_COPIED = {*SCIENTIFIC, "pfm"}  # by release 0.1.0, and the former without their extra
 _ALREADY_ENCODED = "already encoded"
 _ALREADY_LOSSY = "it is lossy already, so it was copied; --force codes it with loss again"
 
@@ -145,6 +150,11 @@ def encode_task(task: Task, settings: EncodeSettings, reserve: Reserve) -> Repor
 
 def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> Report:
     item = task.input
+    if _has_earlier_container(task):
+        raise OutputError(
+            f"it would now be copied, but an earlier run coded it; delete {task.output}"
+            f"{CONTAINER_SUFFIX} to replace that"
+        )
     # Compared as a stream, since most files have nothing to lose and some are huge.
     if settings.recipe.strip and not same_bytes(
         strip_stream(item.chunks(), item.path), item.chunks()
@@ -165,7 +175,7 @@ def _carry(task: Task, settings: EncodeSettings, reason: str | None = None) -> R
 
 def _carry_damaged(task: Task, settings: EncodeSettings, damage: ImageError) -> Report:
     """It is an error, but the output must still hold every file of the folder."""
-    if task.place is not Place.PACK and Path(task.output + CONTAINER_SUFFIX).is_file():
+    if _has_earlier_container(task):
         raise ImageError(f"{damage}; its earlier container was kept") from damage
     try:
         report = _carry(replace(task, input=replace(task.input, data=task.input.source)), settings)
@@ -241,6 +251,11 @@ def _skipped(
                 report.status, report.reason = Status.SKIPPED, _ALREADY_ENCODED
                 _keep_model(task, settings, container, report, *models)
                 return report
+    if _has_earlier_copy(task, settings.recipe):
+        if has_copied(task, settings.writer):
+            return replace(copy_report(task, None), status=Status.SKIPPED)
+        if not settings.dry_run:
+            settings.writer.check(task.output)
     if not settings.dry_run:
         settings.writer.check(output)
     return None
@@ -272,10 +287,6 @@ def _written(
     if task.place is Place.PACK or settings.dry_run:
         _keep_model(task, settings, container, report, *models)
         return report
-    if task.carries and _is_damaged_image(task.output, settings.recipe):
-        # An earlier run copied this file before it was mended; `decode` would refuse the two.
-        settings.writer.check(task.output)
-        Path(task.output).unlink()
     like = task.input
     if Section.MODEL in container.sections:
         like = replace(like, access=narrowest([like.access, settings.model_access]))
@@ -283,14 +294,38 @@ def _written(
         file.writelines(chunks_of(encoded.data))
         # Before the output has its name, so that no crash leaves it without its model.
         _keep_model(task, settings, container, report, *models)
+        if settings.writer.force and _has_earlier_copy(task, settings.recipe):
+            settings.writer.check(task.output)
+            Path(task.output).unlink()  # `decode` would refuse the two
     return report
+
+
+def _has_earlier_container(task: Task) -> bool:
+    # Unlike a Path, this takes a name that is too long.
+    return task.place is Place.FOLDER and os.path.isfile(task.output + CONTAINER_SUFFIX)  # noqa: PTH113
+
+
+def _has_earlier_copy(task: Task, recipe: Recipe) -> bool:
+    """Whether an earlier run copied this file, while it was damaged or an extra was missing.
+
+    Raises if it cannot be told from somebody's original. A picture that every run codes is one.
+    """
+    path = task.output
+    if task.place is not Place.FOLDER or not task.carries or is_reserved_name(path):
+        return False
+    if not Path(path).is_file():
+        return False
+    if is_image_name(path) and format_of_extension(extension_of(path)) not in _ONCE_COPIED:
+        return _is_damaged_image(path, recipe)
+    if not same_bytes(Input(path, "").chunks(), task.input.chunks()):
+        raise OutputError(f"{path} is another file of its name; move or delete that")
+    return True
 
 
 def _is_damaged_image(path: str, recipe: Recipe) -> bool:
     try:
-        if is_image_name(path) and Path(path).is_file():
-            with open_image(Path(path), max_pixels=recipe.max_pixels, in_parts=True) as image:
-                image.check_pixels()
+        with open_image(Path(path), max_pixels=recipe.max_pixels, in_parts=True) as image:
+            image.check_pixels()
     except (ForeignFormatError, LimitError):
         return False
     except ImageError:

@@ -152,15 +152,20 @@ def writer_sparing(inputs: Sequence[Input], others: Iterable[str | None], force:
 def copy_file(task: Task, writer: Writer, reason: str | None = None) -> Report:
     """Carry a file along byte for byte."""
     report = copy_report(task, reason)
-    if writer.can_resume(task.output) and same_bytes(
-        Input(task.output, "").chunks(), task.input.chunks()
-    ):
+    if has_copied(task, writer):
         report.status = Status.SKIPPED
         return report
     with writer.stage(report, task.input) as file:
         file.writelines(task.input.chunks())
         report.bytes = file.tell()
     return report
+
+
+def has_copied(task: Task, writer: Writer) -> bool:
+    """Whether a resumed run finds the file's copy in place."""
+    return writer.can_resume(task.output) and same_bytes(
+        Input(task.output, "").chunks(), task.input.chunks()
+    )
 
 
 def copy_report(task: Task, reason: str | None) -> Report:
