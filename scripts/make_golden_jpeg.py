@@ -1,11 +1,9 @@
-"""Make the files of tests/golden/jpeg/ that are missing. Run it with PYTHONPATH=tests.
+"""Make the files of tests/golden/jpeg/ that are missing, with PYTHONPATH=tests.
 
 Each is named after the start of its source's SHA-256, and is first checked by the plain decoder.
 """
 
-import hashlib
-from pathlib import Path
-
+import golden
 import numpy as np
 from jpeg_components import photo, saved_twice
 from jpeg_files import by_libjpeg, picture, saved
@@ -16,8 +14,8 @@ from imgcomp.formats.model import BUILTIN_FOLDER
 from imgcomp.training.jpeg.tiles import tiles_of
 from imgcomp.training.jpeg.trainer import Shape, Trainer
 
-FOLDER = Path(__file__).parents[1] / "tests/golden/jpeg"
-MODEL = FOLDER / "trained.imgm"
+FROZEN = golden.Folder("jpeg")
+MODEL = FROZEN.path / "trained.imgm"
 
 
 def mostly_flat() -> np.ndarray:
@@ -58,11 +56,10 @@ if __name__ == "__main__":
     if not MODEL.exists():
         make_model()
     models = [container.read_model(p.read_bytes()) for p in (MODEL, *BUILTIN_FOLDER.glob("*.imgm"))]
-    for name, (make, effort) in SOURCES.items():
-        if not any(FOLDER.glob(f"{name}-*")):
-            model = imgcomp.load_model(MODEL) if name == "trained" else None
-            source, met = make(), set()
-            data = imgcomp.encode_file(source, model, effort=effort)
-            assert container.decode(data, models, met) == source
-            print(name, len(data), sorted(met))
-            (FOLDER / f"{name}-{hashlib.sha256(source).hexdigest()[:16]}.imgc").write_bytes(data)
+    for name, (make, effort) in FROZEN.missing(SOURCES):
+        model = imgcomp.load_model(MODEL) if name == "trained" else None
+        source, met = make(), set()
+        data = imgcomp.encode_file(source, model, effort=effort)
+        assert container.decode(data, models, met) == source
+        print(name, len(data), sorted(met))
+        FROZEN.add(name, data, golden.short_hash(source))

@@ -1,12 +1,12 @@
-"""Make the files of tests/golden/lossy/ that are missing.
+"""Make the files of tests/golden/lossy/ that are missing, with PYTHONPATH=tests.
 
 Each is named after the start of the SHA-256 of the `.npy` file that decoding must give.
 """
 
-import hashlib
 import io
 from pathlib import Path
 
+import golden
 import numpy as np
 from PIL import Image
 
@@ -16,7 +16,7 @@ from imgcomp.training.mixture.trainable import TrainableMixture, with_classes
 from imgcomp.training.mixture.weight_scales import to_floats
 
 ROOT = Path(__file__).parents[1]
-FOLDER = ROOT / "tests/golden/lossy"
+FROZEN = golden.Folder("lossy")
 PHOTO = np.asarray(Image.open(ROOT / "sample_images/astronaut.png"))[330:429, 130:231]
 
 
@@ -27,7 +27,7 @@ def once_a_jpeg(pixels: np.ndarray, subsampling: int = 0) -> np.ndarray:
 
 def trained() -> imgcomp.Model:
     """Some of its arrays have the shapes of its base's, and some do not."""
-    if not (path := FOLDER / "differences.imgm").exists():
+    if not (path := FROZEN.path / "differences.imgm").exists():
         parts = with_classes(to_floats((base := builtin_model()).arrays), np.arange(3) * 40, 2)
         parts["lead"]["updates"] = parts["lead"]["updates"] * 0.9
         TrainableMixture(parts, base=base).model().save(path)
@@ -63,10 +63,7 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name, (pixels, options) in CASES.items():
-        if not any(FOLDER.glob(f"{name}-*")):
-            model = trained() if name == "differences" else None
-            data = imgcomp.encode(pixels, model, axes="YXC"[: pixels.ndim], **options)
-            digest = hashlib.sha256(imgcomp.decode_file(data, model, format="npy")).hexdigest()
-            (FOLDER / f"{name}-{digest[:16]}.imgc").write_bytes(data)
+    for name, (pixels, options) in FROZEN.missing(CASES):
+        model = trained() if name == "differences" else None
+        data = imgcomp.encode(pixels, model, axes="YXC"[: pixels.ndim], **options)
+        FROZEN.add(name, data, golden.array_hash(data, model))

@@ -1,21 +1,18 @@
-"""Make the files of tests/golden/samples/ that are missing.
+"""Make the files of tests/golden/samples/ that are missing, with PYTHONPATH=tests.
 
 Each is named after the start of the SHA-256 of the `.npy` file that decoding must give.
 """
 
-import hashlib
-from pathlib import Path
-
+import golden
 import numpy as np
 
-import imgcomp
 from imgcomp.coders.exact.methods import Method
 from imgcomp.coders.samples import encode_samples
 from imgcomp.formats.container import Section, write_container
 from imgcomp.formats.groups import bounded_head, join_groups
 from imgcomp.formats.layout import Layout, write_layout
 
-FOLDER = Path(__file__).parents[1] / "tests/golden/samples"
+FROZEN = golden.Folder("samples")
 RANDOM = np.random.default_rng(0)
 
 
@@ -47,14 +44,9 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name, (samples, bound, effort) in CASES.items():
-        if not any(FOLDER.glob(f"{name}-*")):
-            body = encode_samples(samples[None], None, bound, effort, 1)
-            group = bounded_head(bound) + bytes([Method.SAMPLES]) + body
-            head = write_layout(Layout(samples.shape, samples.dtype), None)
-            data = write_container(
-                {Section.PIXELS: head + join_groups([samples.shape[2]], [group])}
-            )
-            digest = hashlib.sha256(imgcomp.decode_file(data, format="npy")).hexdigest()
-            (FOLDER / f"{name}-{digest[:16]}.imgc").write_bytes(data)
+    for name, (samples, bound, effort) in FROZEN.missing(CASES):
+        body = encode_samples(samples[None], None, bound, effort, 1)
+        group = bounded_head(bound) + bytes([Method.SAMPLES]) + body
+        head = write_layout(Layout(samples.shape, samples.dtype), None)
+        data = write_container({Section.PIXELS: head + join_groups([samples.shape[2]], [group])})
+        FROZEN.add(name, data, golden.array_hash(data))

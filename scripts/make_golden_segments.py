@@ -5,9 +5,10 @@ holds a JPEG stream's outline and its coefficients, apart from how those are cod
 """
 
 import gzip
-import hashlib
+import io
 from pathlib import Path
 
+import golden
 import numpy as np
 from jpeg_files import irregular, jpeg, picture, taken_apart
 from scientific_files import dicom, dicom_series, fits, nifti, slide, specimen, volume
@@ -15,7 +16,7 @@ from uncompressed_files import pillow, tiff, written
 
 import imgcomp
 
-FOLDER = Path(__file__).parents[1] / "tests/golden/segments"
+FROZEN = golden.Folder("segments")
 RAMP = np.add.outer(np.arange(21), np.arange(19)).astype(np.uint8)
 COLOUR = np.dstack([RAMP, 2 * RAMP, 99 - RAMP])
 DEEP = COLOUR.astype(np.uint16) * 300
@@ -40,32 +41,24 @@ STREAMS = {
 }
 
 
-def path_for(name: str, source: bytes, suffix: str) -> Path:
-    return FOLDER / f"{name}-{hashlib.sha256(source).hexdigest()[:16]}{suffix}"
-
-
 def make_series(folder: Path) -> None:
     """Its frames are compressed already, so that it shows the templates and nothing else."""
     files = list(dicom_series(3, 1000, compressed=True, repeats=40))
-    name = hashlib.sha256(b"".join(files)).hexdigest()[:16]
+    name = golden.short_hash(b"".join(files))
     with imgcomp.create_pack(folder / f"{name}.imgp") as pack:
         for number, file in enumerate(files):
             pack.add(str(number), file)
 
 
 if __name__ == "__main__":
-    if not (series_folder := FOLDER.with_name("series")).exists():
+    if not (series_folder := golden.FOLDER / "series").exists():
         make_series(series_folder)
-    for name, make in SOURCES.items():
-        if not any(FOLDER.glob(f"{name}-*")):
-            data = imgcomp.encode_file(source := make())
-            contents = gzip.decompress(source) if name == "gzip" else source
-            path_for(name, contents, ".imgc").write_bytes(data)
-    for name, make in STREAMS.items():
-        if not any(FOLDER.glob(f"{name}-*")):
-            start, stream, end = taken_apart(source := make())
-            np.savez_compressed(
-                path_for(name, source[start:end], ".npz"),
-                outline=np.frombuffer(stream.outline(), np.uint8),
-                coefficients=stream.coefficients,
-            )
+    for name, make in FROZEN.missing(SOURCES):
+        data = imgcomp.encode_file(source := make())
+        contents = gzip.decompress(source) if name == "gzip" else source
+        FROZEN.add(name, data, golden.short_hash(contents))
+    for name, make in FROZEN.missing(STREAMS):
+        start, stream, end = taken_apart(source := make())
+        outline = np.frombuffer(stream.outline(), np.uint8)
+        np.savez_compressed(file := io.BytesIO(), outline=outline, coefficients=stream.coefficients)
+        FROZEN.add(name, file.getvalue(), golden.short_hash(source[start:end]), ".npz")

@@ -3,19 +3,13 @@
 Each is named after a hash of its source's samples, tags and structure, as tifffile reads them.
 """
 
-from pathlib import Path
-
+import golden
 from tiff_files import SPECIMENS, content_hash
 
 import imgcomp
 
-FOLDER = Path(__file__).parents[1] / "tests/golden/tiff"
+FROZEN = golden.Folder("tiff")
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name, make in SPECIMENS.items():
-        if not any(FOLDER.glob(f"{name}-*")):
-            source = make()
-            (FOLDER / f"{name}-{content_hash(source)}.imgc").write_bytes(
-                imgcomp.encode_file(source)
-            )
+    for name, make in FROZEN.missing(SPECIMENS):
+        FROZEN.add(name, imgcomp.encode_file(source := make()), content_hash(source))

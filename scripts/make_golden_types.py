@@ -1,18 +1,17 @@
-"""Make the files of tests/golden/types/ that are missing.
+"""Make the files of tests/golden/types/ that are missing, with PYTHONPATH=tests.
 
 Each is named after the start of the SHA-256 of the `.npy` file that decoding must give.
 """
 
-import hashlib
-from pathlib import Path
 from unittest.mock import patch
 
+import golden
 import numpy as np
 
 import imgcomp
 from imgcomp.coders.exact.choice import Chooser
 
-FOLDER = Path(__file__).parents[1] / "tests/golden/types"
+FROZEN = golden.Folder("types")
 ROWS, COLUMNS = np.mgrid[:24, :28]
 NOISE = np.random.default_rng(0).normal(size=ROWS.shape)
 FIELD = 40 * np.sin(ROWS / 5) * np.cos(COLUMNS / 7) + NOISE
@@ -51,10 +50,7 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name, (samples, options) in CASES.items():
-        if not any(FOLDER.glob(f"{name}-*")):
-            with patch.object(Chooser, "best", Chooser.as_samples):  # graphics have their own files
-                data = imgcomp.encode(samples, **options)
-            digest = hashlib.sha256(imgcomp.decode_file(data, format="npy")).hexdigest()
-            (FOLDER / f"{name}-{digest[:16]}.imgc").write_bytes(data)
+    for name, (samples, options) in FROZEN.missing(CASES):
+        with patch.object(Chooser, "best", Chooser.as_samples):  # graphics have their own files
+            data = imgcomp.encode(samples, **options)
+        FROZEN.add(name, data, golden.array_hash(data))

@@ -1,7 +1,6 @@
 """docs/format-graphics.md: frozen files keep their samples, and the page suffices."""
 
-from pathlib import Path
-
+import golden
 import numpy as np
 import pytest
 from graphic_pictures import SPECIMENS, digest, mask, scan, screenshot
@@ -12,20 +11,19 @@ from imgcomp.coders.graphics.picture import decode_graphics, encode_graphics
 from imgcomp.coders.graphics.state import Profile
 from imgcomp.coders.graphics.weights import builtin_weights, network_arrays
 
-FOLDER = Path(__file__).parents[1] / "golden/graphics"
+FROZEN = golden.Folder("graphics")
 
 
 @pytest.fixture(scope="module")
 def plain_models():
-    return [container.read_model((FOLDER / "dictionary.imgm").read_bytes())]
+    return [container.read_model((FROZEN.path / "dictionary.imgm").read_bytes())]
 
 
 @pytest.mark.parametrize("name", SPECIMENS)
 def test_both_decoders_give_a_golden_file_its_samples(name, plain_models):
-    (path,) = FOLDER.glob(f"{name}-*.imgc")
-    data, met = path.read_bytes(), set()
-    decoded = imgcomp.decode(data, imgcomp.load_model(FOLDER / "dictionary.imgm"))
-    assert path.stem == f"{name}-{digest(decoded)}"
+    data, met = FROZEN[name], set()
+    decoded = imgcomp.decode(data, imgcomp.load_model(FROZEN.path / "dictionary.imgm"))
+    assert digest(decoded) == FROZEN.hash_of(name)
     assert digest(container.decode(data, plain_models, met)) == digest(decoded)
     assert SPECIMENS[name][2] <= met
 

@@ -1,6 +1,5 @@
 """Frozen JPEG containers keep giving their files' bytes, and format-jpeg.md suffices for that."""
 
-import hashlib
 import os
 import subprocess
 import sys
@@ -18,8 +17,7 @@ from imgcomp.coders.jpeg import zigzag
 from imgcomp.coders.jpeg.coefficients import BUILTIN_NETWORKS, encode_coefficients
 from imgcomp.formats.model import builtin_path
 
-FOLDER = golden.FOLDER / "jpeg"
-FILES = {path.stem.split("-")[0]: path for path in FOLDER.glob("*.imgc")}
+FROZEN = golden.Folder("jpeg")
 # What the plain decoder must meet in each file.
 COVERS = {
     "small": {"network 1", "3 components"},
@@ -44,16 +42,12 @@ for path in Path(sys.argv[1]).glob("*.imgc"):
 
 @pytest.fixture(scope="module")
 def models():
-    paths = [*map(builtin_path, BUILTIN_NETWORKS.values()), FOLDER / "trained.imgm"]
+    paths = [*map(builtin_path, BUILTIN_NETWORKS.values()), FROZEN.path / "trained.imgm"]
     return [container.read_model(path.read_bytes()) for path in paths]
 
 
-def is_frozen_source(name, source):
-    return FILES[name].stem == f"{name}-{hashlib.sha256(source).hexdigest()[:16]}"
-
-
 def test_every_golden_file_is_listed():
-    assert {*FILES} == {*COVERS} | TOO_LARGE_TO_DECODE_PLAINLY
+    assert {*FROZEN.files} == {*COVERS} | TOO_LARGE_TO_DECODE_PLAINLY
 
 
 def test_the_page_names_the_built_in_networks():
@@ -63,23 +57,24 @@ def test_the_page_names_the_built_in_networks():
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", FROZEN.files)
 def test_the_package_gives_the_source_of_a_golden_file(name, threads):
-    model = imgcomp.load_model(FOLDER / "trained.imgm") if name == "trained" else None
-    source = imgcomp.decode_file(FILES[name].read_bytes(), model, threads=threads)
-    assert is_frozen_source(name, source)
+    model = imgcomp.load_model(FROZEN.path / "trained.imgm") if name == "trained" else None
+    source = imgcomp.decode_file(FROZEN[name], model, threads=threads)
+    assert golden.short_hash(source) == FROZEN.hash_of(name)
 
 
 @pytest.mark.parametrize("name", COVERS)
 def test_the_documents_suffice_to_give_the_source_of_a_golden_file(name, models):
-    assert is_frozen_source(name, container.decode(FILES[name].read_bytes(), models, met := set()))
+    source = container.decode(FROZEN[name], models, met := set())
+    assert golden.short_hash(source) == FROZEN.hash_of(name)
     assert met >= COVERS[name]
 
 
 def test_a_processor_without_extensions_gives_the_same_sources():
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     subprocess.run(
-        [sys.executable, "-c", DECODE_ALL, FOLDER], env=os.environ | settings, check=True
+        [sys.executable, "-c", DECODE_ALL, FROZEN.path], env=os.environ | settings, check=True
     )
 
 
@@ -97,4 +92,4 @@ def test_the_decoders_agree_where_sums_wrap_and_saturate(seed):
 def test_the_matrices_that_come_from_cosines_are_the_frozen_ones():
     shrinking = starmap(zigzag.shrinking_matrices, product((1, 2, 4), repeat=2))
     matrices = zigzag.PIXEL_MATRIX, zigzag.RIM_MATRIX, zigzag.BAND_MATRIX, *shrinking
-    assert hashlib.sha256(b"".join(map(bytes, matrices))).hexdigest()[:16] == "5573a17c93a3abd2"
+    assert golden.short_hash(b"".join(map(bytes, matrices))) == "5573a17c93a3abd2"

@@ -1,6 +1,5 @@
 """The frozen files of the later built-in mixtures, of pixels coded as a JPEG, and of bands."""
 
-import hashlib
 import io
 import pickle
 
@@ -13,7 +12,7 @@ import imgcomp
 from imgcomp.formats.builtin import MIXTURES, builtin_model
 from imgcomp.formats.model import read_model
 
-FOLDER = golden.FOLDER / "lossy"
+FROZEN = golden.Folder("lossy")
 COVERS = {
     "small": {"mixture"},
     "medium": {"share of the lead", "restored"},
@@ -31,10 +30,9 @@ COVERS = {
 
 @pytest.mark.parametrize("name", COVERS)
 def test_the_package_and_the_documents_agree_on_a_golden_file(name):
-    (path,) = FOLDER.glob(f"{name}-*.imgc")
-    data, file = path.read_bytes(), (FOLDER / "differences.imgm").read_bytes()
+    data, file = FROZEN[name], (FROZEN.path / "differences.imgm").read_bytes()
     decoded = imgcomp.decode_file(data, read_model(file), format="npy")
-    assert path.stem == f"{name}-{hashlib.sha256(decoded).hexdigest()[:16]}"
+    assert golden.short_hash(decoded) == FROZEN.hash_of(name)
     models = [container.read_model(file), *map(container.built_in_model, MIXTURES.values())]
     plain = container.decode(data, models, met := set())
     assert np.array_equal(plain, np.load(io.BytesIO(decoded))) and met >= COVERS[name]

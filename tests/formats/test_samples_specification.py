@@ -1,6 +1,5 @@
 """Frozen files of the coder of samples keep their samples, and format-samples.md suffices."""
 
-import hashlib
 import io
 
 import golden
@@ -10,6 +9,7 @@ from reference import container
 
 import imgcomp
 
+FROZEN = golden.Folder("samples")
 # What the plain decoder must meet in each file.
 COVERS = {
     "background": {"one state", "copy 1", "copy 2", "copy 3"},
@@ -31,9 +31,8 @@ COVERS = {
 
 @pytest.mark.parametrize("name", COVERS)
 def test_both_decoders_give_the_frozen_samples(name):
-    (path,) = (golden.FOLDER / "samples").glob(f"{name}-*")
-    data = path.read_bytes()
+    data = FROZEN[name]
     file = imgcomp.decode_file(data, format="npy")
-    assert path.stem == f"{name}-{hashlib.sha256(file).hexdigest()[:16]}"
+    assert golden.short_hash(file) == FROZEN.hash_of(name)
     assert np.array_equal(container.decode(data, [], met := set()), np.load(io.BytesIO(file)))
     assert met >= COVERS[name]

@@ -19,7 +19,7 @@ from imgcomp.formats.model import builtin_path
 from imgcomp.images import open_image
 from imgcomp.pipeline.segments import encode_segments
 
-FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "segments").iterdir()}
+FROZEN = golden.Folder("segments")
 # What the plain decoder must meet in each file.
 COVERS = {
     "text": {"zstd block"},
@@ -45,30 +45,26 @@ def jpeg_model():
     return container.read_model(builtin_path(default_model().id).read_bytes())
 
 
-def is_frozen_source(name, source):
-    return FILES[name].stem == f"{name}-{hashlib.sha256(source).hexdigest()[:16]}"
-
-
 def test_every_golden_file_is_listed():
-    assert {*FILES} == {*COVERS, *STREAM_COVERS}
+    assert {*FROZEN.files} == {*COVERS, *STREAM_COVERS}
 
 
 @pytest.mark.parametrize("name", COVERS)
 def test_both_decoders_give_the_source_of_a_golden_file(name):
-    data = FILES[name].read_bytes()
+    data = FROZEN[name]
     source = imgcomp.decode_file(data, format="nii" if name == "gzip" else None)
-    assert is_frozen_source(name, source)
+    assert golden.short_hash(source) == FROZEN.hash_of(name)
     assert container.decode(data, [jpeg_model()], met := set()) == source
     assert met >= COVERS[name]
 
 
 @pytest.mark.parametrize("name", STREAM_COVERS)
 def test_both_writers_give_the_stream_of_a_golden_outline(name):
-    with np.load(FILES[name]) as frozen:
+    with np.load(FROZEN.files[name]) as frozen:
         stream = from_outline(frozen["outline"].tobytes(), 1 << 20, 1 << 20)
         stream.coefficients[...] = frozen["coefficients"]
     source = segments.write_stream(plain_stream(stream, met := set()), met)
-    assert is_frozen_source(name, source)
+    assert golden.short_hash(source) == FROZEN.hash_of(name)
     assert b"".join(stream.write(1)) == source
     assert met >= STREAM_COVERS[name]
 

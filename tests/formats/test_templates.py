@@ -1,6 +1,5 @@
 """A pack keeps similar headers as differences, and no one record is needed for the others."""
 
-import hashlib
 from contextlib import suppress
 from itertools import chain
 
@@ -48,7 +47,7 @@ def test_most_headers_cost_little(tmp_path, options):
 def test_both_readers_give_the_files_of_the_golden_pack():
     (path,) = (golden.FOLDER / "series").iterdir()
     files = list(plain_pack.decode(path.read_bytes(), [], met := set()).values())
-    assert path.stem == hashlib.sha256(b"".join(files)).hexdigest()[:16]
+    assert path.stem == golden.short_hash(b"".join(files))
     assert met >= {"template held", "template elsewhere", "piece of a template"}
     assert readable(path, files) == {0, 1, 2}
 

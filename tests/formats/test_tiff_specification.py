@@ -22,7 +22,7 @@ from imgcomp.formats.tiff import Filter, Reduction
 from imgcomp.images.tiff_directory import SHORT
 from imgcomp.pipeline import overviews
 
-FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "tiff").iterdir()}
+FROZEN = golden.Folder("tiff")
 # What the plain decoder must meet in each file.
 COVERS = {
     "cog": {"margin 4", "empty chunk", "1 bits", "filter 2", "filter 1", "record 0", "record 2"},
@@ -60,13 +60,13 @@ def plainly_decoded(data, met):
 
 
 def test_every_golden_file_is_listed():
-    assert {*FILES} == {*COVERS} == {*SPECIMENS}
+    assert {*FROZEN.files} == {*COVERS} == {*SPECIMENS}
 
 
 @pytest.mark.parametrize("name", COVERS)
 def test_both_decoders_give_the_file_of_a_golden_container(name, deflate_level):
-    data = FILES[name].read_bytes()
-    assert FILES[name].stem == f"{name}-{content_hash(imgcomp.decode_file(data))}"
+    data = FROZEN[name]
+    assert content_hash(imgcomp.decode_file(data)) == FROZEN.hash_of(name)
     deflate_level(6)
     assert plainly_decoded(data, met := set()) == imgcomp.decode_file(data)
     assert met >= COVERS[name]

@@ -1,6 +1,5 @@
 """Frozen containers keep giving their arrays, and format-mapped.md suffices for that."""
 
-import hashlib
 import io
 
 import golden
@@ -11,7 +10,7 @@ from reference import container
 import imgcomp
 from imgcomp.formats.builtin import FIRST_MIXTURE, builtin_model
 
-FILES = {path.stem.split("-")[0]: path for path in (golden.FOLDER / "types").iterdir()}
+FROZEN = golden.Folder("types")
 # What the plain decoder must meet in each file.
 COVERS = {
     "fields": {
@@ -42,14 +41,14 @@ COVERS = {
 
 
 def test_every_golden_file_is_listed():
-    assert {*FILES} == {*COVERS}
+    assert {*FROZEN.files} == {*COVERS}
 
 
 @pytest.mark.parametrize("name", COVERS)
 def test_both_decoders_give_the_array_of_a_golden_file(name):
-    data = FILES[name].read_bytes()
+    data = FROZEN[name]
     file = imgcomp.decode_file(data, format="npy")
-    assert FILES[name].stem == f"{name}-{hashlib.sha256(file).hexdigest()[:16]}"
+    assert golden.short_hash(file) == FROZEN.hash_of(name)
     model = builtin_model(FIRST_MIXTURE).to_embedded_bytes() if "lossy" in name else None
     plain = container.decode(data, [container.read_model(model)] if model else [], met := set())
     frozen = np.load(io.BytesIO(file))
