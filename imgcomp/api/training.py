@@ -1,35 +1,29 @@
 """Arrays, files, folders and packs to a model."""
 
 import os
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from imgcomp.api.arrays import as_pages, channels_of
-from imgcomp.api.sources import find_images, open_input, unpacked
-from imgcomp.channels import Channels
+from imgcomp.api.sources import find_images
+from imgcomp.api.training_examples import Example, ExampleReader
 from imgcomp.devices import check_device
 from imgcomp.errors import ImageError
-from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model
-from imgcomp.formats.page import Page
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.inputs.walk import Selection
 from imgcomp.learn.points import Progress, no_progress
 from imgcomp.model_kinds import KINDS
 from imgcomp.options import DEFAULT_MAX_PIXELS, TrainOptions, check_max_pixels, train_options
-from imgcomp.pipeline.tiling import plan_grid
 from imgcomp.threads import thread_count
 from imgcomp.training import train_model
-from imgcomp.training.exact_parts import Run
 from imgcomp.training.sample import worth_reading
 
-Image = np.ndarray | bytes | str | os.PathLike
-Example = np.ndarray | Run | bytes  # a page; or, for an exact model, pages or a JPEG file
-_LARGEST_EXAMPLE = 2048  # a side; of a larger page, exact training takes the middle
+File = bytes | str | os.PathLike
+Image = np.ndarray | File
 
 
 def train(
@@ -51,7 +45,10 @@ def train(
     check_device(settings.device)
     if isinstance(images, Image) or not isinstance(images, Iterable):
         images = [images]
-    examples = (found for image in images for found in _examples_of(image, settings, max_pixels))
+    # An iterator may delete or overwrite each file when it is asked for the next.
+    batches = [images] if isinstance(images, Sequence) else ([image] for image in images)
+    reader = ExampleReader(settings, max_pixels, threads)
+    examples = (example for batch in batches for example in _examples_of(batch, reader))
     return learn(examples, settings, threads)
 
 
@@ -59,19 +56,6 @@ def sample_inputs(selection: Selection, options: TrainOptions) -> tuple[list[Inp
     """All that could be learned from, and as many of those as are worth reading."""
     found = find_images(selection)
     return found, worth_reading(found, [item.size for item in found], options.seed)
-
-
-def examples_in(item: Input, options: TrainOptions, max_pixels: int) -> Iterator[Example]:
-    item = unpacked(item, max_pixels)
-    with open_input(item, max_pixels, options.axes) as image:
-        if not options.is_exact:
-            yield from image.training_pages()
-        elif image.description.format == "jpeg" and not options.max_error:
-            yield item.read()
-        elif (image := image.uniform()).layout is None:
-            raise ImageError(f"cannot learn from this image: {image.unkeepable}")
-        else:
-            yield from _runs(image.lazy_pages(), image.layout, image.channels)
 
 
 def learn(
@@ -86,31 +70,23 @@ def learn(
     return train_model(examples, options, threads=threads, progress=progress)
 
 
-def _runs(pages: Iterable[Page], layout: Layout, channels: Channels) -> Iterator[Run]:
-    """Pages in the runs in which they would be coded."""
-    middle = tuple(
-        slice(start := max(side - _LARGEST_EXAMPLE, 0) // 2, start + _LARGEST_EXAMPLE)
-        for side in layout.page_shape[:2]
-    )
-    parts = (page[middle] for page in pages)
-    for first in parts:
-        others = islice(parts, plan_grid(layout, first, is_lossy=False).run - 1)
-        samples = np.stack([first, *others])
-        yield Run(samples, channels, samples[..., 0].size / layout.pixels)
-
-
-def _examples_of(image: Image, options: TrainOptions, max_pixels: int) -> Iterator[Example]:
-    if isinstance(image, bytes):
-        yield from examples_in(Input("", "", size=len(image), data=image), options, max_pixels)
-    elif isinstance(image, str | os.PathLike):
-        for item in sample_inputs(Selection([os.fspath(image)]), options)[1]:
+def _examples_of(images: Iterable[Image], reader: ExampleReader) -> Iterator[Example]:
+    for are_files, run in groupby(images, lambda image: isinstance(image, File)):
+        if not are_files:
+            yield from chain.from_iterable(map(reader.of_array, run))
+            continue
+        items = (item for file in run for item in _inputs_of(file, reader.options))
+        for item, examples in reader.of_files(items):
             try:
                 if item.kind is Kind.UNREADABLE:
                     raise ImageError(item.reason)
                 if item.is_file:
-                    yield from examples_in(item, options, max_pixels)
+                    yield from examples
             except ImageError as error:
-                raise ImageError(f"{item.path}: {error}") from error
-    else:
-        pages, layout = as_pages(image, max_pixels, options.axes)
-        yield from _runs(pages, layout, channels_of(layout, None)) if options.is_exact else pages
+                raise ImageError(f"{item.path}: {error}".removeprefix(": ")) from error
+
+
+def _inputs_of(file: Any, options: TrainOptions) -> list[Input]:
+    if isinstance(file, bytes):
+        return [Input("", "", size=len(file), data=file)]
+    return sample_inputs(Selection([os.fspath(file)]), options)[1]

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from imgcomp.formats.model import load_model
 
 
@@ -34,3 +36,16 @@ def test_existing_files_are_kept(run, photo, model, tree):
     run("train a.png --method pca -o a.png --force", status=1)
     run("train a.png --method pca --codebook-size 4 -o new.imgm", status=2)
     assert tree(".") == before
+
+
+@pytest.mark.parametrize("held_bytes", [0, 30_000, 1 << 20])
+def test_reading_ahead_changes_neither_the_model_nor_the_errors(
+    run, photo, monkeypatch, held_bytes
+):
+    monkeypatch.setattr("imgcomp.api.training_examples._MOST_HELD_BYTES", held_bytes)
+    for index in range(7):
+        photo(f"in/{index}.png", index)
+    Path("in/3.png").write_bytes(Path("in/3.png").read_bytes()[:9000])
+    for jobs in 1, 3:
+        assert "in/3.png" in run(f"train in --method pca -o {jobs}.imgm -j {jobs}", status=1).err
+    assert load_model("1.imgm").id == load_model("3.imgm").id

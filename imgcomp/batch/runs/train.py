@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from imgcomp.api.training import Example, examples_in, learn, sample_inputs
+from imgcomp.api.training import learn, sample_inputs
+from imgcomp.api.training_examples import Example, ExampleReader
 from imgcomp.batch.outputs.writer import writer_sparing
 from imgcomp.batch.report import Report
 from imgcomp.batch.workers.job import failure, report_of_non_file
@@ -30,17 +31,20 @@ class TrainRun:
         """`on_file` gets a report of each bad file, which is left out, and None for the others."""
         # First, so that a bad output costs no training time.
         with writer_sparing(self.found, [], force).open(output) as file:
-            model = learn(self._examples(on_file), self._options, threads, progress)
+            model = learn(self._examples(threads, on_file), self._options, threads, progress)
             file.write(model.to_bytes())
         return model
 
-    def _examples(self, on_file: Callable[[Report | None], None]) -> Iterator[Example]:
-        for item in self.sample:
+    def _examples(
+        self, threads: int, on_file: Callable[[Report | None], None]
+    ) -> Iterator[Example]:
+        reader = ExampleReader(self._options, self._max_pixels, threads)
+        for item, examples in reader.of_files(self.sample):
             if not item.is_file:
                 on_file(report_of_non_file(item))
                 continue
             try:
-                yield from examples_in(item, self._options, self._max_pixels)
+                yield from examples
             except Exception as error:
                 on_file(failure(item, error))
             else:
