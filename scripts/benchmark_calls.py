@@ -14,6 +14,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
+from benchmark_inputs import SAMPLES
 from PIL import AvifImagePlugin, Image
 
 import imgcomp
@@ -57,9 +58,45 @@ def codec(name: str, threads: int, quality: int) -> tuple[Callable[..., Any], Ca
     )
 
 
-def coding(path: str, name: str, threads: str, quality: str = "70") -> dict[str, float]:
+def files_in(path: str) -> list[Path]:
     files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [Path(path)]
-    images, reading = timed(read_array, [file for file in files if file.suffix != ".txt"])
+    return [file for file in files if file.suffix != ".txt"]
+
+
+def round_trip(
+    encode: Callable[[Any], bytes], decode: Callable[[bytes], Any], items: Sequence[Any]
+) -> dict[str, float]:
+    coded, encoding = timed(encode, items)
+    decoding = timed(lambda data: len(decode(data)), coded)[1]
+    return {"encoding": encoding, "decoding": decoding, "bytes": sum(map(len, coded))}
+
+
+def own_files(path: str, threads: str, quality: str = "") -> dict[str, float]:
+    """From files to containers, and from those to the files' bytes."""
+    options = {"quality": int(quality)} if quality else {}
+    encode = partial(imgcomp.encode_file, threads=int(threads), **options)
+    decode = partial(imgcomp.decode_file, threads=int(threads))
+    first = (files := files_in(path))[0]
+    is_huge = first.stat().st_size > 1 << 24
+    round_trip(encode, decode, [SAMPLES / "astronaut.png" if is_huge else first])  # loads kernels
+    return round_trip(encode, decode, files)
+
+
+def jpeg_xl(path: str, threads: str) -> dict[str, float]:
+    """Exactly, at its default effort: from a JPEG's bytes, or else from pixels in memory."""
+    files, shared = files_in(path), {"numthreads": int(threads)}
+    if files[0].suffix == ".jpg":
+        encode = partial(imagecodecs.jpegxl_encode_jpeg, **shared)
+        decode = partial(imagecodecs.jpegxl_decode_jpeg, **shared)
+        return round_trip(encode, decode, [file.read_bytes() for file in files])
+    images = map(read_array, files)
+    pages = [page for image in images for page in (image if image.ndim == 4 else [image])]
+    encode = partial(imagecodecs.jpegxl_encode, lossless=True, effort=7, **shared)
+    return round_trip(encode, partial(imagecodecs.jpegxl_decode, **shared), pages)
+
+
+def coding(path: str, name: str, threads: str, quality: str = "70") -> dict[str, float]:
+    images = list(map(read_array, files_in(path)))
     encode, decode = codec(name, int(threads), int(quality))
     decode(encode(images[0][:1] if images[0].ndim == 4 else images[0][:512, :512]))  # loads kernels
     coded, encoding = timed(encode, images)
@@ -70,7 +107,6 @@ def coding(path: str, name: str, threads: str, quality: str = "70") -> dict[str,
         errors.append(np.mean((image[::7] - rows.astype(np.float32)) ** 2))
     peak = 255 if images[0].itemsize == 1 else 4095
     return {
-        "reading": reading,
         "encoding": encoding,
         "decoding": decoding,
         "bytes": sum(
@@ -148,10 +184,4 @@ def parts(path: str, threads: str, quality: str = "") -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps(
-            {"coding": coding, "reads": random_reads, "parts": parts, "reopening": reopening}[
-                sys.argv[1]
-            ](*sys.argv[2:])
-        )
-    )
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import sys
-import tarfile
 import tempfile
 import threading
 import time
@@ -19,6 +18,7 @@ import psutil
 from benchmark_inputs import HUGE, SAMPLES, Inputs, png_files
 
 from imgcomp.options import METHODS
+from imgcomp.threads import thread_count
 
 HERE = Path(__file__).parent
 LOSSY = ("-q", 70)
@@ -88,13 +88,54 @@ def trained(folder: Path, method: str, work: Path, *flags: str) -> tuple[Path, C
 
 def start_up(inputs: Inputs) -> None:
     photo, coded = png_files(inputs.photos)[0], inputs.work / "one.imgc"
-    words = "-m", "imgcomp", "encode", photo, *LOSSY, "-o", coded, "--quiet"
-    row("the very first encode", measure(*words, NUMBA_CACHE_DIR=str(inputs.work / "cache")))
-    writing("encode", photo, *LOSSY, to=coded)
+    writing("encode", photo, to=coded)
     row("--help", command("--help"))
     row("info", command("info", coded))
-    row("encode, one photograph", writing("encode", photo, *LOSSY, to=coded))
-    row("decode, one photograph", writing("decode", coded, to=inputs.work / "one.png"))
+
+
+def first_runs(inputs: Inputs) -> None:
+    """Each with no kernel compiled."""
+    photo, coded = png_files(inputs.photos)[0], inputs.work / "one.imgc"
+    jpeg = min(inputs.camera.iterdir(), key=lambda path: path.stat().st_size)
+    row("input | encode | decode")
+    for name, *words in (
+        ("a JPEG file", jpeg),
+        ("a photograph", photo),
+        ("a photograph, --effort 5", photo, "--effort", 5),
+        ("a photograph, -q 70", photo, *LOSSY),
+        ("a drawing", inputs.drawing),
+        ("floats", inputs.floats),
+    ):
+        costs = []
+        for job in ("encode", *words, "-o", coded), ("decode", coded, "-o", f"{inputs.work}/one/"):
+            with tempfile.TemporaryDirectory() as empty:
+                costs += [
+                    measure("-m", "imgcomp", *job, "--force", "--quiet", NUMBA_CACHE_DIR=empty)
+                ]
+        row(name, *costs)
+
+
+def exact(inputs: Inputs) -> None:
+    """Commands use all cores. Calls code one file after another, each on all cores."""
+    pack, cores = inputs.work / "set.imgp", thread_count(None)
+    row("input | encode | decode | verify | encode_file() | decode_file() | bytes | JPEG XL")
+    for name, path in (
+        ("one thumbnail", inputs.many_thumbnails(1) / "0000000.png"),
+        ("100,000 thumbnails", inputs.many_thumbnails(100_000)),
+        ("photographs", inputs.photos),
+        ("camera files", inputs.camera),
+        ("16-bit stack", inputs.stack),
+        ("100 megapixels", inputs.mosaic(100)),
+    ):
+        costs = (
+            writing("encode", path, to=pack),
+            writing("decode", pack, to=inputs.work / "decoded"),
+            command("verify", pack, "--quiet"),
+        )
+        (own, megabytes), (peer, _) = calls("own_files", path, cores), calls("jpeg_xl", path, cores)
+        times = f"{own['encoding']:.3g} s, {megabytes:.0f} MB", f"{own['decoding']:.3g} s"
+        beside = f"{peer['encoding']:.3g} s, {peer['decoding']:.3g} s, {peer['bytes']:,}"
+        row(name, *costs, *times, f"{pack.stat().st_size:,}", beside)
 
 
 def training(inputs: Inputs) -> None:
@@ -103,9 +144,9 @@ def training(inputs: Inputs) -> None:
         row(method, *(trained(folder, method, inputs.work)[1] for folder in folders))
 
 
-def coding(inputs: Inputs) -> None:
+def lossy(inputs: Inputs) -> None:
     """Commands use all cores. Calls code one image after another, each on all cores."""
-    cores = len(os.sched_getaffinity(0))
+    cores = thread_count(None)
     row("input | method | encode | decode | verify | encode() | decode() | memory | bytes | PSNR")
     for name, path, peer in (
         ("one thumbnail", inputs.many_thumbnails(1) / "0000000.png", "webp"),
@@ -135,30 +176,33 @@ def coding(inputs: Inputs) -> None:
 
 
 def scaling(inputs: Inputs) -> None:
+    """Two cores against one, the command against the library, and ten times the input."""
     pack, decoded = inputs.work / "set.imgp", inputs.work / "decoded"
-    writing("encode", inputs.photos, *LOSSY, to=pack)  # compiles
-    writing("decode", pack, to=decoded)
-    for name, path in (
-        ("250 photographs", inputs.many_photos(250)),
-        ("100,000 thumbnails", inputs.many_thumbnails(100_000)),
-        ("100 megapixels", inputs.mosaic(100)),
+    row("input | target | command | one core | two | the library's rate | a tenth of the input")
+    for name, path, tenth, quality in (
+        ("100 camera files", inputs.many_camera_files(100), inputs.many_camera_files(10), ""),
+        ("1000 photographs", inputs.many_photos(1000), inputs.many_photos(100), ""),
+        ("250 photographs", inputs.many_photos(250), inputs.many_photos(25), 70),
+        ("100,000 thumbnails", inputs.many_thumbnails(100_000), inputs.many_thumbnails(10_000), ""),
+        ("100 megapixels", inputs.mosaic(100), inputs.mosaic(10), ""),
+        ("100 megapixels", inputs.mosaic(100), inputs.mosaic(10), 70),
     ):
-        for verb, words, output in (("encode", [path, *LOSSY], pack), ("decode", [pack], decoded)):
+        target = ("-q", quality) if quality else ()
+        less = {
+            "encode": writing("encode", tenth, *target, to=pack).seconds,
+            "decode": writing("decode", pack, to=decoded).seconds,
+        }
+        library = calls("own_files", path, 1, quality)[0]
+        for verb, words, output in (("encode", [path, *target], pack), ("decode", [pack], decoded)):
             one, two = (writing(verb, *words, "-j", jobs, to=output).seconds for jobs in (1, 2))
-            row(f"{verb}, {name}", f"{one:.1f} s", f"{two:.1f} s on two cores", f"{one / two:.2f}×")
-            if verb == "encode" and "photographs" in name:
-                found, _ = calls("coding", path, "built-in", 1)
-                share = found["encoding"] / (one - found["reading"])
-                row("the command's rate, reading aside, against encode()'s", f"{share:.0%}")
-    alone, both = (calls("coding", inputs.mosaic(100), "built-in", jobs)[0] for jobs in (1, 2))
-    for key in ("encoding", "decoding"):
-        row(f"the library, {key} 100 megapixels on two cores", f"{alone[key] / both[key]:.2f}×")
-    for name, small, large in (
-        ("thumbnails", inputs.many_thumbnails(10_000), inputs.many_thumbnails(100_000)),
-        ("pixels", inputs.mosaic(10), inputs.mosaic(100)),
-    ):
-        less, more = (writing("encode", path, *LOSSY, to=pack).seconds for path in (small, large))
-        row(f"encode, ten times the {name}", f"{more / less:.1f}× the time")
+            share = library[verb.removesuffix("e") + "ing"] / one
+            figures = (
+                f"{one:.1f} s",
+                f"{one / two:.2f}×",
+                f"{share:.0%}",
+                f"{two / less[verb]:.1f}×",
+            )
+            row(name, f"-q {quality}" if quality else "exact", verb, *figures)
 
 
 def streaming(inputs: Inputs) -> None:
@@ -209,18 +253,15 @@ def packs(inputs: Inputs) -> None:
     }
     for name, (folder, flags, longest) in cases.items():
         writing("encode", folder, *flags, to=pack)
-        rates, _ = calls("reads", pack, folder, longest)
+        rates, _ = calls("random_reads", pack, folder, longest)
         ratio = f"{rates['pack'] / rates['pillow']:.2f}× Pillow's {rates['pillow']:,.0f}"
         row(name, f"{rates['pack']:,.0f} a second", ratio)
 
 
 def million(inputs: Inputs) -> None:
     pack = inputs.work / "set.imgp"
-    row("encode", writing("encode", inputs.many_thumbnails(1_000_000), *LOSSY, to=pack))
+    row("encode, from a tar", writing("encode", inputs.tar_of_thumbnails(1_000_000), to=pack))
     row("info", command("info", pack))
-    with tarfile.open(shard := inputs.work / "million.tar", "w", dereference=True) as archive:
-        archive.add(inputs.many_thumbnails(1_000_000), "")
-    row("encode, exact, from a tar", writing("encode", shard, to=pack))
     row("opening in a worker", f"{1000 * calls('reopening', pack)[0]['seconds']:.0f} ms")
 
 
@@ -249,8 +290,10 @@ PARTS = {
     part.__name__: part
     for part in (
         start_up,
+        first_runs,
+        exact,
+        lossy,
         training,
-        coding,
         scaling,
         streaming,
         regions,

@@ -1,16 +1,18 @@
 """The benchmark's inputs, built from folders of PNG files."""
 
-import os
+import io
+import tarfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
 from itertools import cycle, islice
 from pathlib import Path
 
+import imagecodecs
 import imageio.v3 as imageio
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import Image, ImageDraw
 
 SAMPLES = Path(__file__).parents[1] / "sample_images"
 _STACK_PAGES = 56
@@ -60,22 +62,55 @@ class Inputs:
         return folder
 
     def many_thumbnails(self, count: int) -> Path:
-        return self._repeated(self.thumbnails / "test", "thumbnails", count)
+        if not (folder := self.work / f"thumbnails-{count}").exists():
+            folder.mkdir()
+            for name, data in self._varied_thumbnails(count):
+                (folder / name).write_bytes(data)
+        return folder
+
+    def tar_of_thumbnails(self, count: int) -> Path:
+        with tarfile.open(path := self.work / f"thumbnails-{count}.tar", "w") as archive:
+            for name, data in self._varied_thumbnails(count):
+                (member := tarfile.TarInfo(name)).size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+                archive.members.clear()  # a command's peak memory starts at its parent's
+        return path
+
+    def _varied_thumbnails(self, count: int) -> Iterator[tuple[str, bytes]]:
+        """Repeats differ in a few lowest bits, since a pack keeps equal files once."""
+        originals = list(map(imageio.imread, png_files(self.thumbnails / "test")[:count]))
+        for index in range(count):
+            repeat, number = divmod(index, len(originals))
+            pixels = originals[number].copy()
+            pixels[len(pixels) // 2, 6:22] ^= np.unpackbits(np.uint16([repeat]).view(np.uint8))
+            yield f"{index:07}.png", imagecodecs.png_encode(pixels)
 
     def many_photos(self, count: int) -> Path:
-        return self._repeated(self.photos, "photos", count)
+        return self._repeated(png_files(self.photos), "photos", count)
 
-    def _repeated(self, originals: Path, name: str, count: int) -> Path:
-        """Hard links, so that a million take no space. Each is still coded, though packed once."""
+    def many_camera_files(self, count: int) -> Path:
+        return self._repeated(sorted(self.camera.iterdir()), "camera", count)
+
+    def _repeated(self, sources: list[Path], name: str, count: int) -> Path:
+        """Links. Each is still coded, though packed once."""
         if not (folder := self.work / f"{name}-{count}").exists():
             folder.mkdir()
-            sources = png_files(originals)[:count]
             for index, source in zip(range(count), cycle(sources)):
-                if index < len(sources):
-                    (folder / f"{index:07}.png").write_bytes(source.read_bytes())
-                else:
-                    os.link(folder / f"{index % len(sources):07}.png", folder / f"{index:07}.png")
+                (folder / f"{index:07}{source.suffix}").symlink_to(source.resolve())
         return folder
+
+    @cached_property
+    def drawing(self) -> Path:
+        picture = Image.new("RGB", (640, 480), "white")
+        ImageDraw.Draw(picture).text((8, 8), Path(__file__).read_text("utf-8"), "navy")
+        picture.save(path := self.work / "drawing.png")
+        return path
+
+    @cached_property
+    def floats(self) -> Path:
+        grey = imageio.imread(png_files(self.photos)[0], mode="F")
+        np.save(path := self.work / "floats.npy", np.sqrt(grey))
+        return path
 
     @cached_property
     def stack(self) -> Path:
