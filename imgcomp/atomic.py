@@ -1,8 +1,10 @@
 """Files that appear whole or not at all."""
 
+# Paths stay strings here: making Path objects would take longer than writing a thumbnail.
+# ruff: noqa: PTH101, PTH105, PTH108, PTH118, PTH119, PTH120
+
 import os
 import re
-import secrets
 import shutil
 import threading
 import zlib
@@ -17,26 +19,24 @@ from imgcomp.system import open_descriptor
 
 _PARTIAL_NAME = re.compile(r"(\.imgcomp-[0-9a-f]{8})-[0-9a-f]{12}\.partial")
 PARTIAL_NAME_BYTES = len(".imgcomp-01234567-0123456789ab.partial")
-_open_partials: set[Path] = set()
+_open_partials: dict[str, str] = {}  # paths by name, since a folder can be spelled in many ways
 _naming_lock = threading.RLock()  # a signal's handler may abandon outputs while its thread holds it
 
 
 @contextmanager
-def atomic_output(
-    path: Path, mode: int | None = None, *, replace: bool = True
-) -> Iterator[BinaryIO]:
+def atomic_output(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     """Write under a temporary name beside `path`, and rename once the block has succeeded."""
     with partial_output(path, mode) as file:
         yield file
     try:
-        publish_partial(Path(file.name), path, replace=replace)
+        publish_partial(file.name, path, replace=True)
     finally:
-        discard_partial(Path(file.name))
+        discard_partial(file.name)
 
 
 @contextmanager
 def partial_output(
-    path: Path,
+    path: str | Path,
     mode: int | None = None,
     destination: Destination | None = None,
     *,
@@ -49,16 +49,17 @@ def partial_output(
     """
     partial = _partial_path(path)
     with _writing(path):
-        widest = mode_replacing(path, (destination or destination_of(path.parent)).group)
+        destination = destination or destination_of(os.path.dirname(path) or ".")
+        widest = mode_replacing(path, destination.group)
         if mode is None:
             mode, under_umask = (0o666, True) if widest is None else (widest, False)
         final = mode if widest is None else mode & (widest | OWNER)
         with _naming_lock:
             file = open(partial, "x+b", opener=lambda *how: open_descriptor(*how, final))  # noqa: SIM115
-            _open_partials.add(partial)
+            _open_partials[os.path.basename(partial)] = partial
         if not under_umask:
             with suppress(OSError):  # some file systems have no permissions
-                partial.chmod(final)
+                os.chmod(partial, final)
         try:
             with file:
                 yield file
@@ -71,7 +72,7 @@ def partial_output(
 def partial_folder(path: Path) -> Iterator[Path]:
     """A private folder beside `path`, for its parts. It goes when the block ends."""
     with _writing(path):
-        (folder := _partial_path(path)).mkdir(0o700)
+        (folder := Path(_partial_path(path))).mkdir(0o700)
     try:
         yield folder
     finally:
@@ -79,18 +80,18 @@ def partial_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def publish_partial(partial: Path, path: Path, *, replace: bool) -> None:
+def publish_partial(partial: str | Path, path: str | Path, *, replace: bool) -> None:
     with _writing(path), _naming_lock:
         if not replace and os.path.lexists(path):
             raise OutputError(f"{path} appeared while it was being written, and is kept")
-        partial.replace(path)
-        _open_partials.discard(partial)
+        os.replace(partial, path)
+        _open_partials.pop(os.path.basename(partial), None)
 
 
-def discard_partial(partial: Path) -> None:
+def discard_partial(partial: str | Path) -> None:
     with suppress(OSError):
-        partial.unlink()
-    _open_partials.discard(partial)
+        os.unlink(partial)
+    _open_partials.pop(os.path.basename(partial), None)
 
 
 def discard_open_file(path: Path) -> None:
@@ -106,16 +107,15 @@ def hand_over_outputs() -> None:
 def abandon_outputs() -> None:
     """Remove what other threads are writing, and let them write no more. Call just before exit."""
     _naming_lock.acquire()
-    for partial in list(_open_partials):
-        with suppress(OSError):
-            partial.unlink()
+    for partial in list(_open_partials.values()):
+        discard_partial(partial)
 
 
 def is_partial_name(name: str) -> bool:
     return _PARTIAL_NAME.fullmatch(name) is not None
 
 
-def remove_partials(folder: Path, outputs: Iterable[Path]) -> None:
+def remove_partials(folder: Path, outputs: Iterable[str | Path]) -> None:
     """Remove what a killed run left of these outputs in `folder`, and nothing of any other run."""
     with suppress(OSError):
         names = (entry.name for entry in os.scandir(folder))
@@ -129,20 +129,21 @@ def remove_partials(folder: Path, outputs: Iterable[Path]) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _writing(path: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise OutputError(f"cannot write {path}: {writing_fault(error)}") from error
 
 
-def _partial_path(path: Path) -> Path:
-    return path.parent / f"{_partial_prefix(path)}-{secrets.token_hex(6)}.partial"
+def _partial_path(path: str | Path) -> str:
+    name = f"{_partial_prefix(path)}-{os.urandom(6).hex()}.partial"
+    return os.path.join(os.path.dirname(path), name)
 
 
-def _partial_prefix(path: Path) -> str:
+def _partial_prefix(path: str | Path) -> str:
     """A hash, since the name itself may already be as long as a name can be."""
-    return f".imgcomp-{zlib.crc32(os.fsencode(path.name)):08x}"
+    return f".imgcomp-{zlib.crc32(os.fsencode(os.path.basename(path))):08x}"
 
 
 def _renew_lock() -> None:

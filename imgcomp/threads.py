@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ from imgcomp.options import check_whole
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# A job calls this with the bytes that it will hold, and may then use the threads that it yields.
+Reserve = Callable[[int], AbstractContextManager[int]]
 
 _MOST_THREADS = 4096
 

@@ -146,7 +146,7 @@ class Container:
             bounds += (self._inner(samples).tiles.bound for samples in inner)
         return None if None in bounds else max(bound or 0 for bound in bounds)
 
-    @property
+    @cached_property
     def fidelity(self) -> Fidelity:
         if self.error_bound != 0 or Section.RESIZING in self.sections:
             return Fidelity.LOSSY
@@ -185,7 +185,7 @@ class Container:
         page_bytes = outline.raw_bytes // max(outline.pages, 1) if (outline := self.outline) else 0
         return max(page_bytes, min(self.size, STREAMING_BYTES))
 
-    @property
+    @cached_property
     def extension(self) -> str:
         """That of the file which decoding writes unless asked for another format."""
         if (outline := self.outline) and outline.format in SCIENTIFIC:
@@ -349,8 +349,7 @@ class Container:
         elif Section.TIFF in self.sections and format in (None, own_format):
             file.writelines(chunks_of(self.tiff_file(how)))
         elif self.layout is not None:
-            pages, format = watch(self.pages_to_write(how)), format or own_format or ""
-            write_image(file, pages, self.layout, self.metadata(how), format, how.threads)
+            self.write_pages(file, watch(self.pages_to_write(how)), how, format)
         else:
             with self.open_source(how, in_parts=True) as image:
                 pages = image.lazy_pages()
@@ -359,6 +358,14 @@ class Container:
                     raise OutputError(f"it comes back only in its own format: {image.unkeepable}")
                 pages, description = chain([first], pages), image.description
                 write_image(file, pages, image.layout, description, format or "", how.threads)
+
+    def write_pages(
+        self, file: BinaryIO, pages: Iterable[Page], how: Decoding, format: str | None
+    ) -> None:
+        """An image file with its metadata."""
+        assert self.layout is not None
+        format = format or format_of_extension(self.extension) or ""
+        write_image(file, pages, self.layout, self.metadata(how), format, how.threads)
 
     def metadata(self, how: Decoding) -> Description:
         """Unlike `description`, this may have to decode the file."""

@@ -2,8 +2,8 @@
 
 import io
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +37,9 @@ from imgcomp.inputs.sidecars import (
 )
 from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt, check_max_pixels
 from imgcomp.system import with_slashes
-from imgcomp.threads import thread_count
+from imgcomp.threads import Reserve, thread_count
 
 FileLike = str | os.PathLike[str] | bytes | bytearray | memoryview
-# Takes the bytes that a job will hold at once, and gives the threads that it may then use.
-Reserve = Callable[[int], AbstractContextManager[int]]
 
 
 def encode_file(

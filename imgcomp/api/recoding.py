@@ -4,7 +4,7 @@ import zlib
 from dataclasses import replace
 
 from imgcomp.api.container import Container, Decoding, Fidelity
-from imgcomp.api.files import Reserve, encode_image
+from imgcomp.api.files import encode_image
 from imgcomp.api.forms import Encoded, Surroundings, bytes_form
 from imgcomp.api.recipe import Recipe
 from imgcomp.formats.blobs import Blob
@@ -13,6 +13,7 @@ from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
 from imgcomp.images import ForeignFormatError, NotAnImageError
 from imgcomp.images.stripping import strip_blob, stripped
+from imgcomp.threads import Reserve
 
 _SECOND_LOSS = "it was lossy already, and its PSNR is against that, not against its source"
 

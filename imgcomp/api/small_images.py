@@ -1,19 +1,23 @@
 """Decode small images without opening their containers, once one like them has been opened."""
 
 import zlib
+from typing import Any
 
 import numpy as np
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.coders.exact import ExactCoder
 from imgcomp.coders.protocol import SMALL_BYTES, SMALL_SIDE
-from imgcomp.formats.container import CHECKSUM_BYTES, Section
+from imgcomp.formats.container import CHECKSUM_BYTES, Section, Sections
+from imgcomp.formats.fields import varint
+from imgcomp.formats.fingerprint import Fingerprint
 from imgcomp.formats.model import Model
 from imgcomp.formats.tiles import is_tiled
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.shortcuts import Finish, Shortcuts, is_small
 
 _OF_AN_ARRAY = {Section.PIXELS, Section.SOURCE}  # a file's fingerprint makes each header another
+_OF_A_FILE = {*_OF_AN_ARRAY, Section.FINGERPRINT}
 _INTACT = zlib.crc32(bytes(CHECKSUM_BYTES))  # the CRC-32 of anything followed by its own
 _WITHOUT_MODEL = Shortcuts()
 
@@ -24,7 +28,7 @@ def learned(
     container: Container,
     how: Decoding,
     finish: Finish | None = None,
-) -> np.ndarray | None:
+) -> Any:
     """`data` ends with the container's pixels. Decodes them, if a shortcut can."""
     layout = container.layout
     if layout is None or not is_small(layout) or is_tiled(container.sections[Section.PIXELS]):
@@ -53,6 +57,30 @@ def decode_bytes(data: bytes, how: Decoding) -> np.ndarray:
     if container.sections.keys() <= _OF_AN_ARRAY and front.endswith(last):
         pixels = learned(shortcuts, front, container, how)
     return container.array(how) if pixels is None else pixels
+
+
+class Lookalikes:
+    """Small files that differ only in their pixels, so that one's container can speak for all."""
+
+    def __init__(self) -> None:
+        self._shortcuts = Shortcuts()
+
+    def decode(self, sections: Sections) -> tuple[Container, np.ndarray] | None:
+        """The container of the first file like this one, and this one's (H, W, C) pixels."""
+        data = _headers_and_pixels(sections)
+        return self._shortcuts.decode(data) if data else None
+
+    def learn(self, container: Container, how: Decoding) -> None:
+        if data := _headers_and_pixels(container.sections):
+            learned(self._shortcuts, data, container, how, lambda page: (container, page))
+
+
+def _headers_and_pixels(sections: Sections) -> bytes | None:
+    if sections.keys() != _OF_A_FILE or len(pixels := sections[Section.PIXELS]) > SMALL_BYTES:
+        return None
+    source = bytes(sections[Section.SOURCE])
+    own_name = Fingerprint.from_bytes(bytes(sections[Section.FINGERPRINT])).own_name
+    return varint(2 * len(source) + own_name) + source + bytes(pixels)
 
 
 def _new_shortcuts(model: Model) -> Shortcuts:

@@ -7,6 +7,7 @@ from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.errors import Error
 from imgcomp.formats.blobs import CHUNK_BYTES, Blob
+from imgcomp.formats.container import Sections, read_container
 from imgcomp.formats.locations import open_location
 from imgcomp.images import SourceImage, is_image_name, open_image
 from imgcomp.images.description import SCIENTIFIC
@@ -51,9 +52,15 @@ def open_input(item: Input, max_pixels: int, axes: str | None = None) -> SourceI
 
 def open_container(item: Input, *, in_part: bool = False) -> Container:
     """`in_part` is as for `Container.from_bytes`."""
+    return Container(*sections_of(item, in_part=in_part))
+
+
+def sections_of(item: Input, *, in_part: bool = False) -> tuple[Sections, int]:
+    """With the size of the file or the record that holds them."""
     if (member := item.member) is not None and member.is_image:
-        return Container(member.reader.sections(member.number, in_part=in_part), item.size)
-    return Container.from_bytes(source_in_part(item) if in_part else item.source, in_part=in_part)
+        return member.reader.sections(member.number, in_part=in_part), item.size
+    source = source_in_part(item) if in_part else item.source
+    return read_container(source, in_part=in_part), len(source)
 
 
 def source_in_part(item: Input) -> Blob:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +18,7 @@ _MOST_HEADERS = 4096
 _MOST_LENGTHS = 8
 _BYTES = np.dtype(np.uint8)
 
-Finish = Callable[[np.ndarray], np.ndarray]  # takes (H, W, C)
+Finish = Callable[[np.ndarray], Any]  # takes (H, W, C), and gives what decoding is to return
 
 
 class _Shortcut(NamedTuple):
@@ -44,7 +44,7 @@ class Shortcuts:
         self._known: dict[bytes, _Shortcut] = {}
         self._lengths: tuple[int, ...] = ()
 
-    def decode(self, data: bytes) -> np.ndarray | None:
+    def decode(self, data: bytes) -> Any:
         """None unless a known header starts the data."""
         for length in self._lengths:
             shortcut = self._known.get(data[:length])
@@ -63,7 +63,7 @@ class Shortcuts:
         coder: Coder | None,
         exact: ExactCoder,
         finish: Finish | None = None,
-    ) -> np.ndarray | None:
+    ) -> Any:
         """`data` ends with the `page` of a small image. Decodes it, if a shortcut can."""
         if not is_small(layout) or len(data) > SMALL_BYTES:
             return None

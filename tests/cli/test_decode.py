@@ -96,3 +96,22 @@ def test_resume_compares_with_what_it_would_write(run):
     reports = run("decode out -o back --format tif --resume --json", status=1).reports
     assert [report["status"] for report in reports.values()] == ["error", "skipped"]
     assert Path("back/b.bmp.tif").read_text() == "edited"
+
+
+@pytest.mark.parametrize("target", ["", "-q 40", "--max-error 2"])
+@pytest.mark.parametrize("holder", ["set", "set.imgp"])
+def test_thumbnails_decode_in_a_batch_as_each_does_alone(run, astronaut, tree, target, holder):
+    Path("small").mkdir()
+    names = [f"{index}{suffix}" for suffix in (".png", ".jpg", ".webp") for index in range(6)]
+    for index, name in enumerate(names):
+        picture = Image.fromarray(astronaut[8 * index :][:28, 200:228])
+        picture = picture.convert("L") if index % 3 == 2 else picture
+        # Some have other metadata, and some a name that hides their format.
+        picture.save(f"small/{name}", "png", dpi=(72 + index % 2, 72))
+    run(f"encode small -o {holder} {target}")
+    together = run(f"decode {holder} -o together --json -j 1").reports
+    assert len(together) == len(names)
+    for name, report in together.items():
+        (alone,) = run(f"decode {name} -o alone/ --json").reports.values()
+        assert alone | {"output": ""} == report | {"output": ""}
+    assert tree("together") == tree("alone")

@@ -27,12 +27,12 @@ from imgcomp.analysis.viewing import layout_of
 from imgcomp.api.sources import open_input, unpacked
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import ImageError, TargetError
 from imgcomp.formats.builtin import builtin_model, mixture_id
 from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.model import Model
 from imgcomp.options import DEFAULT_MAX_PIXELS, EncodeOptions
+from imgcomp.threads import Reserve
 
 USUAL_WINDOW = (30.0, 42.0)  # for 8 bits; the useful range of deeper data is not known
 _STACK_SAMPLES = 1 << 26  # of a larger stack, evenly spaced pages are coded

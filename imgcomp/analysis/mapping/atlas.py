@@ -14,9 +14,9 @@ from imgcomp.analysis.viewing import View, layout_of, page_bytes, shrunk, some_p
 from imgcomp.api.sources import open_input
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats.model import Model
 from imgcomp.primitives.picture import Picture
+from imgcomp.threads import Reserve
 from imgcomp.training.fit import pictures_of, scattered, tiles_of
 
 _MOST_TILES = 16

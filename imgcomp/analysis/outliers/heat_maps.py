@@ -11,8 +11,8 @@ from imgcomp.api.sources import open_input
 from imgcomp.batch.outputs.writer import Writer, remove_leftovers
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats.model import Model
+from imgcomp.threads import Reserve
 from imgcomp.training.fit import QUALITIES, pictures_of, round_trips
 
 _SIDE = 1024

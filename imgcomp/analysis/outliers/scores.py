@@ -12,11 +12,11 @@ from imgcomp.api.sources import open_input
 from imgcomp.batch.plan import checked, find_rivals, refuse_collisions
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import OptionError
 from imgcomp.formats.model import Model
 from imgcomp.formats.names import refuse_unsupported_output
 from imgcomp.inputs.item import STANDARD_STREAM, Input
+from imgcomp.threads import Reserve
 from imgcomp.training.fit import measure_fit, pictures_of, scattered, tiles_of
 from imgcomp.training.threshold import FEWEST_EXAMPLES, Norm, read_norm, reference_for
 

@@ -19,7 +19,6 @@ from imgcomp.batch.outputs.writer import Writer, prepare_writer, remove_leftover
 from imgcomp.batch.plan import find_rivals, plan_tasks, refuse_collisions
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, ImageError, OutputError
 from imgcomp.formats.layout import PICTURE_TYPES, Layout
 from imgcomp.formats.model import load_model
@@ -31,6 +30,7 @@ from imgcomp.images import (
     write_image,
 )
 from imgcomp.inputs.walk import Selection
+from imgcomp.threads import Reserve
 
 
 class RestoreOptions(NamedTuple):

@@ -6,7 +6,8 @@ from typing import BinaryIO
 from imgcomp.api.container import Container, Decoding, Fidelity
 from imgcomp.api.excerpts import excerpt_extension, write_excerpt
 from imgcomp.api.model_files import ModelFinder
-from imgcomp.api.sources import open_container
+from imgcomp.api.small_images import Lookalikes
+from imgcomp.api.sources import open_container, sections_of
 from imgcomp.batch.outputs.writer import Writer, copy_file
 from imgcomp.batch.plan import (
     choose_place,
@@ -17,7 +18,6 @@ from imgcomp.batch.plan import (
 )
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task, Tasks
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, OptionError, OutputError
 from imgcomp.formats.names import is_container_name, is_reserved_name, without_container_suffix
 from imgcomp.images import format_of_extension
@@ -26,6 +26,7 @@ from imgcomp.images.extensions import extension_of
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.walk import Packs, Selection
 from imgcomp.options import DEFAULT_MAX_PIXELS, Excerpt
+from imgcomp.threads import Reserve
 
 _LOSSY_FORMATS = ("jpeg", "avif")
 _RENAMED = "it was renamed, since its name shows no format that can hold its pixels"
@@ -40,6 +41,7 @@ class DecodeSettings:
     max_pixels: int = DEFAULT_MAX_PIXELS
     excerpt: Excerpt = field(default_factory=Excerpt)
     keeps_names: bool = False
+    lookalikes: Lookalikes = field(default_factory=Lookalikes)
 
 
 def asked_extension(format_flag: str | None, output: str | None, place: Place) -> str | None:
@@ -90,28 +92,33 @@ def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
     item, writer = task.input, settings.writer
     if not _is_container(item):
         return copy_file(task, writer)
-    container = open_container(item, in_part=bool(excerpt := settings.excerpt))
+    sections, size = sections_of(item, in_part=bool(excerpt := settings.excerpt))
+    container, page = settings.lookalikes.decode(sections) or (Container(sections, size), None)
     output, format = _target(task, container, settings)
     report = Report.of(item.path, container)
     report.reason = container.losses
     report.output, report.is_renamed = output, output != task.output
     if settings.keeps_names and report.is_renamed:
         report.reason = report.reason or _RENAMED
-    report.source_bytes = report.container_bytes = container.size
+    report.source_bytes = report.container_bytes = size
     if excerpt or format not in (None, format_of_extension(container.extension)):
         is_lossy = format in _LOSSY_FORMATS or report.fidelity is Fidelity.LOSSY
         report.fidelity = Fidelity.LOSSY if is_lossy else Fidelity.SAMPLES
         report.max_error = None if is_lossy else 0
 
     def write(file: BinaryIO) -> None:
-        with reserve(container.working_bytes) as threads:
-            how = Decoding(settings.finder.find(container, item), threads, settings.max_pixels)
-            if excerpt:
-                report.set_layout(write_excerpt(file, container, excerpt, how, format))
-            else:
-                container.write(file, how, format)
-            if format == "npy" and is_more_than_samples(container.metadata(how)):
-                report.reason = report.reason or _BARE_ARRAY
+        if page is not None:
+            container.write_pages(file, [page], how := Decoding(), format)
+        else:
+            with reserve(container.working_bytes) as threads:
+                how = Decoding(settings.finder.find(container, item), threads, settings.max_pixels)
+                if excerpt:
+                    report.set_layout(write_excerpt(file, container, excerpt, how, format))
+                else:
+                    container.write(file, how, format)
+                    settings.lookalikes.learn(container, how)
+        if format == "npy" and is_more_than_samples(container.metadata(how)):
+            report.reason = report.reason or _BARE_ARRAY
         report.bytes = file.seek(0, 2)
 
     writer.stage_unless_done(report, item, write, "already decoded")

@@ -6,7 +6,6 @@ from imgcomp.api.container import Container, Fidelity
 from imgcomp.api.sources import open_container, source_in_part
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.formats import model as model_format
 from imgcomp.formats.blobs import IN_MEMORY_BYTES
 from imgcomp.formats.container import Section
@@ -16,6 +15,7 @@ from imgcomp.formats.pack.frames import KIND_MASK
 from imgcomp.formats.pack.reader import PackReader
 from imgcomp.formats.pack.records import Kind
 from imgcomp.inputs.item import Input
+from imgcomp.threads import Reserve
 
 
 def describe_task(task: Task, settings: None, reserve: Reserve) -> Report | None:

@@ -32,7 +32,6 @@ from imgcomp.batch.plan import (
 )
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task, Tasks
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import (
     DamagedFileError,
     Error,
@@ -62,6 +61,7 @@ from imgcomp.images.stripping import strip_blob, strip_stream
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.walk import Selection
 from imgcomp.permissions import NEW_FILE, Access, narrowest
+from imgcomp.threads import Reserve
 
 _ONCE_COPIED = {*SCIENTIFIC, "pfm"}  # by release 0.1.0, and the former without their extra
 _ALREADY_ENCODED = "already encoded"

@@ -14,7 +14,6 @@ from imgcomp.api.sources import open_container
 from imgcomp.batch.jobs.pairing import depends_on
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error, MissingModelError
 from imgcomp.formats.blobs import chunks_of
 from imgcomp.formats.fingerprint import Fingerprint, digest_of
@@ -33,6 +32,7 @@ from imgcomp.images.stripping import holds_essentials, strip_stream
 from imgcomp.inputs.item import Input
 from imgcomp.inputs.sidecars import nodata_values
 from imgcomp.options import DEFAULT_MAX_PIXELS
+from imgcomp.threads import Reserve
 
 # Release 0.1.0 recorded no error, so its lossy files must at least resemble their sources.
 _LEAST_UNRECORDED_PSNR = 20

@@ -1,5 +1,8 @@
 """Write outputs without harming what is there."""
 
+# Paths stay strings here: a million Path objects are slow to make.
+# ruff: noqa: PTH113, PTH116, PTH120
+
 import os
 import shutil
 import stat
@@ -65,12 +68,11 @@ class Writer:
         """Raise if something at `output` must be kept."""
         if output == STANDARD_STREAM or not os.path.lexists(output):
             return
-        path = Path(output)
-        if not path.is_file():
+        if not os.path.isfile(output):
             raise OutputError(f"{output} exists and is not a regular file")
         if not self.force:
             raise self.refusal(output)
-        if identity(path.stat()) in self.protected:
+        if identity(os.stat(output)) in self.protected:
             raise OutputError(f"{output} is an input or another input's output, and is kept")
 
     def refusal(self, output: str) -> OutputError:
@@ -97,7 +99,7 @@ class Writer:
         destination = self.make_folder_for(output, like)
         mode = like.access.mode_in(destination) | stat.S_IRUSR | stat.S_IWUSR
         is_new = like.mtime_ns is None
-        with partial_output(Path(output), mode, destination, under_umask=is_new) as file:
+        with partial_output(output, mode, destination, under_umask=is_new) as file:
             yield file
         if like.mtime_ns is not None:  # only now, since on Windows closing may set the time
             with suppress(OSError, OverflowError):  # not every file system holds every time
@@ -106,17 +108,17 @@ class Writer:
 
     def make_folder_for(self, output: str, like: Input) -> Destination:
         """The folders that are missing take the modes of those above `like`."""
-        return make_folder(os.path.dirname(output), like.folders, self._folders)  # noqa: PTH120
+        return make_folder(os.path.dirname(output), like.folders, self._folders)
 
     def publish(self, report: Report) -> None:
         if report.staged is None or report.output is None:
             return
-        partial, report.staged = Path(report.staged), None
+        partial, report.staged = report.staged, None
         try:
             if self.force:
                 self.check(report.output)
-                self.protected.add(identity(partial.stat()))
-            publish_partial(partial, Path(report.output), replace=self.force)
+                self.protected.add(identity(os.stat(partial)))
+            publish_partial(partial, report.output, replace=self.force)
         except BaseException:
             discard_partial(partial)
             raise
@@ -198,5 +200,5 @@ def remove_leftovers(tasks: Iterable[Task], suffixes: Sequence[str]) -> None:
         if (path := task.written_path) is not None:
             by_folder[path.rpartition("/")[0]].add(path)
     for outputs in by_folder.values():
-        paths = (Path(output + suffix) for output in outputs for suffix in ("", *suffixes))
+        paths = (output + suffix for output in outputs for suffix in ("", *suffixes))
         remove_partials(Path(min(outputs)).parent, paths)

@@ -20,13 +20,14 @@ from imgcomp.atomic import hand_over_outputs, partial_output
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
-from imgcomp.batch.workers.resources import Budget, Reserve
+from imgcomp.batch.workers.resources import Budget
 from imgcomp.errors import DeviceError
 from imgcomp.extras import needs_extra
 from imgcomp.formats.blobs import LazyBytes, chunks_of, file_blob
 from imgcomp.formats.urls import is_url
 from imgcomp.inputs.item import Input
 from imgcomp.system import with_slashes
+from imgcomp.threads import Reserve
 
 with needs_extra("dask", "`scheduler`"):
     import dask.config

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task
-from imgcomp.batch.workers.resources import Reserve
 from imgcomp.errors import Error
 from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.permissions import make_folder
+from imgcomp.threads import Reserve
 
 Settings = TypeVar("Settings")
 Job = Callable[[Task, Settings, Reserve], Report | None]  # None: the file is not for this command

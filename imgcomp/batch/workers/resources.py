@@ -1,13 +1,10 @@
 """Share the cores and a memory budget between the jobs that run at once."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from imgcomp.cgroups import memory_limit
-
-# A job calls this with the bytes that it will hold, and may then use the threads that it yields.
-Reserve = Callable[[int], AbstractContextManager[int]]
 
 _BUDGET_PER_CORE = 256 << 20
 _SMALLEST_BUDGET = 512 << 20
