@@ -42,9 +42,14 @@ def map_lazily(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """Like `map_threads`, but it holds only a few items and results for each thread at a time."""
+    for run in runs_of(items, 1 if threads == 1 else 4 * threads):
+        yield from map_threads(function, run, threads)
+
+
+def runs_of(items: Iterable[Item], length: int) -> Iterator[list[Item]]:
+    """The last may be shorter. Items are taken only as each run is asked for."""
     remaining = iter(items)
-    while batch := list(islice(remaining, 1 if threads == 1 else 4 * threads)):
-        yield from map_threads(function, batch, threads)
+    return iter(lambda: list(islice(remaining, length)), [])
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -12,7 +12,7 @@ import numpy as np
 from imgcomp.api.container import STREAMING_BYTES, Container, Decoding
 from imgcomp.api.exactness import Reason, check_size_target
 from imgcomp.api.excerpts import write_excerpt
-from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings, bytes_form
+from imgcomp.api.forms import Encoded, ImageEncoder, OpenedFile, Surroundings, bytes_form
 from imgcomp.api.model_files import ModelFinder
 from imgcomp.api.recipe import Recipe
 from imgcomp.errors import DamagedFileError, Error, ImageError, OptionError
@@ -173,7 +173,7 @@ def encode_image(
         with reserve(_working_bytes(image, len(source))) as threads:
             fingerprint = fingerprint._replace(own_name=own_name)
             encode = _encode_whole if recipe.options.resize is None else _encode_within_size
-            return encode(source, image, around, recipe, fingerprint, threads)
+            return encode(OpenedFile(source, image, around, recipe, fingerprint, threads))
 
 
 def encode_other(
@@ -185,38 +185,25 @@ def encode_other(
     return form._replace(reason=reason)
 
 
-def _encode_whole(
-    source: Blob,
-    image: SourceImage,
-    around: Surroundings,
-    recipe: Recipe,
-    fingerprint: Fingerprint,
-    threads: int,
-) -> Encoded:
-    return _encoder_for(image)(source, image, around, recipe, fingerprint, threads).encode()
+def _encode_whole(file: OpenedFile) -> Encoded:
+    return _encoder_for(file.image)(file).encode()
 
 
-def _encode_within_size(
-    source: Blob,
-    image: SourceImage,
-    around: Surroundings,
-    recipe: Recipe,
-    fingerprint: Fingerprint,
-    threads: int,
-) -> Encoded:
+def _encode_within_size(file: OpenedFile) -> Encoded:
     """An 8-bit picture that cannot be resized stays exact."""
     from imgcomp.api.resized_form import encode_resized  # these wait for Pillow
     from imgcomp.api.resizing import is_too_large
 
+    image, recipe = file.image, file.recipe
     whole = recipe.at_full_size()
     if not is_too_large(image, recipe.options):
-        return _encode_whole(source, image, around, whole, fingerprint, threads)
-    outcome = encode_resized(source, image, around, recipe, fingerprint, threads)
+        return _encode_whole(file._replace(recipe=whole))
+    outcome = encode_resized(file)
     if isinstance(outcome, Encoded):
         return outcome
     if image.dtype == np.uint8:
         whole = whole.without_loss()
-    form = _encode_whole(source, image, around, whole, fingerprint, threads)
+    form = _encode_whole(file._replace(recipe=whole))
     if outcome is not Reason.LISTED and form.distortion is None:
         check_size_target(len(form.data), image.layout, recipe.options, outcome)
     return form._replace(reason=f"it was not resized: {outcome}")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from imgcomp.api.container import Container, Decoding
@@ -60,18 +61,20 @@ class Encoded(NamedTuple):
     is_resized: bool = False
 
 
-class ImageEncoder:
-    """`image` is `source` opened, with its description stripped if the recipe says so."""
+class OpenedFile(NamedTuple):
+    """A file to encode, and all that decides how."""
 
-    def __init__(
-        self,
-        source: Blob,
-        image: SourceImage,
-        surroundings: Surroundings,
-        recipe: Recipe,
-        fingerprint: Fingerprint,
-        threads: int,
-    ) -> None:
+    source: Blob
+    image: SourceImage  # the source opened, with its description stripped if the recipe says so
+    around: Surroundings
+    recipe: Recipe
+    fingerprint: Fingerprint
+    threads: int
+
+
+class ImageEncoder:
+    def __init__(self, file: OpenedFile) -> None:
+        source, image, surroundings, recipe, fingerprint, threads = file
         self._image, self._surroundings = image, surroundings
         self._recipe, self._fingerprint, self._threads = recipe, fingerprint, threads
         self._data, self._decoding = source, Decoding(recipe.model, threads, recipe.max_pixels)
@@ -241,17 +244,9 @@ class ImageEncoder:
         self, data: Blob, image: SourceImage, places: Places, gzip_header: bytes
     ) -> Blob:
         """The segments section around the pages."""
-        from imgcomp.pipeline.segments import encode_segments
-
-        return encode_segments(
-            data,
-            places,
-            list(image.inserts()),
-            gzip_header=gzip_header,
-            effort=self._recipe.effort,
-            threads=self._threads,
-            max_pixels=self._recipe.max_pixels,
-        ).section
+        recipe = replace(self._recipe, model=None)  # a container names one model: its pages'
+        inserts = list(image.inserts())
+        return recipe.encode_segments(data, self._threads, inserts, places, gzip_header).section
 
     def _coded_samples(self, sections: Sections) -> Blob:
         return self._recipe.without_loss().encode_pages(
@@ -291,16 +286,7 @@ def bytes_form(
     threads: int,
     inserts: Sequence[Insert] = (),
 ) -> Encoded:
-    from imgcomp.pipeline.segments import encode_segments  # a PNG need not wait for its kernels
-
-    section, reason = encode_segments(
-        data,
-        inserts=inserts,
-        model=recipe.exact_model,
-        effort=recipe.effort,
-        threads=threads,
-        max_pixels=recipe.max_pixels,
-    )
+    section, reason = recipe.encode_segments(data, threads, inserts)
     sections: dict[Section, Blob] = {Section.SEGMENTS: section}
     if outline is not None:
         sections[Section.OUTLINE] = outline.to_bytes()

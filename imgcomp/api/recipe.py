@@ -1,6 +1,6 @@
 """What a user asks of encoding, and the one rule for whether that allows loss."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -13,9 +13,11 @@ from imgcomp.errors import OptionError
 from imgcomp.formats.blobs import Blob
 from imgcomp.formats.builtin import mixture_id
 from imgcomp.formats.container import Sections
+from imgcomp.formats.inserts import Insert
 from imgcomp.formats.layout import Layout
 from imgcomp.formats.model import Model, check_model
 from imgcomp.formats.page import Page
+from imgcomp.formats.segments import Places
 from imgcomp.options import (
     DEFAULT_EFFORT,
     DEFAULT_MAX_PIXELS,
@@ -29,6 +31,7 @@ from imgcomp.options import (
 
 if TYPE_CHECKING:
     from imgcomp.pipeline.distortion import Distortion
+    from imgcomp.pipeline.segments.section import Segmented
 
 _FRACTIONS = ("quality", "psnr", "bpp", "ratio")  # 70 and 70.0 are the same work
 
@@ -188,4 +191,26 @@ class Recipe:
             find_codes=find_codes,
             threads=threads,
             watch=watch,
+        )
+
+    def encode_segments(
+        self,
+        data: Blob,
+        threads: int,
+        inserts: Sequence[Insert],
+        places: Places = (),
+        gzip_header: bytes = b"",
+    ) -> "Segmented":
+        """A file's bytes, but for those at `places`. `pipeline.segments` explains the arguments."""
+        from imgcomp.pipeline.segments import encode_segments  # a PNG need not wait for its kernels
+
+        return encode_segments(
+            data,
+            places,
+            inserts,
+            gzip_header=gzip_header,
+            model=self.exact_model,
+            effort=self.effort,
+            threads=threads,
+            max_pixels=self.max_pixels,
         )

@@ -4,40 +4,31 @@ from dataclasses import replace
 
 from imgcomp.api.container import Container
 from imgcomp.api.exactness import CodeFinder
-from imgcomp.api.forms import Encoded, ImageEncoder, Surroundings
+from imgcomp.api.forms import Encoded, ImageEncoder, OpenedFile
 from imgcomp.api.measuring import Meter
-from imgcomp.api.recipe import Recipe
 from imgcomp.api.resizing import Resized, Unresized, resized
 from imgcomp.channels import Channels
-from imgcomp.formats.blobs import Blob
 from imgcomp.formats.container import Section, Sections
-from imgcomp.formats.fingerprint import Fingerprint
-from imgcomp.images import Codes, SourceImage
+from imgcomp.images import Codes
 from imgcomp.images.description import SCIENTIFIC
 from imgcomp.images.stripping import stripped
 
 
-def encode_resized(
-    source: Blob,
-    image: SourceImage,
-    around: Surroundings,
-    recipe: Recipe,
-    fingerprint: Fingerprint,
-    threads: int,
-) -> Encoded | str:
+def encode_resized(file: OpenedFile) -> Encoded | str:
     """Or the reason to leave it at its size."""
+    image, around, recipe = file.image, file.around, file.recipe
     if image.description.format in SCIENTIFIC:
         return image.protection or Unresized.HEADER
     if around.is_on_the_map:
         return Unresized.ON_THE_MAP
-    image.threads = threads
+    image.threads = file.threads
     if around.has_classes:
         image, around = replace(image, codes=Codes.CLASSES), around._replace(has_classes=False)
     if not isinstance(small := resized(image, recipe.options, bool(around.nodata)), Resized):
         return small
     if recipe.strip:  # again, for the order of its records
         small.image.description = stripped(small.image.description)
-    encoder = _ResizedEncoder(source, small.image, around, recipe, fingerprint, threads)
+    encoder = _ResizedEncoder(file._replace(image=small.image, around=around))
     encoder.resizing = small.resizing.to_bytes()
     if reason := encoder.obstacle():
         return reason

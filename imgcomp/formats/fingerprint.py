@@ -51,7 +51,8 @@ class Fingerprint(NamedTuple):
         """A sum of floats depends on the order of its terms, so it need only be close."""
         if isinstance(measured, int) or self.squared_error is None:
             return measured == self.squared_error
-        return math.isclose(*_DOUBLE.unpack(self.squared_error.to_bytes(_DOUBLE.size)), measured)
+        (recorded,) = _DOUBLE.unpack(self.squared_error.to_bytes(_DOUBLE.size))
+        return math.isclose(recorded, measured)
 
     def is_same_work(self, other: "Fingerprint | None") -> bool:
         return other is not None and (self.source, self.recipe) == (other.source, other.recipe)

@@ -14,12 +14,8 @@ _HEADER_BYTES = 1024
 def read(file: BinaryIO) -> SourceImage:
     data, block = blob_behind(file), file.read(_HEADER_BYTES)
     with parsing("mrc", "mrcfile") as mrcfile:
-        little, big = (
-            np.frombuffer(block, mrcfile.dtypes.HEADER_DTYPE.newbyteorder(order)).view(np.recarray)[
-                0
-            ]
-            for order in "<>"
-        )
+        forms = map(mrcfile.dtypes.HEADER_DTYPE.newbyteorder, "<>")
+        little, big = (np.frombuffer(block, form).view(np.recarray)[0] for form in forms)
         # The stamp is often wrong or missing, but a small number swapped is a huge one.
         numbers = [
             sum(abs(int(one[name])) for name in ("nx", "ny", "mode")) for one in (little, big)

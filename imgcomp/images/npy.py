@@ -97,9 +97,8 @@ def _places(layout: Layout, start: int, stored: np.dtype, is_fortran: bool) -> l
 
     def offsets_along(letters: str) -> list[range]:
         axes = zip(layout.axes, layout.shape, strides, strict=True)
-        return [range(0, n * step, step) for letter, n, step in axes if letter in letters] or [
-            range(1)
-        ]
+        offsets = [range(0, n * step, step) for letter, n, step in axes if letter in letters]
+        return offsets or [range(1)]
 
     *channel_axes, channels = offsets_along("C")
     window = *offsets_along("Y"), *offsets_along("X"), channels

@@ -8,6 +8,8 @@ from imgcomp.errors import ImageError
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 2, 3, 4, 5, 7, 16
 ORIENTATION, EXIF, GPS, INTEROPERABILITY, MAKER_NOTE = 274, 34665, 34853, 40965, 37500
+METAMORPH_PLANES = 33629  # an item for each plane; all but the first follow without a directory
+SLIDE_SCANNERS = {"svs", "ndpi", "scn", "bif", "philips", "qpi"}  # as tifffile flags their files
 ITEM_BYTES = dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4), 1)) | {16: 8, 17: 8, 18: 8}
 ITEM_BYTES[129] = 1  # Exif 3's UTF-8 text
 _INTEGERS = {BYTE: "B", SHORT: "H", LONG: "I", RATIONAL: "I", 13: "I", LONG8: "Q", 18: "Q"}

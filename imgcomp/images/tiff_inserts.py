@@ -7,10 +7,10 @@ import numpy as np
 from tifffile import COMPRESSION, TiffPage
 
 from imgcomp.formats.inserts import Insert, JpegTile, RawArray, Tiling
+from imgcomp.images.tiff_directory import SLIDE_SCANNERS
 
 # Their segments are JPEG streams, but for the tables that they may share.
 JPEG_COMPRESSIONS = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_SCANNERS = {"svs", "ndpi", "scn", "bif", "philips", "qpi"}  # as tifffile flags them
 
 
 def is_slide(pages: list[TiffPage]) -> bool:
@@ -18,7 +18,7 @@ def is_slide(pages: list[TiffPage]) -> bool:
     levels = {
         page.shape for page in pages if page.is_tiled and page.compression in JPEG_COMPRESSIONS
     }
-    return bool(_SCANNERS & pages[0].flags) or (len(levels) > 1 and not pages[0].is_geotiff)
+    return bool(SLIDE_SCANNERS & pages[0].flags) or (len(levels) > 1 and not pages[0].is_geotiff)
 
 
 def is_whole_jpeg(page: TiffPage, file_size: int) -> bool:
@@ -67,11 +67,8 @@ def _arrays(page: TiffPage) -> list[RawArray]:
 def _append(arrays: list[RawArray], array: RawArray) -> None:
     """A page that follows one of its own shape joins it in a stack."""
     last = arrays[-1] if arrays else None
-    if last and (last.end, last.shape[1:], last.dtype) == (
-        array.start,
-        array.shape[1:],
-        array.dtype,
-    ):
+    is_alike = last and (last.shape[1:], last.dtype) == (array.shape[1:], array.dtype)
+    if last and is_alike and last.end == array.start:
         arrays[-1] = last._replace(shape=(last.shape[0] + 1, *last.shape[1:]))
     else:
         arrays.append(array)

@@ -20,12 +20,13 @@ from imgcomp.formats.page import LazyPage, by_pixel
 from imgcomp.formats.placed_pages import placed_pages
 from imgcomp.formats.segments import Places, are_valid
 from imgcomp.images.source import PageForm, damaged
+from imgcomp.images.tiff_directory import METAMORPH_PLANES, SLIDE_SCANNERS
 from imgcomp.images.tiff_meaning import as_read
 from imgcomp.images.tiff_places import following, places_of
 from imgcomp.images.tiff_rewriting.chunks import chunked_page
 from imgcomp.images.tiff_rewriting.storage import SHORT_STRIP_ROWS, ChunkGrid
 
-_EXIF_THUMBNAIL, _METAMORPH_PLANES, _DNG_VERSION, _HAMAMATSU = 513, 33629, 50706, 65420
+_EXIF_THUMBNAIL, _DNG_VERSION, _HAMAMATSU = 513, 50706, 65420
 _MOST_SUB_IMAGES = 64  # of one directory; a pyramid has a dozen
 _MOST_PLANES = 1 << 16  # in a file of fewer bytes
 _RAW_SENSOR = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
@@ -46,7 +47,7 @@ class Pages:
         pictures = [page for page in self.every if page.size and page.shape and not page.is_mask]
         largest = max(pictures, key=_area, default=self.every[0])
         # Slide scanners do not always mark their levels, labels and overviews.
-        is_slide = bool({"svs", "ndpi", "scn", "bif", "philips", "qpi"} & self.every[0].flags)
+        is_slide = bool(SLIDE_SCANNERS & self.every[0].flags)
         self.full = [page for page in pictures if not _is_reduced(page, largest, is_slide)]
         self.is_raw = any(_DNG_VERSION in page.tags for page in self.every)
         self._counts = [self._plane_count(page) for page in self.full]
@@ -166,8 +167,8 @@ class Pages:
             return page.imagedepth
         declared = 1
         with suppress(ValueError, LookupError, TypeError):
-            if _METAMORPH_PLANES in page.tags:
-                declared = page.tags[_METAMORPH_PLANES].count
+            if METAMORPH_PLANES in page.tags:
+                declared = page.tags[METAMORPH_PLANES].count
             elif page.is_imagej and len(self.every) == 1:
                 declared = int((self._tiff.imagej_metadata or {})["images"])
             elif (shaped := json.loads(page.shaped_description or "{}"))["truncated"]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from imgcomp.formats.page import Page, windows
+from imgcomp.primitives.scattering import scattered_fractions
 
 _SMALLEST_TILE, _LARGEST_TILE = 16, 64
 _FEWEST_TILES = 4  # a side
@@ -12,7 +13,6 @@ _MOST_TILES = 16
 _SURVEYED_SAMPLES = 4 << 20
 _FEWEST_SURVEYED_PIXELS = 1 << 16
 _BAND_SAMPLES = 4 << 20
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def stand_in(page: Page) -> np.ndarray:
@@ -40,7 +40,7 @@ def mosaic(page: Page, share: float) -> np.ndarray | None:
     if not _SMALLEST_TILE <= tile <= min(height, width):
         return None
     across = min(round(side / tile), _MOST_TILES)
-    places = (np.arange(across**2) + 0.5) / across**2, (np.arange(across**2) * _GOLDEN + 0.3) % 1
+    places = (np.arange(across**2) + 0.5) / across**2, scattered_fractions(across**2, 0.3)
     tops, lefts = (
         (place * (length - tile)).astype(int) // 8 * 8
         for place, length in zip(places, (height, width), strict=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.coders.mapped.integers import bits_of
 from imgcomp.formats.page import LazyPage, Page, Window
 from imgcomp.formats.tiff import MOST_REDUCTION, Filter, Reduction
 from imgcomp.jit.decorators import kernel
@@ -40,7 +41,7 @@ def residual(overview: Page, source: Page, reduction: Reduction) -> LazyPage:
 
     def read(rows: slice, columns: slice) -> np.ndarray:
         predicted = _predict(source, overview.shape, reduction, (rows, columns))
-        return _bits(overview[rows, columns]) - _bits(predicted)
+        return bits_of(overview[rows, columns]) - bits_of(predicted)
 
     return LazyPage(overview.shape, np.dtype(f"i{overview.dtype.itemsize}"), read)
 
@@ -48,7 +49,7 @@ def residual(overview: Page, source: Page, reduction: Reduction) -> LazyPage:
 def restored(residual: Page, source: Page, reduction: Reduction) -> LazyPage:
     def read(rows: slice, columns: slice) -> np.ndarray:
         predicted = _predict(source, residual.shape, reduction, (rows, columns))
-        return (residual[rows, columns] + _bits(predicted)).view(source.dtype)
+        return (residual[rows, columns] + bits_of(predicted)).view(source.dtype)
 
     return LazyPage(residual.shape, source.dtype, read)
 
@@ -59,14 +60,14 @@ def best_reduction(overview: Page, source: Page) -> tuple[Reduction | None, floa
     candidates = [one for one in every if one.fits(overview.shape, source.shape)]
     if not candidates or overview.dtype.kind == "c":
         return None, 1
-    seen = [(window, _bits(overview[window])) for window in _trial_windows(overview.shape)]
+    seen = [(window, bits_of(overview[window])) for window in _trial_windows(overview.shape)]
     seen.sort(key=lambda trial: _cost(trial[1]))  # blank parts would tell nothing
     costs = dict.fromkeys([None, *candidates], 0.0)
     for window, bits in seen[-_TRIALS:]:
         near = _held_around(source, overview.shape, window)
         costs[None] += _cost(bits)
         for one in candidates:
-            costs[one] += _cost(bits - _bits(_predict(near, overview.shape, one, window)))
+            costs[one] += _cost(bits - bits_of(_predict(near, overview.shape, one, window)))
     best = min(costs, key=costs.__getitem__)
     return best, (costs[best] + 1) / (costs[None] + 1)
 
@@ -104,10 +105,6 @@ def _cost(bits: np.ndarray) -> float:
     return min(float(np.log2(1 + np.abs(errors.astype(np.float32))).sum()) for errors in guesses)
 
 
-def _bits(samples: np.ndarray) -> np.ndarray:
-    return samples.view(f"i{samples.itemsize}")
-
-
 def _predict(
     source: Page, shape: tuple[int, ...], reduction: Reduction, window: Window
 ) -> np.ndarray:
@@ -119,10 +116,8 @@ def _predict(
     bands = []
     for top in range(rows.start, rows.stop, step):
         down = _taps(reduction, slice(top, min(top + step, rows.stop)), shape[0], source.shape[0])
-        samples, taps = (
-            source[down.reach, across.reach],
-            (down.within_reach(), across.within_reach()),
-        )
+        samples = source[down.reach, across.reach]
+        taps = down.within_reach(), across.within_reach()
         if reduction.is_subsample:
             bands.append(samples.take(taps[0].firsts, 0).take(taps[1].firsts, 1))
         else:
@@ -131,7 +126,7 @@ def _predict(
 
 
 def _filtered(samples: np.ndarray, down: _Taps, across: _Taps, rounds_down: bool) -> np.ndarray:
-    numbers = _bits(samples) if samples.dtype == np.float16 else samples
+    numbers = bits_of(samples) if samples.dtype == np.float16 else samples
     sums = np.empty((len(down.firsts), len(across.firsts), samples.shape[2]))
     with np.errstate(all="ignore"):
         rows = np.require(_flushed(numbers), requirements=["C", "W"]).reshape(len(samples), -1)

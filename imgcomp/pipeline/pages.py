@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 
 import numpy as np
 
 from imgcomp.channels import Channels, nodata_in, usual_channels
 from imgcomp.coders.exact import ExactCoder
-from imgcomp.errors import (
-    TargetError,
-)
+from imgcomp.errors import TargetError
 from imgcomp.formats.blobs import Blob, Buffer, loaded
 from imgcomp.formats.builtin import builtin_model, is_builtin, mixture_id
 from imgcomp.formats.container import Section, Sections, container_blob
@@ -28,7 +26,7 @@ from imgcomp.pipeline.registry import coder_for
 from imgcomp.pipeline.targets import PageEncoder
 from imgcomp.pipeline.tile_batches import map_tiles
 from imgcomp.pipeline.tiling import plan_grid
-from imgcomp.threads import Item
+from imgcomp.threads import runs_of
 
 Learner = Callable[[Iterable[np.ndarray]], Model]
 
@@ -121,18 +119,12 @@ def _bounded_tiles(
     """Each tile, and a bound on its errors."""
     if grid.layout.pages == grid.tile_count == 1:  # a thumbnail has no time for the rest
         (page,) = pages
-        return [
-            (
-                encode_bounded_run(
-                    np.asarray(page)[None], channels_of(page), bound, exact, threads
-                ),
-                bound,
-            )
-        ]
+        tile = encode_bounded_run(np.asarray(page)[None], channels_of(page), bound, exact, threads)
+        return [(tile, bound)]
 
     def alike_pages() -> Iterator[list[tuple[Channels, np.ndarray]]]:
         """For each tile. A page of labels stays exact, so it is coded apart from its neighbours."""
-        for run in _runs(pages, grid.run):
+        for run in runs_of(pages, grid.run):
             kinds = [(channels, list(alike)) for channels, alike in groupby(run, channels_of)]
             for window in windows(run[0], grid.height, grid.width):
                 yield [(channels, _stacked(alike, window)) for channels, alike in kinds]
@@ -154,12 +146,7 @@ def _lossy_tiles(coded_pages: Iterable[Blob], grid: Grid) -> Iterator[Buffer | N
         return chain.from_iterable(map(read_tiles, coded_pages))
     if grid.run == 1:
         return map(loaded, coded_pages)
-    return (join_run([1] * len(run), run) for run in _runs(map(loaded, coded_pages), grid.run))
-
-
-def _runs(items: Iterable[Item], length: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, length)), [])
+    return (join_run([1] * len(run), run) for run in runs_of(map(loaded, coded_pages), grid.run))
 
 
 def size_cap(options: EncodeOptions, layout: Layout) -> int | None:

@@ -51,13 +51,12 @@ class Smoothing(NamedTuple):
 
     def to_bytes(self, dtype: np.dtype) -> bytes:
         """A float's limit is the upper half of its float32."""
-        nodata = (
-            0 if self.nodata is None else np.array(self.nodata, dtype).view(_bits(dtype)).item() + 1
-        )
+        nodata = 0
+        if self.nodata is not None:
+            nodata = 1 + np.array(self.nodata, dtype).view(_bits(dtype)).item()
         if dtype.kind == "f":
-            limits = (
-                np.minimum(self.limits, np.finfo(dtype).max).astype(dtype).view(np.uint32) >> 16
-            )
+            singles = np.minimum(self.limits, np.finfo(dtype).max).astype(dtype)
+            limits = singles.view(np.uint32) >> 16
         else:
             limits = np.minimum(np.rint(self.limits), _LARGEST_LIMIT).astype(int)
         return b"".join(map(varint, [nodata, *limits.tolist()]))

@@ -75,9 +75,7 @@ class Shortcuts:
         length = len(data) - stream_bytes
         shape = layout.shape if finish is None else layout.page_shape
         self._known[data[:length]] = _Shortcut(decoder, shape, math.prod(shape), finish)
-        self._lengths = (length, *(other for other in self._lengths if other != length))[
-            :_MOST_LENGTHS
-        ]
+        self._lengths = tuple(dict.fromkeys([length, *self._lengths]))[:_MOST_LENGTHS]
         return self.decode(data)
 
 

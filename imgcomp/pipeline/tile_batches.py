@@ -1,10 +1,9 @@
 """Spread work on tiles over threads, with only a few tiles in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 
 from imgcomp.formats.grid import Grid
-from imgcomp.threads import Item, Result, map_threads
+from imgcomp.threads import Item, Result, map_threads, runs_of
 
 _BYTES_AT_ONCE = 64 << 20  # a coder at work holds several times its tile
 
@@ -21,8 +20,7 @@ def map_tiles(
 
     Only the calling thread takes items, and only a few at a time.
     """
-    remaining = iter(items)
-    while batch := list(islice(remaining, tiles_at_once(grid, threads))):
+    for batch in runs_of(items, tiles_at_once(grid, threads)):
         shares = [(item, -(-threads // len(batch))) for item in batch]
         yield from map_threads(lambda pair: function(*pair), shares, threads)
         del batch, shares  # before the next ones are read

@@ -13,6 +13,7 @@ from imgcomp.formats.model import Model
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.primitives.picture import Picture, lossy_groups, new_picture
+from imgcomp.primitives.scattering import scattered_fractions
 
 Item = TypeVar("Item")
 QUALITIES = (20, 80)
@@ -21,7 +22,6 @@ _GRID = 32
 _STEPS = np.array([33.0, 4.4])  # about the mixture's at those qualities, in 8-bit grey levels
 _PRICE = 0.43  # squared steps a bit, as in the mixture's encoder
 _LEAST = 0.02  # bits and squared steps a pixel, so that a blank image has logarithms too
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def pictures_of(page: np.ndarray) -> list[Picture]:
@@ -32,7 +32,7 @@ def pictures_of(page: np.ndarray) -> list[Picture]:
 
 def scattered(items: Sequence[Item], most: int) -> list[Item]:
     """At most `most` items from all over, in no rhythm that rows of tiles could share."""
-    order = np.argsort(np.arange(len(items)) * _GOLDEN % 1)
+    order = np.argsort(scattered_fractions(len(items)))
     return [items[index] for index in np.sort(order[:most])]
 
 

@@ -24,7 +24,6 @@ from imgcomp.images.tiff import pages_in
 from imgcomp.images.tiff_inserts import inserts_of
 from imgcomp.images.tiff_rewriting.plan import UNWRITABLE, ImmovableError, Plan, stripped_hollow
 from imgcomp.images.tiff_rewriting.relocation import OutgrownError
-from imgcomp.pipeline.segments import encode_segments
 
 _LEAST_SHARE = 0.1  # of a file whose pages stay as they are; less does not repay its exact bytes
 # A damaged level, a chunk that our writer gets wrong, or a file that would outgrow its offsets.
@@ -149,14 +148,7 @@ def stripped_sections(
 def _hollow_section(hollow: Blob, may_hold_jpeg: bool, recipe: Recipe, threads: int) -> Blob:
     with open_blob(hollow) as file:
         inserts = list(inserts_of(pages_in(file).every)) if may_hold_jpeg else []
-    return encode_segments(
-        hollow,
-        inserts=inserts,
-        model=recipe.exact_model,
-        effort=recipe.effort,
-        threads=threads,
-        max_pixels=recipe.max_pixels,
-    ).section
+    return recipe.encode_segments(hollow, threads, inserts).section
 
 
 def _reason(failure: Exception) -> str:

@@ -9,12 +9,12 @@ from imgcomp.coders.jpeg.zigzag import COEFFICIENTS, SIDE
 from imgcomp.coders.jpeg_pixels.frame import BASIS, MIDDLE, SUBSAMPLINGS, TO_YCC, Frame, samples_of
 from imgcomp.coders.jpeg_pixels.steps import find_steps
 from imgcomp.learn.products import product
+from imgcomp.primitives.scattering import scattered_fractions
 
 _FORWARD = np.ascontiguousarray(BASIS.T)
 _SCREENED_BLOCKS, _SEARCHED_BLOCKS = 256, 16_000  # at most
 _LOW_FREQUENCIES = slice(1, 15)  # they have enough coefficients to show a lattice in few blocks
 _LEAST_EVIDENCE = 40  # in nats
-_GOLDEN = (5**0.5 - 1) / 2
 _BITS_A_LEVEL, _BITS_A_DOUBLING = 2.6, 1.3  # less than luma and chroma together nearly ever take
 _REFINEMENTS = 3
 
@@ -120,6 +120,4 @@ def _is_clipped(pixels: np.ndarray) -> np.ndarray:
 
 def _scattered(count: int, most: int) -> np.ndarray:
     """All of so many numbers, or `most` from all over them."""
-    return (
-        np.arange(count) if count <= most else (np.arange(most) * _GOLDEN % 1 * count).astype(int)
-    )
+    return np.arange(count) if count <= most else (scattered_fractions(most) * count).astype(int)

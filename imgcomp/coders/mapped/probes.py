@@ -1,11 +1,10 @@
 """Guess what a map would cost, from a scattering of samples with their neighbours."""
 
-import math
-
 import numpy as np
 
+from imgcomp.primitives.scattering import scattered_fractions
+
 _PROBES = 2048
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2  # its multiples fall evenly, whatever the width
 
 
 def probe(samples: np.ndarray, holes: np.ndarray) -> np.ndarray:
@@ -13,7 +12,7 @@ def probe(samples: np.ndarray, holes: np.ndarray) -> np.ndarray:
 
     None of them is a hole.
     """
-    places = (np.arange(min(_PROBES, samples.size)) * _GOLDEN_RATIO % 1 * samples.size).astype(int)
+    places = (scattered_fractions(min(_PROBES, samples.size)) * samples.size).astype(int)
     page, row, column, channel = np.unravel_index(places, samples.shape)
     above, left = np.maximum(row - 1, 0), np.maximum(column - 1, 0)
     square = page, np.stack([row, row, above, above]), np.stack([column, left] * 2), channel

@@ -30,10 +30,8 @@ def map_by_table(
 
 def places_in(table: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """−1 for a sample that is not there. Hashing is far quicker than a binary search."""
-    slots, places = (
-        np.full(2 << len(table).bit_length(), -1, np.int32),
-        np.empty(samples.shape, np.int32),
-    )
+    slots = np.full(2 << len(table).bit_length(), -1, np.int32)
+    places = np.empty(samples.shape, np.int32)
     _look_up(flat(bits_of(table)), flat(bits_of(samples)), slots, places.reshape(-1))
     return places
 

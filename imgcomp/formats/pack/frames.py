@@ -49,10 +49,8 @@ def framed(head: int, body: Iterable[Piece], number: int, offset: int) -> Iterat
 
 def framed_sizes(heads: np.ndarray) -> np.ndarray:
     """`framed_size` of each uint64, as int64."""
-    sizes, framing = (
-        (heads >> KIND_BITS).view(np.int64),
-        np.full(len(heads), 1 + CHECK_BYTES, np.uint8),
-    )
+    sizes = (heads >> KIND_BITS).view(np.int64)
+    framing = np.full(len(heads), 1 + CHECK_BYTES, np.uint8)
     sizes[kinds_of(heads) == 0] = 0
     for bits in range(7, min(int(heads.max(initial=0)).bit_length(), 57), 7):
         framing += heads >= 1 << bits

@@ -65,6 +65,8 @@ class TemplateWriter:
         if not _LEAST_BYTES <= len(header) <= _MOST_BYTES:
             return record
         series, difference = self._series_of(header)
+        if _patched(series.template, difference) != header:  # nothing else reads it back
+            return record
         series.holders = [holder for holder in series.holders if number - holder <= REACH]
         copy = b""
         if len(series.holders) < _COPIES or series.files == _SPARE_COPY:

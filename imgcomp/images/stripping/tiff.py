@@ -16,6 +16,7 @@ from imgcomp.images.tiff_directory import (
     EXIF,
     INTEROPERABILITY,
     ITEM_BYTES,
+    SLIDE_SCANNERS,
     Directory,
     DirectoryReader,
     Field,
@@ -33,7 +34,6 @@ _SEGMENT_TAGS = STRIP_TABLES, TILE_TABLES
 _OLD_JPEG, _JPEG = (6,), (7,)
 _RAW_TAGS = {33421, 33422, 50706, 50740}  # colour filter patterns, DNG's version, makers' data
 _RAW_PHOTOMETRICS = ((32803,), (34892,))
-_SLIDES = {"svs", "ndpi", "scn", "bif", "qpi", "philips"}  # as tifffile names them
 
 Extent = tuple[int, int]
 
@@ -74,7 +74,7 @@ def _read_series(data: bytes) -> list[_Series]:
 
 def _is_slide(data: bytes) -> bool:
     with suppress(Exception), tifffile.TiffFile(io.BytesIO(data), _multifile=False) as tiff:
-        return not _SLIDES.isdisjoint(tiff.pages.first.flags)
+        return not SLIDE_SCANNERS.isdisjoint(tiff.pages.first.flags)
     return False
 
 
@@ -155,11 +155,8 @@ class _Copy:
     def _read_directory(self, position: int) -> tuple[list[_Entry], int]:
         """Unlike DirectoryReader, with places, and with repeated tags: tifffile writes two
         descriptions, of which the second has the axes."""
-        offset, entry, counter = (
-            self._dialect.offset,
-            self._dialect.entry,
-            self._dialect.entry_count,
-        )
+        dialect = self._dialect
+        offset, entry, counter = dialect.offset, dialect.entry, dialect.entry_count
         (count,) = counter.unpack(self._take(position, counter.size))
         table = self._take(position + counter.size, count * entry.size + offset.size)
         entries = []

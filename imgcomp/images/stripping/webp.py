@@ -25,10 +25,8 @@ def strip(data: bytes) -> bytes:
         if name == b"VP8X":
             kept.append((name, bytes([content[0] & ~gone]) + content[1:]))
         elif name == b"ANMF":
-            header, parts = (
-                content[:_FRAME_HEADER_BYTES],
-                whole_chunks(content[_FRAME_HEADER_BYTES:]),
-            )
+            header = content[:_FRAME_HEADER_BYTES]
+            parts = whole_chunks(content[_FRAME_HEADER_BYTES:])
             kept.append((name, bytes(header) + _joined([p for p in parts if p[0] in _SAMPLES])))
         elif replacements.get(name):
             kept.append((name, replacements.pop(name)))

@@ -60,9 +60,7 @@ def _general(name: str, *levels: int) -> Codec:
         return getattr(imagecodecs, f"{name}_encode")(rows.reshape(-1), **settings)
 
     def decompress(data: bytes, form: ChunkForm, rows: RowCount) -> bytes:
-        room = (
-            rows.most * form.row_bytes + SPARE_BYTES + 1
-        )  # some decoders just stop when it is full
+        room = rows.most * form.row_bytes + SPARE_BYTES + 1  # some decoders just stop when full
         return getattr(imagecodecs, f"{name}_decode")(data, out=room)
 
     return Codec(compress, decompress, takes_predictor=True)
@@ -127,11 +125,8 @@ def _lerc_chunk(rows: np.ndarray, form: ChunkForm, is_tight: bool) -> Any:
 
 def _lerc_rows(data: bytes, form: ChunkForm, rows: RowCount) -> bytes:
     if wrapper := _LERC_WRAPPERS[form.options[1]]:
-        data = bytes(
-            _general(wrapper).decompress(
-                data, form, rows._replace(most=2 * rows.most + _LERC_HEADER.size)
-            )
-        )
+        roomy = rows._replace(most=2 * rows.most + _LERC_HEADER.size)
+        data = bytes(_general(wrapper).decompress(data, form, roomy))
     _, version, _, height, width, depth, valid, *_, error = _LERC_HEADER.unpack_from(data)
     _check(
         (version, width, depth) == (_LERC_VERSION, form.width, form.channels)

@@ -10,7 +10,7 @@ from imgcomp.formats.blobs import Blob
 from imgcomp.formats.page import LazyPage
 from imgcomp.images.source import reading
 from imgcomp.images.stripping import strip_blob
-from imgcomp.images.tiff_directory import MAKER_NOTE
+from imgcomp.images.tiff_directory import MAKER_NOTE, METAMORPH_PLANES
 from imgcomp.images.tiff_rewriting.chunks import stored_pages, with_margins
 from imgcomp.images.tiff_rewriting.compression import CODECS
 from imgcomp.images.tiff_rewriting.relocation import hollowed, overlaps
@@ -24,7 +24,6 @@ from imgcomp.images.tiff_rewriting.unknowns import (
 )
 
 UNWRITABLE = "it is compressed with loss, or in a way that imgcomp cannot write"
-_METAMORPH_PLANES = 33629  # an item for each plane; all but the first follow without a directory
 _OFFSET_HOLDERS = (288, MAKER_NOTE)  # free space, and a camera maker's notes
 _LEAST_TELLING_OFFSET = 1 << 12  # a smaller number could be anything
 
@@ -83,7 +82,7 @@ def stripped_hollow(hollow: Blob, numbers: list[int], name: str) -> Blob:
 
 def _storage(structure: Structure, number: int, max_pixels: int) -> Storage | None:
     image = structure.images[number]
-    planes, spans = image.find(_METAMORPH_PLANES), structure.block_spans(image)
+    planes, spans = image.find(METAMORPH_PLANES), structure.block_spans(image)
     storage = Storage.of(structure, image)
     if storage is None or not len(spans) or (planes and planes.items > 1):
         return None

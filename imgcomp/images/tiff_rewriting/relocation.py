@@ -50,10 +50,7 @@ def relocated(
 def overlaps(holes: np.ndarray, others: np.ndarray) -> bool:
     """Whether any of the (n, 2) `holes` shares a byte with another, or with one of `others`."""
     starts, ends = holes[np.argsort(holes[:, 0])].T
-    begun, ended = (
-        np.searchsorted(starts, others[:, 1]),
-        np.searchsorted(ends, others[:, 0], "right"),
-    )
+    begun, ended = starts.searchsorted(others[:, 1]), ends.searchsorted(others[:, 0], "right")
     return bool((starts[1:] < ends[:-1]).any() or (begun > ended).any())
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.formats.blobs import Blob, open_blob, sliceable
+from imgcomp.formats.inserts import Span
 from imgcomp.images.source import damaged
 from imgcomp.images.tiff_directory import (
     EXIF,
@@ -30,8 +31,6 @@ GHOST_AREA = re.compile(rb"GDAL_STRUCTURAL_METADATA_SIZE=\d{6} bytes\n(?:[A-Z_]+
 COG_MARGIN = 4
 _MARGIN_LINES = (b"BLOCK_LEADER=SIZE_AS_UINT4\n", b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\n")
 _LONGEST_GHOST_AREA = 1024
-
-Span = tuple[int, int]  # where a part of the file starts and ends
 
 
 class Entry(NamedTuple):

@@ -9,9 +9,10 @@ import numpy as np
 
 from imgcomp.errors import ImageError
 from imgcomp.formats.blobs import CHUNK_BYTES, Blob, open_blob
+from imgcomp.formats.inserts import Span
 from imgcomp.images.source import trailing_data
 from imgcomp.images.tiff_directory import LONG, LONG8, DirectoryReader
-from imgcomp.images.tiff_rewriting.structure import POINTER_TAGS, Entry, Span, Structure
+from imgcomp.images.tiff_rewriting.structure import POINTER_TAGS, Entry, Structure
 
 # Tags that point elsewhere in the file or mark a format that does: old JPEG, fax
 # profiles, Olympus, MetaMorph, FluoView, Zeiss, NIH, DNG and Hamamatsu.

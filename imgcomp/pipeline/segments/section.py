@@ -49,10 +49,8 @@ def encode_segments(
     """
     if model is not None and (is_builtin(model.id) or not model.has_part("jpeg")):
         model = None
-    streams, mosaics = (
-        StreamEncoder(model, effort, threads, max_pixels),
-        MosaicCoder(model, max_pixels),
-    )
+    streams = StreamEncoder(model, effort, threads, max_pixels)
+    mosaics = MosaicCoder(model, max_pixels)
     others = PieceReader(raw_samples.without_samples(data, places) if places else chunks_of(data))
     parts, contents = Spool(), bytearray()
 

@@ -120,10 +120,8 @@ def _tune(
     taught = [trial for trial in trials if trial.example.picture % _HELD_OUT != 1]
     if not judges or not taught:
         return None
-    decisions, trained = (
-        log_decisions(taught, _MOST_DECISIONS, threads),
-        network.from_weights(builtin),
-    )
+    decisions = log_decisions(taught, _MOST_DECISIONS, threads)
+    trained = network.from_weights(builtin)
     network.fit(trained, decisions, min(_PASSES * len(decisions), _MOST_STEPS), _RATE, random)
     tuned = with_network(builtin, trained)
     changed = {"tables": tuned.tables, "outputs": tuned.outputs}
