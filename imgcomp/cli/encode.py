@@ -171,6 +171,8 @@ def encode(
         shared.check_output(selection, output, as_json)
     run = EncodeRun(selection, output, recipe, append=append)
     display = Display(as_json=as_json, quiet=quiet)
+    for warning in run.warnings():
+        display.add(warning)
     if dry_run:
         estimate(run, threads, resume, display)
         return display.finish()

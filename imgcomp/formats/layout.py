@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from imgcomp.errors import DamagedFileError, ImageError, LimitError, NewerFormatError
+from imgcomp.errors import DamagedFileError, ImageError, LimitError, NewerFormatError, OptionError
 from imgcomp.formats.blobs import Blob, joined
 from imgcomp.formats.builtin import MIXTURES
 from imgcomp.formats.fields import ByteReader, varint
@@ -119,7 +119,7 @@ def as_real(samples: np.ndarray) -> np.ndarray:
 
 def check_axes(shape: tuple[int, ...], axes: str) -> None:
     if len(axes) != len(shape):
-        raise ImageError(
+        raise OptionError(
             f"`axes` is {axes}, but needs a letter for each axis of the array, {shape}"
         )
 

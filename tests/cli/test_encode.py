@@ -155,6 +155,12 @@ def test_masks_palettes_deep_and_matching_images_stay_exact(run, photo):
         assert np.array_equal(Image.open(name), Image.open(name.replace("in/", "back/")))
 
 
+def test_a_glob_that_keeps_nothing_exact_gets_a_warning(run, photo):
+    photo("in/a_mask.png")
+    outcome = run("encode in -o out -q 70 --quiet --lossless-for *_mask.png --lossless-for *.PNG")
+    assert outcome.err == "imgcomp: --lossless-for *.PNG: it matches no file\n"
+
+
 def test_a_palette_that_misses_a_size_target_is_an_error(run, photo):
     Image.fromarray(photo("a.png")).quantize(256).save("a.png")
     assert "palette" in run("encode a.png -m m.imgm --bpp 2", status=1).err

@@ -198,6 +198,10 @@ def test_packs_and_training_take_axes(run, volume):
 def test_mistaken_axes_and_bounds_get_clear_messages(run, volume):
     np.save("a.npy", volume)
     assert "a letter for each axis" in run("encode a.npy --axes YX", status=1).err
+    Path("in").mkdir()
+    np.save("in/a.npy", volume)
+    run("encode in -o out --axes YX", status=1)
+    assert not Path("out/a.npy").exists()  # it is not damaged, and a second run will code it
     assert "Y and X once each" in run("encode a.npy --axes ZYY", status=2).err
     assert "from T, Z, C, Y, X" in run("encode a.npy --axes HWC", status=2).err
     for bound in "-0.1", "nan", "inf":

@@ -1,6 +1,6 @@
 """A run of `encode`."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ from imgcomp.api.recipe import Recipe
 from imgcomp.batch.jobs.encoding import EncodeSettings, encode_task, plan_encoding
 from imgcomp.batch.outputs.writer import prepare_writer, remove_leftovers
 from imgcomp.batch.plan import choose_place
-from imgcomp.batch.report import Report
+from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place
 from imgcomp.batch.workers.runner import run_tasks
 from imgcomp.errors import OptionError
@@ -42,6 +42,13 @@ class EncodeRun:
         with spooling_beside(output if is_on_disk else None):  # what a pipe holds
             self.tasks = plan_encoding(selection, output, recipe)
         self.packer: Packer | None = None
+
+    def warnings(self) -> Iterator[Report]:
+        """A misspelt glob would leave its files to be coded with loss."""
+        for glob in self.recipe.lossless_for:
+            if not any(task.input.matches([glob]) for task in self.tasks):
+                flag = f"--lossless-for {glob}"
+                yield Report(flag, Status.SKIPPED, "it matches no file", is_warning=True)
 
     def results(
         self,
