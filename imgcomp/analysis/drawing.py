@@ -55,7 +55,7 @@ def show(axes: Axes, pixels: Any, title: str, **options: Any) -> Any:
     axes.set_axis_off()
     axes.set_title(title)
     is_small = max(pixels.shape[:2]) <= 256
-    return axes.imshow(pixels, interpolation="nearest" if is_small else "auto", **options)
+    return axes.imshow(pixels, interpolation="nearest" if is_small else "antialiased", **options)
 
 
 def label(text: object, most: int) -> str:

@@ -31,7 +31,8 @@ class GroupedCommand(TyperCommand):
         groups = defaultdict(list)
         for parameter in self.get_params(ctx):
             if _is_argument(parameter):  # typer would add its Python type
-                groups["Arguments"].append((str(parameter.metavar), getattr(parameter, "help", "")))
+                text = getattr(parameter, "help", "") or ""  # a new click loses an old typer's
+                groups["Arguments"].append((str(parameter.metavar), text))
             elif record := parameter.get_help_record(ctx):
                 groups[getattr(parameter, "rich_help_panel", None) or "Options"].append(record)
         for heading in sorted(groups, key=_HEADINGS.index):

@@ -31,16 +31,18 @@ def read(file: BinaryIO) -> SourceImage:
     codings = [content[2] for name, content in boxes if name == b"av1C"]
     is_deep = any(coding & _DEEP for coding in codings)
     has_alpha = header.has_transparency_data
-    channels = len(header.getbands())
-    if is_deep:  # Pillow would cut it to 8 bits
-        channels = (1 if all(coding & _MONOCHROME for coding in codings) else 3) + has_alpha
+    # Pillow's own mode for grey depends on its version. With alpha, all versions give RGBA.
+    is_grey = bool(codings) and all(coding & _MONOCHROME for coding in codings)
+    mode = "RGBA" if has_alpha else "L" if is_grey else "RGB"
+    channels = 2 if is_deep and is_grey and has_alpha else len(mode)
 
     def decode() -> Iterator[np.ndarray]:
-        if is_deep:  # all at once: asked for one frame of several, imagecodecs crashes
+        if is_deep:  # which Pillow would cut to 8 bits
+            # All at once: asked for one frame of several, imagecodecs crashes.
             frames = imagecodecs.avif_decode(data, numthreads=1)
             yield from frames.reshape(header.n_frames, header.height, header.width, -1)
         else:
-            yield from frames_in_mode(AvifImageFile(io.BytesIO(data)), header.mode)
+            yield from frames_in_mode(AvifImageFile(io.BytesIO(data)), mode)
 
     obstacle = "it has more than 8 bits" if is_deep else _obstacle(boxes, has_alpha)
     metadata = Metadata(*(header.info.get(key, b"") for key in ("icc_profile", "exif", "xmp")))

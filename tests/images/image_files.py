@@ -4,6 +4,7 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
@@ -59,7 +60,9 @@ def png_file(width, height, depth, colour_type, rows, before=b"", after=b"", int
 
 
 def pillow(data):
-    return Image.open(io.BytesIO(data))
+    image = Image.open(io.BytesIO(data))
+    is_grey = image.format == "AVIF" and imagecodecs.avif_decode(data).shape == image.size[::-1]
+    return image.convert("L") if is_grey and image.mode == "RGB" else image  # as older ones give it
 
 
 def seen(data):

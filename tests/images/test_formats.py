@@ -1,5 +1,6 @@
 """Each lossless format gives back its samples and structure."""
 
+import imagecodecs
 import numpy as np
 import pytest
 from images.image_files import (
@@ -109,6 +110,13 @@ def test_lossy_formats_come_back_without_more_loss(format, channels):
     copy = pillow(rewritten(data))
     assert (copy.format, copy.mode) == ("TIFF" if is_cmyk else "PNG", pillow(data).mode)
     np.testing.assert_array_equal(np.asarray(copy), np.asarray(pillow(data)))
+
+
+@pytest.mark.parametrize("bits", [8, 10])
+def test_a_grey_avif_has_one_channel_whatever_pillow_says(bits):
+    pixels = noise(17, 19, dtype=np.uint8 if bits == 8 else np.uint16, top=2**bits - 1)
+    data = bytes(imagecodecs.avif_encode(pixels, 100, bitspersample=bits, numthreads=1))
+    np.testing.assert_array_equal(read_array(data), pixels, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,8 @@ def strip(data):
     ],
 )
 def test_a_picture_looks_the_same_without_its_metadata(format, options, orientation):
+    if (format, options, orientation) == ("AVIF", ANIMATION, 6):
+        pytest.importorskip("PIL", "12.0")  # 11.3 crashes as it writes this
     text = PngImagePlugin.PngInfo()
     text.add_text("Author", "secret")
     notes = {"exif": exif(orientation), "xmp": XMP, "comment": b"secret", "pnginfo": text}
