@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import imgcomp
+from imgcomp.coders.mixture.encoder.beam_search import Beam
 from imgcomp.coders.mixture.encoder.picture_encoder import EFFORTS
 from imgcomp.coders.mixture.encoder.stripe_encoder import Choices
 from imgcomp.coders.mixture.header import Layer, Setting, read_layers
@@ -17,7 +18,7 @@ from imgcomp.formats.model import BUILTIN_FOLDER
 from imgcomp.pipeline.registry import coder_for
 from imgcomp.primitives.colour import read_colour_map
 from imgcomp.primitives.picture import new_picture
-from imgcomp.primitives.steps import step_code
+from imgcomp.primitives.steps import step_code, step_size
 
 
 def layers_of(data):
@@ -92,6 +93,26 @@ def test_the_encoder_reconstructs_what_the_decoder_does(sample):
     coded = coder.stripe_encoder.encode(planes, setting, Choices(EFFORTS[3].blocks))
     decoded = decode_stripe(coded.data, coder.mixture, setting, (9, 11))
     assert np.array_equal(coded.stripe.interior, decoded.interior)
+
+
+@pytest.mark.parametrize("size", [(8, 8), (8, 64), (48, 8), (96, 128)])
+def test_a_beam_of_one_path_is_the_plain_search_and_a_wide_one_costs_less(sample, size):
+    stripes, effort = coder_for(builtin_model()).stripe_encoder, EFFORTS[3].blocks
+    planes = new_picture(sample("camera")[150:, 200:, None][: size[0], : size[1]]).planes(
+        slice(None), 8
+    )
+    setting = Setting(Layer(code := step_code(12), (0,)), [0], False)
+    plain, narrow, wide = (
+        stripes.encode(planes, setting, Choices(effort, beam=beam))
+        for beam in (None, Beam(1, 0.0, effort), Beam(6, 6.0, effort))
+    )
+
+    def bits(coded):
+        errors = (coded.stripe.interior - planes[..., : size[1]]) * (16 / step_size(code))
+        return 8 * len(coded.data) + np.square(errors).sum() / effort.lagrangian
+
+    assert narrow.data == plain.data and wide.is_sound
+    assert min(size) == 8 or bits(wide) < 0.995 * bits(plain)
 
 
 def test_decoding_imports_nothing_of_the_encoder(sample):

@@ -176,27 +176,15 @@ def choose(
     The context's inputs hold the block after its border. `per_step` comes from `steps_per_sum`,
     and `shared` from `find_context`.
     """
-    inputs, costs = context.inputs, context.class_costs
+    costs, ranked = context.class_costs, scratch(MOST_RANKED, np.int32)
     coefficients = scratch((MOST_RANKED, SAMPLES), np.float32)
-    keys, ranked = scratch(MOST_RANKED, np.int32), scratch(MOST_RANKED, np.int32)
-    for first in range(0, len(listed), WIDTH):
-        store(keys, first, splat(np.int32(_OUT), WIDTH))
-    bit_weights = convert(lane_numbers(splat(np.int32(0), SAMPLES)), np.float32) * _BITS_SLOPE
-    bit_weights = (bit_weights + _BITS_FIRST) * _PER_BIT
-    for place in range(len(listed)):
-        class_id = listed[place]
-        sums = double_strip_sums(search.analysis[class_id, 0], inputs, BLOCK_INPUTS // 2)
-        found = convert(sums, np.float32) * per_step
-        store(coefficients, place, found)
-        bits = total(rough_logs(found * found * _BITS_GAIN + 1) * bit_weights)
-        keys[place] = (np.int32(bits) + costs[class_id]) << CLASS_BITS | place
     lagrangian, best, best_class, best_length = (
         np.float32(effort.lagrangian),
         np.float32(1e30),
         0,
         0,
     )
-    finalists = _take_best(keys, len(listed), effort.quantised, effort.quantised_bits, ranked)
+    finalists = rank_classes(search, effort, context, per_step, listed, coefficients, ranked)
     for rank in range(finalists):
         class_id = listed[ranked[rank]]
         class_cost = lagrangian * np.float32(costs[class_id] / _PER_BIT)
@@ -214,6 +202,35 @@ def choose(
         if rank == 0 or cost < best - class_cost:
             best, best_class, best_length = np.float32(cost + class_cost), class_id, length
     return best_class, best_length
+
+
+@inline
+def rank_classes(
+    search: SearchWeights,
+    effort: Effort,
+    context: Context,
+    per_step: Vector,
+    listed: np.ndarray,
+    coefficients: np.ndarray,
+    ranked: np.ndarray,
+) -> int:
+    """Put in `ranked` the places in `listed` that are worth quantising, and return how many.
+
+    `coefficients`, (MOST_RANKED, SAMPLES) float32, takes the block's under each listed class.
+    """
+    keys = scratch(MOST_RANKED, np.int32)
+    for first in range(0, len(listed), WIDTH):
+        store(keys, first, splat(np.int32(_OUT), WIDTH))
+    bit_weights = convert(lane_numbers(splat(np.int32(0), SAMPLES)), np.float32) * _BITS_SLOPE
+    bit_weights = (bit_weights + _BITS_FIRST) * _PER_BIT
+    for place in range(len(listed)):
+        class_id = listed[place]
+        sums = double_strip_sums(search.analysis[class_id, 0], context.inputs, BLOCK_INPUTS // 2)
+        found = convert(sums, np.float32) * per_step
+        store(coefficients, place, found)
+        bits = total(rough_logs(found * found * _BITS_GAIN + 1) * bit_weights)
+        keys[place] = (np.int32(bits) + context.class_costs[class_id]) << CLASS_BITS | place
+    return _take_best(keys, len(listed), effort.quantised, effort.quantised_bits, ranked)
 
 
 @inline

@@ -7,8 +7,16 @@ the slope of their cost against those edges is known, and the next pass moves it
 import numpy as np
 
 from imgcomp.coders.mixture.border import load_block
+from imgcomp.coders.mixture.restoration import find_changes, repeat_edges
 from imgcomp.coders.mixture.stripe import MARGIN, Stripe, plane_of
-from imgcomp.coders.mixture.weights import BORDER, PREDICTOR_BITS, SAMPLES, SIDE, PlaneWeights
+from imgcomp.coders.mixture.weights import (
+    BORDER,
+    PREDICTOR_BITS,
+    SAMPLES,
+    SIDE,
+    PlaneWeights,
+    Restorer,
+)
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import (
     Vector,
@@ -42,6 +50,15 @@ def shifts_for(
     _find_slopes(weights.synthesis, stripe, number, source, values, slopes)
     farthest = _FARTHEST * int(stripe.steps[number, :-1].min()) / (1 << STEP_FRACTION_BITS)
     return (slopes[MARGIN:-MARGIN, MARGIN:-MARGIN] * -_PULL).clip(-farthest, farthest)
+
+
+def restoration_of(restorers: tuple[Restorer, ...], stripe: Stripe) -> np.ndarray:
+    """What it would add to each plane of a stripe that was just coded, and had no neighbours."""
+    changes, everywhere = np.zeros_like(stripe.samples), np.ones((1, 1), bool)
+    for number, samples in enumerate(stripe.samples):
+        repeat_edges(samples, True, True)
+        find_changes(restorers[number > 0], stripe, number, everywhere, changes[number])
+    return changes[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
 @kernel

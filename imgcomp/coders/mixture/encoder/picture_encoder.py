@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from imgcomp.coders.mixture.encoder.beam_search import Beam
 from imgcomp.coders.mixture.encoder.class_search import Effort
 from imgcomp.coders.mixture.encoder.error_limit import (
     LAYERS_ALLOWANCE,
@@ -50,14 +51,15 @@ class Search(NamedTuple):
     chroma_loss: float  # the `Pyramid.detail` that halving a plane of chroma may lose
     least_restored: float | None  # the share of an area's squared error; None never restores
     passes: int = 1  # over each stripe; the later ones `look_ahead`
+    beam: Beam | None = None  # for the last pass
 
 
 EFFORTS = {
     1: Search(Effort(3, 2.5, 1, 0.0, dead_zone=1.15), 0.02, None),
     2: Search(Effort(5, 4.0, 2, 3.0, dead_zone=1.1), 0.004, 0.02),
     3: Search(Effort(12, 6.0, 4, 6.0), 0.002, 0.008),
-    4: Search(Effort(32, 10.0, 8, 10.0), 0.0005, 0.002),
-    5: Search(Effort(48, 12.0, 12, 12.0), 0.0003, 0.002, passes=8),
+    4: Search(Effort(32, 10.0, 8, 10.0), 0.0005, 0.002, beam=Beam(3, 4.0, Effort(8, 0.0, 3, 4.0))),
+    5: Search(Effort(48, 12.0, 12, 12.0), 0.0003, 0.002, 7, Beam(6, 6.0, Effort(12, 0.0, 5, 6.0))),
 }
 _WORTH_HALVING = 0.025  # the `Pyramid.detail` under which the lead is also tried at half size
 _SMALLEST_LAYERED = 96  # pixels a side; below it, a second layer cannot repay its header
@@ -275,7 +277,9 @@ class PictureEncoder:
             offsets = None
             if header.setting.layer.has_area_steps:
                 offsets = area_offsets(source[index][0], level)
-            choices = Choices(search.blocks, offsets, shown, self._error_limit, search.passes)
+            choices = Choices(
+                search.blocks, offsets, shown, self._error_limit, search.passes, search.beam
+            )
             coded = self.encode_stripe(source[index], header.setting, choices)
             parts[index] = coded.data
             verdicts.append(coded.is_sound)

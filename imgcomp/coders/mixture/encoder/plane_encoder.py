@@ -54,6 +54,7 @@ class Job(NamedTuple):
     effort: Effort
     floors: np.ndarray  # as `ranking_floors` makes them: which classes may be chosen
     errors: np.ndarray  # (planes, blocks) float32: takes each block's `block_error`
+    has_classes: bool  # whether the stripe's are chosen already
 
 
 def new_record(blocks: int, classes: int) -> Record:
@@ -97,15 +98,14 @@ def encode_plane(
             block, y, x = row * plane.columns + column, row * SIDE, column * SIDE
             step = plane.steps[block]
             mean, state = find_context(weights.block, plane, row, column, context)
-            store(wanted, 0, load_block(source, y, x))
-            if y + SIDE > job.shown[0] or x + SIDE > job.shown[1]:
-                _fill_padding(wanted, job.shown[0] - y, job.shown[1] - x, mean)
+            load_wanted(source, job.shown, y, x, mean, wanted)
             store(inputs, BORDER, load(wanted, 0, SAMPLES) - mean - load(share, 0, SAMPLES))
 
-            if number == 0:
+            if number == 0 and not job.has_classes:
                 count = shortlist(search.chooser, effort, job.floors, inputs, step, costs, listed)
-            else:  # a follower has the lead's class, and pays nothing for it
+            else:
                 count, listed[0] = 1, plane.classes[block]
+            if number:  # a follower pays nothing for its class
                 costs[listed[0]] = 0
             per_step = steps_per_sum(step, plane.step_shape)
             class_id, count = choose(
@@ -132,11 +132,16 @@ def encode_plane(
 
 
 @inline
-def _fill_padding(block: np.ndarray, rows: int, columns: int, value: int) -> None:
-    """Set the samples of a flat block that lie past this many rows and columns."""
-    for row in range(SIDE):
-        for column in range(columns if row < rows else 0, SIDE):
-            block[row * SIDE + column] = value
+def load_wanted(
+    source: np.ndarray, shown: tuple[int, int], y: int, x: int, mean: int, wanted: np.ndarray
+) -> None:
+    """Fill a flat int16 block from (y, x) of `source`, and with `mean` past what is `shown`."""
+    store(wanted, 0, load_block(source, y, x))
+    rows, columns = shown[0] - y, shown[1] - x
+    if min(rows, columns) < SIDE:
+        for row in range(SIDE):
+            for column in range(columns if row < rows else 0, SIDE):
+                wanted[row * SIDE + column] = mean
 
 
 @inline

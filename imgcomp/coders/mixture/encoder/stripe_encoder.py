@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from imgcomp.coders.mixture.encoder.beam_search import Beam, search_classes
 from imgcomp.coders.mixture.encoder.class_search import (
     Effort,
     SearchWeights,
@@ -11,7 +12,7 @@ from imgcomp.coders.mixture.encoder.class_search import (
     read_search_weights,
 )
 from imgcomp.coders.mixture.encoder.error_limit import ERROR_LIMIT
-from imgcomp.coders.mixture.encoder.look_ahead import shifts_for
+from imgcomp.coders.mixture.encoder.look_ahead import restoration_of, shifts_for
 from imgcomp.coders.mixture.encoder.plane_encoder import (
     SYMBOLS_PER_BLOCK,
     Job,
@@ -28,6 +29,7 @@ from imgcomp.primitives.blocks import block_grid
 
 _NO_RECORD = new_record(0, 0)
 _DRAFT = Effort(ranked=12, ranked_bits=6.0, quantised=3, quantised_bits=5.0)
+_RESTORED_DRAFTS, _TRUST_IN_RESTORATION = 3, 0.8
 _MOST_ATTEMPTS = 6  # a model with a few bad classes needs two; one that needs more is broken
 
 
@@ -39,6 +41,7 @@ class Choices(NamedTuple):
     shown: tuple[int, int] | None = None  # the picture's size, if the padding is to be blank
     error_limit: float = ERROR_LIMIT
     passes: int = 1
+    beam: Beam | None = None
 
 
 class CodedStripe(NamedTuple):
@@ -79,18 +82,26 @@ class StripeEncoder:
         return coded
 
     def _aimed(self, planes: np.ndarray, setting: Setting, choices: Choices) -> np.ndarray:
-        """The planes, moved by what earlier passes find. Each is noisy, so few count for less."""
+        """The planes, moved by what earlier passes find. Each is noisy, so few count for less.
+
+        What restoration adds on average need not be coded, so that is taken off too.
+        """
         rows, columns = block_grid(planes, SIDE)
         shifts, aimed = np.zeros((len(planes), rows * SIDE, columns * SIDE), np.float32), planes
-        draft = choices._replace(effort=_DRAFT)
+        changes, restored = np.zeros_like(shifts), 0
+        draft = choices._replace(effort=_DRAFT, beam=None)
         for done in range(1, choices.passes):
             records = [new_record(rows * columns, 0) for _ in planes]
             stripe = self.attempt(aimed, setting, draft, records=records).stripe
             for number, record in enumerate(records):
                 weights = self.mixture.weights[number > 0]
                 shifts[number] += shifts_for(weights, stripe, number, planes[number], record.values)
+            if done >= choices.passes - _RESTORED_DRAFTS and not setting.is_correction:
+                changes += restoration_of(self.mixture.restorers, stripe)
+                restored += 1
             aimed = planes.copy()
-            aimed[:, :, : columns * SIDE] += np.rint(shifts / (done + 1)).astype(np.int16)
+            move = shifts / (done + 1) - changes * (_TRUST_IN_RESTORATION / (restored + 1))
+            aimed[:, :, : columns * SIDE] += np.rint(move).astype(np.int16)
         return aimed
 
     def attempt(
@@ -112,7 +123,10 @@ class StripeEncoder:
             choices.effort,
             self._floors if usable is None else ranking_floors(usable),
             np.empty((len(planes), rows * columns), np.float32),
+            choices.beam is not None,
         )
+        if choices.beam:
+            search_classes(self.mixture.weights[0], self._search[0], stripe, job, choices.beam)
         worst = 0.0
         for number in range(len(planes)):
             weights, search = self.mixture.weights[number > 0], self._search[number > 0]
