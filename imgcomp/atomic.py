@@ -3,6 +3,7 @@
 # Paths stay strings here: making Path objects would take longer than writing a thumbnail.
 # ruff: noqa: PTH101, PTH105, PTH108, PTH118, PTH119, PTH120
 
+import functools
 import os
 import re
 import shutil
@@ -55,7 +56,7 @@ def partial_output(
             mode, under_umask = (0o666, True) if widest is None else (widest, False)
         final = mode if widest is None else mode & (widest | OWNER)
         with _naming_lock:
-            file = open(partial, "x+b", opener=lambda *how: open_descriptor(*how, final))  # noqa: SIM115
+            file = open(partial, "x+b", opener=functools.partial(open_descriptor, mode=final))  # noqa: SIM115
             _open_partials[os.path.basename(partial)] = partial
         if not under_umask:
             with suppress(OSError):  # some file systems have no permissions

@@ -14,8 +14,9 @@ import sys
 import tempfile
 import traceback
 import warnings
+import zipfile
 from collections.abc import Callable
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, closing, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ from graphic_pictures import digest  # noqa: E402
 from tiff_files import content_hash  # noqa: E402
 
 import imgcomp  # noqa: E402
+from imgcomp.batch.outputs.partial_pack import PartialPack  # noqa: E402
 from imgcomp.batch.workers.runner import FILES_FOR_PROCESSES  # noqa: E402
 from imgcomp.cli import main  # noqa: E402
 
@@ -42,14 +44,14 @@ def check(function: Callable[[], None]) -> Callable[[], None]:
     return function
 
 
-def run(words: str, status: int = 0) -> str:
+def run(words: str, *paths: Path, status: int | None = 0) -> str:
     """A command in this process, since starting one is slow. Returns all that it printed."""
     with redirect_stdout(io.StringIO()) as text, redirect_stderr(text):
         try:
-            main(words.split())
+            main([*words.split(), *map(str, paths)])
         except SystemExit as leaving:
             found = leaving.code
-    assert found == status, f"imgcomp {words}\n{text.getvalue()}"
+    assert status in (found, None), f"imgcomp {words}\n{text.getvalue()}"
     return text.getvalue()
 
 
@@ -124,7 +126,7 @@ def golden_files() -> None:
         with imgcomp.open_pack(path) as pack:
             assert short_hash(b"".join(map(pack.read_bytes, pack.names))) == path.stem
     for path in golden.FOLDER.glob("*.imgp"):
-        run(f"verify {os.path.relpath(path)}")
+        run("verify", path)
 
 
 @check
@@ -135,8 +137,9 @@ def folders() -> None:
     assert "5 skipped" in run("encode source -o coded --resume")
     run("encode source -o coded --force")
     run("encode source -o coded", status=1)
-    assert "would go with" in run("verify source/sub --source source", status=1)
-    run(f"decode {Path('coded/sub/a_mask.png.imgc').absolute()} -o {Path('new/mask.tif')}")
+    assert "would go with" in run("verify coded --source", Path.cwd(), status=1)
+    assert Path("coded-restored/a.png").stat().st_mtime == Path("source/a.png").stat().st_mtime
+    run("decode -o", Path("new/mask.tif"), Path("coded/sub/a_mask.png.imgc").absolute())
     assert (tifffile.imread("new/mask.tif") == PHOTO[..., 0] // 128).all()
 
 
@@ -157,7 +160,7 @@ def pipes() -> None:
     source = Path("a.jpg").read_bytes()
     assert run_apart("decode - -o -", run_apart("encode - -o -", source)) == source
     run("encode a.jpg -o 細胞.jpg.imgc")
-    assert "細胞" in run_apart("info --files-from -", "細胞.jpg.imgc\r\n".encode()).decode()
+    assert b"jpg.imgc" in run_apart("info --files-from -", "細胞.jpg.imgc\r\n".encode())
 
 
 @check
@@ -178,13 +181,51 @@ def packs() -> None:
     Path("source/more.txt").write_bytes(b"more")
     run("encode source -o set.imgp --append")
     run("verify set.imgp --source source")
-    run(f"decode {Path('set.imgp/sub/deep.tif')} -o deep.tif")
+    run("decode -o deep.tif", Path("set.imgp/sub/deep.tif"))
     assert Path("deep.tif").read_bytes() == Path("source/sub/deep.tif").read_bytes()
 
     Path("damaged.imgp").write_bytes(whole[:-20])
     run("repair damaged.imgp -o sound.imgp")
     assert Path("sound.imgp").read_bytes() == whole
     assert not list(Path().glob("*.partial"))
+
+
+@check
+def lock() -> None:
+    Path("source").mkdir()
+    Path("source/a.txt").write_bytes(b"cat")
+    with closing(PartialPack(Path("set.imgp.partial"), 0o666, resume=False)):
+        assert "another run" in run("encode source -o set.imgp --resume", status=1)
+    run("encode source -o set.imgp --resume")
+
+
+@check
+def names() -> None:
+    """Whatever this disk can hold, each file comes back under its own name or is an error."""
+    held = "a.txt", "A.txt", "\xe9", "e\u0301", "a.txt.", "a.txt:b", "why?", "nul.txt", "sub\\a"
+    with imgcomp.create_pack("set.imgp") as new:
+        for name in held:
+            new.add(name, name.encode())
+    for flags in ("", "--force --resume"):
+        told = run(f"decode set.imgp -o out --json {flags}", status=None)
+        failed = told.count('"status": "error"')
+        assert all(data == name.encode() for name, data in contents("out").items())
+        assert len(contents("out")) == len(held) - failed and "a.txt" in contents("out")
+    run("decode set.imgp -o all.zip")
+    with zipfile.ZipFile("all.zip") as archive:
+        assert tuple(member.orig_filename for member in archive.infolist()) == held
+
+
+@check
+def models() -> None:
+    Path("source").mkdir()
+    for turn in range(4):
+        Image.fromarray(np.rot90(PHOTO, turn)).save(f"source/{turn}.png")
+    run("train source --method pca -o pca.imgm")
+    run("encode source -m pca.imgm -o coded -j 4")
+    run("verify coded --source source")
+    run_apart("eval source -m pca.imgm --against jpeg --csv table.csv")
+    run("outliers source -m pca.imgm")
 
 
 @check

@@ -1,7 +1,6 @@
 """Write a pack from Python, one image or file at a time."""
 
 import os
-import tempfile
 import threading
 from array import array
 from collections.abc import Iterable, Iterator
@@ -56,7 +55,7 @@ from imgcomp.images.stripping import strip_file
 from imgcomp.inputs.item import Input
 from imgcomp.options import DEFAULT_MAX_PIXELS
 from imgcomp.permissions import make_folder
-from imgcomp.system import flush_to_disk
+from imgcomp.system import flush_to_disk, temporary_file
 from imgcomp.threads import thread_count
 
 _FORMATS_FOR_ARRAYS = ("tiff", "npy")  # each holds any array; others decode to the usual format
@@ -92,7 +91,7 @@ class NewPack:
         self._lock = threading.Lock()
         make_folder(str(self._path.parent))
         with self._writing():
-            self._spool = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115
+            self._spool = temporary_file(str(self._path.parent))
 
     def add(self, name: str | os.PathLike[str], content: ArrayLike | bytes) -> None:
         """`content` is an array of pixels, or the bytes of a file. After an error, nothing of it

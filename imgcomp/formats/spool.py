@@ -12,7 +12,7 @@ from typing import BinaryIO
 from imgcomp.errors import OutputError
 from imgcomp.formats import blobs
 from imgcomp.formats.blobs import Blob, LazyBytes, chunks_of, lazy_file
-from imgcomp.system import IS_WINDOWS, is_private, user_id
+from imgcomp.system import IS_WINDOWS, is_private, temporary_file, user_id
 
 _ON_DISK = None if IS_WINDOWS else "/var/tmp"  # unlike /tmp, which is often in memory
 _output: ContextVar[str | None] = ContextVar("output", default=None)
@@ -45,7 +45,7 @@ class Spool:
         self._folder = self._folder or _folder(self._output)
         with _writing(self._folder):
             if self._file is None:
-                self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+                self._file = temporary_file(self._folder)
                 weakref.finalize(self, _close, self._file)
                 self._file.writelines(self._pieces)
                 self._pieces.clear()
@@ -72,7 +72,7 @@ def spooled(pieces: Iterable[Blob]) -> bytes | LazyBytes:
 @contextmanager
 def scratch_file() -> Iterator[BinaryIO]:
     """One that can seek, where a spool would lie."""
-    with _writing(folder := _folder(_output.get())), tempfile.TemporaryFile(dir=folder) as file:
+    with _writing(folder := _folder(_output.get())), temporary_file(folder) as file:
         yield file
 
 

@@ -11,7 +11,7 @@ else:
 
 IS_WINDOWS = sys.platform == "win32"
 MODE_BITS = _own.MODE_BITS
-open_descriptor = _own.open_descriptor
+open_descriptor, temporary_file = _own.open_descriptor, _own.temporary_file
 open_to_read, open_locked = _own.open_to_read, _own.open_locked
 read_at, force_to_disk = _own.read_at, _own.force_to_disk
 user_id, is_private = _own.user_id, _own.is_private

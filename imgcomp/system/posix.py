@@ -4,9 +4,13 @@ import errno
 import fcntl
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import BinaryIO
+
+assert sys.platform != "win32"  # type checkers there skip the rest
 
 MODE_BITS = 0o777  # those of a file's mode that tell who may use it
 open_descriptor = os.open  # the file may be renamed or deleted while it is open
@@ -32,6 +36,11 @@ def open_locked(path: str, mode: int) -> int:
     with suppress(OSError):  # and some no permissions
         os.fchmod(descriptor, os.fstat(descriptor).st_mode & mode)
     return descriptor
+
+
+def temporary_file(folder: str) -> BinaryIO:
+    """It goes when its last descriptor is closed, however the process ends."""
+    return tempfile.TemporaryFile(dir=folder)
 
 
 def is_private(status: os.stat_result) -> bool:

@@ -4,12 +4,15 @@ import ctypes
 import errno
 import msvcrt
 import os
+import secrets
 import sys
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
+from pathlib import Path
+from typing import BinaryIO
 
 assert sys.platform == "win32"  # type checkers elsewhere skip the rest
 
@@ -58,6 +61,12 @@ def open_locked(path: str, mode: int) -> int:
         if error.winerror == _SHARING_VIOLATION:
             raise BlockingIOError from error
         raise
+
+
+def temporary_file(folder: str) -> BinaryIO:
+    """Not `tempfile`'s, which tries two billion names in a folder that it may not write."""
+    path = Path(folder, f".imgcomp-{secrets.token_hex(8)}")
+    return open(path, "x+b", opener=lambda name, flags: os.open(name, flags | os.O_TEMPORARY))
 
 
 def read_at(descriptor: int, count: int, offset: int) -> bytes:

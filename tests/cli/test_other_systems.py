@@ -103,7 +103,7 @@ def test_a_name_that_the_disk_refuses_is_called_that(run, monkeypatch):
         raise OSError(errno.EINVAL, "Invalid argument", source)
 
     pack("why?.txt")
-    monkeypatch.setattr(Path, "replace", refuse)
+    monkeypatch.setattr(os, "replace", refuse)
     assert "does not allow such a name" in run("decode set.imgp -o out", status=1).err
 
 

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -17,7 +18,6 @@ from imgcomp.atomic import abandon_outputs, hand_over_outputs
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
 from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
-from imgcomp.system import IS_WINDOWS
 
 _LARGEST_PAGE_BYTES = 16 << 20
 
@@ -31,7 +31,7 @@ class Processes:
 
     def __init__(self, job: Job[Settings], settings: Settings) -> None:
         self._work = pickle.dumps((job, settings, warnings.filters))
-        if not IS_WINDOWS:
+        if sys.platform != "win32":
             resource_tracker.ensure_running()  # started later, it would unblock the signal below
         self._handlers = logging.getLogger("imgcomp").handlers
         self._connections: dict[int, Connection] = {}
@@ -56,7 +56,7 @@ class Processes:
     def _start(self) -> Connection:
         ours, theirs = multiprocessing.Pipe()
         # A child inherits this, so Ctrl-C cannot stop it with a traceback while it starts.
-        if not IS_WINDOWS:
+        if sys.platform != "win32":
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         with theirs:
             context = multiprocessing.get_context("spawn")
