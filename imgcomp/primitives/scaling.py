@@ -46,7 +46,7 @@ def add_doubled(small: np.ndarray, taps: np.ndarray, first_row: int, out: np.nda
     needed = small[top : (first_row + len(out)) // 2 + 4]
     if needed.shape[1] < _RUN:
         needed = needed.take(range(_RUN), axis=1, mode="clip")
-    line = np.empty((2, max(needed.shape[1], out.shape[1] // 2) + 3 * _RUN), np.int16)
+    line = np.empty((2, max(needed.shape[1], out.shape[1] // 2) + 4 * _RUN), np.int16)
     _add_doubled(np.ascontiguousarray(needed), taps, first_row - 2 * top, line, out)
 
 
@@ -65,10 +65,9 @@ def _add_doubled(
 ) -> None:
     """`taps` is (TAPS,) int32, and the other arrays int16. `small` is at least _RUN wide.
 
-    For each row of `out`, `line` takes the vertical pass, from place 3 on so that its ends can be
-    repeated. Its two rows are the low and the high 16 bits; in real pictures the high ones are 0.
+    For each row of `out`, `line` takes the vertical pass. Its two rows are the low and the high 16
+    bits of that; in real pictures the high ones are 0.
     """
-    height, width = small.shape
     forward = _pair(taps[0], taps[1]), _pair(taps[2], taps[3]), _pair(taps[4], taps[5])
     backward = _pair(taps[5], taps[4]), _pair(taps[3], taps[2]), _pair(taps[1], taps[0])
     rows, edge = scratch(TAPS, np.int64), scratch(_DOUBLED_RUN, np.int16)
@@ -76,29 +75,14 @@ def _add_doubled(
     for y in range(len(out)):
         centre, odd = (first_row + y) >> 1, (first_row + y) & 1
         for tap in range(TAPS):
-            rows[tap] = min(max(centre + 3 - tap if odd else centre - 3 + tap, 0), height - 1)
-        any_high = splat(np.int16(0), _RUN)
-        for start in range(0, width, _RUN):
-            x, sums = min(start, width - _RUN), splat(np.int32(0), _RUN)
-            for pair in range(TAPS // 2):
-                upper = load(small, (rows[2 * pair], x), _RUN)
-                both = _zipped(upper, load(small, (rows[2 * pair + 1], x), _RUN))
-                sums += pair_products(both, join(forward[pair], forward[pair]))
-            sums = rounded_shift(sums, TAP_BITS)
-            high = convert(rounded_shift(sums, 16), np.int16)  # rounded, as the low bits are signed
-            low = convert(sums, np.int16)
-            store(low_bits, 3 + x, _in_order(low, low))
-            store(high_bits, 3 + x, _in_order(high, high))
-            any_high = any_high | high
-        is_wide = mask_less(splat(np.uint16(0), _RUN), reinterpret(any_high, np.uint16)) != 0
-        for bits in (low_bits, high_bits):
-            bits[0] = bits[1] = bits[2] = bits[3]
-            for x in range(3 + width, len(bits) - _RUN, _RUN):
-                store(bits, x, splat(bits[2 + width], _RUN))
+            rows[tap] = min(max(centre + 3 - tap if odd else centre - 3 + tap, 0), len(small) - 1)
+        is_wide = _fill_line(small, rows, forward, 0, low_bits)
+        if is_wide:
+            _fill_line(small, rows, forward, 16, high_bits)
         for x in range(0, out.shape[1], _DOUBLED_RUN):
-            sums = _doubled_sums(low_bits, x >> 1, forward, backward)
+            sums = _doubled_sums(low_bits, _RUN - 3 + (x >> 1), forward, backward)
             if is_wide:
-                sums += _doubled_sums(high_bits, x >> 1, forward, backward) << 16
+                sums += _doubled_sums(high_bits, _RUN - 3 + (x >> 1), forward, backward) << 16
             doubled = _dealt(rounded_shift(sums, TAP_BITS))
             if x + _DOUBLED_RUN <= out.shape[1]:
                 store(out, (y, x), add_saturating(load(out, (y, x), _DOUBLED_RUN), doubled))
@@ -110,6 +94,30 @@ def _add_doubled(
 
 
 @inline
+def _fill_line(
+    small: np.ndarray, rows: np.ndarray, taps: _Pairs, shift: int, line: np.ndarray
+) -> bool:
+    """The vertical pass over 2^shift, rounded and wrapped, from place _RUN on, with its ends
+    repeated. Returns whether the pass outgrows an int16."""
+    width, reach = small.shape[1], splat(np.int32(0), _RUN)
+    places = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+    for start in range(0, width, _RUN):
+        x, sums = min(start, width - _RUN), splat(np.int32(0), _RUN)
+        for pair in range(TAPS // 2):
+            upper = load(small, (places[2 * pair], x), _RUN)
+            both = _zipped(upper, load(small, (places[2 * pair + 1], x), _RUN))
+            sums += pair_products(both, join(taps[pair], taps[pair]))
+        sums = rounded_shift(sums, TAP_BITS)
+        reach = reach | sums + 32768
+        bits = convert(rounded_shift(sums, shift), np.int16)
+        store(line, _RUN + x, _in_order(bits, bits))
+    store(line, 0, splat(line[_RUN], _RUN))
+    for x in range(_RUN + width, len(line) - _RUN, _RUN):
+        store(line, x, splat(line[_RUN + width - 1], _RUN))
+    return mask_less(splat(np.uint32(65535), _RUN), reinterpret(reach, np.uint32)) != 0
+
+
+@inline
 def _pair(first: int, second: int) -> Vector:
     """Two taps by turns, in _RUN int16 lanes."""
     return take(join(splat(np.int16(first), 1), splat(np.int16(second), 1)), 0, 1, _RUN)
@@ -117,7 +125,7 @@ def _pair(first: int, second: int) -> Vector:
 
 @inline
 def _doubled_sums(line: np.ndarray, x: int, forward: _Pairs, backward: _Pairs) -> Vector:
-    """For outputs 2x to 2x + 31: every fourth from the first, then from the second, and so on."""
+    """32 outputs whose taps start at x: every fourth from the first, from the second, and so on."""
     early = join(_filtered(line, x, forward), _filtered(line, x + 1, backward))
     return join(early, join(_filtered(line, x + 1, forward), _filtered(line, x + 2, backward)))
 

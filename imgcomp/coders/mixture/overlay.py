@@ -6,7 +6,7 @@ from imgcomp.coders.mixture.header import Layer
 from imgcomp.coders.mixture.schedule import STRIPE_ROWS
 from imgcomp.coders.mixture.stripe import Stripe
 from imgcomp.coders.mixture.weights import SIDE
-from imgcomp.primitives.colour import SLACK, new_planes
+from imgcomp.primitives.colour import SLACK
 from imgcomp.primitives.scaling import TAPS, add_doubled
 
 
@@ -15,10 +15,12 @@ def sum_layers(
 ) -> np.ndarray:
     """These rows of the picture's planes. `main` has the first few, and may be used up."""
     if main is None:
-        planes = np.zeros_like(new_planes(channels, rows.stop - rows.start, width, SIDE))
+        height = rows.stop - rows.start
+        shape = channels, height + -height % SIDE, width + -width % SIDE + SLACK
+        planes = np.zeros(shape, np.int16)
     elif len(planes := main) < channels or not main.flags.c_contiguous:
-        planes = np.empty((channels, *main.shape[1:]), np.int16)
-        planes[: len(main)], planes[len(main) :] = main, 0
+        planes = np.zeros((channels, *main.shape[1:]), np.int16)
+        planes[: len(main)] = main
     for overlay in overlays:
         overlay.add_to(planes, rows)
     return planes
