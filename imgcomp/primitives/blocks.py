@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgcomp.jit.decorators import kernel
+from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import (
     convert,
     lane_numbers,
@@ -48,26 +48,39 @@ def _cut(
 ) -> None:
     """From an int16 `plane`, fill `blocks`, (count + 1, padded size²) int16, and int32 `means`.
 
-    Rows move _LANES samples at a time. A store that overshoots is overwritten by the next.
+    The usual size gets a copy of the code in which it is a constant, which is much faster.
     """
+    if size == _LANES:
+        _cut_at_size(plane, _LANES, remove_means, blocks, means)
+    else:
+        _cut_at_size(plane, size, remove_means, blocks, means)
+
+
+@inline
+def _cut_at_size(
+    plane: np.ndarray, size: int, remove_means: bool, blocks: np.ndarray, means: np.ndarray
+) -> None:
+    """Rows move _LANES samples at a time. A store that overshoots is overwritten by the next."""
     columns, area = (plane.shape[1] - SLACK) // size, size * size
     zeros = splat(np.int32(0), _LANES)
+    top = left = mean = 0
     for block in range(len(means)):
-        top, left = block // columns * size, block % columns * size
         if remove_means:
             sums = zeros
             for x in range(0, size, _LANES):
                 strip = zeros
-                for y in range(top, top + size):
-                    strip += convert(load(plane, (y, left + x), _LANES), np.int32)
+                for y in range(size):
+                    strip += convert(load(plane, (top + y, left + x), _LANES), np.int32)
                 sums += where_less(lane_numbers(zeros), size - x, strip, zeros)
-            means[block] = (total(sums) + area // 2) // area
+            mean = means[block] = (total(sums) + area // 2) // area
         for y in range(size):
             for x in range(0, size, _LANES):
-                samples = load(plane, (top + y, left + x), _LANES) - means[block]
-                store(blocks, (block, y * size + x), samples)
+                store(
+                    blocks, (block, y * size + x), load(plane, (top + y, left + x), _LANES) - mean
+                )
         for place in range(area, blocks.shape[1]):
             blocks[block, place] = 0
+        top, left = (top, left + size) if left + size < columns * size else (top + size, 0)
 
 
 @kernel

@@ -188,6 +188,8 @@ def _pixels_to_planes(
     width = rows.shape[1] // count
     edge = scratch(_COLOUR_LANES, rows.dtype)
     half = 1 << shift >> 1
+    weights, centre = scratch((3, 3), np.int32), scratch(3, np.int32)
+    _copy_to_stack(forward, means, weights, centre)
     for y in range(planes.shape[1]):
         row = rows[min(y, len(rows) - 1)]
         for x in range(0, planes.shape[2] - SLACK, _LANES):
@@ -197,15 +199,15 @@ def _pixels_to_planes(
                     edge[lane] = row[min(x + lane // count, width - 1) * count + lane % count]
             if count == 1:
                 grey = load(row, x, _LANES) if inside else load(edge, 0, _LANES)
-                mixed = _offsets(grey, means[0], ends) * forward[0, 0]
+                mixed = _offsets(grey, centre[0], ends) * weights[0, 0]
                 store(planes, (0, y, x), convert((mixed + half) >> shift, np.int16))
                 continue
             samples = load(row, 3 * x, _COLOUR_LANES) if inside else load(edge, 0, _COLOUR_LANES)
-            red = _offsets(take(samples, 0, 3, _LANES), means[0], ends)
-            green = _offsets(take(samples, 1, 3, _LANES), means[1], ends)
-            blue = _offsets(take(samples, 2, 3, _LANES), means[2], ends)
+            red = _offsets(take(samples, 0, 3, _LANES), centre[0], ends)
+            green = _offsets(take(samples, 1, 3, _LANES), centre[1], ends)
+            blue = _offsets(take(samples, 2, 3, _LANES), centre[2], ends)
             for plane in range(3):
-                mixed = _mix(red, green, blue, forward, plane)
+                mixed = _mix(red, green, blue, weights, plane)
                 store(planes, (plane, y, x), convert((mixed + half) >> shift, np.int16))
 
 
@@ -213,6 +215,8 @@ def _pixels_to_planes(
 def _offsets(samples: Vector, mean: int, ends: _Ends) -> Vector:
     wide = convert(samples, np.int32)
     offsets = clamp(wide - mean, -ends.reach, ends.reach)
+    if ends.push == 0:
+        return offsets
     offsets = where_less(wide, ends.lowest + 1, offsets - ends.push, offsets)
     return where_less(wide, ends.highest, offsets, offsets + ends.push)
 
@@ -230,12 +234,10 @@ def planes_to_pixels(
     width = rows.shape[1] // count
     edge = scratch(_COLOUR_LANES, rows.dtype)
     lowest, highest = np.iinfo(rows.dtype).min, np.iinfo(rows.dtype).max
-    # A copy on the stack stays in registers, since no store to `rows` can change it.
     weights, biases = scratch((3, 3), np.int32), scratch(3, np.int32)
+    _copy_to_stack(matrix, means, weights, biases)
     for channel in range(3):
-        biases[channel] = (means[channel % count] << shift) + (1 << shift >> 1)
-        for plane in range(3):
-            weights[plane, channel] = matrix[plane % count, channel % count]
+        biases[channel] = (biases[channel] << shift) + (1 << shift >> 1)
     for y in range(len(rows)):
         for x in range(0, width, _LANES):
             inside = x + _LANES <= width
@@ -257,6 +259,18 @@ def planes_to_pixels(
             if not inside:
                 for lane in range((width - x) * count):
                     rows[y, x * count + lane] = edge[lane]
+
+
+@inline
+def _copy_to_stack(
+    matrix: np.ndarray, means: np.ndarray, own_matrix: np.ndarray, own_means: np.ndarray
+) -> None:
+    """Copies for three channels can stay in registers, since no store to an image changes them."""
+    last = len(matrix) - 1
+    for row in range(3):
+        own_means[row] = means[min(row, last)]
+        for column in range(3):
+            own_matrix[row, column] = matrix[min(row, last), min(column, last)]
 
 
 @inline

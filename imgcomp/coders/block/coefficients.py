@@ -129,9 +129,9 @@ def level_table(
     contexts: Contexts, partial_sums: np.ndarray, history: History, index: int, count: int
 ) -> int:
     """A block's last level is never zero, so it has a family of tables to itself."""
-    weights = contexts.level_weights
-    own = weights[_RECENT, index] * history.recent + weights[_EARLIER, index] * history.earlier
-    return table_for(LAST_LEVEL if index == count - 1 else LEVEL, partial_sums[index] + own)
+    weights, place = contexts.level_weights, np.uint64(index)
+    own = weights[_RECENT, place] * history.recent + weights[_EARLIER, place] * history.earlier
+    return table_for(LAST_LEVEL if index == count - 1 else LEVEL, partial_sums[place] + own)
 
 
 @inline
@@ -143,7 +143,7 @@ def no_history() -> History:
 @inline
 def keep_level(grid: Grid, block: int, index: int, level: int, history: History) -> History:
     """Store a level. The fading rounds up, so that a run of zeros brings the sums back to 0."""
-    grid.levels[np.uint64(block), index] = level
+    grid.levels[np.uint64(block), np.uint64(index)] = level
     size, (energy, recent, earlier) = min(abs(level), _LARGEST_SIZE), history
     return History(
         energy + size,

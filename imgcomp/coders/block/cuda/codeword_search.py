@@ -1,12 +1,10 @@
 """The twin of `CodewordSearch.search`."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.cuda.batching import Batcher
-from imgcomp.coders.block.encoder.codeword_search import PATIENCE, Choices, CodewordSearch
+from imgcomp.coders.block.encoder.codeword_search import Choices, CodewordSearch, Prices
 from imgcomp.jit.cuda import matrix_tiles
 from imgcomp.jit.cuda.matrix_tiles import SIDE, THREADS, choose_run, nearest
 from imgcomp.jit.cuda.runtime import (
@@ -18,19 +16,10 @@ from imgcomp.jit.cuda.runtime import (
     upload,
     using_gpu,
 )
-from imgcomp.primitives.tokens import COST_SCALE
 
 _LARGEST = (1 << 31) - 1
 _LANES = 16  # threads that share a block's samples
 _LANE_PITCH = _LANES + 1
-
-
-class Prices(NamedTuple):
-    """All products are taken on the host: a GPU would fuse them with sums, and round otherwise."""
-
-    offsets: DeviceArray  # (stages, padded codewords) int32
-    codewords: DeviceArray  # the same in float64: what naming each costs, as a squared error
-    bit: float
 
 
 class GpuSearch(CodewordSearch):
@@ -45,14 +34,14 @@ class GpuSearch(CodewordSearch):
 
     def _search(self, blocks: np.ndarray, price: float) -> tuple[np.ndarray, np.ndarray]:
         stages = self.details.stages
-        offsets, costs = upload(self.offsets(price)), upload(self.tables.costs * float(price))
+        *arrays, most_deficit = self.prices(price)
         indices = allocate((len(blocks), len(stages.codewords)), np.int16)
         errors = allocate((len(blocks), len(stages.codewords) + 1), np.int32)
         _search.launch(
             matrix_tiles.tile_count(len(blocks)),
             self._codewords,
             stages.scale_bits,
-            Prices(offsets, costs, float(price) * COST_SCALE),
+            Prices(*map(upload, arrays), most_deficit),
             upload(blocks),
             indices,
             errors,
@@ -81,21 +70,20 @@ def _search(
         errors[block, 0] = error
         for stage in range(codewords.shape[0]):
             indices[block, stage], errors[block, stage + 1] = 0, -1
-    best, best_count, spent = np.float64(error), 0, 0.0
+    deficit = 0.0
     for stage in range(codewords.shape[0]):
-        if prices.bit > 0 and (stage >= best_count + PATIENCE or best < spent + prices.bit):
+        if error < prices.least_errors[stage] or deficit >= prices.most_deficit:
             going_on = False
         if not cuda.syncthreads_or(np.int32(going_on)):
             break
         index, _ = nearest(residuals, rows, codewords[stage], prices.offsets[stage], _LARGEST)
         if thread < SIDE:
             chosen[thread] = index
+        before = error
         error = _update(residuals, first, count, 0, codewords[stage], chosen, True)
         if going_on:
             indices[block, stage], errors[block, stage + 1] = index, error
-            spent += prices.codewords[stage, index]
-            if error + spent < best:
-                best, best_count = error + spent, stage + 1
+            deficit = max(deficit + prices.codewords[stage, index] - (before - error), 0.0)
 
 
 @device_function

@@ -32,19 +32,28 @@ from imgcomp.jit.vectors import (
     total,
     where_less,
 )
-from imgcomp.primitives.fixed_point import WIDTH, packed, padded_width, rounded_shift, strip_sums
+from imgcomp.options import MAX_CODEBOOK_SIZE
+from imgcomp.primitives.fixed_point import (
+    WIDTH,
+    packed,
+    padded_width,
+    rounded_shift,
+    twin_strip_sums,
+)
 from imgcomp.primitives.rans import Stream, code_symbol, copy_cursor
 from imgcomp.primitives.steps import STEP_FRACTION_BITS
 from imgcomp.primitives.tokens import COST_SCALE, TOKEN_OF, bits_of
+from imgcomp.threads import spans
 
-PATIENCE = 2  # stages tried past the best stop so far
-_MOST_SAMPLES = 1024  # of a 32×32 block
+_BATCH = 1024  # blocks
+_MOST_DEFICIT = 3.5  # bits: a block that has lost more since its best stop seldom wins them back
+_LARGEST_GAIN = 0.4  # the share of a faint block's squared error that a codeword can hope to remove
 _PRICE = 0.11  # the Lagrange multiplier, in squared steps a bit
 _NEVER = 1 << 30  # above any real score, and twice it is still no more than an int32's range
 
 
 class SearchTables(NamedTuple):
-    packed: np.ndarray  # the codewords, laid out for `strip_sums`
+    packed: np.ndarray  # the codewords, laid out for `twin_strip_sums`
     half_norms: np.ndarray  # (stages, padded codewords) int32; the padding never wins
     costs: np.ndarray  # (stages, padded codewords) int32, in 64ths of a bit
 
@@ -56,12 +65,29 @@ class Choices(NamedTuple):
     errors: np.ndarray  # (blocks, stages + 1) int32, negative past the last stage tried
 
 
+class Prices(NamedTuple):
+    """What steers a search, as squared errors. A GPU would round the products in them otherwise."""
+
+    offsets: np.ndarray  # (stages, padded codewords) int32: half of |w|² and of the price of w
+    codewords: np.ndarray  # (stages, padded codewords) float64: the price of naming each
+    least_errors: np.ndarray  # (stages,) float64: a block with less does not try the stage
+    most_deficit: float
+
+
+class _Batch(NamedTuple):
+    residuals: np.ndarray  # (blocks, padded samples) int16, in codeword units
+    waiting: np.ndarray  # (blocks,) int64: starts with those that go on
+    deficits: np.ndarray  # (blocks,) float64: how much more each costs now than at its best stop
+
+
 class CodewordSearch:
     leak = None
 
     def __init__(self, codebook: Codebook) -> None:
         self.details, stages = codebook, codebook.stages
-        words = stages.codewords[:, :, : codebook.area]
+        words = stages.codewords[
+            :, :, : codebook.area + -codebook.area % 4
+        ]  # an even count of pairs
         spare = (0, 0), (0, padded_width(codebook.size) - codebook.size)
         half_norms = np.minimum((words.astype(np.int64) ** 2).sum(axis=2) // 2, _NEVER)
         self.tables = SearchTables(
@@ -73,18 +99,30 @@ class CodewordSearch:
 
     def search(self, blocks: np.ndarray, price: float) -> Choices:
         """`price` is the squared error, in codeword units, that a 64th of a bit is worth."""
-        count = len(self.tables.costs)
+        count, prices = len(self.tables.costs), self.prices(price)
         choices = Choices(
             np.zeros((len(blocks), count), np.int16),
             np.full((len(blocks), count + 1), -1, np.int32),
         )
-        _search(self.details.stages, self.tables, self.offsets(price), price, blocks, choices)
+        room = min(len(blocks), _BATCH)
+        batch = _Batch(
+            np.empty((room, blocks.shape[1]), np.int16), np.empty(room, np.int64), np.empty(room)
+        )
+        for span in spans(len(blocks), _BATCH):
+            own = Choices(choices.indices[span], choices.errors[span])
+            _search(self.details.stages, self.tables.packed, prices, blocks[span], batch, own)
         return choices
 
-    def offsets(self, price: float) -> np.ndarray:
-        """Each codeword's score, before its product with a block is taken off."""
-        halves = np.minimum(self.tables.costs * (price / 2), _NEVER // 2).astype(np.int32)
-        return self.tables.half_norms + halves
+    def prices(self, price: float) -> Prices:
+        """With `price` 0, every stage is searched."""
+        costs = self.tables.costs * float(price)
+        halves = np.minimum(costs / 2, _NEVER // 2).astype(np.int32)
+        return Prices(
+            self.tables.half_norms + halves,
+            costs,
+            costs[:, : self.details.size].min(axis=1) / _LARGEST_GAIN,
+            _MOST_DEFICIT * COST_SCALE * price or np.inf,
+        )
 
     def analyse(self, blocks: np.ndarray, step: int) -> Choices:
         return self.search(blocks, self._price(step))
@@ -111,54 +149,78 @@ class CodewordSearch:
 @kernel
 def _search(
     stages: Stages,
-    tables: SearchTables,
-    offsets: np.ndarray,
-    price: float,
+    packed_words: np.ndarray,
+    prices: Prices,
     blocks: np.ndarray,
+    batch: _Batch,
     choices: Choices,
 ) -> None:
     """Take the cheapest codeword stage by stage, while going on may still pay.
 
-    `blocks` is (n, padded samples) int16 in plane units. A codeword w scores ½|w|² − w·residual
-    plus half its price, which is half its squared error and rate, less a constant. With `price` 0
-    every stage is searched.
+    `blocks` is (n, padded samples) int16 in plane units. They go through a stage together, so that
+    its codewords stay in the cache.
     """
-    residual = scratch(_MOST_SAMPLES, np.int16)
-    count, strips, pairs, _ = tables.packed.shape
+    residuals, waiting, deficits = batch
     for block in range(len(blocks)):
         for first in range(0, blocks.shape[1], WIDTH):
             samples = convert(load(blocks, (block, first), WIDTH), np.int32)
-            store(residual, first, saturate(rounded_shift(samples, stages.scale_bits)))
-        error = choices.errors[block, 0] = _energy(residual, blocks.shape[1])
-        best, best_count, spent = np.float64(error), 0, 0.0
-        for stage in range(count):
-            if price > 0 and (stage >= best_count + PATIENCE or best < spent + price * COST_SCALE):
-                break
-            scores = splat(np.int32(2 * _NEVER - 1), WIDTH)
-            winners = splat(np.int32(0), WIDTH)
-            for strip in range(strips):
-                products = strip_sums(tables.packed[stage, strip], residual, pairs)
-                score = load(offsets, (stage, strip * WIDTH), WIDTH) - products
-                winners = where_less(score, scores, strip * WIDTH, winners)
-                scores = minimum(score, scores)
-            winners += lane_numbers(winners)
-            index = lowest(where_less(splat(lowest(scores), WIDTH), scores, _NEVER, winners))
-            index = min(index, stages.codewords.shape[1] - 1)
+            store(residuals, (block, first), saturate(rounded_shift(samples, stages.scale_bits)))
+        choices.errors[block, 0] = _energy(residuals[block])
+        waiting[block], deficits[block] = block, 0
+    count = len(blocks)
+    for stage in range(len(packed_words)):
+        count, before = 0, count
+        for block in waiting[:before]:
+            waiting[count] = block
+            is_large = choices.errors[block, stage] >= prices.least_errors[stage]
+            count += is_large & (deficits[block] < prices.most_deficit)
+        for place in range(0, count, 2):
+            one, other = waiting[place], waiting[min(place + 1, count - 1)]
+            choices.indices[one, stage], choices.indices[other, stage] = _cheapest_codewords(
+                packed_words[stage], prices.offsets[stage], residuals[one], residuals[other]
+            )
+        for block in waiting[:count]:
+            index = min(choices.indices[block, stage], stages.codewords.shape[1] - 1)
             for first in range(0, blocks.shape[1], WIDTH):
                 word = load(stages.codewords, (stage, index, first), WIDTH)
-                store(residual, first, load(residual, first, WIDTH) - word)
-            error = choices.errors[block, stage + 1] = _energy(residual, blocks.shape[1])
+                store(residuals, (block, first), load(residuals, (block, first), WIDTH) - word)
+            error = choices.errors[block, stage + 1] = _energy(residuals[block])
             choices.indices[block, stage] = index
-            spent += price * tables.costs[stage, index]
-            if error + spent < best:
-                best, best_count = error + spent, stage + 1
+            gain = choices.errors[block, stage] - error
+            deficits[block] = max(deficits[block] + prices.codewords[stage, index] - gain, 0)
 
 
 @inline
-def _energy(samples: np.ndarray, length: int) -> int:
+def _cheapest_codewords(
+    strips: np.ndarray, offsets: np.ndarray, one: np.ndarray, other: np.ndarray
+) -> tuple[int, int]:
+    """For each of two residuals, the first codeword w with the least `offset` − w·residual."""
+    scores = scratch((2, MAX_CODEBOOK_SIZE), np.int32)
+    for strip in range(len(strips)):
+        own = load(offsets, strip * WIDTH, WIDTH)
+        products = twin_strip_sums(strips[strip], one, other, strips.shape[1])
+        store(scores, (0, strip * WIDTH), own - products[0])
+        store(scores, (1, strip * WIDTH), own - products[1])
+    return _first_least(scores[0], len(offsets)), _first_least(scores[1], len(offsets))
+
+
+@inline
+def _first_least(scores: np.ndarray, length: int) -> int:
+    """The first place of the least int32 score."""
+    least, winners = load(scores, 0, WIDTH), splat(np.int32(0), WIDTH)
+    for first in range(WIDTH, length, WIDTH):
+        part = load(scores, first, WIDTH)
+        winners = where_less(part, least, first, winners)
+        least = minimum(part, least)
+    winners += lane_numbers(winners)
+    return lowest(where_less(splat(lowest(least), WIDTH), least, _NEVER, winners))
+
+
+@inline
+def _energy(samples: np.ndarray) -> int:
     """The sum of squares of int16 samples. If it wraps, it is at least kept from being negative."""
     sums = splat(np.int32(0), 16)
-    for first in range(0, length, WIDTH):
+    for first in range(0, len(samples), WIDTH):
         part = load(samples, first, WIDTH)
         sums += pair_products(part, part)
     return total(sums) & (2 * _NEVER - 1)
@@ -181,12 +243,14 @@ def _write_indices(
     local = copy_cursor(stream, scratch(2, np.int64))
     indices, errors = choices
     limit = indices.shape[1]
+    row = column = 0
     for block in range(len(indices)):
-        around = neighbours(grid, block // grid.columns, block % grid.columns)
+        around = neighbours(grid, row, column)
+        row, column = (row, column + 1) if column + 1 < grid.columns else (row + 1, 0)
         features = count_features(grid, luma, around, block, step)
         table = block_table(contexts, COUNT, features)
         count, best, spent = 0, np.inf, 0
-        for stage in range(limit + 1):
+        for stage in range(limit + 1 if errors[block, 1] >= 0 else 0):  # most tried no stage
             if errors[block, stage] < 0:
                 break
             spent += index_costs[stage - 1, indices[block, stage - 1]] if stage else 0

@@ -9,8 +9,13 @@ from imgcomp.coders.block.encoder.mean_offsets import Leak, leak_of
 from imgcomp.coders.block.encoder.quantisation import write_levels
 from imgcomp.coders.block.transform import BASIS_BITS, Mapping, Transform, read_half
 from imgcomp.formats.model import Model
-from imgcomp.primitives.fixed_point import DenseLayer, packed
+from imgcomp.jit.decorators import kernel
+from imgcomp.jit.vectors import convert, load, pair_products, splat, total
+from imgcomp.primitives.fixed_point import WIDTH, DenseLayer, packed, padded_width
 from imgcomp.primitives.rans import Stream
+from imgcomp.primitives.steps import STEP_FRACTION_BITS
+
+_FAINT = 1.25  # a block's sum of squares, in squared steps
 
 
 class Projection:
@@ -33,7 +38,15 @@ class Projection:
         return (self.whole_block if whole else self.mapping).apply(blocks)
 
     def analyse(self, blocks: np.ndarray, step: int) -> tuple[np.ndarray]:
-        return (self.coefficients(blocks),)
+        """A network is slow, so it is spared the blocks that are too faint to keep a level."""
+        if self.mapping.hidden is None:
+            return (self.coefficients(blocks),)
+        rows = np.empty(len(blocks), np.int64)
+        rows = rows[: _find_strong(blocks, _FAINT * (step >> STEP_FRACTION_BITS) ** 2, rows)]
+        coefficients = np.zeros((len(blocks), padded_width(self.details.components)), np.int16)
+        if len(rows):
+            coefficients[rows] = self.coefficients(blocks.take(rows, axis=0))
+        return (coefficients,)
 
     def encode(
         self,
@@ -46,3 +59,17 @@ class Projection:
     ) -> None:
         (coefficients,) = analysis
         write_levels(stream, contexts, step, self.details.scale_bits, *grids, coefficients, trace)
+
+
+@kernel
+def _find_strong(blocks: np.ndarray, least: float, rows: np.ndarray) -> int:
+    """List in `rows` the int16 `blocks` whose sum of squares reaches `least`, and count them."""
+    count = 0
+    for block in range(len(blocks)):
+        sums = splat(np.float32(0), 16)
+        for first in range(0, blocks.shape[1], WIDTH):
+            part = load(blocks, (block, first), WIDTH)
+            sums += convert(pair_products(part, part), np.float32)
+        rows[count] = block
+        count += total(sums) >= least
+    return count
