@@ -62,6 +62,15 @@ def test_assignment_matches_numpy(cloud):
     assert np.allclose(found.sums[5], points[found.labels == 5].sum(axis=0), atol=1e-2)
 
 
+@pytest.mark.parametrize("dimensions", [1, 2, 20])
+def test_no_centre_that_could_win_is_skipped_for_its_length(random, dimensions):
+    x = random.standard_normal((3000, dimensions)) * np.exp(random.uniform(-3, 3, (3000, 1)))
+    points = pad_columns(x)
+    found, plain = assign(points, points[:100], 1), distances(x, x[:100])
+    slack = 1e-5 * (x**2).sum(axis=1) + 1e-7
+    assert np.all(plain[np.arange(len(x)), found.labels] <= plain.min(axis=1) + slack)
+
+
 def test_kmeans_finds_separate_clusters(random):
     centres = random.uniform(-100, 100, (12, 5))
     x = centres[random.integers(12, size=4000)] + random.standard_normal((4000, 5))
