@@ -132,8 +132,9 @@ def _assign(
             least = lowest(best)
             winners += lane_numbers(winners)
             found = lowest(where_less(splat(least, LANES), best, len(centres.norms), winners))
-            label = result.labels[row] = centres.numbers[found]
+            result.labels[row] = centres.numbers[found]
             result.errors[row] = max(result.errors[row] + least, 0)
-            for column in range(0, tile.shape[1], LANES):
-                sums = load(result.sums, (label, column), LANES)
-                store(result.sums, (label, column), sums + load(tile, (place, column), LANES))
+    for row, label in enumerate(result.labels):
+        for column in range(0, points.shape[1], LANES):
+            sums = load(result.sums, (label, column), LANES)
+            store(result.sums, (label, column), sums + load(points, (row, column), LANES))

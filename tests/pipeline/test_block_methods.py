@@ -5,7 +5,11 @@ import imgcomp
 from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.encoder.bit_allocation import bits_by_log_variance, fit_quantiser
 from imgcomp.coders.block.encoder.codeword_search import CodewordSearch
+from imgcomp.coders.block.encoder.projection import Projection
+from imgcomp.coders.block.transform import Transform
 from imgcomp.options import BLOCK_METHODS
+from imgcomp.primitives.blocks import cut_blocks
+from imgcomp.primitives.picture import new_picture
 
 
 @pytest.mark.parametrize("method", BLOCK_METHODS)
@@ -67,6 +71,35 @@ def test_the_codebook_search_matches_numpy(trained, random):
         assert np.array_equal(errors[:, stage + 1], (left**2).sum(axis=1))
     rebuilt = codebook.reconstruct(indices, np.full(40, len(words), np.int32))
     assert np.array_equal(rebuilt >> 3, ((blocks + 4) >> 3) - left)
+
+
+def test_a_priced_search_stops_where_no_stage_is_likely_to_pay(trained, sample):
+    search = CodewordSearch(Codebook(trained("kmeans"), 8))
+    plane = new_picture(sample("chelsea")).planes(slice(None), 8)[0]
+    blocks, prices = cut_blocks(plane, 8)[0], search.prices(4.0)  # more blocks than a batch holds
+    found = search.search(blocks, 4.0)
+    search.prices = lambda _: prices._replace(
+        least_errors=0 * prices.least_errors, most_deficit=np.inf
+    )
+    indices, errors = search.search(blocks, 4.0)
+    spent = np.take_along_axis(prices.codewords.T, indices, axis=0).cumsum(axis=1)
+    costs = (errors + np.pad(spent, ((0, 0), (1, 0))))[:, :-1]
+    deficits = costs - np.minimum.accumulate(costs, axis=1)
+    is_near = deficits < prices.most_deficit + errors[:, :-1] // 16
+    tried = np.logical_and.accumulate(is_near & (errors[:, :-1] >= prices.least_errors), axis=1)
+    assert 0 < tried.mean() < 0.5
+    assert np.array_equal(found.errors[:, 1:], np.where(tried, errors[:, 1:], -1))
+    assert np.array_equal(found.indices, indices * tried)
+
+
+def test_a_network_gives_faint_blocks_no_coefficients(trained, random):
+    model = trained("autoencoder")
+    projection = Projection(model, Transform(model, 8))
+    blocks = (random.normal(0, 1, (200, 64)) * random.uniform(0, 90, (200, 1))).astype(np.int16)
+    is_strong = (blocks.astype(int) ** 2).sum(axis=1, keepdims=True) >= 1.25 * 320**2
+    (found,) = projection.analyse(blocks, 320 << 4)
+    assert np.array_equal(found, projection.coefficients(blocks) * is_strong)
+    assert 0.3 < is_strong.mean() < 0.7 and not projection.analyse(blocks, 9000 << 4)[0].any()
 
 
 @pytest.mark.parametrize("method", ["pca", "kmeans", "autoencoder"])

@@ -4,7 +4,12 @@ import numpy as np
 
 from imgcomp.coders.block.codebook import Codebook
 from imgcomp.coders.block.cuda.batching import Batcher
-from imgcomp.coders.block.encoder.codeword_search import Choices, CodewordSearch, Prices
+from imgcomp.coders.block.encoder.codeword_search import (
+    DEFICIT_SHIFT,
+    Choices,
+    CodewordSearch,
+    Prices,
+)
 from imgcomp.jit.cuda import matrix_tiles
 from imgcomp.jit.cuda.matrix_tiles import SIDE, THREADS, choose_run, nearest
 from imgcomp.jit.cuda.runtime import (
@@ -72,7 +77,8 @@ def _search(
             indices[block, stage], errors[block, stage + 1] = 0, -1
     deficit = 0.0
     for stage in range(codewords.shape[0]):
-        if error < prices.least_errors[stage] or deficit >= prices.most_deficit:
+        most_deficit = prices.most_deficit + (error >> DEFICIT_SHIFT)
+        if error < prices.least_errors[stage] or deficit >= most_deficit:
             going_on = False
         if not cuda.syncthreads_or(np.int32(going_on)):
             break

@@ -46,7 +46,8 @@ from imgcomp.primitives.tokens import COST_SCALE, TOKEN_OF, bits_of
 from imgcomp.threads import spans
 
 _BATCH = 1024  # blocks
-_MOST_DEFICIT = 3.5  # bits: a block that has lost more since its best stop seldom wins them back
+_MOST_DEFICIT = 2.5  # bits: a block that has lost more since its best stop seldom wins them back
+DEFICIT_SHIFT = 4  # it may lose a 16th of its error too, since a poor model's stages are uneven
 _LARGEST_GAIN = 0.4  # the share of a faint block's squared error that a codeword can hope to remove
 _PRICE = 0.11  # the Lagrange multiplier, in squared steps a bit
 _NEVER = 1 << 30  # above any real score, and twice it is still no more than an int32's range
@@ -172,8 +173,9 @@ def _search(
         count, before = 0, count
         for block in waiting[:before]:
             waiting[count] = block
-            is_large = choices.errors[block, stage] >= prices.least_errors[stage]
-            count += is_large & (deficits[block] < prices.most_deficit)
+            error = choices.errors[block, stage]
+            is_near = deficits[block] < prices.most_deficit + (error >> DEFICIT_SHIFT)
+            count += is_near & (error >= prices.least_errors[stage])
         for place in range(0, count, 2):
             one, other = waiting[place], waiting[min(place + 1, count - 1)]
             choices.indices[one, stage], choices.indices[other, stage] = _cheapest_codewords(
