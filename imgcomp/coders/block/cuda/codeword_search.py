@@ -39,14 +39,14 @@ class GpuSearch(CodewordSearch):
 
     def _search(self, blocks: np.ndarray, price: float) -> tuple[np.ndarray, np.ndarray]:
         stages = self.details.stages
-        *arrays, most_deficit = self.prices(price)
+        offsets, costs, least_errors, most_deficit = self.prices(price)
         indices = allocate((len(blocks), len(stages.codewords)), np.int16)
         errors = allocate((len(blocks), len(stages.codewords) + 1), np.int32)
         _search.launch(
             matrix_tiles.tile_count(len(blocks)),
             self._codewords,
             stages.scale_bits,
-            Prices(*map(upload, arrays), most_deficit),
+            Prices(upload(offsets), upload(costs), upload(least_errors), most_deficit),
             upload(blocks),
             indices,
             errors,
