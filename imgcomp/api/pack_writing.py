@@ -163,6 +163,9 @@ class NewPack:
     def _from_pixels(self, name: str, pixels: ArrayLike) -> Container:
         if isinstance(pixels, str | os.PathLike):
             raise OptionError(f"cannot add {name}: give pixels or a file's bytes, not a string")
+        if getattr(pixels, "palette", None) is not None:  # a Pillow image
+            advice = "give its file's bytes, or an array if only the indices matter"
+            raise OptionError(f"cannot add {name}: it would lose its palette; {advice}")
         recipe = self._recipe.without_loss() if self._is_listed(name) else self._recipe
         if (array := as_array(pixels)).dtype not in SAMPLE_TYPES:
             return Container.from_bytes(encode_as_npy(array, recipe, self._threads))
@@ -185,15 +188,16 @@ class NewPack:
         return Record(Kind(self._kinds[number]), self._spool.read(end - start), self._model_id)
 
     def _write(self) -> None:
-        earlier = self._earlier
+        earlier, kept = self._earlier, []
         entries: Iterable[tuple[str, Details]] = ((name, Details()) for name in self._names)
         if earlier:
-            kept = ((name, earlier.details[number]) for number, name in enumerate(earlier.names))
-            entries = chain(kept, entries)
+            # A file that the pack lacked has kept its name, which must not now be there twice.
+            kept = [n for n, name in enumerate(earlier.names) if self._held.files.get(name, n) == n]
+            entries = chain(((earlier.names[n], earlier.details[n]) for n in kept), entries)
         catalogue, count = Catalogue.of(self._model_id, entries, self._models)
         with partial_output(self._path) as file:
             writer = PackWriter(file.write, catalogue.without(self._unused_models), count)
-            for number in range(count):
+            for number in chain(kept, range(self._kept, self._kept + len(self._names))):
                 if earlier and number < self._kept:
                     writer.copy(earlier, number)
                 else:

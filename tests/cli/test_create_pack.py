@@ -109,3 +109,25 @@ def test_an_array_of_labels_stays_exact_under_loss(photo):
 def test_a_name_must_have_room_for_its_extension():
     with imgcomp.create_pack("set.imgp") as pack, pytest.raises(imgcomp.OptionError, match="255"):
         pack.add("n" * 253, PIXELS)
+
+
+def test_a_file_that_repair_left_out_can_be_added_again(run, tree):
+    files = {"a.txt": b"the first file", "b.txt": b"a twin", "c.txt": b"a twin"}
+    with imgcomp.create_pack("damaged.imgp") as pack:
+        for name, data in files.items():
+            pack.add(name, data)
+    Path("damaged.imgp").write_bytes(Path("damaged.imgp").read_bytes().replace(b"first", b"worst"))
+    run("repair damaged.imgp -o set.imgp", status=1)
+    with imgcomp.create_pack("set.imgp", append=True) as pack:
+        pack.add("a.txt", files["a.txt"])
+    run("decode set.imgp")
+    assert tree("set") == files
+
+
+def test_a_palette_is_not_dropped_in_silence(photo):
+    image = Image.fromarray(photo("a.png")).quantize(8)
+    with (
+        imgcomp.create_pack("set.imgp") as pack,
+        pytest.raises(imgcomp.OptionError, match="palette"),
+    ):
+        pack.add("a.png", image)
