@@ -27,7 +27,6 @@ def lossy_page_encoder(
     page: np.ndarray,
     channels: Channels,
     coder: Coder,
-    options: EncodeOptions,
     threads: int,
     ranges: Ranges | None = None,
 ) -> StepEncoder:
@@ -50,21 +49,23 @@ def lossy_page_encoder(
             if page.dtype in PICTURE_TYPES:
                 holes = None if masked is None else pixels == masked
                 picture = new_picture(own, own_ranges)
-                encode = picture_encoder(picture, holes, coder, options, threads)
+                encode = picture_encoder(picture, holes, coder, threads)
             elif own_ranges:
-                encode = _mapping_encoder(own, nodata, own_ranges, coder, options, threads)
+                encode = _mapping_encoder(own, nodata, own_ranges, coder, threads)
         if encode is None:
             exact = Coded(encode_bounded_group(pixels, 0, None, ExactCoder(), threads))
-            return lambda code: exact
+            return lambda code, options: exact
         return sparing_holes(encode, group)
 
     def sparing_holes(encode: StepEncoder, group: slice | list[int]) -> StepEncoder:
         if nodata is None:
             return encode
         if masked is None:
-            return lambda code: Coded(encode(code).data)
+            return lambda code, options: Coded(encode(code, options).data)
         mask = encode_mask(page[None, :, :, group], masked, 0, ExactCoder(), threads)
-        return lambda code: Coded(wrapped_group(Mode.MASKED, mask, encode(code).data))
+        return lambda code, options: Coded(
+            wrapped_group(Mode.MASKED, mask, encode(code, options).data)
+        )
 
     if len(channels.codes & {0, 1, 2}) in (1, 2):
         channels = channels._replace(colour=False)
@@ -76,7 +77,7 @@ def lossy_page_encoder(
 
         bands = [one.start for one in groups if one.stop == one.start + 1 and not is_exact(one)]
         ranges = ranges or channel_ranges(filled)
-        for together, encoder in band_encoders(filled, bands, ranges, coder, options, threads):
+        for together, encoder in band_encoders(filled, bands, ranges, coder, threads):
             members.append(together)
             encoders.append(sparing_holes(encoder, together))
             groups = [group for group in groups if group.start not in together]
@@ -85,8 +86,8 @@ def lossy_page_encoder(
     encoders += map(group_encoder, groups)
     decoder = GroupDecoder(coder, ExactCoder(), threads)
 
-    def encode(code: int) -> Coded:
-        coded = [encoder(code) for encoder in encoders]
+    def encode(code: int, options: EncodeOptions) -> Coded:
+        coded = [encoder(code, options) for encoder in encoders]
 
         def reconstruct(out: np.ndarray) -> None:
             for own, group in zip(members, coded, strict=True):
@@ -113,7 +114,6 @@ def _mapping_encoder(
     nodata: float | None,
     ranges: Ranges,
     coder: Coder,
-    options: EncodeOptions,
     threads: int,
 ) -> StepEncoder | None:
     """For samples that are first mapped to a picture of 16 bits. None if they must stay exact."""
@@ -129,8 +129,8 @@ def _mapping_encoder(
     head = bytes([Mode.MAPPED_LOSSY]) + Mapped.of_whole(run, mapping).head()
     filled = fill_holes(mapping.integers[0].astype(np.uint16), mapping.holes[0])
     picture = new_picture(filled, [mapped_range])
-    encode = picture_encoder(picture, mapping.holes, coder, options, threads)
-    return lambda code: Coded(head + around_picture(encode(code).data))
+    encode = picture_encoder(picture, mapping.holes, coder, threads)
+    return lambda code, options: Coded(head + around_picture(encode(code, options).data))
 
 
 def _is_flat(pixels: np.ndarray) -> bool:

@@ -35,10 +35,10 @@ class LossyTiles:
 
     def encode(self, code: int, options: EncodeOptions) -> Blob:
         """A pixel section that holds this page alone, and names no model."""
-        channels, ranges = self._channels, self._ranges
+        channels, ranges = self._channels, self.ranges
 
         def encode_tile(tile: np.ndarray, threads: int) -> bytes:
-            coded = lossy_page_encoder(tile, channels, self._coder, options, threads, ranges)(code)
+            coded = lossy_page_encoder(tile, channels, self._coder, threads, ranges)(code, options)
             assert coded.reconstruct is not None  # a page can always be reconstructed
             coded.reconstruct(decoded := np.empty(tile.shape, tile.dtype))
             smoothing = Smoothing.measure(tile, decoded, nodata_in(tile.dtype, channels.nodata))
@@ -57,5 +57,5 @@ class LossyTiles:
         return replace(sum(tiles, Distortion(0, 0, 0, 0)), peak=peak)
 
     @cached_property
-    def _ranges(self) -> Ranges | None:
+    def ranges(self) -> Ranges | None:
         return None if self._page.dtype == np.uint8 else used_ranges(self.sample, self._channels)

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from imgcomp.coders.protocol import Coded
 from imgcomp.errors import DamagedFileError
 from imgcomp.formats.fields import Buffer, ByteReader, varint
+from imgcomp.formats.groups import Mode, wrapped_group
 from imgcomp.primitives.colour import ColourMap
 
 
@@ -23,6 +25,20 @@ def list_samples(pixels: np.ndarray, places: np.ndarray) -> bytes:
     gaps = np.diff(places, prepend=-1) - 1
     values = pixels.flat[places].astype(np.int64) - np.iinfo(pixels.dtype).min
     return b"".join(map(varint, [len(gaps), *np.column_stack([gaps, values]).ravel().tolist()]))
+
+
+def with_patches(patches: bytes, group: Coded) -> Coded:
+    if not patches:
+        return group
+    reconstruct_group = group.reconstruct
+
+    def reconstruct(out: np.ndarray) -> None:
+        assert reconstruct_group is not None
+        reconstruct_group(out)
+        restore_patches(patches, out)
+
+    data = wrapped_group(Mode.PATCHED, patches, group.data)
+    return Coded(data, reconstruct if reconstruct_group else None)
 
 
 def restore_patches(data: Buffer, out: np.ndarray) -> None:

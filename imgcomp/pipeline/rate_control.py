@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from imgcomp.formats.blobs import Blob
 
 _MOST_FREE_TRIALS = 6  # after these, bisection bounds the rest
-_LONGEST_JUMP = 1024
-_SHORTEST_BASE = 96  # between two rough trials, for their slope to mean something
+_LATE_TOLERANCES = 4  # so many will do after the affordable trials, and twice that after each more
+_CAUTION = 0.08  # of the change of margin that a jump is to make
+_SLOPE_NOISE = 0.25  # of a guess's slope, as a share of it
 
 
 class Trial(NamedTuple):
@@ -17,70 +20,75 @@ class Trial(NamedTuple):
     data: Blob
 
 
+class Budget(NamedTuple):
+    """How many trials a search should need, and what helps it to keep to that."""
+
+    trials: float = math.inf
+    noise: float = 0  # by which a trial's margin strays from a smooth curve
+    draft: Callable[[int], float] | None = None  # a setting's margin, quickly and roughly
+    draft_noise: float = 0
+
+
+class _Point(NamedTuple):
+    guess: float
+    margin: float
+    variance: float
+
+
 def just_meet(
-    attempt: Callable[[int], Trial], start: int, limits: range, slope: float, tolerance: float
+    attempt: Callable[[int], Trial],
+    settings: range,
+    guesses: np.ndarray,
+    tolerance: float,
+    budget: Budget | None = None,
 ) -> Trial:
     """A trial whose margin is from 0 to `tolerance`, or else the nearest to that.
 
-    `slope` is the usual change of margin for a setting higher by one. If no setting within
-    `limits` meets the target, the result has a negative margin and is the best that was seen.
+    `guesses` are the likely margins of the `settings`, and rise. If no setting meets the target,
+    the result has a negative margin and is the best that was seen.
     """
-    lowest, highest = limits[0], limits[-1]
-    setting = min(max(start, lowest), highest)
+    affordable, noise, draft, draft_noise = budget or Budget()
+    lowest, highest, aim = 0, len(settings) - 1, tolerance / 2
     trials: list[Trial] = []
+    points: list[_Point] = []
+    if draft is not None:
+        place = _nearest(guesses, aim)
+        points.append(_Point(guesses.item(place), draft(settings[place]), draft_noise**2))
     while True:
-        trial = attempt(setting)
-        trials.append(trial)
-        if 0 <= trial.margin <= tolerance:
-            return trial
-        if (trial.margin < 0) == (slope > 0):
-            lowest = setting + 1
-        else:
-            highest = setting - 1
-        if lowest > highest:
-            met = [trial for trial in trials if trial.margin >= 0]
-            if met:
-                return min(met, key=lambda trial: (trial.margin, len(trial.data)))
-            return max(trials, key=lambda trial: trial.margin)
-        is_bracketed = lowest > limits[0] and highest < limits[-1]
+        is_bracketed = lowest > 0 and highest < len(settings) - 1
         if is_bracketed and len(trials) >= _MOST_FREE_TRIALS:
-            setting = (lowest + highest) // 2
+            place = (lowest + highest) // 2
         else:
-            setting = min(max(setting + _next_jump(trials, slope, tolerance), lowest), highest)
+            place = min(max(_nearest(guesses, _guess_for(aim, points)), lowest), highest)
+        trials.append(trial := attempt(settings[place]))
+        points.append(_Point(guesses.item(place), trial.margin, noise**2))
+        lowest, highest = (place + 1, highest) if trial.margin < 0 else (lowest, place - 1)
+        best = min(trials, key=lambda one: (one.margin < 0, abs(one.margin), len(one.data)))
+        late = len(trials) - affordable
+        enough = tolerance * (1 if late < 0 else _LATE_TOLERANCES * 2**late)
+        if 0 <= best.margin <= enough or lowest > highest:
+            return best
+        aim = tolerance / 2
+        if late >= -1 and not 0 <= best.margin <= tolerance * _LATE_TOLERANCES:
+            # With no trial to spare and none to fall back on, keep clear of a miss.
+            caution = min(_CAUTION * abs(aim - trial.margin), 2 * tolerance)
+            aim = max(aim + caution, noise * (late + 2))
 
 
-def estimate(
-    attempt: Callable[[int], Trial], start: int, limits: range, slope: float, tolerance: float
-) -> tuple[int, float]:
-    """A better `start` and `slope` for `just_meet`, from an `attempt` that is cheap but rough."""
-    trials = [attempt(start)]
-    for _ in range(2):
-        change = _next_jump(trials, slope, tolerance)
-        if abs(change) < _SHORTEST_BASE and len(trials) > 1:
-            break
-        setting = trials[-1].setting + int(math.copysign(max(abs(change), _SHORTEST_BASE), change))
-        if setting not in limits:
-            return start, slope
-        trials.append(attempt(setting))
-    measured = _measured_slope(trials, slope)
-    if not 0.2 < measured / slope < 3:  # a blank or otherwise untypical sample
-        return start, slope
-    return trials[-1].setting + _next_jump(trials, slope, tolerance), measured
+def _nearest(rising: np.ndarray, wanted: float) -> int:
+    above = min(max(int(rising.searchsorted(wanted)), 1), len(rising) - 1)
+    return max(above - int(wanted - rising[above - 1] < rising[above] - wanted), 0)
 
 
-def jump(margin: float, slope: float, tolerance: float) -> int:
-    """The change of setting that should bring `margin` to the middle of the tolerance."""
-    return round(min(max((tolerance / 2 - margin) / slope, -_LONGEST_JUMP), _LONGEST_JUMP))
-
-
-def _next_jump(trials: list[Trial], usual_slope: float, tolerance: float) -> int:
-    return jump(trials[-1].margin, _measured_slope(trials, usual_slope), tolerance)
-
-
-def _measured_slope(trials: list[Trial], usual: float) -> float:
-    """The secant of the last two trials. On a plateau it shrinks, so that jumps grow."""
-    if len(trials) < 2:
-        return usual
-    before, last = trials[-2:]
-    relative = (last.margin - before.margin) / (last.setting - before.setting) / usual
-    return usual * (min(relative, 8) if relative > 4.0 ** -len(trials) else 4.0 ** -len(trials))
+def _guess_for(margin: float, points: list[_Point]) -> float:
+    """The guess that really stands for this margin, by a line through the last two points."""
+    if len(points) < 2:
+        return margin + sum(point.guess - point.margin for point in points)
+    before, last = points[-2:]
+    found, guessed = last.margin - before.margin, last.guess - before.guess
+    variance = before.variance + last.variance
+    # Points that are close say little of the slope. On a plateau it must shrink, so jumps grow.
+    prior = variance / _SLOPE_NOISE**2 * 4.0 ** min(3 - len(points), 0)
+    slope = min(max((found * guessed + prior) / (guessed**2 + prior), 4.0 ** -len(points)), 8)
+    back = last.variance / variance if variance else 0
+    return last.guess - back * guessed + (margin - last.margin + back * found) / slope

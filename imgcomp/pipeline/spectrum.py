@@ -2,28 +2,49 @@
 
 import numpy as np
 
-from imgcomp.learn.products import product
+from imgcomp.jit.decorators import kernel
+from imgcomp.learn.products import pad_columns, product
 from imgcomp.primitives.dct import dct_basis
 
-_SIDE = 8
-_BASIS = np.ascontiguousarray(dct_basis(_SIDE).T, np.float32)
+SIDE = 8
+_BASIS = np.ascontiguousarray(dct_basis(SIDE).T, np.float32)
 _GOLDEN = (5**0.5 - 1) / 2
+_FAINT = 50.0  # plane units: coefficients count by their square up to this, and then by their size
 
 
 def sample_spectrum(page: np.ndarray, most_blocks: int) -> tuple[np.ndarray, float]:
-    """(C, 64 × blocks) float32 coefficients of (H, W, C), and the share of its blocks they are.
-
-    Each block is taken less the mean of the column to its left, as a coder would predict it.
-    """
+    """(C, 64 × blocks) float32 coefficients of (H, W, C), and the share of its blocks they are."""
     height, width, channels = page.shape
-    across = -(-width // _SIDE)
-    blocks = -(-height // _SIDE) * across
-    numbers = np.arange(count := min(most_blocks, blocks))
-    starts = numbers * blocks // count
-    gaps = (numbers + 1) * blocks // count - starts
-    tops, lefts = np.divmod(starts + (numbers * _GOLDEN % 1 * gaps).astype(int), across)
-    rows = np.minimum(tops[:, None] * _SIDE + np.arange(_SIDE), height - 1)
-    columns = (lefts[:, None] * _SIDE + np.arange(-1, _SIDE)).clip(0, width - 1)
-    samples = page[rows[:, :, None], columns[:, None]].transpose(3, 0, 1, 2).astype(np.float32, "C")
-    changes = samples[..., 1:] - samples[..., :1].mean(axis=2, keepdims=True)
-    return product(changes.reshape(-1, _SIDE**2), _BASIS).reshape(channels, -1), count / blocks
+    blocks = -(-height // SIDE) * -(-width // SIDE)
+    taken = np.empty((channels, count := min(most_blocks, blocks), SIDE**2), np.float32)
+    (samples := page.view()).flags.writeable = False  # or numba would compile once for each
+    _take_blocks(samples, blocks, taken)
+    return product(taken.reshape(-1, SIDE**2), _BASIS).reshape(channels, -1), count / blocks
+
+
+def detail_scatter(spectrum: np.ndarray) -> np.ndarray:
+    """(C, C), of a spectrum in plane units. Detail takes the bytes, so its axes suit coding."""
+    weights = 1 / np.sqrt(np.square(spectrum).mean(axis=0) + np.float32(_FAINT**2))
+    scatter = product(spectrum * weights, pad_columns(spectrum.T))[:, : len(spectrum)]
+    return scatter + np.diag(2e-3 / np.arange(1, len(scatter) + 1))  # gives free axes an order
+
+
+@kernel
+def _take_blocks(page: np.ndarray, blocks: int, taken: np.ndarray) -> None:
+    """Fill (C, count, 64) float32 with one block from each of `count` equal runs of the `blocks`.
+
+    Each is taken less the mean of the column to its left, much as a coder would predict it.
+    """
+    (height, width, channels), count = page.shape, taken.shape[1]
+    for number in range(count):
+        start, stop = number * blocks // count, (number + 1) * blocks // count
+        row, column = divmod(start + int(number * _GOLDEN % 1 * (stop - start)), -(-width // SIDE))
+        top, left = row * SIDE, column * SIDE
+        for channel in range(channels):
+            mean = np.float32(0)
+            for y in range(top, top + SIDE):
+                mean += np.float32(page[min(y, height - 1), max(left - 1, 0), channel] / SIDE)
+            for y in range(SIDE):
+                for x in range(SIDE):
+                    sample = page[min(top + y, height - 1), min(left + x, width - 1), channel]
+                    taken[channel, number, y * SIDE + x] = np.float32(sample) - mean

@@ -7,7 +7,7 @@ import numpy as np
 
 from imgcomp.channels import Channels
 from imgcomp.primitives.colour import PLANE_RANGE, ColourMap, fit_colour_map
-from imgcomp.primitives.steps import STEP_FRACTION_BITS, code_for_quality, code_offset, step_size
+from imgcomp.primitives.steps import STEP_FRACTION_BITS, code_for_quality, scaled_code, step_size
 
 Ranges = Sequence[tuple[Any, Any]]  # the `used_range` of each channel
 _COLOUR_RANGE_RATIO = 4  # deep channels further apart in range than this are coded one by one
@@ -23,7 +23,7 @@ class Picture(NamedTuple):
 
     def code_for(self, quality: float, step_at_50: float) -> int:
         code = code_for_quality(quality, step_at_50, self.pixels.dtype != np.uint8)
-        return max(code + code_offset(self.spread), 0)
+        return scaled_code(code, self.spread)
 
     def bound_for(self, code: int) -> int:
         """Half a step in the picture's own samples, and at most half their range."""

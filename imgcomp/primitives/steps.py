@@ -9,6 +9,7 @@ COARSEST_CODE = (1 << STEP_CODE_BITS) - 1
 STEP_FRACTION_BITS = 4
 DB_PER_OCTAVE = 4.3  # of the step, on photographs
 DB_PER_QUALITY = 0.2
+_LEVEL = 256  # an 8-bit grey level, in the units of `step_size`
 _FLATTENING = 0.06  # at coarse steps, where few levels are left, an octave costs fewer dB
 _DEEP_STEP = 0.42  # deep images are kept for their fine detail, so a quality means more there
 
@@ -34,6 +35,6 @@ def code_for_quality(quality: float, step_at_50: float, is_deep: bool) -> int:
     return step_code(step_at_50 * (_DEEP_STEP if is_deep else 1) * 2**octaves)
 
 
-def code_offset(spread: float) -> int:
-    """What to add to a code for data that uses this share of its range."""
-    return round(CODES_PER_OCTAVE * math.log2(spread))
+def scaled_code(code: int, spread: float) -> int:
+    """The code that stands for this one in data that uses this share of its range."""
+    return code if spread == 1 else step_code(step_size(code) * spread / _LEVEL)

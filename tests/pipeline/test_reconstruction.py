@@ -37,9 +37,9 @@ def test_reconstruction_equals_decoding(pages, random, options):
     coder = coder_for(builtin_model())
     for page in pages:
         channels = usual_channels(page.shape[2])
-        encode = lossy_page_encoder(page, channels, coder, EncodeOptions(**options), 2)
+        encode = lossy_page_encoder(page, channels, coder, 2)
         for code in random.integers(1500, 3000, 3).tolist():
             rebuilt, decoded = np.zeros_like(page), np.ones_like(page)
-            (coded := encode(code)).reconstruct(rebuilt)
+            (coded := encode(code, EncodeOptions(**options))).reconstruct(rebuilt)
             decode_run(coded.data, coder, ExactCoder(), decoded[None], 1)
             assert np.array_equal(rebuilt, decoded)

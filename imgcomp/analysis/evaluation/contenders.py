@@ -187,10 +187,11 @@ class PeerContender(Contender):
             point, is_floor = outcome.point, whole_change > 0
             return min(margin(point), 0), -point.bytes if is_floor else point.psnr or math.inf
 
-        trials = (
-            just_meet(attempt, run[len(run) // 2], run, whole_change / len(run), tolerance)
-            for run in self._peer.settings
-        )
+        def search(run: range) -> Trial:
+            expected = (np.arange(len(run)) / len(run) - 0.5) * abs(whole_change)
+            return just_meet(attempt, run if whole_change > 0 else run[::-1], expected, tolerance)
+
+        trials = map(search, self._peer.settings)
         best = max((self.at_setting(trial.setting) for trial in trials), key=rank)
         return margin(best.point) >= 0, best
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from imgcomp.learn.covariance import principal_axes
-from imgcomp.learn.products import pad_columns, product
+from imgcomp.learn.products import product
 from imgcomp.pipeline.bands.mixing import BLOCK_SIDE, SPAN_BITS, WEIGHT_BITS
-from imgcomp.pipeline.spectrum import sample_spectrum
+from imgcomp.pipeline.spectrum import detail_scatter, sample_spectrum
 from imgcomp.primitives.picture import Ranges
 
 _MOST_TOGETHER = 400  # the work for each sample grows with their number
@@ -19,7 +19,6 @@ _NARROWEST_RANGE = (
     16  # a band of fewer levels comes back exact at most steps, so has no loss to share
 )
 _SAMPLED_VALUES, _MOST_BLOCKS = 2 << 20, 1024
-_FAINT = 50.0  # coefficients count by their size up to about this, and then by its root
 _LEAST_CORRELATION = 0.25
 _TYPICAL_STEPS = 128.0, 24.0  # the choice is the same at every step, so that no target is skipped
 _LEAST_GAIN = 0.03
@@ -67,10 +66,7 @@ def find_axes(page: np.ndarray, bands: list[int], ranges: Ranges) -> list[Axes]:
 
 
 def _axes_if_they_gain(bands: np.ndarray, spectrum: np.ndarray, share: float) -> Axes | None:
-    """A PCA of detail rather than of samples, since detail is what takes the bytes."""
-    weights = 1 / np.sqrt(np.square(spectrum).mean(axis=0) + np.float32(_FAINT**2))
-    scatter = product(spectrum * weights, pad_columns(spectrum.T))[:, : len(bands)].astype(float)
-    scatter += np.diag(np.linspace(2e-3, 1e-3, len(bands)))  # gives free axes a fixed answer
+    scatter = detail_scatter(spectrum)
     sizes = np.sqrt(np.diag(scatter))
     # A PCA would blend unrelated bands of like strength, and each would get the other's edges.
     is_member = (np.abs(scatter) >= _LEAST_CORRELATION * np.outer(sizes, sizes)).sum(axis=1) > 1

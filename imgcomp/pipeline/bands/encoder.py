@@ -10,7 +10,7 @@ from imgcomp.coders.exact import ExactCoder
 from imgcomp.coders.mixture.encoder.error_limit import error_limit, step_with_rounding
 from imgcomp.coders.protocol import Coded, Coder
 from imgcomp.formats.fields import join_parts
-from imgcomp.formats.groups import Mode, join_groups, wrapped_group
+from imgcomp.formats.groups import Mode, join_groups
 from imgcomp.learn.products import pad_columns, product
 from imgcomp.options import EncodeOptions
 from imgcomp.pipeline.bands.axes import Axes, find_axes
@@ -26,7 +26,7 @@ from imgcomp.pipeline.group_decoder import GroupDecoder
 from imgcomp.pipeline.groups import encode_integer_group
 from imgcomp.pipeline.lossy_picture import StepEncoder, picture_encoder
 from imgcomp.pipeline.nodata import fill_holes
-from imgcomp.pipeline.patches import list_samples, restore_patches
+from imgcomp.pipeline.patches import list_samples, with_patches
 from imgcomp.primitives.colour import PLANE_RANGE
 from imgcomp.primitives.picture import Ranges, new_picture, some_channels
 from imgcomp.primitives.steps import COARSEST_CODE, STEP_FRACTION_BITS, step_size
@@ -41,13 +41,12 @@ def band_encoders(
     bands: list[int],
     ranges: Ranges,
     coder: Coder,
-    options: EncodeOptions,
     threads: int,
 ) -> Iterator[tuple[list[int], StepEncoder]]:
     """Each set of these `bands` that gains from being coded together, and its encoder."""
     for axes in find_axes(page, bands, ranges):
         pixels, own = some_channels(page, axes.members), [ranges[band] for band in axes.members]
-        yield axes.members, _BandEncoder(pixels, axes, own, coder, options, threads)
+        yield axes.members, _BandEncoder(pixels, axes, own, coder, threads)
 
 
 class _BandEncoder:
@@ -59,12 +58,11 @@ class _BandEncoder:
         axes: Axes,
         ranges: Ranges,
         coder: Coder,
-        options: EncodeOptions,
         threads: int,
     ) -> None:
         """`pixels` and `ranges` are those of the members of `axes`."""
         self._pixels, self._axes = pixels, axes
-        self._coder, self._options, self._threads = coder, options, threads
+        self._coder, self._threads = coder, threads
         lows, highs = np.array(ranges).T
         widths = highs - lows
         # A hot pixel would show in every component, so it is listed, and hidden from them.
@@ -78,37 +76,32 @@ class _BandEncoder:
         self._unit = max(longest / _LARGEST_COMPONENT, 1)  # of components, in plane units
         self._spans = np.rint(widths * self._unit).astype(np.int64).clip(max=WIDEST_SPAN)
 
-    def __call__(self, code: int) -> Coded:
+    def __call__(self, code: int, options: EncodeOptions) -> Coded:
         step = step_size(min(max(code, self._coder.finest_code), COARSEST_CODE))
         mix = Mix(self._means, self._spans, *self._axes.rounded(step / (1 << STEP_FRACTION_BITS)))
-        groups = self._code(components := self._components(mix), code)
-        wrong, listed = self._faults(mix, components, step_with_rounding(step) / self._unit)
-        if len(wrong):
+        groups = self._code(components := self._components(mix), code, options)
+        rounded_step = step_with_rounding(step) / self._unit
+        worst, listed = self._faults(mix, components, rounded_step)
+        if len(wrong := np.flatnonzero(worst > error_limit(options))):
             # What is rare in the page lies off its axes. Such a band gets a component of its own.
             rests = np.empty((len(wrong), *components.shape[1:]), np.int16)
             for rows, errors in self._errors(mix, components):
                 rests[:, rows] = _as_planes(errors[:, :, wrong])
-            groups += self._code(rests, code)
+            groups += self._code(rests, code, options)
             components = np.concatenate([components, rests])
             mix = mix._replace(
                 grains=np.append(mix.grains, [1 << WEIGHT_BITS] * len(wrong)),
                 matrix=np.vstack([mix.matrix, np.eye(len(mix.means), dtype=np.int16)[wrong]]),
             )
-            listed = self._faults(mix, components, step_with_rounding(step) / self._unit)[1]
+            listed = self._faults(mix, components, rounded_step)[1]
         data = bytes([Mode.BANDS]) + mix.head(self._pixels.dtype)
         if groups:
             matrix = encode_integer_group(
                 mix.matrix[None, ..., None], None, 0, ExactCoder(), 1, True
             )
             data += join_parts([matrix, join_groups([1] * len(groups), groups)])
-        if not (patches := list_samples(self._pixels, np.union1d(self._outliers, listed))):
-            return Coded(data, partial(mix.to_pixels, components))
-
-        def reconstruct(out: np.ndarray) -> None:
-            mix.to_pixels(components, out)
-            restore_patches(patches, out)
-
-        return Coded(wrapped_group(Mode.PATCHED, patches, data), reconstruct)
+        patches = list_samples(self._pixels, np.union1d(self._outliers, listed))
+        return with_patches(patches, Coded(data, partial(mix.to_pixels, components)))
 
     def _components(self, mix: Mix) -> np.ndarray:
         """(K, H, W) int16, by least squares, so that they make up for the axes' rounding."""
@@ -122,7 +115,7 @@ class _BandEncoder:
             )
         return components
 
-    def _code(self, components: np.ndarray, code: int) -> list[bytes]:
+    def _code(self, components: np.ndarray, code: int, options: EncodeOptions) -> list[bytes]:
         """A group for each. The components become what decoding will make of them."""
         threads = -(-self._threads // max(len(components), 1))
 
@@ -131,7 +124,7 @@ class _BandEncoder:
             # A weak one is not magnified: the models know steps and signals of the usual sizes.
             picture = new_picture(pixels, [(low, max(int(plane.max()), low + PLANE_RANGE))])
             picture = picture._replace(spread=2.0**picture.colour.shift / self._unit)
-            coded = picture_encoder(picture, None, self._coder, self._options, threads)(code)
+            coded = picture_encoder(picture, None, self._coder, threads)(code, options)
             GroupDecoder(self._coder, ExactCoder(), threads).reconstruct(coded, pixels)
             return coded.data
 
@@ -140,7 +133,7 @@ class _BandEncoder:
     def _faults(
         self, mix: Mix, components: np.ndarray, step: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The bands that have a block past the limit, and the flat places of samples far wrong."""
+        """Each band's largest `block_error`, and the flat places of samples that are far wrong."""
         _, width, bands = self._usual.shape
         worst, places = np.zeros(bands, np.float32), []
         farthest = np.float32((_FARTHEST_SAMPLE * step) ** 2)
@@ -151,8 +144,7 @@ class _BandEncoder:
             for axis in 0, 1:
                 squares = np.add.reduceat(squares, range(0, squares.shape[axis], BLOCK_SIDE), axis)
             worst = np.maximum(worst, squares.max(axis=(0, 1)))
-        limit = error_limit(self._options) * step * BLOCK_SIDE
-        return np.flatnonzero(worst > limit**2), np.concatenate(places)
+        return np.sqrt(worst) / (step * BLOCK_SIDE), np.concatenate(places)
 
     def _errors(self, mix: Mix, components: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         return ((rows, self._scaled(rows) - sums) for rows, sums in mix.sums(components))
