@@ -103,7 +103,7 @@ def test_size_is_a_cap(model, cat, target):
 
 
 def test_targets_hold_for_each_page(model, cat, psnr):
-    stack = np.stack([cat, cat // 4])
+    stack = np.stack([cat, cat // 2])
     back = through(stack, model, psnr=32)[1]
     assert all(32 <= psnr(*pair) < 32.3 for pair in zip(stack, back, strict=True))
     assert len(imgcomp.encode(stack, model, ratio=40)) <= stack.size / 40

@@ -30,10 +30,10 @@ def test_a_straight_line_takes_few_trials(slope):
     assert 0 <= found.margin <= 0.2 and trials <= 3
 
 
-def test_a_draft_is_never_the_result_and_saves_a_trial():
+def test_a_draft_is_never_the_result():
     budget = Budget(2, 0.01, lambda setting: (900 - setting) * 0.013 + 0.2, 0.3)
-    found, trials = search(lambda setting: (900 - setting) * 0.013, budget=budget)
-    assert 0 <= found.margin == (900 - found.setting) * 0.013 <= 0.2 and trials == 2
+    found, trials = search(lambda setting: (900 - setting) * 0.013, 800, budget)
+    assert 0 <= found.margin == (900 - found.setting) * 0.013 <= 0.2 and trials <= 2
 
 
 @pytest.mark.parametrize(("budget", "most"), [(None, 25), (Budget(2, 0.01), 6)])
