@@ -51,7 +51,7 @@ class PageEncoder:
         is_cut = grid is not None and grid.cuts_pages
         self._page = page = page if is_cut else np.asarray(page)
         self._tiles = LossyTiles(page, grid, channels, coder, threads) if grid and is_cut else None
-        self._ranges = self._tiles and self._tiles.ranges
+        self._ranges = self._tiles.ranges if self._tiles else None
         if isinstance(page, np.ndarray) and not is_cut:
             if page.dtype != np.uint8 and options.quality is None:  # a forecast needs them too
                 self._ranges = used_ranges(page, channels)
@@ -132,7 +132,7 @@ class PageEncoder:
         if pixels <= _SMALL_PIXELS:  # where noise fills the tolerance, three tries usually miss it
             return Budget(3 if noise < 0.8 * goal.tolerance else 4, noise)
         fast = self._coder.fast_options(self._options)
-        return Budget(2, noise, fast and partial(fast_pass, fast), goal.fast_noise)
+        return Budget(2, noise, partial(fast_pass, fast) if fast else None, goal.fast_noise)
 
     def _guesses(self, goal: Goal, grain: int) -> tuple[range, np.ndarray]:
         """Step codes, in the order in which the goal's margin rises, and a guess at each margin."""
