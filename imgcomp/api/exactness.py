@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterable
 from enum import StrEnum
 
+from imgcomp.api.container import Decoding
+from imgcomp.api.measuring import checked
 from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels
 from imgcomp.errors import TargetError
@@ -92,7 +94,7 @@ def encode_sparing_codes(
     )
     if reason:
         check_size_target(len(data), image.layout, options, reason)
-    return bytes(data)
+    return checked(data, pages, image.channels, Decoding(recipe.model, threads, recipe.max_pixels))
 
 
 def _resized_or_warned(

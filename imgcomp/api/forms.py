@@ -17,7 +17,6 @@ from imgcomp.api.measuring import Meter
 from imgcomp.api.outline import Outline
 from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels, nodata_in
-from imgcomp.errors import TargetError
 from imgcomp.formats.blobs import Blob, consists_of
 from imgcomp.formats.container import (
     Section,
@@ -254,12 +253,7 @@ class ImageEncoder:
         )
 
     def _measured(self, container: Container, meter: Meter) -> Meter:
-        """Decode it, and refuse it if it breaks its own promise."""
-        for _ in meter.watch(self._pages(), container.lazy_pages(self._decoding)):
-            pass
-        if fault := meter.broken_promise(container.error_bound):
-            raise TargetError(f"it was not written: {fault}")
-        return meter
+        return meter.check(self._pages(), container, self._decoding)
 
     def _sections(self, fingerprint: Fingerprint) -> dict[Section, Blob]:
         description = self._image.description.to_bytes()

@@ -1,13 +1,17 @@
 """Measure what decoding really returns against the source."""
 
 import operator
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Self
 
 import numpy as np
 
+from imgcomp.api.container import Container, Decoding
 from imgcomp.channels import Channels
+from imgcomp.errors import TargetError
+from imgcomp.formats.blobs import Blob
 from imgcomp.formats.page import Page, windows
 from imgcomp.pipeline.distortion import Distortion, compare, measured_samples, peak_of
 from imgcomp.pipeline.mosaic import thinned
@@ -34,6 +38,13 @@ class Meter:
             self.add(self._compare(original, page))
             yield page
 
+    def check(self, originals: Iterable[Page], container: Container, how: Decoding) -> Self:
+        """Decode it, and refuse it if it breaks its own promise."""
+        deque(self.watch(originals, container.lazy_pages(how)), maxlen=0)
+        if fault := self.broken_promise(container.error_bound):
+            raise TargetError(f"it was not written: {fault}")
+        return self
+
     def _compare(self, original: Page, page: Page) -> Distortion:
         channels, peak, threads = self._settings
         if isinstance(page, np.ndarray):
@@ -49,3 +60,10 @@ class Meter:
         if bound is None or self.total.max_error <= bound:
             return None
         return f"its samples are off by up to {self.total.max_error}, where it promises {bound}"
+
+
+def checked(data: Blob, originals: Iterable[Page], channels: Channels, how: Decoding) -> bytes:
+    """A container that is about to be stored. If it promises a bound, decoding has shown it."""
+    if (container := Container.from_bytes(data)).error_bound is not None:
+        Meter(channels, None, how.threads).check(originals, container, how)
+    return bytes(data)

@@ -46,6 +46,7 @@ def train(
     if isinstance(images, Image) or not isinstance(images, Iterable):
         images = [images]
     # An iterator may delete or overwrite each file when it is asked for the next.
+    batches: Iterable[Iterable[Image]]
     batches = [images] if isinstance(images, Sequence) else ([image] for image in images)
     reader = ExampleReader(settings, max_pixels, threads)
     examples = (example for batch in batches for example in _examples_of(batch, reader))

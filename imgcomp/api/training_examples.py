@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class ExampleReader:
     max_pixels: int
     threads: int
 
-    def of_array(self, array: object) -> Iterable[Example]:
+    def of_array(self, array: Any) -> Iterable[Example]:
         pages, layout = as_pages(array, self.max_pixels, self.options.axes)
         return _runs(pages, layout, channels_of(layout, None)) if self.options.is_exact else pages
 

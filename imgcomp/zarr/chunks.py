@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from imgcomp.api.container import Container, Decoding
+from imgcomp.api.measuring import checked
 from imgcomp.api.recipe import Recipe
 from imgcomp.channels import Channels, nodata_in
 from imgcomp.coders.mapped.rounding import rounded_for_good
@@ -117,7 +118,9 @@ class RunCoder:
     def _encode(self, run: np.ndarray, options: EncodeOptions) -> bytes:
         layout = Layout(run.shape if len(run) > 1 else run.shape[1:], run.dtype)
         recipe, pages = replace(self.recipe, options=options), np.ascontiguousarray(run)
-        return bytes(recipe.encode_pages(pages, layout, self.channels, self.threads))
+        data = recipe.encode_pages(pages, layout, self.channels, self.threads)
+        how = Decoding(recipe.model, self.threads, run.size)
+        return checked(data, pages, self.channels, how)
 
     def _on_lattice(self, page: np.ndarray, bound: float) -> np.ndarray:
         """Round to a lattice that is the same at every write, but for what must stay exact.
