@@ -29,20 +29,30 @@ _VERSIONS = __version__, sys.version, numba.__version__, llvmlite.__version__, n
 class KernelCache:
     """Takes the place of a numba dispatcher's own cache, whose method names it keeps.
 
-    Numba's private names are used only where an exception is caught, so a release that changes
-    them costs time and nothing else.
+    Those names are private, and so are others that it uses, always where an exception is caught.
+    So a release of numba that changes them costs time and nothing else.
     """
 
     def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
+        self._dispatcher, self._replaced = dispatcher, dispatcher._cache
+
+    @classmethod
+    def serve(cls, dispatcher: Any) -> None:
+        with suppress(AttributeError):
+            dispatcher._cache = cls(dispatcher)
+
+    def __getattr__(self, name: str) -> Any:
+        """All else is left to numba's own cache, which keeps nothing."""
+        return getattr(self._replaced, name)
 
     @property
     def cache_path(self) -> Path:
         return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("imgcomp"), "kernels")
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, *arguments: Any, **others: Any) -> Any:
         """Unlike numba, does not first import all that it can compile: that takes half a second."""
         with suppress(Exception):
+            signature, context = *arguments, *others.values()
             path = self._path(signature)
             stored = memoryview(path.read_bytes())
             checksum, contents = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -51,8 +61,9 @@ class KernelCache:
         _tell("compiling kernels for this machine; it takes up to half a minute, and is done once")
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save_overload(self, *arguments: Any, **others: Any) -> None:
         try:
+            signature, compiled = *arguments, *others.values()
             path = self._path(signature)
             contents = numba.core.serialize.dumps(self.reduce(compiled))
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

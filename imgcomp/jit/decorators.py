@@ -20,7 +20,7 @@ as_int = cast(Callable[[Any], int], np.int64)
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(**_SETTINGS)(function)
-    compiled._cache = KernelCache(compiled)
+    KernelCache.serve(compiled)
     return compiled
 
 

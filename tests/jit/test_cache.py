@@ -1,16 +1,22 @@
+import inspect
 import logging
 import os
 import re
 import subprocess
 import sys
+import textwrap
 from collections import namedtuple
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import numba
+import numpy as np
 import pytest
 
 import imgcomp
+from imgcomp.jit import vectors as v
+from imgcomp.jit.cache import KernelCache
 from imgcomp.jit.decorators import kernel
 from imgcomp.jit.digest import code_digest
 from imgcomp.jit.pinned import PinnedType
@@ -76,6 +82,40 @@ def test_a_cache_that_cannot_be_written_costs_only_time(folder, caplog):
 def test_a_numba_without_the_private_names_still_runs_kernels(folder, monkeypatch, name):
     monkeypatch.delattr(numba.core.compiler.CompileResult, name)
     assert [was_loaded(), was_loaded()] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("self._cache.load_overload(sig, self.targetctx", "self._cache.load_overload(sig"),
+        ("self._cache.save_overload(sig, cres", "self._cache.save_overload(sig, cres, more=1"),
+        ("self._cache.load_overload(", "self._cache.fetch("),
+        ("self._cache.save_overload(", "self._cache.fetch("),
+        ("self._cache.", "NullCache()."),
+    ],
+)
+def test_a_numba_that_uses_its_cache_otherwise_still_runs_kernels(folder, monkeypatch, old, new):
+    dispatchers = numba.core.dispatcher
+    source, changed = textwrap.dedent(inspect.getsource(dispatchers.Dispatcher.compile)), {}
+    assert old in source
+    exec(source.replace(old, new), vars(dispatchers), changed)
+    monkeypatch.setattr(dispatchers.Dispatcher, "compile", changed["compile"])
+    monkeypatch.setattr(dispatchers.NullCache, "fetch", lambda *_: None, raising=False)
+    assert [was_loaded(), was_loaded()] == [False, False]
+
+
+def test_a_dispatcher_without_a_cache_is_left_alone():
+    dispatcher = SimpleNamespace()
+    KernelCache.serve(dispatcher)
+    assert not vars(dispatcher)
+
+
+def test_a_numba_that_does_not_name_the_cpu_still_runs_vectors(folder, monkeypatch):
+    def squares(values):
+        return v.total(v.pair_products(v.load(values, 0, 16), v.load(values, 0, 16)))
+
+    monkeypatch.delattr(numba.core.codegen.CPUCodegen, "magic_tuple")
+    assert kernel(squares)(np.arange(16, dtype=np.int16)) == 1240
 
 
 def test_closures_are_not_cached(folder):

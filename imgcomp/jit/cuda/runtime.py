@@ -99,7 +99,7 @@ class Kernel:
             self._compiled = cuda.jit(function)
             return
         self._compiled = cuda.jit(function, launch_bounds=self.bounds, lto=False)
-        self._compiled._cache = _GpuKernelCache(self._compiled)
+        _GpuKernelCache.serve(self._compiled)
 
     def launch(self, blocks: int | tuple[int, int], *arguments: object) -> None:
         self._compiled[blocks, self.threads](*arguments)
