@@ -1,7 +1,8 @@
 """Decode the golden files and run the main commands, on whichever Python runs this.
 
-It needs only imgcomp's own dependencies, so it suits a system on which the suite is too slow or
-does not run. `scripts/emulate` runs it under Wine and QEMU. Arguments name checks; none means all.
+It needs only pytest and imgcomp's own dependencies, so it suits a system on which the suite is too
+slow or does not run. `scripts/emulate` runs it under Wine and QEMU. Arguments name checks; none
+means all.
 """
 
 import hashlib
@@ -20,6 +21,7 @@ from contextlib import chdir, closing, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tifffile
 from PIL import Image
 
@@ -109,6 +111,12 @@ def golden_hash(path: Path) -> str:
         format = "nii" if path.name.startswith("gzip") else None
         return short_hash(imgcomp.decode_file(data, model, format=format))
     return short_hash(imgcomp.decode_file(data, model, format="npy"))
+
+
+@check
+def vectors() -> None:
+    """Each kind of CPU has its own form of some operations."""
+    assert pytest.main(["-q", str(ROOT / "tests/jit/test_kernels.py")]) == 0
 
 
 @check

@@ -7,7 +7,8 @@ Integer lanes wrap, so results are the same on every CPU. Indices are never nega
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,21 @@ from numba.np.arrayobj import populate_array
 from imgcomp.jit.decorators import inline
 
 Vector = Any  # in kernel signatures
-_INT32 = ir.IntType(32)
+_INT16, _INT32 = ir.IntType(16), ir.IntType(32)
+_NEON_BYTES = ir.VectorType(ir.IntType(8), 16)
+# The order in which AVX2 packs two registers of int16 comparisons. A count needs no other.
+_AS_AVX2_PACKS = *range(8), *range(16, 24), *range(8, 16), *range(24, 32)
+# x86 instructions on int16 lanes, widest first: the feature that each needs, its lanes, its name.
+_PAIR_PRODUCTS = (
+    ("avx512bw", 32, "avx512.pmaddw.d.512"),
+    ("avx2", 16, "avx2.pmadd.wd"),
+    ("sse2", 8, "sse2.pmadd.wd"),
+)
+_MULTIPLY_Q15 = (
+    ("avx512bw", 32, "avx512.pmul.hr.sw.512"),
+    ("avx2", 16, "avx2.pmul.hr.sw"),
+    ("ssse3", 8, "ssse3.pmul.hr.sw.128"),
+)
 
 
 class VectorType(types.Type):
@@ -47,6 +62,19 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(lanes))(lanes))
 
 
+def _split(builder: Any, value: Any, lanes: int) -> list[Any]:
+    starts = range(0, value.type.count, lanes)
+    return [_shuffle(builder, value, value, range(start, start + lanes)) for start in starts]
+
+
+def _joined(builder: Any, pieces: list[Any]) -> Any:
+    """Their number is a power of two."""
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return pieces[0]
+
+
 def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: VectorType) -> Any:
     if isinstance(given, VectorType):
         return value
@@ -63,7 +91,19 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _has(context: Any, feature: str) -> bool:
-    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+    """Of x86. Where numba no longer tells, the portable forms serve."""
+    with suppress(Exception):
+        return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+    return False
+
+
+def _register_bits(context: Any) -> int:
+    return 512 if _has(context, "avx512bw") else 256 if _has(context, "avx2") else 128
+
+
+def _has_neon(builder: Any) -> bool:
+    """Every 64-bit ARM has it, though macOS lists no features."""
+    return builder.module.triple.startswith(("aarch64", "arm64"))
 
 
 def _suffix(vector: VectorType) -> str:
@@ -92,13 +132,13 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: Vector
 
 
 @_operation
-def has_wide_registers(typing: Any) -> Any:
-    """Whether the CPU has AVX-512: a constant, for choosing between ways to the same result."""
+def register_bits(typing: Any) -> Any:
+    """The width of a SIMD register: a constant, for choosing between ways to the same result."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.get_constant(types.boolean, _has(context, "avx512bw"))
+        return _INT32(_register_bits(context))
 
-    return types.boolean(), generate
+    return types.int32(), generate
 
 
 @_operation
@@ -268,22 +308,51 @@ def join(typing: Any, first: Any, second: Any) -> Any:
 
 @_operation
 def pair_products(typing: Any, first: Any, second: Any) -> Any:
-    """int16 lanes multiplied, and each two neighbouring products added into an int32 lane."""
-    if first != second or first.dtype != types.int16:
+    """int16 lanes multiplied, and each two neighbouring products added into an int32 lane.
+
+    `second` may be a single pair, which then serves for all.
+    """
+    if not first.dtype == second.dtype == types.int16 or second.lanes not in (2, first.lanes):
         return None
+    pairs = first.lanes // 2
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        # LLVM finds this instruction in the portable form only some of the time.
-        if _has(context, "avx2") and first.lanes in (16, 32, 64, 128):
-            names = "avx2.pmadd.wd", "avx512.pmaddw.d.512"
-            return _by_registers(context, builder, names, 32, values)
+        if second.lanes == 2 and _has_neon(builder):
+            return _products_with_pair(builder, *values)
+        words = builder.bitcast(values[1], ir.VectorType(_INT32, second.lanes // 2))
+        words = _shuffle(builder, words, words, (n % words.type.count for n in range(pairs)))
+        factors = values[0], builder.bitcast(words, values[0].type)
+        # LLVM finds these instructions in the portable form only some of the time.
+        if found := _by_registers(context, builder, _PAIR_PRODUCTS, 32, factors):
+            return found
         wide = ir.VectorType(_INT32, first.lanes)
-        products = builder.mul(*(builder.sext(value, wide) for value in values))
+        products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
+        if first.lanes in (8, 16, 32, 64, 128) and _has_neon(builder):
+            return _joined(builder, _neighbour_sums(builder, _split(builder, products, 4)))
         return builder.add(
             *(_shuffle(builder, products, products, range(odd, first.lanes, 2)) for odd in (0, 1))
         )
 
-    return VectorType(types.int32, first.lanes // 2)(first, second), generate
+    return VectorType(types.int32, pairs)(first, second), generate
+
+
+def _products_with_pair(builder: Any, vector: Any, pair: Any) -> Any:
+    """NEON parts even lanes from odd as it loads, and multiplies by one lane as it adds."""
+    count = vector.type.count // 2
+    wide, products = ir.VectorType(_INT32, count), []
+    for odd in (0, 1):
+        lanes = _shuffle(builder, vector, vector, range(odd, 2 * count, 2))
+        factor = _shuffle(builder, pair, pair, [odd] * count)
+        products.append(builder.mul(builder.sext(lanes, wide), builder.sext(factor, wide)))
+    return builder.add(*products)
+
+
+def _neighbour_sums(builder: Any, registers: list[Any]) -> list[Any]:
+    """Of each two lanes, in half as many NEON registers. A lone one gives its sums twice."""
+    kind = registers[0].type
+    name = f"llvm.aarch64.neon.addp.v{kind.count}{kind.element}"
+    pairs = zip(registers[::2], registers[1::2] or registers, strict=True)
+    return [_call(builder, name, kind, *both) for both in pairs]
 
 
 @_operation
@@ -294,9 +363,9 @@ def multiply_q15(typing: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         factors = values[0], _broadcast(context, builder, values[1], second, first)
-        if _has(context, "avx2") and first.lanes in (16, 32, 64, 128):
-            names = "avx2.pmul.hr.sw", "avx512.pmul.hr.sw.512"
-            return _by_registers(context, builder, names, 16, factors)
+        if found := _by_registers(context, builder, _MULTIPLY_Q15, 16, factors):
+            return found
+        # NEON's instruction for this saturates where x86's wraps.
         wide = ir.VectorType(_INT32, first.lanes)
         products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
         rounded = builder.add(products, wide([1 << 14] * first.lanes))
@@ -305,19 +374,16 @@ def multiply_q15(typing: Any, first: Any, second: Any) -> Any:
     return first(first, second), generate
 
 
-def _by_registers(context: Any, builder: Any, names: Any, result_bits: int, values: Any) -> Any:
-    """An x86 instruction on int16 lanes, by its AVX2 and AVX-512 names, a register at a time."""
+def _by_registers(context: Any, builder: Any, forms: Any, result_bits: int, values: Any) -> Any:
+    """The widest of an x86 instruction's `forms` that fits, a register at a time; or None."""
     count = values[0].type.count
-    is_wide = _has(context, "avx512bw") and count > 16
-    name, lanes = (names[1], 32) if is_wide else (names[0], 16)
-    pieces, result = [], ir.VectorType(ir.IntType(result_bits), 16 * lanes // result_bits)
-    for start in range(0, count, lanes):
-        parts = [_shuffle(builder, v, v, range(start, start + lanes)) for v in values]
-        pieces.append(_call(builder, f"llvm.x86.{name}", result, *parts))
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-    return pieces[0]
+    for feature, lanes, name in forms:
+        if count >= lanes and count.bit_count() == 1 and _has(context, feature):
+            result = ir.VectorType(ir.IntType(result_bits), 16 * lanes // result_bits)
+            registers = zip(*(_split(builder, value, lanes) for value in values), strict=True)
+            pieces = [_call(builder, f"llvm.x86.{name}", result, *both) for both in registers]
+            return _joined(builder, pieces)
+    return None
 
 
 @_operation
@@ -345,17 +411,29 @@ def permute(typing: Any, vector: Any, places: Any) -> Any:
     """vector[places], for int32 `places` that lie within it."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if _has(context, "avx2") and (vector.lanes, places.lanes, vector.dtype.bitwidth) == (
-            8,
-            8,
-            32,
-        ):
+        is_eight_words = (vector.lanes, places.lanes, vector.dtype.bitwidth) == (8, 8, 32)
+        if is_eight_words and _has(context, "avx2"):
             name = "llvm.x86.avx2.permps" if vector.is_float else "llvm.x86.avx2.permd"
             return _call(builder, name, values[0].type, *values)
+        if is_eight_words and _has_neon(builder):
+            return _permute_by_bytes(builder, *values)
         fetch = partial(builder.extract_element, values[0])
         return _lane_by_lane(context, builder, signature.return_type, values[1], fetch)
 
     return VectorType(vector.dtype, places.lanes)(vector, places), generate
+
+
+def _permute_by_bytes(builder: Any, words: Any, places: Any) -> Any:
+    """NEON looks bytes up in a table of two registers."""
+    repeated = builder.mul(places, places.type([0x04040404] * 8))
+    byte_places = builder.add(repeated, places.type([0x03020100] * 8))
+    table, halves = (
+        [builder.bitcast(half, _NEON_BYTES) for half in _split(builder, value, 4)]
+        for value in (words, byte_places)
+    )
+    name = "llvm.aarch64.neon.tbl2.v16i8"
+    found = [_call(builder, name, _NEON_BYTES, *table, half) for half in halves]
+    return builder.bitcast(_joined(builder, found), words.type)
 
 
 @_operation
@@ -410,8 +488,42 @@ def mask_less(typing: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         limit = _broadcast(context, builder, values[1], second, first)
-        bits = builder.bitcast(_less(builder, first, values[0], limit), ir.IntType(first.lanes))
+        flags = _less(builder, first, values[0], limit)
+        if first.lanes in (32, 64) and _has_neon(builder):
+            flags = _bits_by_pairs(builder, flags)
+        bits = builder.bitcast(flags, ir.IntType(first.lanes))
         return bits if first.lanes == 64 else builder.zext(bits, ir.IntType(64))
+
+    return types.int64(first, second), generate
+
+
+def _bits_by_pairs(builder: Any, flags: Any) -> Any:
+    """Eight flags to a byte. LLVM would sum across each NEON register, and join the sums."""
+    count = flags.type.count
+    kind = ir.VectorType(ir.IntType(8), count)
+    bits = builder.select(flags, kind([1 << lane % 8 for lane in range(count)]), kind(None))
+    parts = _split(builder, bits, 16)
+    for _ in range(3):
+        parts = _neighbour_sums(builder, parts)
+    return _shuffle(builder, parts[0], parts[0], range(count // 8))
+
+
+@_operation
+def count_less(typing: Any, first: Any, second: Any) -> Any:
+    """In how many lanes first < second, of a multiple of 8. `second` may be a scalar."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        limit = _broadcast(context, builder, values[1], second, first)
+        flags = _less(builder, first, values[0], limit)
+        if _has_neon(builder):  # where a mask is dear, and so is counting its bits
+            marks = builder.sext(flags, ir.VectorType(_INT16, first.lanes))
+            sums = reduce(builder.add, _split(builder, marks, 8))
+            count = builder.neg(_call(builder, "llvm.vector.reduce.add.v8i16", _INT16, sums))
+        else:
+            if (first.lanes, _register_bits(context)) == (32, 256):
+                flags = _shuffle(builder, flags, flags, _AS_AVX2_PACKS)
+            count = builder.ctpop(builder.bitcast(flags, ir.IntType(first.lanes)))
+        return builder.zext(count, ir.IntType(64))
 
     return types.int64(first, second), generate
 
@@ -464,8 +576,7 @@ def _reduction(combine: Callable[[Any, VectorType, Any, Any], Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             value = values[0]
             while (half := value.type.count // 2) >= 1:
-                low, high = (_shuffle(builder, value, value, range(s, s + half)) for s in (0, half))
-                value = combine(builder, vector, low, high)
+                value = combine(builder, vector, *_split(builder, value, half))
             return builder.extract_element(value, _INT32(0))
 
         return vector.dtype(vector), generate

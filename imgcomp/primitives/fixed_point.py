@@ -10,16 +10,13 @@ import numpy as np
 from imgcomp.jit.decorators import inline, kernel
 from imgcomp.jit.vectors import (
     Vector,
-    has_wide_registers,
-    join,
     load,
     maximum,
     pair_products,
-    reinterpret,
+    register_bits,
     saturate,
     splat,
     store,
-    take,
 )
 
 WIDTH = 32  # outputs made at once; rows are padded to a multiple of it
@@ -82,17 +79,14 @@ def apply_layer(
 
 
 @inline
-def input_pair(inputs: np.ndarray, pair: int) -> Vector:
-    """inputs[2·pair] and the next, repeated for each of WIDTH outputs."""
-    both = reinterpret(load(inputs, 2 * pair, 2), np.int32)
-    return reinterpret(take(both, 0, 0, WIDTH), np.int16)
-
-
-@inline
 def strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vector:
     """The WIDTH int32 sums of one strip of packed weights, over the first `pairs` input pairs."""
     # Where multiplying and adding are one slow instruction, a single sum would wait for itself.
     first = second = third = splat(np.int32(0), WIDTH)
+    if register_bits() == 128:  # but such registers cannot hold three
+        for pair in range(pairs):
+            first += _products(strip, inputs, pair)
+        return first
     pair = 0
     while pair + 3 <= pairs:
         first += _products(strip, inputs, pair)
@@ -122,7 +116,7 @@ def double_strip_sums(strip: np.ndarray, inputs: np.ndarray, pairs: int) -> Vect
     even = odd = splat(np.int32(0), 64)
     for pair in range(0, pairs - 1, 2):
         even += _double_products(strip, inputs, pair)
-        if has_wide_registers():  # narrower ones cannot hold both sums
+        if register_bits() == 512:  # narrower ones cannot hold both sums
             odd += _double_products(strip, inputs, pair + 1)
         else:
             even += _double_products(strip, inputs, pair + 1)
@@ -140,7 +134,7 @@ def twin_strip_sums(
     for pair in range(0, pairs, 2):
         one += _products(strip, first, pair)
         other += _products(strip, second, pair)
-        if has_wide_registers():  # narrower ones cannot hold four sums
+        if register_bits() == 512:  # narrower ones cannot hold four sums
             one_odd += _products(strip, first, pair + 1)
             other_odd += _products(strip, second, pair + 1)
         else:
@@ -152,13 +146,12 @@ def twin_strip_sums(
 @inline
 def _products(strip: np.ndarray, inputs: np.ndarray, pair: int) -> Vector:
     """A flat place spares the multiplication by a row's length, which is not known in advance."""
-    return pair_products(load(strip, (0, 64 * pair), 64), input_pair(inputs, pair))
+    return pair_products(load(strip, (0, 64 * pair), 64), load(inputs, 2 * pair, 2))
 
 
 @inline
 def _double_products(strip: np.ndarray, inputs: np.ndarray, pair: int) -> Vector:
-    both = input_pair(inputs, pair)
-    return pair_products(load(strip, (0, 128 * pair), 128), join(both, both))
+    return pair_products(load(strip, (0, 128 * pair), 128), load(inputs, 2 * pair, 2))
 
 
 @inline

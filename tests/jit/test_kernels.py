@@ -42,6 +42,47 @@ def test_operations_match_numpy_even_where_they_wrap(random):
         assert mask == sum(1 << lane for lane in range(32) if a[lane] < b[lane])
 
 
+def lanes_of(dtype, lanes, random):
+    """With many ties and extremes."""
+    limits = np.iinfo(dtype)
+    values = random.integers(limits.min, limits.max, lanes, dtype, endpoint=True)
+    return np.where(random.random(lanes) < 0.3, random.choice([limits.min, limits.max]), values)
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16, 24, 32, 64, 128])
+def test_products_of_every_width(lanes, random):
+    @kernel
+    def multiply(first, second, sums, fractions):
+        a, b = v.load(first, 0, lanes), v.load(second, 0, lanes)
+        v.store(sums, 0, v.pair_products(a, b))
+        v.store(sums, 1, v.pair_products(a, v.load(second, 0, 2)))
+        v.store(fractions, 0, v.multiply_q15(a, b))
+
+    sums, fractions = np.zeros((2, lanes // 2), np.int32), np.zeros(lanes, np.int16)
+    for _ in range(50):
+        a, b = (lanes_of(np.int16, lanes, random).astype(np.int64) for _ in range(2))
+        multiply(a.astype(np.int16), b.astype(np.int16), sums, fractions)
+        expected = [(a * b).reshape(-1, 2).sum(axis=1), a.reshape(-1, 2) @ b[:2]]
+        assert np.array_equal(sums, np.array(expected).astype(np.int32))
+        assert np.array_equal(fractions, ((a * b + 2**14) >> 15).astype(np.int16))
+
+
+@pytest.mark.parametrize("lanes", [8, 16, 32, 64])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint16, np.int32, np.float32])
+def test_comparisons_of_every_width(dtype, lanes, random):
+    @kernel
+    def compare(first, second):
+        a, b = v.load(first, 0, lanes), v.load(second, 0, lanes)
+        return v.mask_less(a, b), v.count_less(a, b)
+
+    drawn = np.int32 if dtype is np.float32 else dtype
+    for _ in range(50):
+        a, b = (lanes_of(drawn, lanes, random).astype(dtype) for _ in range(2))
+        mask, count = compare(a, b)
+        assert mask % 2**64 == sum(1 << int(lane) for lane in np.flatnonzero(a < b))
+        assert count == np.count_nonzero(a < b)
+
+
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
 @pytest.mark.parametrize("short", range(5))
 def test_bounds_checks_cover_vectors(short):

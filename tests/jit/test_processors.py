@@ -35,3 +35,11 @@ def digests(**variables):
 def test_narrower_builds_encode_the_same_bytes_as_avx512(cpu):
     narrower = digests(NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=BUILDS[cpu])
     assert len(narrower) == 15 and narrower == digests()
+
+
+@pytest.mark.skipif(not get_host_cpu_features().get("ssse3"), reason="needs x86")
+@pytest.mark.parametrize("features", ["", "+sse2,+ssse3"])
+def test_operations_match_numpy_without_avx2(features):
+    command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("test_kernels.py")]
+    variables = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    subprocess.run(command, env=os.environ | variables, check=True)

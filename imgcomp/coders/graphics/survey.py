@@ -10,6 +10,7 @@ from imgcomp.coders.graphics.pixels import channel_groups, pixel_bytes
 from imgcomp.coders.graphics.rows import LANES, extend, pack, pixel_at, pixels_from
 from imgcomp.coders.graphics.state import MARGIN
 from imgcomp.jit.decorators import inline, kernel
+from imgcomp.jit.shuffles import count_ones
 from imgcomp.jit.vectors import load, reinterpret, scratch, total
 
 BLOCK = 16
@@ -21,7 +22,6 @@ _FEWEST_PHOTO_BLOCKS = 48  # less is too little for the coder of samples to lear
 _LEAST_CALM = 0.05  # a share of the pixels, which smooth photographs seldom reach
 _PATCH_BITS = 19
 _ALL_LANES = (1 << LANES) - 1
-_ONES = np.bitwise_count(np.arange(1 << LANES)).astype(np.int32)
 _COLOUR_PLACES = 1024
 _GLANCE_BANDS, _GLANCE_ROWS, _GLANCE_COLUMNS = 12, 3, 8192
 
@@ -144,12 +144,12 @@ def _count(
                     unknown &= unknown - 1
                 busy, fresh = ~flat & within if len(patches) else 0, 0
                 row, column = np.uint64(y // BLOCK), np.uint64(x // BLOCK)
-                blocks[2, row, column] += _ONES[np.uint64(busy)]
+                blocks[2, row, column] += count_ones(busy)
                 while busy:
                     fresh += _is_fresh(rows, own, higher, x + trailing_zeros(busy), patches)
                     busy &= busy - 1
-                blocks[0, row, column] += _ONES[np.uint64(~as_left & within)]
-                changes += _ONES[np.uint64(~as_left & within)]
+                blocks[0, row, column] += count_ones(~as_left & within)
+                changes += count_ones(~as_left & within)
                 blocks[1, row, column] += fresh
                 blocks[2, row, column] -= fresh
     return colours, calm, changes

@@ -31,7 +31,6 @@ from imgcomp.jit.vectors import (
     scratch,
     splat,
     store,
-    take,
     where_less,
 )
 from imgcomp.primitives.fixed_point import aligned_zeros, rounded_shift, strip_sums
@@ -284,6 +283,5 @@ def _summary(sizes: Vector, pairs: int) -> Vector:
     stored, sums = scratch(COEFFICIENTS, np.int16), splat(np.int32(0), BANDS)
     store(stored, 0, sizes)
     for pair in range(pairs):
-        both = take(reinterpret(load(stored, 2 * pair, 2), np.int32), 0, 0, BANDS)
-        sums += pair_products(load(BAND_MATRIX, pair, 32), reinterpret(both, np.int16))
+        sums += pair_products(load(BAND_MATRIX, pair, 32), load(stored, 2 * pair, 2))
     return saturate(sums >> MATRIX_BITS)

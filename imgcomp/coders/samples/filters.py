@@ -15,10 +15,8 @@ from imgcomp.jit.vectors import (
     load,
     maximum,
     pair_products,
-    reinterpret,
     splat,
     store,
-    take,
 )
 
 WEIGHT_BITS = 13  # the fraction bits that a weight is used with
@@ -42,12 +40,8 @@ def weighted_sum(inputs: np.ndarray, weights: np.ndarray, first: int, end: int) 
     """
     sums = splat(np.int32(0), LANES)
     for index in range(first, end, 2):
-        pair = reinterpret(
-            take(reinterpret(load(weights, index, 2), np.int32), 0, 0, LANES), np.int16
-        )
-        sums += pair_products(
-            _zip(load(inputs, index, LANES), load(inputs, index + 1, LANES)), pair
-        )
+        both = _zip(load(inputs, index, LANES), load(inputs, index + 1, LANES))
+        sums += pair_products(both, load(weights, index, 2))
     return _in_order(sums, sums)
 
 

@@ -7,10 +7,10 @@ from imgcomp.coders.samples.streams import LaneStream, advance, code_bits, put_r
 from imgcomp.coders.samples.tables import ESCAPED, MEANINGS, NUMBER_BITS, TOKEN_OF, TOKENS
 from imgcomp.coders.samples.wavefront import LANES
 from imgcomp.jit.decorators import as_int, inline, subroutine
-from imgcomp.jit.shuffles import count_ones, shuffler
 from imgcomp.jit.vectors import (
     Vector,
     clamp,
+    count_less,
     join,
     load,
     mask_less,
@@ -19,15 +19,12 @@ from imgcomp.jit.vectors import (
     splat,
     store,
     total,
-    where_less,
 )
 from imgcomp.primitives import rans
 from imgcomp.primitives.rans import PRECISION, TOTAL
 
 _Tokens = tuple[Vector, Vector]  # each one's pair of bounds, and its meaning
 MOST_ROUNDS = 1 + NUMBER_BITS // PRECISION
-# The order in which x86 packs two registers of comparisons. Only their count is wanted.
-_as_packed = shuffler(*range(8), *range(16, 24), *range(8, 16), *range(24, 32))
 
 
 @inline
@@ -88,8 +85,7 @@ def _look_up_tokens(bounds: np.ndarray, places: np.ndarray, highs: Vector) -> _T
 def _find_token(bounds: np.ndarray, places: np.ndarray, lane: int, slot: int) -> _Tokens:
     """Move a lane's place on from its table to the owner of `slot`, an int16."""
     own = load(bounds, (0, places[lane]), TOKENS)
-    beyond = where_less(splat(slot, TOKENS), own, -1, own * 0)
-    token = TOKENS - 1 - count_ones(mask_less(_as_packed(beyond, beyond), 0))
+    token = TOKENS - 1 - count_less(splat(slot, TOKENS), own)
     places[lane] += token
     return _pair_of_bounds(bounds, places[lane]), load(MEANINGS, token, 1)
 

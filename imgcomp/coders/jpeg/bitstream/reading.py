@@ -24,7 +24,6 @@ from imgcomp.coders.jpeg.bitstream.scan_walk import (
     above,
     between,
     block_at,
-    count_members,
     high_bits,
     magnitudes,
     member_after,
@@ -32,6 +31,7 @@ from imgcomp.coders.jpeg.bitstream.scan_walk import (
     peek,
 )
 from imgcomp.jit.decorators import as_int, inline, kernel
+from imgcomp.jit.shuffles import count_ones
 from imgcomp.jit.vectors import scratch
 
 READ_AHEAD = 320  # bytes that must follow a scan's: more than one block can read
@@ -247,17 +247,13 @@ def _refine_band(reader: _Reader, walk: Walk, block: int, slot: int, is_idle: bo
         if size > 1 or symbol == _INVALID or target == 64:
             return False
         values[np.uint64(target)] = _read_value(reader, word, size) << walk.shift
-        corrections = _append_bits(
-            reader, corrections, count_members(known & between(index, target))
-        )
+        corrections = _append_bits(reader, corrections, count_ones(known & between(index, target)))
         zeros, index = zeros & -2 << target, target + 1
         if index > walk.last:
             state[_IS_RUN_OPEN] = False
             break
-    corrections = _append_bits(
-        reader, corrections, count_members(known & between(index, walk.last))
-    )
-    corrections <<= 63 - count_members(known)
+    corrections = _append_bits(reader, corrections, count_ones(known & between(index, walk.last)))
+    corrections <<= 63 - count_ones(known)
     while known:
         place, known, corrections = (
             np.uint64(trailing_zeros(known)),

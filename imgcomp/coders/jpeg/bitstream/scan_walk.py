@@ -3,11 +3,10 @@
 A set of coefficients is an int64 whose bit k stands for coefficient k in zigzag order.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from imgcomp.jit.decorators import as_int, inline
 from imgcomp.jit.vectors import Vector, absolute, load, mask_less, reinterpret, splat, take, total
@@ -72,11 +71,6 @@ def member_after(members: int, skipped: int) -> int:
     for _ in range(skipped):
         members &= members - 1
     return trailing_zeros(members)
-
-
-@intrinsic
-def count_members(typing: Any, members: Any) -> Any:
-    return members(members), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 @inline

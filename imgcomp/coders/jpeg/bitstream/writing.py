@@ -21,7 +21,6 @@ from imgcomp.coders.jpeg.bitstream.scan_walk import (
     above,
     between,
     block_at,
-    count_members,
     high_bits,
     magnitudes,
     member_after,
@@ -29,6 +28,7 @@ from imgcomp.coders.jpeg.bitstream.scan_walk import (
     reversed_bytes,
 )
 from imgcomp.jit.decorators import as_int, inline, kernel
+from imgcomp.jit.shuffles import count_ones
 from imgcomp.jit.vectors import reinterpret, scratch, splat, store
 
 TOKENS_PER_BLOCK = 72  # at most
@@ -164,7 +164,7 @@ def _put_band(tokens: _Tokens, walk: Walk, block: int, table: int, quirk: int) -
 @inline
 def _corrections(walk: Walk, block: int, known: int) -> tuple[int, int]:
     """The scan's bit of each known coefficient, at the top of a word, and how many they are."""
-    odd, bits, count = above(magnitudes(walk, block) & 1, 0), as_int(0), count_members(known)
+    odd, bits, count = above(magnitudes(walk, block) & 1, 0), as_int(0), count_ones(known)
     while known:
         bits, known = 2 * bits + (odd >> trailing_zeros(known) & 1), known & known - 1
     return bits << 1 << 63 - count, count
@@ -181,11 +181,11 @@ def _put_refinement(tokens: _Tokens, walk: Walk, block: int, table: int) -> tupl
     (bits, count), index = _corrections(walk, block, known), walk.first
     while new:
         target = trailing_zeros(new)
-        passed = count_members(known & between(index, target))
+        passed = count_ones(known & between(index, target))
         run = target - index - passed
         if run > 15:
             target = member_after(~known & between(index, target), 15)
-            passed = count_members(known & between(index, target))
+            passed = count_ones(known & between(index, target))
             _put_long(tokens, table + SIXTEEN_ZEROS, bits, passed)
         else:
             sign = ~as_int(values[np.uint64(target)]) & as_int(1) << 63

@@ -269,8 +269,8 @@ def _advance_states(
         state = add_saturating(inherited, _pair(updates, pair) * doubled)
         store(states, pair, reinterpret(state, np.int32))
         active = maximum(state, 0)
-        stops += pair_products(active, _pair(stop_row, pair))
-        scales += pair_products(active, _pair(scale_row, pair))
+        stops += pair_products(active, load(stop_row, 2 * pair, 2))
+        scales += pair_products(active, load(scale_row, 2 * pair, 2))
     return stops >> SUM_SHIFT, scales >> SUM_SHIFT
 
 
@@ -283,12 +283,12 @@ def _advance_histories(
     for pair in range(last):
         history = permute(load(histories, pair, _LANES), source)
         store(histories, pair, history)
-        sums += pair_products(reinterpret(history, np.int16), _pair(couplings, pair))
+        sums += pair_products(reinterpret(history, np.int16), load(couplings, 2 * pair, 2))
     newest = logs
     if index & 1:  # the second of its pair
         newest = permute(load(histories, last, _LANES), source) | (logs << 16)
     store(histories, last, newest)
-    return sums + pair_products(reinterpret(newest, np.int16), _pair(couplings, last))
+    return sums + pair_products(reinterpret(newest, np.int16), load(couplings, 2 * last, 2))
 
 
 @inline

@@ -21,10 +21,10 @@ from imgcomp.coders.samples.numbering import Offer, Prediction, in_units, to_ste
 from imgcomp.coders.samples.streams import LaneStream, advance, code_bits, put_round, slots
 from imgcomp.coders.samples.wavefront import LANES
 from imgcomp.jit.decorators import as_int, inline, subroutine
-from imgcomp.jit.shuffles import count_ones
 from imgcomp.jit.vectors import (
     Vector,
     clamp,
+    count_less,
     lane_numbers,
     load,
     mask_less,
@@ -258,7 +258,7 @@ def _read_singly(
                 middles = _start(ruler, window, mixture, trials, lane)
                 starts[0] = low
                 store(starts, 1, middles)
-                passed = count_ones(mask_less(middles, slot + 1))
+                passed = count_less(middles, slot + 1)
                 low = as_int(starts[np.uint64(passed)])
                 high = as_int(starts[np.uint64(passed + 1)])
                 number += passed << bit

@@ -64,7 +64,7 @@ def pair_up(features: np.ndarray, pairs: np.ndarray) -> None:
 @inline
 def _products(weights: Vector, pair: int) -> Vector:
     """Of STRIP pairs of int16 `weights` with one int32 `pair`."""
-    return pair_products(weights, reinterpret(splat(pair, STRIP), np.int16))
+    return pair_products(weights, reinterpret(splat(pair, 1), np.int16))
 
 
 @inline
