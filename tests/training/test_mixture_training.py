@@ -5,13 +5,16 @@ import pytest
 
 import imgcomp
 from imgcomp.coders.mixture.weights import TABLES
-from imgcomp.formats.builtin import builtin_model
+from imgcomp.formats.builtin import FIRST_MIXTURE, MIXTURES, builtin_model
 from imgcomp.primitives.picture import new_picture
 from imgcomp.primitives.tokens import TOKENS
 from imgcomp.training.mixture.augmentation import rotated
+from imgcomp.training.mixture.classes import Classes, plain_classes, refit
+from imgcomp.training.mixture.compaction import compacted
 from imgcomp.training.mixture.context_network import ContextNetwork
 from imgcomp.training.mixture.designed_arrays import TRANSITIONS
 from imgcomp.training.mixture.from_scratch import TRAINING_EFFORT, train_from_scratch
+from imgcomp.training.mixture.ladder import RECIPES, train_stage
 from imgcomp.training.mixture.recording import draw_tasks, record
 from imgcomp.training.mixture.restorer import RestorerNetwork
 from imgcomp.training.mixture.trainable import TrainableMixture
@@ -73,6 +76,52 @@ def test_floats_and_integers_convert_without_drift():
     again = TrainableMixture(to_floats(arrays)).model().arrays
     for name in (name for name in arrays if not name.endswith(("_odds", "traits"))):
         assert np.array_equal(again[name], arrays[name]), name
+
+
+def blocks_of(inputs, recording):
+    """All of the first class, at a step of one plane unit."""
+    rows = np.zeros(len(inputs), int)
+    blocks = recording.blocks[0].pick(rows)
+    return blocks._replace(inputs=inputs.astype(np.int16), classes=rows, steps=rows + 16)
+
+
+def test_polishing_finds_sparse_axes_among_those_of_equal_variance(recording, random):
+    start = plain_classes(1)
+    axes = start.bases[0].copy()
+    axes[3:5] = [[0.8, 0.6], [-0.6, 0.8]] @ axes[3:5]
+    samples = (random.laplace(0, 2, (4000, 64)) ** 3 / 8).clip(-900, 900) @ axes
+    blocks = blocks_of(np.hstack([random.normal(0, 9, (4000, 52)), samples]).round(), recording)
+    for _ in range(15):
+        start = refit(start, blocks, 4000, polishes=True)
+    assert np.allclose(start.bases[0] @ start.bases[0].T, np.eye(64), atol=1e-3)
+    assert np.abs(start.bases[0] @ axes.T).max(axis=1).min() > 0.98
+
+
+def test_a_compact_class_keeps_only_the_border_samples_that_it_needs(recording, random):
+    start, border = plain_classes(2), random.normal(0, 30, (3000, 2)).repeat(26, axis=1).round()
+    fitted = Classes(start.predictors.copy(), start.bases.copy())
+    fitted.predictors[0], fitted.bases[0] = 1 / 26, np.linalg.qr(random.normal(size=(64, 64)))[0]
+    samples = border @ fitted.predictors[0] + random.normal(0, 2, (3000, 64))
+    compact = compacted(fitted, start, blocks_of(np.hstack([border, samples]), recording))
+    assert np.count_nonzero(compact.predictors[0].any(axis=1)) <= 4
+    assert np.allclose(border @ compact.predictors[0], border @ fitted.predictors[0], atol=0.5)
+    assert np.abs(compact.bases[0] @ compact.bases[0].T - np.eye(64)).max() < 0.08
+    assert np.array_equal(compact.bases[1], start.bases[1])
+
+
+@pytest.mark.parametrize("size", RECIPES)
+def test_the_recipes_make_models_of_the_shapes_that_ship(size, sample, random, psnr):
+    model, pixels = builtin_model(FIRST_MIXTURE), sample("coffee")[100:228, 150:278]
+    for stage in RECIPES[size]:
+        rounds = max(abs(stage.size.classes - int(model.arrays["classes"])) // 32, 1)
+        brief = stage._replace(rounds=rounds, blocks_per_round=400)
+        model = train_stage(model, brief, [new_picture(pixels)], random, 1, lambda done: None)
+    made, shipped = (
+        {name: array.shape for name, array in own.arrays.items()}
+        for own in (model, builtin_model(MIXTURES[size]))
+    )
+    assert made == shipped
+    assert psnr(pixels, imgcomp.decode(imgcomp.encode(pixels, model), model)) > 38
 
 
 def test_training_gains_on_a_collection_and_says_how_much(random, psnr, sample):

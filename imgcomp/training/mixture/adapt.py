@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from imgcomp.coders.mixture.weights import SIDE
+from imgcomp.coders.mixture.weights import ROLES, SIDE
 from imgcomp.formats.builtin import builtin_model
 from imgcomp.formats.model import Model
 from imgcomp.learn.points import Progress, generator
@@ -18,7 +18,7 @@ from imgcomp.training.mixture.classes import confined
 from imgcomp.training.mixture.from_scratch import TILE_SIDE, TRAINING_EFFORT
 from imgcomp.training.mixture.recorded_blocks import Blocks
 from imgcomp.training.mixture.recording import draw_tasks, record
-from imgcomp.training.mixture.resizing import with_phases
+from imgcomp.training.mixture.resizing import Phases, with_phases
 from imgcomp.training.mixture.trainable import (
     Parts,
     Round,
@@ -33,21 +33,27 @@ from imgcomp.training.sample import Sample, sample_tiles
 _SAMPLE_BYTES = 256 << 20
 _SET_ASIDE = 0.1
 _MOST_BLOCKS_SET_ASIDE = 20_000
-_BLOCKS_PER_CLASS = 600  # a class needs about this many to beat sharing another's weights
-_ALIGNED_BLOCKS_PER_CLASS = 170
-# A class takes 6 to 8 kB, and all else up to 130 kB. Aligned pictures gain much more from each.
-_FEWEST_CLASSES, _MOST_CLASSES, _MOST_ALIGNED_CLASSES = 8, 52, 120
+_FEWEST_CLASSES = 8
 _FOLLOWERS_SHARE = 0.2  # of the classes that are refitted
-_PHASES = (4, 4), (0, 0), (0, 4), (4, 0)
-_ALIGNED_PHASES = 2  # the first few: thumbnails are to be quick to read
-_PRIOR_BLOCKS, _ALIGNED_PRIOR_BLOCKS = 400, 60  # what a class's last fit weighs in the next
-_JITTERED_SHARE = 0.85
+# Shares of the rounds. Classes slow down and then stop, so that the networks can settle on them.
+_POLISHED_FROM, _REFITTED_UNTIL, _JITTERED_UNTIL = 0.4, 0.8, 0.85
 _ROUNDS = 20
+_RATE = 0.003
 _MOST_BLOCKS_PER_ROUND = 80_000
 _PASSES_PER_ROUND = 2  # of a small collection
-_CHECKS = 2
-_RATE = 0.003
 _SMALLEST_GAIN = 0.005
+
+
+class _Recipe(NamedTuple):
+    blocks_per_class: int  # of the collection, for each class that changes and takes about 4 kB
+    most_classes: int
+    prior_blocks: float  # what a class's last fit weighs in the next
+    phases: Phases
+
+
+_USUAL = _Recipe(600, 80, 400, [(4, 4), (0, 0), (0, 4), (4, 0)])
+# Aligned pictures gain much more from each class, and are to be quick to read.
+_ALIGNED = _Recipe(360, 120, 60, [(4, 4), (0, 0)])
 
 
 def adapt_builtin(
@@ -57,44 +63,58 @@ def adapt_builtin(
     progress: Progress,
     with_curve: bool,
 ) -> tuple[Model, list[Picture]]:
-    """The best model seen, the built-in one unless another beat it, and the tiles set aside."""
+    """The new model, or the built-in one if training did not gain; and the tiles set aside."""
     random, builtin = generator(options.seed), builtin_model()
     sample = sample_tiles(pages, TILE_SIDE, _SAMPLE_BYTES, random)
     pictures, set_aside = _split(sample)
     best, gain, saved_per_pixel = builtin, 0.0, 0.0
     notes: dict[str, Any] = {**sample.notes(), "seed": int(options.seed)}
     if pictures:
-        validation = Validation(set_aside, builtin, threads)
         curve = Curve(set_aside, builtin, threads) if with_curve else None
-        blocks = min(_blocks(pictures) * _PASSES_PER_ROUND, _MOST_BLOCKS_PER_ROUND)
-        trainable = _sized_trainable(builtin, pictures, blocks, random, threads)
-        rounds = options.epochs or _ROUNDS
-        prior_blocks: float = _ALIGNED_PRIOR_BLOCKS if trainable.aligned_size else _PRIOR_BLOCKS
-        prior_blocks *= max(blocks / _blocks(pictures), 1)  # a block seen twice is no surer
-        for index in range(rounds):
-            done = index / rounds
-            # Thumbnails have few blocks each. The last rounds see them as they really are.
-            augment = jittered if trainable.aligned_size and done < _JITTERED_SHARE else regridded
-            tasks = draw_tasks(pictures, blocks, augment, random)
-            model = trainable.model(min(0.6 + done, 1))
+        for model in _adapted(pictures, options, random, threads, progress):
             if curve:
                 curve.add(model)
-            recording = record(model, tasks, TRAINING_EFFORT, threads)
-            rate = (options.learning_rate or _RATE) * min((index + 1) / 2, 1.02 - done)
-            # Classes slow down and then stop, so that the networks can settle on them.
-            settings = Round(rate, prior_blocks * 20**done if done < 0.8 else None, 0.8)
-            trainable.learn(recording, settings, random, threads)
-            if (rounds - 1 - index) % math.ceil(rounds / _CHECKS) == 0:
-                found = validation.gain_of(model := trainable.model())
-                if found > max(gain, _SMALLEST_GAIN):
-                    best, gain, saved_per_pixel = model, found, found * validation.bytes_per_pixel
-            progress((index + 1) / rounds)
         if curve:
-            curve.add(model)
             notes["curve"] = curve.note("bytes of tiles set aside, % of the built-in model's")
+        validation = Validation(set_aside, builtin, threads)
+        if (found := validation.gain_of(model)) > _SMALLEST_GAIN:
+            best, gain, saved_per_pixel = model, found, found * validation.bytes_per_pixel
     summary = _summary(best, gain, saved_per_pixel * sample.pixels / sample.pages, bool(pictures))
     notes |= {"gain": round(gain, 4), "summary": summary}
     return Model(best.method, best.kind, best.arrays, notes, best.base), set_aside
+
+
+def _adapted(
+    pictures: list[Picture],
+    options: TrainOptions,
+    random: np.random.Generator,
+    threads: int,
+    progress: Progress,
+) -> Iterator[Model]:
+    """The model before each round, and after the last."""
+    size = _aligned_size(pictures)
+    recipe = _ALIGNED if size else _USUAL
+    blocks = min(_blocks(pictures) * _PASSES_PER_ROUND, _MOST_BLOCKS_PER_ROUND)
+    trainable = _sized_trainable(recipe, size, pictures, blocks, random, threads)
+    rounds = options.epochs or _ROUNDS
+    refits = math.ceil(rounds * _REFITTED_UNTIL)
+    # A block seen twice is no surer.
+    first_prior = recipe.prior_blocks * max(blocks / _blocks(pictures), 1)
+    for index in range(rounds):
+        done = index / rounds
+        # Thumbnails have few blocks each. The last rounds see them as they really are.
+        augment = jittered if size and done < _JITTERED_UNTIL else regridded
+        tasks = draw_tasks(pictures, blocks, augment, random)
+        yield (model := trainable.model(min(0.6 + done, 1)))
+        recording = record(model, tasks, TRAINING_EFFORT, threads)
+        rate = (options.learning_rate or _RATE) * min((index + 1) / 2, 1.02 - done)
+        prior_blocks = first_prior * 20**done if index < refits else None
+        settings = Round(rate, prior_blocks, 0.8, polishes=done >= _POLISHED_FROM)
+        trainable.learn(recording, settings, random, threads)
+        if index + 1 == refits:
+            trainable.compact(recording)
+        progress((index + 1) / rounds)
+    yield trainable.model()
 
 
 def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:
@@ -115,23 +135,28 @@ def _split(sample: Sample) -> tuple[list[Picture], list[Picture]]:
 
 
 def _sized_trainable(
-    builtin: Model, pictures: list[Picture], blocks: int, random: np.random.Generator, threads: int
+    recipe: _Recipe,
+    size: tuple[int, int] | None,
+    pictures: list[Picture],
+    blocks: int,
+    random: np.random.Generator,
+    threads: int,
 ) -> TrainableMixture:
     """Only the classes that the collection uses most will change. A grey one has no follower."""
-    parts, size = to_floats(builtin.arrays), _aligned_size(pictures)
+    builtin = builtin_model()
+    parts = to_floats(builtin.arrays)
     if all(picture.pixels.shape[2] == 1 for picture in pictures):
         parts = {name: arrays for name, arrays in parts.items() if not name.startswith("follower")}
-    phases = _PHASES[:_ALIGNED_PHASES] if size else _PHASES
-    parts["lead_restorer"] = with_phases(parts["lead_restorer"], phases)
     offered = len(parts["lead"]["bases"])
+    parts["lead_restorer"] = with_phases(parts["lead_restorer"], recipe.phases)
     if size:
         positions = max(-(-max(size) // SIDE), positions_of(parts))
         parts = with_classes(parts, np.arange(offered), positions)
     trainable = TrainableMixture(parts, size, builtin)
     tasks = draw_tasks(pictures, blocks, regridded, random)
     lead = record(trainable.model(), tasks, TRAINING_EFFORT, threads).blocks[0]
-    count = _blocks(pictures) // (_ALIGNED_BLOCKS_PER_CLASS if size else _BLOCKS_PER_CLASS)
-    count = min(max(count, _FEWEST_CLASSES), _MOST_ALIGNED_CLASSES if size else _MOST_CLASSES)
+    count = _blocks(pictures) // recipe.blocks_per_class
+    count = min(max(count, _FEWEST_CLASSES), recipe.most_classes)
     if size:
         return _for_aligned(parts, size, builtin, lead, count)
     busiest = np.argsort(-lead.work_by_class(offered), kind="stable")
@@ -149,7 +174,10 @@ def _for_aligned(
     cut = 2 * (row == size[0] // SIDE) + (column == size[1] // SIDE)
     pairs, uses = np.unique(cut * offered + lead.classes, return_counts=True)
     cuts, kept = np.divmod(pairs[np.argsort(-uses, kind="stable")[:count]], offered)
-    trainable = TrainableMixture(with_classes(parts, kept, positions), size, builtin)
+    parts = with_classes(parts, kept, positions)
+    for own in (parts[role] for role in ROLES if role in parts):  # the bases will change much
+        own["couplings"][:] = own["couplings"].mean(axis=0)
+    trainable = TrainableMixture(parts, size, builtin)
     rows, columns = (
         np.where(cuts & bit, side % SIDE, SIDE) for bit, side in zip((2, 1), size, strict=True)
     )

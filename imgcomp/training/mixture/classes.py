@@ -1,5 +1,6 @@
 """Each class's predictor and basis: first guesses, and refits to the blocks that chose it."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from imgcomp.training.mixture.recorded_blocks import Blocks
 
 _MOST_BLOCKS = 6000  # of one class in one refit
 _QUIET_ENERGY = 40  # squared steps: blocks weigh about alike until they fall below this
+_UNCODED_VARIANCE = 0.35  # squared steps: about what quantising leaves
+_OWN_SHARE = 0.4
+_OVERSHOOT, _LARGEST_ANGLE = 1.5, 0.3
 _DOWN, _ACROSS = np.divmod(np.arange(SAMPLES), SIDE)
 _DCT = dct_basis(SIDE)
 _STRONGEST_WEIGHT = 0.97 * LARGEST_ANALYSIS_WEIGHT  # leaves room for rounding the basis
@@ -74,8 +78,12 @@ def confined(classes: Classes, rows: np.ndarray, columns: np.ndarray) -> Classes
     return Classes(classes.predictors * shown[:, None], bases).in_range()
 
 
-def refit(classes: Classes, blocks: Blocks, prior_blocks: float) -> Classes:
-    """Move each class towards its best fit, as if `prior_blocks` more had fitted it as it is."""
+def refit(classes: Classes, blocks: Blocks, prior_blocks: float, polishes: bool = False) -> Classes:
+    """Move each class towards its best fit, as if `prior_blocks` more had fitted it as it is.
+
+    If it `polishes`, it seeks sparse coefficients, not principal ones. That only makes small turns.
+    """
+    fit = _sparser if polishes else _principal
     predictors, bases = classes.predictors.copy(), classes.bases.copy()
     analysis = classes.analysis()
     order = np.argsort(blocks.classes, kind="stable")
@@ -87,7 +95,7 @@ def refit(classes: Classes, blocks: Blocks, prior_blocks: float) -> Classes:
         inputs = blocks.inputs[rows] * per_step[rows]
         border, coefficients = inputs[:, :BORDER], product(inputs, analysis[class_id])
         trust = len(rows) / (len(rows) + prior_blocks)
-        change, rotation = _principal(border, coefficients, trust)
+        change, rotation = fit(border, coefficients, trust)
         predictors[class_id] += product(change.astype(np.float32, order="C"), bases[class_id])
         bases[class_id] = _orthonormal(
             product(rotation.astype(np.float32, order="C"), bases[class_id])
@@ -95,24 +103,67 @@ def refit(classes: Classes, blocks: Blocks, prior_blocks: float) -> Classes:
     return Classes(predictors, bases).in_range()
 
 
+def border_scatter(inputs: np.ndarray, analysis: np.ndarray) -> np.ndarray:
+    """Of a class's (blocks, BLOCK_INPUTS) `inputs`, in steps, as its least squares weigh them."""
+    border = inputs[:, :BORDER] * _block_weights(product(inputs, analysis))
+    return _ridged(product(border.T, pad_columns(border))[:, :BORDER].astype(np.float64))
+
+
+def _block_weights(coefficients: np.ndarray) -> np.ndarray:
+    return (np.einsum("ij,ij->i", coefficients, coefficients)[:, None] + _QUIET_ENERGY) ** -0.5
+
+
 def _principal(
     border: np.ndarray, coefficients: np.ndarray, trust: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weighted least squares for what the border still predicts, and PCA of what is left."""
-    weights = (np.einsum("ij,ij->i", coefficients, coefficients) + _QUIET_ENERGY) ** -0.5
-    both = pad_columns(np.hstack([border, coefficients]) * weights[:, None])
+    both = pad_columns(np.hstack([border, coefficients]) * _block_weights(coefficients))
     scatter = product(both.T, both)[:BLOCK_INPUTS, :BLOCK_INPUTS].astype(np.float64)
-    change = _solve(scatter[:BORDER, :BORDER], scatter[:BORDER, BORDER:])
+    change = np.linalg.solve(_ridged(scatter[:BORDER, :BORDER]), scatter[:BORDER, BORDER:])
     left = scatter[BORDER:, BORDER:] - scatter[BORDER:, :BORDER] @ change
     settled = np.diag(left) + 1e-6 * np.arange(SAMPLES, 0, -1)
     axes = principal_axes(trust * left + (1 - trust) * np.diag(settled))
     return trust * change, axes * np.copysign(1, np.diag(axes))[:, None]  # as near as they can be
 
 
-def _solve(scatter: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _sparser(
+    border: np.ndarray, coefficients: np.ndarray, trust: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A Newton step on the rough cost Σ log(variance), for the predictor and each pair of axes.
+
+    Like the context model, it guesses a coefficient's variance from those of about its rank. A
+    share of its own square stands for the heavy tails, which PCA cannot turn to account.
+    """
+    squares = coefficients * coefficients
+    usual = np.average(squares, 0, 1 / (squares.mean(axis=1) + _QUIET_ENERGY / SAMPLES)) + 0.05
+    shares = _variance_shares() * usual / usual[:, None]
+    weights = product(1 / (product(squares, shares) + _UNCODED_VARIANCE), shares.T.copy())
+    pulls = weights * coefficients
+    slopes, costs = product(pulls.T, coefficients), product(weights.T, squares)
+    kept = np.diag(costs) + np.diag(costs)[:, None]
+    curvatures = np.maximum(costs + costs.T - kept, 0) + 0.02 * kept + 1e-3
+    angles = _OVERSHOOT * trust * (slopes.T - slopes) / curvatures
+    half, identity = angles.clip(-_LARGEST_ANGLE, _LARGEST_ANGLE) / 2, np.eye(SAMPLES)
+    # Components share one scatter of the borders, each times a factor of its own.
+    shared, energies = weights[:, :16].mean(axis=1, keepdims=True), np.square(border).sum(1) + 1e-3
+    scatter = product((border * shared).T, pad_columns(border))[:, :BORDER].astype(np.float64)
+    factors = product(energies[None], weights) / (energies * shared[:, 0]).sum()
+    change = np.linalg.solve(_ridged(scatter), product(border.T, pulls) / factors)
+    return trust * change, np.linalg.solve(identity - half, identity + half)
+
+
+@cache
+def _variance_shares() -> np.ndarray:
+    """Of each component's square in each one's variance. Columns add up to 1."""
+    places = np.log(np.arange(SAMPLES) + 3)
+    near = np.exp(-abs(places - places[:, None]) / 0.35) - np.eye(SAMPLES)
+    shares = _OWN_SHARE * np.eye(SAMPLES) + (1 - _OWN_SHARE) * near / near.sum(axis=0)
+    return shares.astype(np.float32)
+
+
+def _ridged(scatter: np.ndarray) -> np.ndarray:
     """Flat or repeated borders leave `scatter` singular."""
-    ridge = 1e-5 * np.trace(scatter) / BORDER + 0.05
-    return np.linalg.solve(scatter + ridge * np.eye(BORDER), right)
+    return scatter + (1e-5 * np.trace(scatter) / BORDER + 0.05) * np.eye(BORDER)
 
 
 def _orthonormal(basis: np.ndarray) -> np.ndarray:

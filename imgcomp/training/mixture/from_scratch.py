@@ -13,8 +13,8 @@ from imgcomp.training.mixture.augmentation import rotated
 from imgcomp.training.mixture.chooser import first_chooser
 from imgcomp.training.mixture.classes import Classes, group_by_gradients, plain_classes, refit
 from imgcomp.training.mixture.context_network import first_network
-from imgcomp.training.mixture.recording import Recording, draw_tasks, record
-from imgcomp.training.mixture.resizing import with_splits
+from imgcomp.training.mixture.recording import draw_tasks, record
+from imgcomp.training.mixture.resizing import reseeded
 from imgcomp.training.mixture.restorer import first_restorer
 from imgcomp.training.mixture.trainable import Round, TrainableMixture
 from imgcomp.training.mixture.validation import Curve
@@ -31,7 +31,6 @@ _RATE = 0.004
 _OPEN_ROUNDS = 3  # before the chooser knows enough
 _FRESH_PRIOR_BLOCKS = 100
 _RESEED_EVERY = 5
-_RARE = 0.06  # of the mean use
 
 
 def train_from_scratch(
@@ -60,7 +59,7 @@ def train_from_scratch(
         prior_blocks = 600 * 30**done if done < 0.9 else None
         trainable.learn(recording, Round(_RATE * (1.01 - done), prior_blocks, 0.8), random, threads)
         if done < 0.6 and index % _RESEED_EVERY == _RESEED_EVERY - 1:
-            trainable = _reseeded(trainable, recording)
+            trainable = reseeded(trainable, recording.blocks[0], classes // 4, _FRESH_PRIOR_BLOCKS)
         progress((index + 1) / rounds)
     curve.add(model := trainable.model())
     notes = {**sample.notes(), "seed": seed, "curve": curve.note("bytes, % of the first guess's")}
@@ -96,11 +95,3 @@ def _untrained(classes: list[Classes], random: np.random.Generator) -> Trainable
         parts[role] = network | own._asdict()
         parts[f"{role}_restorer"] = first_restorer(np.array(restorer[0]), *restorer[1:], random)
     return TrainableMixture(parts)
-
-
-def _reseeded(trainable: TrainableMixture, recording: Recording) -> TrainableMixture:
-    """Replace rare classes by splitting those that code the most levels."""
-    lead, count = recording.blocks[0], len(trainable.classes[0].bases)
-    uses = np.bincount(lead.classes, minlength=count)
-    rare = np.flatnonzero(uses < _RARE * uses.mean())[: count // 4]
-    return with_splits(trainable, lead, rare, _FRESH_PRIOR_BLOCKS) if len(rare) else trainable

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from imgcomp import learn
-from imgcomp.coders.mixture.weights import BORDER
+from imgcomp.coders.mixture.weights import BORDER, WINDOW_CONTEXT
 from imgcomp.training.mixture.classes import refit
 from imgcomp.training.mixture.recorded_blocks import Blocks
 from imgcomp.training.mixture.trainable import TrainableMixture, positions_of, with_classes
 
 Arrays = dict[str, np.ndarray]
+Phases = Sequence[tuple[int, int]]
+_RARE = 0.06  # of the mean use
 
 
 def with_units(
@@ -35,12 +37,27 @@ def with_chooser_units(chooser: Arrays, units: int, random: np.random.Generator)
     }
 
 
-def with_phases(restorer: Arrays, phases: Sequence[tuple[int, int]]) -> Arrays:
+def with_phases(restorer: Arrays, phases: Phases) -> Arrays:
     """The old phases lend their weights in turn. Those that are added at first change nothing."""
     count = len(restorer["phases"])
     arrays = {name: array[np.arange(len(phases)) % count] for name, array in restorer.items()}
     arrays["synthesis"][count:] = 0
     return arrays | {"phases": np.array(phases)}
+
+
+def with_restorer_units(
+    restorer: Arrays, units: int, hidden: int, random: np.random.Generator
+) -> Arrays:
+    """New units have random inputs, and at first no effect."""
+    mixing = _resized(restorer["mixing"], 1, WINDOW_CONTEXT + units, 0, random)
+    gates = _resized(restorer["gates"], 2, units, 0.03, random)
+    return restorer | {
+        "analysis": _resized(restorer["analysis"], 2, units, 0.1, random),
+        "mixing": _resized(mixing, 2, hidden, 0.1, random),
+        "gates": _resized(gates, 1, hidden, 0, random),
+        "gate_biases": _resized(restorer["gate_biases"] - 0.5, 1, units, 0, random) + 0.5,
+        "synthesis": _resized(restorer["synthesis"], 1, units, 0, random),
+    }
 
 
 def with_splits(
@@ -64,6 +81,15 @@ def with_splits(
     blocks = lead._replace(classes=labels).pick(changed)
     split.classes[0] = refit(split.classes[0], blocks, prior_blocks)
     return split
+
+
+def reseeded(
+    trainable: TrainableMixture, lead: Blocks, most: int, prior_blocks: float
+) -> TrainableMixture:
+    """Replace at most so many rare classes, by splitting those that code the most levels."""
+    uses = np.bincount(lead.classes, minlength=len(trainable.classes[0].bases))
+    rare = np.flatnonzero(uses < _RARE * uses.mean())[:most]
+    return with_splits(trainable, lead, rare, prior_blocks) if len(rare) else trainable
 
 
 def _one_side(blocks: Blocks) -> np.ndarray:

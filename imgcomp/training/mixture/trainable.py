@@ -11,11 +11,12 @@ from imgcomp.formats.model import Model
 from imgcomp.threads import map_threads
 from imgcomp.training.mixture.chooser import ChooserNetwork
 from imgcomp.training.mixture.classes import Classes, refit, summary_weights
+from imgcomp.training.mixture.compaction import compacted
 from imgcomp.training.mixture.context_network import ContextNetwork
 from imgcomp.training.mixture.designed_arrays import TRANSITIONS, designed_arrays
 from imgcomp.training.mixture.recording import Recording
 from imgcomp.training.mixture.restorer import RestorerNetwork
-from imgcomp.training.mixture.weight_scales import to_integers
+from imgcomp.training.mixture.weight_scales import to_floats, to_integers
 
 Parts = Mapping[str, Mapping[str, np.ndarray]]  # the chooser, and each role and its restorer
 
@@ -26,6 +27,7 @@ class Round(NamedTuple):
     rate: float
     prior_blocks: float | None  # what a class's last fit weighs in the next; None keeps it
     restorer_passes: float
+    polishes: bool = False  # as in `refit`
 
 
 class TrainableMixture:
@@ -73,7 +75,8 @@ class TrainableMixture:
         tasks: list[Callable[[], object]] = []
         for role, blocks in enumerate(recording.blocks):
             for_context, for_restorer = random.spawn(2)
-            network, with_couplings = self._networks[role], self.refitted is None
+            # Each class's own couplings would cost a user's model more bytes than they save.
+            network, with_couplings = self._networks[role], self._base is None
             tasks.append(partial(network.fit, blocks, settings.rate, for_context, with_couplings))
             fit, rate = self._restorers[role].fit, settings.rate
             tasks.append(
@@ -84,16 +87,27 @@ class TrainableMixture:
         )
         if settings.prior_blocks is not None:
             tasks += [
-                partial(self._refit, role, recording, settings.prior_blocks)
+                partial(self._refit, role, recording, settings.prior_blocks, settings.polishes)
                 for role in range(len(recording.blocks))
             ]
         map_threads(lambda task: task(), tasks, threads)
 
-    def _refit(self, role: int, recording: Recording, prior_blocks: float) -> None:
+    def compact(self, recording: Recording) -> None:
+        """For classes that are done: make their differences from the base's cheap to keep."""
+        assert self._base is not None
+        parts = to_floats(self._base.arrays)
+        for role, blocks in enumerate(recording.blocks):
+            own, base = self.classes[role], parts[ROLES[role]]
+            start = Classes(base["predictors"], base["bases"])
+            if start.bases.shape != own.bases.shape:
+                start = Classes(*map(np.zeros_like, own))
+            self.classes[role] = compacted(own, start, blocks)
+
+    def _refit(self, role: int, recording: Recording, prior_blocks: float, polishes: bool) -> None:
         blocks = recording.blocks[role]
         if self.refitted is not None:
             blocks = blocks.pick(np.flatnonzero(np.isin(blocks.classes, self.refitted[role])))
-        self.classes[role] = refit(self.classes[role], blocks, prior_blocks)
+        self.classes[role] = refit(self.classes[role], blocks, prior_blocks, polishes)
 
 
 def positions_of(parts: Parts) -> int:

@@ -55,10 +55,10 @@ _RESTORER = {
 }
 # Times the grain, in a model that a user trains: its own bytes count against its gain.
 _COARSENING = {
-    **dict.fromkeys(("trunk", "embeddings", "class_states", "class_scales", "class_stops"), 2),
-    **dict.fromkeys(("couplings", "analysis", "mixing", "gates", "synthesis", "filters"), 2),
+    **dict.fromkeys(("trunk", "couplings", "filters"), 2),
     **dict.fromkeys(("class_odds", "first_state", "hidden", "odds", "scales", "stops"), 4),
-    **dict.fromkeys(("predictors", "bases"), 4),
+    **dict.fromkeys(("traits", "analysis", "mixing", "gates", "synthesis"), 4),
+    **dict.fromkeys(("embeddings", "class_states", "class_scales", "class_stops"), 6),
 }
 _SCALES = {
     "lead_restorer": _RESTORER,
@@ -89,15 +89,9 @@ def to_integers(
         if base is not None:
             grain *= _COARSENING.get(name, 1)
             start = base[key] if key in base and base[key].shape == array.shape else start
-        rounding = _rounded_along_border if name == "predictors" and grain > 1 else np.rint
-        rounded = start + rounding((exact - start) / grain) * grain
+        rounded = start + np.rint((exact - start) / grain) * grain
         integers[key] = np.array(rounded.clip(np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
     return integers
-
-
-def _rounded_along_border(predictors: np.ndarray) -> np.ndarray:
-    """Each weight takes over the error of the one before. Neighbours are alike, so those cancel."""
-    return np.diff(np.rint(predictors.cumsum(axis=1)), axis=1, prepend=0)
 
 
 def to_floats(integers: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
