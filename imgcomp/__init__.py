@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from imgcomp.api.training import train
     from imgcomp.formats.model import Model, load_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DamagedFileError",
     "DamagedModelError",
