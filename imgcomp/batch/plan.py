@@ -150,9 +150,8 @@ def _path_fault(task: Task, place: Place, real: Callable[[str], str]) -> str | N
         if place is Place.BESIDE and not is_safe_name(base_name(root)):
             return "the pack's name gives no folder to decode to; rename the pack, or give -o"
         folder = task.output if item.kind is Kind.EMPTY_FOLDER else os.path.dirname(task.output)
-        if os.path.isdir(root) and not (real(folder) + os.sep).startswith(
-            os.path.join(real(root), "")
-        ):
+        is_inside = (real(folder) + os.sep).startswith(os.path.join(real(root), ""))
+        if not is_inside and os.path.isdir(root):
             return f"a link in {root} leads its path out of that folder"
     return length_fault(task.output)
 

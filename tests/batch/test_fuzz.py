@@ -32,7 +32,7 @@ from imgcomp.batch.jobs.encoding import EncodeSettings, encode_task, plan_encodi
 from imgcomp.batch.jobs.verifying import VerifySettings, verify_task
 from imgcomp.batch.outputs.writer import Writer
 from imgcomp.batch.report import Status
-from imgcomp.batch.workers.job import run_task
+from imgcomp.batch.workers.job import run_batch
 from imgcomp.formats.container import Section, read_container, write_container
 from imgcomp.images import Description
 from imgcomp.images.description import FORMATS
@@ -65,7 +65,7 @@ def sources():
 
 
 def run(job, task, settings):
-    report = run_task(job, task, settings, lambda size: nullcontext(1))
+    (report,) = run_batch(job, [task], settings, lambda task: lambda size: nullcontext(1))
     Writer().publish(report)
     assert "a fault in imgcomp" not in (report.reason or ""), report.reason
     return report

@@ -1,5 +1,6 @@
 """The job of `decode`, and its plan."""
 
+import io
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -18,6 +19,7 @@ from imgcomp.batch.plan import (
 )
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Place, Task, Tasks
+from imgcomp.batch.workers.job import Steps
 from imgcomp.errors import Error, OptionError, OutputError
 from imgcomp.formats.names import is_container_name, is_reserved_name, without_container_suffix
 from imgcomp.images import format_of_extension
@@ -88,12 +90,14 @@ def plan_decoding(
     return with_failures(tasks, failed)
 
 
-def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Report:
+def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Steps:
     item, writer = task.input, settings.writer
     if not _is_container(item):
         return copy_file(task, writer)
     sections, size = sections_of(item, in_part=bool(excerpt := settings.excerpt))
     container, page = settings.lookalikes.decode(sections) or (Container(sections, size), None)
+    if page is not None:
+        yield
     output, format = _target(task, container, settings)
     report = Report.of(item.path, container)
     report.reason = container.losses
@@ -105,10 +109,14 @@ def decode_task(task: Task, settings: DecodeSettings, reserve: Reserve) -> Repor
         is_lossy = format in _LOSSY_FORMATS or report.fidelity is Fidelity.LOSSY
         report.fidelity = Fidelity.LOSSY if is_lossy else Fidelity.SAMPLES
         report.max_error = None if is_lossy else 0
+    if page is not None:
+        container.write_pages(small_file := io.BytesIO(), [page], Decoding(), format)
+        yield
 
     def write(file: BinaryIO) -> None:
+        how = Decoding()
         if page is not None:
-            container.write_pages(file, [page], how := Decoding(), format)
+            file.write(small_file.getvalue())
         else:
             with reserve(container.working_bytes) as threads:
                 how = Decoding(settings.finder.find(container, item), threads, settings.max_pixels)

@@ -19,7 +19,7 @@ import imgcomp
 from imgcomp.atomic import hand_over_outputs, partial_output
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
-from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
+from imgcomp.batch.workers.job import Job, Settings, Steps, WorkerLostError, run_batch
 from imgcomp.batch.workers.resources import Budget
 from imgcomp.errors import DeviceError
 from imgcomp.extras import needs_extra
@@ -166,21 +166,20 @@ def _run_batch(work: tuple[Any, Any, str], batch: bytes, key: str) -> bytes:
     if started.is_set():  # Dask is trying again, and would let one file kill four workers in a row
         raise WorkerLostError
     started.set()
-    tasks = pickle.loads(batch)
-    results = [
-        run_task(partial(_with_staged_record, job), task, settings, lambda size: nullcontext(1))
-        for task in tasks
-    ]
+    job = partial(_with_staged_record, job)
+    results = run_batch(job, pickle.loads(batch), settings, lambda task: lambda _: nullcontext(1))
     hand_over_outputs()
     return pickle.dumps(results)
 
 
 def _with_staged_record(
     job: Job[Settings], task: Task, settings: Settings, reserve: Reserve
-) -> Report | None:
+) -> Report | Steps | None:
     """A record that is too large to send goes through a file beside its pack, if on disk."""
     report = job(task, settings, reserve)
-    if task.written_path and report and report.record and isinstance(report.record.body, LazyBytes):
+    if not (isinstance(report, Report) and task.written_path):
+        return report
+    if report.record and isinstance(report.record.body, LazyBytes):
         with partial_output(Path(task.output_folder), 0o600) as file:
             file.writelines(chunks_of(report.record.body))
         report.record, report.staged = report.record._replace(body=b""), file.name

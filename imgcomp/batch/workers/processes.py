@@ -15,15 +15,10 @@ from multiprocessing.connection import Connection
 from typing import Self
 
 from imgcomp.atomic import abandon_outputs, hand_over_outputs
-from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task
-from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, run_task
+from imgcomp.batch.workers.job import HandBack, Job, Results, Settings, WorkerLostError, run_batch
 
 _LARGEST_PAGE_BYTES = 16 << 20
-
-
-class _LargeImage(BaseException):
-    """A small file can hold a huge image, which must wait for the memory that all jobs share."""
 
 
 class Processes:
@@ -42,7 +37,7 @@ class Processes:
     def __exit__(self, *exception: object) -> None:
         self._connections.clear()  # a worker ends when its connection does
 
-    def run(self, tasks: list[Task]) -> list[Report | None]:
+    def run(self, tasks: list[Task]) -> Results:
         thread = threading.get_ident()
         try:
             connection = self._connections.get(thread) or self._start()
@@ -77,18 +72,15 @@ def _serve(connection: Connection) -> None:
         logger.handlers, logger.level = connection.recv(), logging.INFO
         while tasks := connection.recv():
             hand_over_outputs()  # the parent has published those of the batch before
-            results = []
-            with suppress(_LargeImage):
-                for task in tasks:
-                    results.append(run_task(job, task, settings, _reserve))
-            connection.send(results)
+            connection.send(run_batch(job, tasks, settings, lambda task: _reserve))
     _end()
 
 
 @contextmanager
 def _reserve(page_bytes: int) -> Iterator[int]:
+    """A small file can hold a huge image, which must wait for the memory that all jobs share."""
     if page_bytes > _LARGEST_PAGE_BYTES:
-        raise _LargeImage
+        raise HandBack
     yield 1
 
 

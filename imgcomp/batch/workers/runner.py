@@ -11,12 +11,13 @@ from typing import NamedTuple, Protocol
 
 from imgcomp.batch.report import Report
 from imgcomp.batch.tasks import Task, TaskRun
-from imgcomp.batch.workers.job import Job, Settings, WorkerLostError, failure, run_task
+from imgcomp.batch.workers.job import Job, Results, Settings, WorkerLostError, failure, run_batch
 from imgcomp.batch.workers.resources import Resources
 from imgcomp.cgroups import memory_limit
 from imgcomp.errors import Error
 from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.item import Input
+from imgcomp.threads import Reserve
 
 # A small image is mostly Python's work, which threads cannot share. This many repay processes.
 FILES_FOR_PROCESSES = 3000
@@ -27,8 +28,6 @@ _QUEUED_PER_THREAD = (4, 64)  # at least and at most; enough to stay busy behind
 _QUEUED_BYTES_PER_THREAD = 128 << 20  # results that wait their turn may be as large as inputs
 _WAKING_SECONDS = 0.25  # on Windows, Ctrl-C does not end a wait
 _GPU_JOBS = 32  # their blocks share launches, and a job that waits uses no core
-
-Results = list[Report | None]
 
 
 class Workers(Protocol):
@@ -69,20 +68,20 @@ def run_tasks(
             return failure(task.input, error)
         return report
 
-    def run_here(task: Task) -> Report | None:
-        reserve = partial(resources.reserve, task.input.size / total_bytes)
-        return published(task, run_task(job, task, settings, reserve))
+    def reserve(task: Task) -> Reserve:
+        return partial(resources.reserve, task.input.size / total_bytes)
 
     def run(batch: list[Task]) -> Results:
         results: Results = []
         if workers and (scheduler or all(task.input.size <= _SMALL_FILE_BYTES for task in batch)):
             try:
-                results = list(map(published, batch, workers.run(batch)))
+                results = workers.run(batch)
             except WorkerLostError as error:
                 if len(batch) == 1:
                     return [failure(batch[0].input, error)]
                 return [run([task])[0] for task in batch]
-        return results + [run_here(task) for task in batch[len(results) :]]
+        results += run_batch(job, batch[len(results) :], settings, reserve)
+        return list(map(published, batch, results))
 
     with ExitStack() as stack:
         lanes = max(threads, _GPU_JOBS) if uses_gpu else threads
