@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -43,11 +43,10 @@ def train(
     settings, threads = train_options(options), thread_count(threads)
     check_max_pixels(max_pixels)
     check_device(settings.device)
-    if isinstance(images, Image) or not isinstance(images, Iterable):
-        images = [images]
+    is_one = isinstance(images, Image) or not isinstance(images, Iterable)
+    many = cast(Iterable[Image], [images] if is_one else images)
     # An iterator may delete or overwrite each file when it is asked for the next.
-    batches: Iterable[Iterable[Image]]
-    batches = [images] if isinstance(images, Sequence) else ([image] for image in images)
+    batches = [many] if isinstance(many, Sequence) else ([image] for image in many)
     reader = ExampleReader(settings, max_pixels, threads)
     examples = (example for batch in batches for example in _examples_of(batch, reader))
     return learn(examples, settings, threads)

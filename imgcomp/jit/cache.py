@@ -58,7 +58,7 @@ class KernelCache:
             checksum, contents = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if checksum == _checksum(path, contents):
                 return self.rebuild(pickle.loads(contents), context)
-        _tell("compiling kernels for this machine; it takes up to half a minute, and is done once")
+        _tell("compiling kernels for this machine; once for each kind of image, in up to half a minute")
         return None
 
     def save_overload(self, *arguments: Any, **others: Any) -> None:

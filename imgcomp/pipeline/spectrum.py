@@ -5,10 +5,10 @@ import numpy as np
 from imgcomp.jit.decorators import kernel
 from imgcomp.learn.products import pad_columns, product
 from imgcomp.primitives.dct import dct_basis
+from imgcomp.primitives.scattering import scattered_fractions
 
 SIDE = 8
 _BASIS = np.ascontiguousarray(dct_basis(SIDE).T, np.float32)
-_GOLDEN = (5**0.5 - 1) / 2
 _FAINT = 50.0  # plane units: coefficients count by their square up to this, and then by their size
 
 
@@ -18,7 +18,7 @@ def sample_spectrum(page: np.ndarray, most_blocks: int) -> tuple[np.ndarray, flo
     blocks = -(-height // SIDE) * -(-width // SIDE)
     taken = np.empty((channels, count := min(most_blocks, blocks), SIDE**2), np.float32)
     (samples := page.view()).flags.writeable = False  # or numba would compile once for each
-    _take_blocks(samples, blocks, taken)
+    _take_blocks(samples, blocks, scattered_fractions(count), taken)
     return product(taken.reshape(-1, SIDE**2), _BASIS).reshape(channels, -1), count / blocks
 
 
@@ -30,7 +30,7 @@ def detail_scatter(spectrum: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _take_blocks(page: np.ndarray, blocks: int, taken: np.ndarray) -> None:
+def _take_blocks(page: np.ndarray, blocks: int, places: np.ndarray, taken: np.ndarray) -> None:
     """Fill (C, count, 64) float32 with one block from each of `count` equal runs of the `blocks`.
 
     Each is taken less the mean of the column to its left, much as a coder would predict it.
@@ -38,7 +38,7 @@ def _take_blocks(page: np.ndarray, blocks: int, taken: np.ndarray) -> None:
     (height, width, channels), count = page.shape, taken.shape[1]
     for number in range(count):
         start, stop = number * blocks // count, (number + 1) * blocks // count
-        row, column = divmod(start + int(number * _GOLDEN % 1 * (stop - start)), -(-width // SIDE))
+        row, column = divmod(start + int(places[number] * (stop - start)), -(-width // SIDE))
         top, left = row * SIDE, column * SIDE
         for channel in range(channels):
             mean = np.float32(0)
