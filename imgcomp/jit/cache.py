@@ -58,7 +58,9 @@ class KernelCache:
             checksum, contents = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if checksum == _checksum(path, contents):
                 return self.rebuild(pickle.loads(contents), context)
-        _tell("compiling kernels for this machine; once for each kind of image, in up to half a minute")
+        _tell(
+            "compiling kernels for this machine: up to half a minute, once for each kind of image"
+        )
         return None
 
     def save_overload(self, *arguments: Any, **others: Any) -> None:

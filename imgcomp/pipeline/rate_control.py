@@ -87,8 +87,9 @@ def _guess_for(margin: float, points: list[_Point]) -> float:
     before, last = points[-2:]
     found, guessed = last.margin - before.margin, last.guess - before.guess
     variance = before.variance + last.variance
+    noise = max(variance, found**2) if found * guessed < 0 else variance  # margins only rise
     # Points that are close say little of the slope. On a plateau it must shrink, so jumps grow.
-    prior = variance / _SLOPE_NOISE**2 * 4.0 ** min(3 - len(points), 0)
+    prior = noise / _SLOPE_NOISE**2 * 4.0 ** min(3 - len(points), 0)
     slope = min(max((found * guessed + prior) / (guessed**2 + prior), 4.0 ** -len(points)), 8)
     back = last.variance / variance if variance else 0
     return last.guess - back * guessed + (margin - last.margin + back * found) / slope

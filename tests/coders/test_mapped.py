@@ -171,7 +171,7 @@ def test_lossy_targets_are_met_and_spare_holes(field, dtype):
     data_samples = samples[~COAST].astype(float)
     peak = 255 if dtype == "i1" else np.ptp(data_samples)
     error = np.mean((decoded[~COAST] - data_samples) ** 2)
-    assert 40 <= 10 * np.log10(peak**2 / error) < 41
+    assert 40 <= 10 * np.log10(peak**2 / error) < 41.6  # a search's allowance after three trials
     assert len(data) < len(imgcomp.encode(samples)) / 3
     assert len(imgcomp.encode(samples, bpp=0.5)) <= samples.size * 0.5 / 8
 

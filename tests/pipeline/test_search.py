@@ -36,6 +36,14 @@ def test_a_draft_is_never_the_result():
     assert 0 <= found.margin == (900 - found.setting) * 0.013 <= 0.2 and trials <= 2
 
 
+def test_noise_that_reverses_the_slope_is_not_taken_for_a_plateau():
+    def margin(setting):
+        assert setting < 1000
+        return 0.9 if setting == 500 else (720 - setting) * 0.01
+
+    assert 0 <= search(margin, budget=Budget(noise=0.05))[0].margin <= 0.2
+
+
 @pytest.mark.parametrize(("budget", "most"), [(None, 25), (Budget(2, 0.01), 6)])
 def test_a_cliff_ends_on_its_good_side(budget, most):
     found, trials = search(lambda setting: 5.0 if setting <= 1234 else -5.0, budget=budget)

@@ -14,7 +14,7 @@ from imgcomp.training.mixture.compaction import compacted
 from imgcomp.training.mixture.context_network import ContextNetwork
 from imgcomp.training.mixture.designed_arrays import TRANSITIONS
 from imgcomp.training.mixture.from_scratch import TRAINING_EFFORT, train_from_scratch
-from imgcomp.training.mixture.ladder import RECIPES, train_stage
+from imgcomp.training.mixture.ladder import RUNGS, train_rung
 from imgcomp.training.mixture.recording import draw_tasks, record
 from imgcomp.training.mixture.restorer import RestorerNetwork
 from imgcomp.training.mixture.trainable import TrainableMixture
@@ -109,13 +109,12 @@ def test_a_compact_class_keeps_only_the_border_samples_that_it_needs(recording, 
     assert np.array_equal(compact.bases[1], start.bases[1])
 
 
-@pytest.mark.parametrize("size", RECIPES)
-def test_the_recipes_make_models_of_the_shapes_that_ship(size, sample, random, psnr):
-    model, pixels = builtin_model(FIRST_MIXTURE), sample("coffee")[100:228, 150:278]
-    for stage in RECIPES[size]:
-        rounds = max(abs(stage.size.classes - int(model.arrays["classes"])) // 32, 1)
-        brief = stage._replace(rounds=rounds, blocks_per_round=400)
-        model = train_stage(model, brief, [new_picture(pixels)], random, 1, lambda done: None)
+@pytest.mark.parametrize("size", RUNGS)
+def test_the_recipes_make_models_of_the_shapes_that_ship(size, sample, psnr, monkeypatch):
+    monkeypatch.setattr("imgcomp.training.mixture.ladder.BLOCKS_PER_ROUND", 400)
+    pixels, rung = sample("coffee")[100:228, 150:278], RUNGS[size]
+    rounds = max(abs(rung.classes - int(builtin_model(FIRST_MIXTURE).arrays["classes"])) // 32, 1)
+    model = train_rung([pixels], rung._replace(rounds=rounds), 0, 1, lambda done: None)
     made, shipped = (
         {name: array.shape for name, array in own.arrays.items()}
         for own in (model, builtin_model(MIXTURES[size]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from imgcomp import learn
-from imgcomp.coders.mixture.weights import BORDER, WINDOW_CONTEXT
+from imgcomp.coders.mixture.weights import BORDER
 from imgcomp.training.mixture.classes import refit
 from imgcomp.training.mixture.recorded_blocks import Blocks
 from imgcomp.training.mixture.trainable import TrainableMixture, positions_of, with_classes
@@ -43,21 +43,6 @@ def with_phases(restorer: Arrays, phases: Phases) -> Arrays:
     arrays = {name: array[np.arange(len(phases)) % count] for name, array in restorer.items()}
     arrays["synthesis"][count:] = 0
     return arrays | {"phases": np.array(phases)}
-
-
-def with_restorer_units(
-    restorer: Arrays, units: int, hidden: int, random: np.random.Generator
-) -> Arrays:
-    """New units have random inputs, and at first no effect."""
-    mixing = _resized(restorer["mixing"], 1, WINDOW_CONTEXT + units, 0, random)
-    gates = _resized(restorer["gates"], 2, units, 0.03, random)
-    return restorer | {
-        "analysis": _resized(restorer["analysis"], 2, units, 0.1, random),
-        "mixing": _resized(mixing, 2, hidden, 0.1, random),
-        "gates": _resized(gates, 1, hidden, 0, random),
-        "gate_biases": _resized(restorer["gate_biases"] - 0.5, 1, units, 0, random) + 0.5,
-        "synthesis": _resized(restorer["synthesis"], 1, units, 0, random),
-    }
 
 
 def with_splits(
