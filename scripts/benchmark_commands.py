@@ -68,6 +68,7 @@ def command(*words: object) -> Cost:
 def writing(*words: object, to: Path) -> Cost:
     if to.is_dir():
         shutil.rmtree(to)
+    to.unlink(missing_ok=True)
     return command(*words, "-o", to, "--force", "--quiet")
 
 

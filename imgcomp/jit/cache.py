@@ -59,7 +59,7 @@ class KernelCache:
             if checksum == _checksum(path, contents):
                 return self.rebuild(pickle.loads(contents), context)
         _tell(
-            "compiling kernels for this machine: up to half a minute, once for each kind of image"
+            "compiling kernels for this machine: about half a minute, once for each kind of image"
         )
         return None
 

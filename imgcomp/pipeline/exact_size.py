@@ -18,19 +18,23 @@ _SIXTEENTHS = np.rint(23 * np.log2(1 + 1.5 * np.arange(512))).astype(np.int32)
 
 
 def estimate_exact_bytes(page: Page) -> int:
-    pixels = page.shape[0] * page.shape[1]
-    sample = mosaic(page, _SAMPLE_PIXELS / pixels) if pixels > _SAMPLE_PIXELS else None
-    sample = page[:_SAMPLE_PIXELS, :_SAMPLE_PIXELS] if sample is None else sample
-    channels = Channels(page.shape[2] == 3, False)
+    sample, channels = _sample(page), Channels(page.shape[2] == 3, False)
     size = len(encode_bounded_run(sample[None], channels, 0, ExactCoder(), 1))
     return round(size * math.prod(page.shape) / sample.size)
 
 
 def fewest_exact_bytes(page: Page) -> int:
-    """A much quicker guess that errs low. It is 0 for all but small 8-bit pages."""
-    if page.dtype != np.uint8 or page.shape[0] * page.shape[1] > _SAMPLE_PIXELS:
+    """A guess that errs low, and is much quicker to run and to compile. It is 0 unless 8-bit."""
+    if page.dtype != np.uint8:
         return 0
-    return _guess_bits(page[:]) // 8
+    sample = _sample(page)
+    return _guess_bits(sample) * math.prod(page.shape) // (8 * sample.size)
+
+
+def _sample(page: Page) -> np.ndarray:
+    pixels = page.shape[0] * page.shape[1]
+    sample = mosaic(page, _SAMPLE_PIXELS / pixels) if pixels > _SAMPLE_PIXELS else None
+    return page[:_SAMPLE_PIXELS, :_SAMPLE_PIXELS] if sample is None else sample
 
 
 @kernel
