@@ -101,6 +101,7 @@ def first_runs(inputs: Inputs) -> None:
     row("input | encode | decode")
     for name, *words in (
         ("a JPEG file", jpeg),
+        ("a JPEG file, -q 70", jpeg, *LOSSY),
         ("a photograph", photo),
         ("a photograph, --effort 5", photo, "--effort", 5),
         ("a photograph, -q 70", photo, *LOSSY),

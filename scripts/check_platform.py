@@ -5,7 +5,6 @@ slow or does not run. `scripts/emulate` runs it under Wine and QEMU. Arguments n
 means all.
 """
 
-import hashlib
 import io
 import json
 import os
@@ -29,6 +28,7 @@ ROOT = Path(__file__).absolute().parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
 import golden  # noqa: E402
+from golden import array_hash, short_hash  # noqa: E402
 from graphic_pictures import digest  # noqa: E402
 from tiff_files import content_hash  # noqa: E402
 
@@ -95,10 +95,6 @@ def assert_restores(coded: str, source: str) -> None:
     assert contents(f"{coded}-restored") == contents(source)
 
 
-def short_hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
-
-
 def golden_hash(path: Path) -> str:
     """The one in its name, which each folder takes in its own way."""
     data, kind = path.read_bytes(), path.parent.name
@@ -110,7 +106,7 @@ def golden_hash(path: Path) -> str:
     if kind in ("jpeg", "segments"):
         format = "nii" if path.name.startswith("gzip") else None
         return short_hash(imgcomp.decode_file(data, model, format=format))
-    return short_hash(imgcomp.decode_file(data, model, format="npy"))
+    return array_hash(data, model)
 
 
 @check

@@ -1,8 +1,7 @@
 """How a model fits ordinary images, and the score past which an image is an outlier."""
 
-from bisect import insort
 from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from imgcomp.learn.points import generator
 from imgcomp.model_kinds import kind_named
 from imgcomp.primitives.picture import Picture
 from imgcomp.training.fit import measure_fit, pictures_of, tiles_of
+from imgcomp.training.reservoir import Reservoir
 
 NOTE = "outliers"
 FEWEST_EXAMPLES = 4
@@ -111,27 +111,24 @@ class Examples:
     """A few tiles each of a uniform sample of the pages that stream past to a learner."""
 
     def __init__(self, seed: int) -> None:
-        self._random = generator(seed)
-        self._kept: list[tuple[float, list[Picture]]] = []
-        self._bar = 1.0
+        self._kept = Reservoir[list[Picture]](generator(seed), _MOST_IMAGES, _MOST_PIXELS)
 
     def watch(self, pages: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Each page draws a random key, and the lowest keys that fit stay."""
-        pixels = 0
         for index, page in enumerate(pages):
-            if (key := self._random.random()) < self._bar:
+            if key := self._kept.draw():
                 most = _TILES_PER_IMAGE * (_FEW_IMAGES // (index + 1) or 1)
                 tiles = tiles_of(pictures_of(page), most)
-                insort(self._kept, (key, tiles), key=itemgetter(0))
-                pixels += _pixels(tiles)
-                while len(self._kept) > _MOST_IMAGES or pixels > _MOST_PIXELS:
-                    self._bar, dropped = self._kept.pop()
-                    pixels -= _pixels(dropped)
+                self._kept.keep(key, tiles, 1, _pixels(tiles))
             yield page
+
+    @cached_property
+    def _images(self) -> list[list[Picture]]:
+        """Once every page has passed."""
+        return self._kept.drain()
 
     def mean_note(self, model: Model) -> dict[str, Any]:
         """For PCA of whole images, the mean that the textbook adds to a reconstruction."""
-        tiles = [tile for _, tiles in self._kept for tile in tiles]
+        tiles = [tile for tiles in self._images for tile in tiles]
         size = int(model.arrays.get("block_size", 0))
         if model.kind != "basis" or any(max(tile.pixels.shape[:2]) > size for tile in tiles):
             return {}
@@ -143,7 +140,7 @@ class Examples:
 
         A model fits what it learned from too well. The tiles `set_aside` tell by how much.
         """
-        images = [tiles for _, tiles in self._kept]
+        images = self._images
         if len(images) < _FEW_IMAGES:
             images = [[tile] for tiles in images for tile in tiles]
         if len(images) < FEWEST_EXAMPLES:
