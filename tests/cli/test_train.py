@@ -1,7 +1,9 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import imgcomp
 from imgcomp.formats.model import load_model
 
 
@@ -21,6 +23,15 @@ def test_a_bad_image_is_left_out(run, photo):
     Path("in/b.png").write_text("no")
     assert "in/b.png" in run("train in --method pca -o m.imgm", status=1).err
     assert load_model("m.imgm").method == "pca"
+
+
+def test_an_array_of_labels_in_a_folder_is_no_bad_image(run, photo):
+    photo("in/a.png")
+    np.save("in/labels.npy", np.arange(9))
+    np.save("in/names.npy", np.array([["cat", "dog"]]))
+    assert "from 1 image " in run("train in --method pca -o m.imgm").err
+    assert imgcomp.train(["in"], method="pca").id == load_model("m.imgm").id
+    assert "not an image" in run("train in/a.png in/labels.npy --method pca -o -", status=1).err
 
 
 def test_no_image_makes_no_model(run, tree):
