@@ -1,6 +1,7 @@
 """Tar and zip archives as inputs, and as the output of `decode`."""
 
 import gzip
+import io
 import os
 import random
 import stat
@@ -279,7 +280,7 @@ def test_an_archive_that_expands_too_far_is_refused_from_its_headers(run, passes
         archive.filelist[0].file_size = 10**9
     for name in "in.tgz", "in.zip":
         assert "200 times its size" in run(f"encode {name} -o out", status=1).err
-    assert passes[0]._following < 40
+    assert passes[0]._following * 512 <= io.DEFAULT_BUFFER_SIZE
 
 
 def test_a_stream_of_padding_counts_against_the_limit(run, monkeypatch):

@@ -79,6 +79,8 @@ def test_modes_come_back(photo, mode):
     ("mode", "key"), [("P", 3), ("P", b"\x80\0\x40"), ("L", 130), ("1", 255), ("RGB", None)]
 )
 def test_palettes_and_keys_stay_exact(photo, mode, key):
+    if mode == "1":
+        pytest.importorskip("PIL", "12.1", "an older Pillow misreads a 1-bit PNG's key")
     image = photo.convert(mode, palette=Image.Palette.ADAPTIVE)
     image.save("a.png", transparency=image.getpixel((0, 0)) if key is None else key)
     command("encode a.png")

@@ -102,6 +102,8 @@ LAYOUTS = {
     + [(target, "plain") for target in ({"quality": 40}, {"bpp": 2}, {"ratio": 4})],
 )
 def test_a_write_changes_no_sample_outside_it(target, layout, sample, random):
+    if layout == "filtered":
+        pytest.importorskip("zarr.codecs.numcodecs")
     data = np.stack([sample("camera")[at:, 200:][:50, :60] for at in (100, 200, 300)])
     array = create(data, (2, 32, 64), ImgcompCodec(**target), **LAYOUTS[layout])
     array[:] = data
@@ -262,7 +264,7 @@ def test_types_of_no_fixed_size_are_refused_at_creation(shards):
         create(np.full((8, 8), "a", "T"), (4, 4), ImgcompCodec(), shards=shards)
 
 
-@pytest.mark.filterwarnings("ignore::zarr.errors.UnstableSpecificationWarning")
+@pytest.mark.filterwarnings("ignore:.*does not have a Zarr V3 specification")
 @pytest.mark.parametrize("options", [{}, {"max_error": 0.5}], ids=str)
 @pytest.mark.parametrize(
     "dtype", ["?", "i1", "u4", ">i4", "f2", "f8", "i8", "c16", "M8[s]", "i1,f4", "U2"]
