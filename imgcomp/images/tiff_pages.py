@@ -32,6 +32,13 @@ _MOST_PLANES = 1 << 16  # in a file of fewer bytes
 _RAW_SENSOR = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
+class _NoFill:
+    """Newer releases of tifffile pad a short chunk with the page's fill value, and only log it."""
+
+    def __bool__(self) -> bool:
+        raise damaged("tiff", "a strip or tile is cut short")
+
+
 class Pages:
     """`every` image of the file, and the `full` ones: no pyramid level, thumbnail or mask."""
 
@@ -43,6 +50,8 @@ class Pages:
         for index in range(directory_count):
             page = self._tiff.pages[index].aspage()
             self.every += [page, *self._sub_images(page)]
+        for page in self.every:
+            vars(page)["fillvalue"] = _NoFill()
         self.mended = [page for page in self.every if self._mend_last_length(page)]
         pictures = [page for page in self.every if page.size and page.shape and not page.is_mask]
         largest = max(pictures, key=_area, default=self.every[0])

@@ -123,6 +123,8 @@ DAMAGED = {
     "strips lost": STRIPS[:-2000],
     "page lost": TWO_PAGES[: len(TWO_PAGES) // 2],
     "cut in a tile": tiff_file(noise(64, 64), compression="lzw", tile=(16, 16))[:-99],
+    "short LZW strip": with_tag(tiff_file(noise(64, 64), compression="lzw"), 279, 999),
+    "short bilevel strip": with_tag(tiff_file(noise(64, 64) > 99, compression="packbits"), 279, 99),
     "depths lost": with_tag(tiff_file(noise(8, 8, 3)), 258, 70_000),
     "bit fields cut short": bmp_file(16, 3, (0xF00, 0xF0, 0xF), b"\1\2"),
 }
@@ -132,6 +134,8 @@ DAMAGED = {
 def test_lost_samples_are_an_error(damage):
     with pytest.raises(ImageError, match="damaged"):
         open_image(DAMAGED[damage]).check_pixels()
+    with pytest.raises(ImageError, match="damaged"):
+        read_array(DAMAGED[damage])
 
 
 FRAME = JPEG.index(b"\xff\xc0")

@@ -102,8 +102,6 @@ LAYOUTS = {
     + [(target, "plain") for target in ({"quality": 40}, {"bpp": 2}, {"ratio": 4})],
 )
 def test_a_write_changes_no_sample_outside_it(target, layout, sample, random):
-    if layout == "filtered":
-        pytest.importorskip("zarr.codecs.numcodecs")
     data = np.stack([sample("camera")[at:, 200:][:50, :60] for at in (100, 200, 300)])
     array = create(data, (2, 32, 64), ImgcompCodec(**target), **LAYOUTS[layout])
     array[:] = data
