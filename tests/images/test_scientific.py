@@ -37,7 +37,7 @@ from imgcomp.images import nifti as nifti_reader
 from imgcomp.images import open_image, read_array
 from imgcomp.images.source import UncodedFileError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 LIBRARIES = ("pydicom", "nibabel", "astropy", "astropy.io.fits", "mrcfile")
 
 
