@@ -209,10 +209,10 @@ def scaling(inputs: Inputs) -> None:
 
 def streaming(inputs: Inputs) -> None:
     """A gigapixel and 4 GB, each after a tenth of that. It needs 12 GB of disk."""
-    coded, decoded = inputs.work / "huge.imgc", inputs.work / "decoded"
+    decoded = inputs.work / "decoded"
     row("input | bytes | target | encode | decode | verify --source")
     for name, scale in product(HUGE, (0.1, 1)):
-        source = inputs.huge(name, scale)
+        source, coded = inputs.huge(name, scale), inputs.work / f"{name}.imgc"
         for target in (), LOSSY:
             costs = (
                 writing("encode", source, *target, to=coded),
@@ -222,6 +222,7 @@ def streaming(inputs: Inputs) -> None:
             row(name, f"{source.stat().st_size:,}", "lossy" if target else "exact", *costs)
             shutil.rmtree(decoded)
         source.unlink()
+        coded.unlink()
 
 
 def regions(inputs: Inputs) -> None:
