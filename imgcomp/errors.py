@@ -15,6 +15,10 @@ class ImageError(Error, ValueError):
     """An image is unreadable or damaged, or of a shape or type that cannot be coded."""
 
 
+class BesideImagesError(ImageError):
+    """A file that a folder gave as an image, by its name, holds labels or the like."""
+
+
 class LimitError(Error):
     """The input is larger than a stated limit."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from imgcomp.api.container import Container, Decoding
 from imgcomp.api.model_files import ModelFinder
-from imgcomp.errors import Error
+from imgcomp.errors import BesideImagesError, Error
 from imgcomp.formats.blobs import CHUNK_BYTES, Blob
 from imgcomp.formats.container import Sections, read_container
 from imgcomp.formats.locations import open_location
@@ -47,7 +47,11 @@ def _has_samples(item: Input) -> bool:
 
 def open_input(item: Input, max_pixels: int, axes: str | None = None) -> SourceImage:
     source = unpacked(item, max_pixels).source
-    return open_image(source, max_pixels=max_pixels, axes=axes, pair_header=pair_header(item))
+    image = open_image(source, max_pixels=max_pixels, axes=axes, pair_header=pair_header(item))
+    if item.folder is not None and image.description.format == "npy" and image.layout is None:
+        with image:
+            raise BesideImagesError(image.unkeepable)
+    return image
 
 
 def open_container(item: Input, *, in_part: bool = False) -> Container:

@@ -11,7 +11,7 @@ import numpy as np
 from imgcomp.api.sources import find_images
 from imgcomp.api.training_examples import Example, ExampleReader
 from imgcomp.devices import check_device
-from imgcomp.errors import ImageError
+from imgcomp.errors import BesideImagesError, ImageError
 from imgcomp.formats.model import Model
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.inputs.walk import Selection
@@ -82,6 +82,8 @@ def _examples_of(images: Iterable[Image], reader: ExampleReader) -> Iterator[Exa
                     raise ImageError(item.reason)
                 if item.is_file:
                     yield from examples
+            except BesideImagesError:
+                continue
             except ImageError as error:
                 raise ImageError(f"{item.path}: {error}".removeprefix(": ")) from error
 

@@ -73,8 +73,6 @@ class ExampleReader:
             yield from self._of_image(image, item)
 
     def _of_image(self, image: SourceImage, item: Input) -> Iterator[Example]:
-        if item.folder is not None and image.description.format == "npy" and image.layout is None:
-            return  # labels or names, beside the images
         if not self.options.is_exact:
             yield from image.training_pages()
         elif image.description.format == "jpeg" and not self.options.max_error:

@@ -57,6 +57,16 @@ def test_a_pack_gives_what_its_folder_gives(results, command):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+def test_an_array_of_labels_in_a_folder_is_skipped(results, command):
+    def statuses():
+        return {record["input"]: record["status"] for record in results(command, "in")[0]}
+
+    expected = statuses() | {"in/labels.npy": "skipped"}
+    np.save("in/labels.npy", np.arange(4))
+    assert statuses() == expected
+
+
+@pytest.mark.parametrize("command", COMMANDS)
 def test_a_cluster_gives_the_same_although_jobs_run_twice(results, cluster, command, monkeypatch):
     once = Cluster.run  # as when a worker dies between doing a batch and answering
     monkeypatch.setattr(Cluster, "run", lambda *given: [once(*given), once(*given)][1])

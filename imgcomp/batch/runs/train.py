@@ -43,14 +43,10 @@ class TrainRun:
             if not item.is_file:
                 on_file(report_of_non_file(item))
                 continue
-            is_image = False
             try:
-                for example in examples:
-                    is_image = True
-                    yield example
+                yield from examples
             except Exception as error:
                 on_file(failure(item, error))
             else:
-                self.images += is_image
-                self.source_bytes += is_image * item.size
+                self.images, self.source_bytes = self.images + 1, self.source_bytes + item.size
                 on_file(None)

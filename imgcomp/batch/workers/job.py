@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 
 from imgcomp.batch.report import Report, Status
 from imgcomp.batch.tasks import Place, Task
-from imgcomp.errors import Error
+from imgcomp.errors import BesideImagesError, Error
 from imgcomp.formats.spool import spooling_beside
 from imgcomp.inputs.item import Input, Kind
 from imgcomp.permissions import make_folder
@@ -83,4 +83,5 @@ def failure(item: Input, error: Exception) -> Report:
         reason = "the worker that had it died, perhaps for lack of memory"
     else:
         reason = f"a fault in imgcomp: {error!r}"
-    return Report(item.path, Status.ERROR, reason)
+    status = Status.SKIPPED if isinstance(error, BesideImagesError) else Status.ERROR
+    return Report(item.path, status, reason)
