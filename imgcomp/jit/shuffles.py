@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba.extending import intrinsic
 
-from imgcomp.jit.vectors import VectorType
+from imgcomp.jit.lowering import VectorType, shuffle
 
 
 def shuffler(*lanes: int) -> Any:
@@ -13,7 +12,7 @@ def shuffler(*lanes: int) -> Any:
 
     def define(typing: Any, first: Any, second: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.shuffle_vector(*values, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+            return shuffle(builder, values[0], values[1], lanes)
 
         return VectorType(first.dtype, len(lanes))(first, first), generate
 

@@ -7,7 +7,6 @@ Integer lanes wrap, so results are the same on every CPU. Indices are never nega
 
 import operator
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
@@ -15,120 +14,43 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
 from numba.np.arrayobj import populate_array
 
 from imgcomp.jit.decorators import inline
+from imgcomp.jit.instruction_sets import (
+    AS_AVX2_PACKS,
+    MULTIPLY_Q15,
+    PAIR_PRODUCTS,
+    bits_by_pairs,
+    by_registers,
+    has_feature,
+    has_neon,
+    neighbour_sums,
+    permute_by_bytes,
+    products_with_pair,
+    register_width,
+)
+from imgcomp.jit.lowering import (
+    INT16,
+    INT32,
+    VectorType,
+    address,
+    broadcast,
+    call,
+    joined,
+    lane_by_lane,
+    less,
+    shuffle,
+    split,
+    suffix,
+)
 
 Vector = Any  # in kernel signatures
-_INT16, _INT32 = ir.IntType(16), ir.IntType(32)
-_NEON_BYTES = ir.VectorType(ir.IntType(8), 16)
-# The order in which AVX2 packs two registers of int16 comparisons. A count needs no other.
-_AS_AVX2_PACKS = *range(8), *range(16, 24), *range(8, 16), *range(24, 32)
-# x86 instructions on int16 lanes, widest first: the feature that each needs, its lanes, its name.
-_PAIR_PRODUCTS = (
-    ("avx512bw", 32, "avx512.pmaddw.d.512"),
-    ("avx2", 16, "avx2.pmadd.wd"),
-    ("sse2", 8, "sse2.pmadd.wd"),
-)
-_MULTIPLY_Q15 = (
-    ("avx512bw", 32, "avx512.pmul.hr.sw.512"),
-    ("avx2", 16, "avx2.pmul.hr.sw"),
-    ("ssse3", 8, "ssse3.pmul.hr.sw.128"),
-)
-
-
-class VectorType(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype = dtype
-        self.lanes = lanes
-        self.is_float = isinstance(dtype, types.Float)
-        super().__init__(f"vector({dtype}x{lanes})")
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: VectorType) -> None:
-        lane = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
 def _operation(define: Callable[..., Any]) -> Any:
     return intrinsic(prefer_literal=True)(define)
-
-
-def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    lanes = list(lanes)
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(lanes))(lanes))
-
-
-def _split(builder: Any, value: Any, lanes: int) -> list[Any]:
-    starts = range(0, value.type.count, lanes)
-    return [_shuffle(builder, value, value, range(start, start + lanes)) for start in starts]
-
-
-def _joined(builder: Any, pieces: list[Any]) -> Any:
-    """Their number is a power of two."""
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-    return pieces[0]
-
-
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: VectorType) -> Any:
-    if isinstance(given, VectorType):
-        return value
-    empty = context.get_value_type(vector)(ir.Undefined)
-    lane = context.cast(builder, value, given, vector.dtype)
-    return _shuffle(
-        builder, builder.insert_element(empty, lane, _INT32(0)), empty, [0] * vector.lanes
-    )
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-def _has(context: Any, feature: str) -> bool:
-    """Of x86. Where numba no longer tells, the portable forms serve."""
-    with suppress(Exception):
-        return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
-    return False
-
-
-def _register_bits(context: Any) -> int:
-    return 512 if _has(context, "avx512bw") else 256 if _has(context, "avx2") else 128
-
-
-def _has_neon(builder: Any) -> bool:
-    """Every 64-bit ARM has it, though macOS lists no features."""
-    return builder.module.triple.startswith(("aarch64", "arm64"))
-
-
-def _suffix(vector: VectorType) -> str:
-    return f"v{vector.lanes}{'f' if vector.is_float else 'i'}{vector.dtype.bitwidth}"
-
-
-def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: VectorType) -> Any:
-    """A pointer to the lanes from array[index] on, checked where numba checks bounds."""
-    (array_type, index_type), (array, index) = kinds[:2], values[:2]
-    array = context.make_array(array_type)(context, builder, array)
-    if isinstance(index_type, types.BaseTuple):
-        indices = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
-    else:
-        indices = zip([index], [index_type], strict=True)
-    positions = [context.cast(builder, value, kind, types.intp) for value, kind in indices]
-    zero = context.get_constant(types.intp, 0)
-    offset = zero
-    for axis, length in enumerate(cgutils.unpack_tuple(builder, array.shape)):
-        position = positions[axis] if axis < len(positions) else zero
-        offset = builder.add(builder.mul(offset, length), position)
-    if context.enable_boundscheck:
-        for end in (offset, builder.add(offset, offset.type(vector.lanes - 1))):
-            cgutils.do_boundscheck(context, builder, end, array.nitems)
-    pointer = builder.gep(array.data, [offset])
-    return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
 
 
 @_operation
@@ -136,7 +58,7 @@ def register_bits(typing: Any) -> Any:
     """The width of a SIMD register: a constant, for choosing between ways to the same result."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _INT32(_register_bits(context))
+        return INT32(register_width(context))
 
     return types.int32(), generate
 
@@ -149,7 +71,7 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     vector = VectorType(array.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _address(context, builder, signature.args, values, vector)
+        pointer = address(context, builder, signature.args, values, vector)
         return builder.load(pointer, align=1, typ=context.get_value_type(vector))
 
     return vector(array, index, lanes), generate
@@ -162,9 +84,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(
-            values[2], _address(context, builder, signature.args, values, vector), align=1
-        )
+        builder.store(values[2], address(context, builder, signature.args, values, vector), align=1)
 
     return types.none(array, index, vector), generate
 
@@ -176,8 +96,8 @@ def prefetch(typing: Any, array: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(array)(context, builder, values[0]).data
         pointer = builder.gep(data, [context.cast(builder, values[1], place, types.intp)])
-        arguments = builder.bitcast(pointer, cgutils.voidptr_t), *map(_INT32, (0, 3, 1))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+        arguments = builder.bitcast(pointer, cgutils.voidptr_t), *map(INT32, (0, 3, 1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 
     return types.none(array, place), generate
 
@@ -221,7 +141,7 @@ def splat(typing: Any, value: Any, lanes: Any) -> Any:
     vector = VectorType(types.unliteral(value), lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _broadcast(context, builder, values[0], value, vector)
+        return broadcast(context, builder, values[0], value, vector)
 
     return vector(value, lanes), generate
 
@@ -277,7 +197,7 @@ def take(typing: Any, vector: Any, start: Any, stride: Any, lanes: Any) -> Any:
     picked = [(first + lane * step) % vector.lanes for lane in range(count)]
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _shuffle(builder, values[0], values[0], picked)
+        return shuffle(builder, values[0], values[0], picked)
 
     return VectorType(vector.dtype, count)(vector, start, stride, lanes), generate
 
@@ -291,7 +211,7 @@ def interleave(typing: Any, vector: Any, runs: Any, length: Any) -> Any:
     picked = [run * size + lane for lane in range(size) for run in range(count)]
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _shuffle(builder, values[0], values[0], picked)
+        return shuffle(builder, values[0], values[0], picked)
 
     return VectorType(vector.dtype, len(picked))(vector, runs, length), generate
 
@@ -301,7 +221,7 @@ def join(typing: Any, first: Any, second: Any) -> Any:
     """Two vectors of one type, end to end."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _shuffle(builder, values[0], values[1], range(2 * first.lanes))
+        return shuffle(builder, values[0], values[1], range(2 * first.lanes))
 
     return VectorType(first.dtype, 2 * first.lanes)(first, first), generate
 
@@ -317,42 +237,23 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
     pairs = first.lanes // 2
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if second.lanes == 2 and _has_neon(builder):
-            return _products_with_pair(builder, *values)
-        words = builder.bitcast(values[1], ir.VectorType(_INT32, second.lanes // 2))
-        words = _shuffle(builder, words, words, (n % words.type.count for n in range(pairs)))
+        if second.lanes == 2 and has_neon(builder):
+            return products_with_pair(builder, *values)
+        words = builder.bitcast(values[1], ir.VectorType(INT32, second.lanes // 2))
+        words = shuffle(builder, words, words, (n % words.type.count for n in range(pairs)))
         factors = values[0], builder.bitcast(words, values[0].type)
         # LLVM finds these instructions in the portable form only some of the time.
-        if found := _by_registers(context, builder, _PAIR_PRODUCTS, 32, factors):
+        if found := by_registers(context, builder, PAIR_PRODUCTS, 32, factors):
             return found
-        wide = ir.VectorType(_INT32, first.lanes)
+        wide = ir.VectorType(INT32, first.lanes)
         products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
-        if first.lanes in (8, 16, 32, 64, 128) and _has_neon(builder):
-            return _joined(builder, _neighbour_sums(builder, _split(builder, products, 4)))
+        if first.lanes in (8, 16, 32, 64, 128) and has_neon(builder):
+            return joined(builder, neighbour_sums(builder, split(builder, products, 4)))
         return builder.add(
-            *(_shuffle(builder, products, products, range(odd, first.lanes, 2)) for odd in (0, 1))
+            *(shuffle(builder, products, products, range(odd, first.lanes, 2)) for odd in (0, 1))
         )
 
     return VectorType(types.int32, pairs)(first, second), generate
-
-
-def _products_with_pair(builder: Any, vector: Any, pair: Any) -> Any:
-    """NEON parts even lanes from odd as it loads, and multiplies by one lane as it adds."""
-    count = vector.type.count // 2
-    wide, products = ir.VectorType(_INT32, count), []
-    for odd in (0, 1):
-        lanes = _shuffle(builder, vector, vector, range(odd, 2 * count, 2))
-        factor = _shuffle(builder, pair, pair, [odd] * count)
-        products.append(builder.mul(builder.sext(lanes, wide), builder.sext(factor, wide)))
-    return builder.add(*products)
-
-
-def _neighbour_sums(builder: Any, registers: list[Any]) -> list[Any]:
-    """Of each two lanes, in half as many NEON registers. A lone one gives its sums twice."""
-    kind = registers[0].type
-    name = f"llvm.aarch64.neon.addp.v{kind.count}{kind.element}"
-    pairs = zip(registers[::2], registers[1::2] or registers, strict=True)
-    return [_call(builder, name, kind, *both) for both in pairs]
 
 
 @_operation
@@ -362,11 +263,11 @@ def multiply_q15(typing: Any, first: Any, second: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factors = values[0], _broadcast(context, builder, values[1], second, first)
-        if found := _by_registers(context, builder, _MULTIPLY_Q15, 16, factors):
+        factors = values[0], broadcast(context, builder, values[1], second, first)
+        if found := by_registers(context, builder, MULTIPLY_Q15, 16, factors):
             return found
         # NEON's instruction for this saturates where x86's wraps.
-        wide = ir.VectorType(_INT32, first.lanes)
+        wide = ir.VectorType(INT32, first.lanes)
         products = builder.mul(*(builder.sext(factor, wide) for factor in factors))
         rounded = builder.add(products, wide([1 << 14] * first.lanes))
         return builder.trunc(builder.ashr(rounded, wide([15] * first.lanes)), values[0].type)
@@ -374,26 +275,14 @@ def multiply_q15(typing: Any, first: Any, second: Any) -> Any:
     return first(first, second), generate
 
 
-def _by_registers(context: Any, builder: Any, forms: Any, result_bits: int, values: Any) -> Any:
-    """The widest of an x86 instruction's `forms` that fits, a register at a time; or None."""
-    count = values[0].type.count
-    for feature, lanes, name in forms:
-        if count >= lanes and count.bit_count() == 1 and _has(context, feature):
-            result = ir.VectorType(ir.IntType(result_bits), 16 * lanes // result_bits)
-            registers = zip(*(_split(builder, value, lanes) for value in values), strict=True)
-            pieces = [_call(builder, f"llvm.x86.{name}", result, *both) for both in registers]
-            return _joined(builder, pieces)
-    return None
-
-
 @_operation
 def multiply_add(typing: Any, first: Any, second: Any, addend: Any) -> Any:
     """first * second + addend in floats, fused where the CPU can. `second` may be a scalar."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factor = _broadcast(context, builder, values[1], second, first)
-        name = f"llvm.fmuladd.{_suffix(first)}"
-        return _call(builder, name, factor.type, values[0], factor, values[2])
+        factor = broadcast(context, builder, values[1], second, first)
+        name = f"llvm.fmuladd.{suffix(first)}"
+        return call(builder, name, factor.type, values[0], factor, values[2])
 
     return first(first, second, first), generate
 
@@ -401,7 +290,7 @@ def multiply_add(typing: Any, first: Any, second: Any, addend: Any) -> Any:
 @_operation
 def add_saturating(typing: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _call(builder, f"llvm.sadd.sat.{_suffix(first)}", values[0].type, *values)
+        return call(builder, f"llvm.sadd.sat.{suffix(first)}", values[0].type, *values)
 
     return first(first, first), generate
 
@@ -412,28 +301,15 @@ def permute(typing: Any, vector: Any, places: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         is_eight_words = (vector.lanes, places.lanes, vector.dtype.bitwidth) == (8, 8, 32)
-        if is_eight_words and _has(context, "avx2"):
+        if is_eight_words and has_feature(context, "avx2"):
             name = "llvm.x86.avx2.permps" if vector.is_float else "llvm.x86.avx2.permd"
-            return _call(builder, name, values[0].type, *values)
-        if is_eight_words and _has_neon(builder):
-            return _permute_by_bytes(builder, *values)
+            return call(builder, name, values[0].type, *values)
+        if is_eight_words and has_neon(builder):
+            return permute_by_bytes(builder, *values)
         fetch = partial(builder.extract_element, values[0])
-        return _lane_by_lane(context, builder, signature.return_type, values[1], fetch)
+        return lane_by_lane(context, builder, signature.return_type, values[1], fetch)
 
     return VectorType(vector.dtype, places.lanes)(vector, places), generate
-
-
-def _permute_by_bytes(builder: Any, words: Any, places: Any) -> Any:
-    """NEON looks bytes up in a table of two registers."""
-    repeated = builder.mul(places, places.type([0x04040404] * 8))
-    byte_places = builder.add(repeated, places.type([0x03020100] * 8))
-    table, halves = (
-        [builder.bitcast(half, _NEON_BYTES) for half in _split(builder, value, 4)]
-        for value in (words, byte_places)
-    )
-    name = "llvm.aarch64.neon.tbl2.v16i8"
-    found = [_call(builder, name, _NEON_BYTES, *table, half) for half in halves]
-    return builder.bitcast(_joined(builder, found), words.type)
 
 
 @_operation
@@ -451,23 +327,9 @@ def gather(typing: Any, array: Any, places: Any) -> Any:
                 cgutils.do_boundscheck(context, builder, offset, source.nitems)
             return builder.load(builder.gep(source.data, [offset]))
 
-        return _lane_by_lane(context, builder, signature.return_type, values[1], fetch)
+        return lane_by_lane(context, builder, signature.return_type, values[1], fetch)
 
     return VectorType(array.dtype, places.lanes)(array, places), generate
-
-
-def _lane_by_lane(context: Any, builder: Any, vector: VectorType, places: Any, fetch: Any) -> Any:
-    result = context.get_value_type(vector)(ir.Undefined)
-    for lane in map(_INT32, range(vector.lanes)):
-        result = builder.insert_element(result, fetch(builder.extract_element(places, lane)), lane)
-    return result
-
-
-def _less(builder: Any, vector: VectorType, first: Any, second: Any) -> Any:
-    if vector.is_float:
-        return builder.fcmp_ordered("<", first, second)
-    compare = builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned
-    return compare("<", first, second)
 
 
 @_operation
@@ -475,9 +337,9 @@ def where_less(typing: Any, first: Any, second: Any, then: Any, otherwise: Any) 
     """`then` where first < second, else `otherwise`. `second` and `then` may be scalars."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        limit = _broadcast(context, builder, values[1], second, first)
-        chosen = _broadcast(context, builder, values[2], then, otherwise)
-        return builder.select(_less(builder, first, values[0], limit), chosen, values[3])
+        limit = broadcast(context, builder, values[1], second, first)
+        chosen = broadcast(context, builder, values[2], then, otherwise)
+        return builder.select(less(builder, first, values[0], limit), chosen, values[3])
 
     return otherwise(first, second, then, otherwise), generate
 
@@ -487,25 +349,14 @@ def mask_less(typing: Any, first: Any, second: Any) -> Any:
     """An int64 whose bit i says whether first[i] < second[i]. `second` may be a scalar."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        limit = _broadcast(context, builder, values[1], second, first)
-        flags = _less(builder, first, values[0], limit)
-        if first.lanes in (32, 64) and _has_neon(builder):
-            flags = _bits_by_pairs(builder, flags)
+        limit = broadcast(context, builder, values[1], second, first)
+        flags = less(builder, first, values[0], limit)
+        if first.lanes in (32, 64) and has_neon(builder):
+            flags = bits_by_pairs(builder, flags)
         bits = builder.bitcast(flags, ir.IntType(first.lanes))
         return bits if first.lanes == 64 else builder.zext(bits, ir.IntType(64))
 
     return types.int64(first, second), generate
-
-
-def _bits_by_pairs(builder: Any, flags: Any) -> Any:
-    """Eight flags to a byte. LLVM would sum across each NEON register, and join the sums."""
-    count = flags.type.count
-    kind = ir.VectorType(ir.IntType(8), count)
-    bits = builder.select(flags, kind([1 << lane % 8 for lane in range(count)]), kind(None))
-    parts = _split(builder, bits, 16)
-    for _ in range(3):
-        parts = _neighbour_sums(builder, parts)
-    return _shuffle(builder, parts[0], parts[0], range(count // 8))
 
 
 @_operation
@@ -513,15 +364,15 @@ def count_less(typing: Any, first: Any, second: Any) -> Any:
     """In how many lanes first < second, of a multiple of 8. `second` may be a scalar."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        limit = _broadcast(context, builder, values[1], second, first)
-        flags = _less(builder, first, values[0], limit)
-        if _has_neon(builder):  # where a mask is dear, and so is counting its bits
-            marks = builder.sext(flags, ir.VectorType(_INT16, first.lanes))
-            sums = reduce(builder.add, _split(builder, marks, 8))
-            count = builder.neg(_call(builder, "llvm.vector.reduce.add.v8i16", _INT16, sums))
+        limit = broadcast(context, builder, values[1], second, first)
+        flags = less(builder, first, values[0], limit)
+        if has_neon(builder):  # where a mask is dear, and so is counting its bits
+            marks = builder.sext(flags, ir.VectorType(INT16, first.lanes))
+            sums = reduce(builder.add, split(builder, marks, 8))
+            count = builder.neg(call(builder, "llvm.vector.reduce.add.v8i16", INT16, sums))
         else:
-            if (first.lanes, _register_bits(context)) == (32, 256):
-                flags = _shuffle(builder, flags, flags, _AS_AVX2_PACKS)
+            if (first.lanes, register_width(context)) == (32, 256):
+                flags = shuffle(builder, flags, flags, AS_AVX2_PACKS)
             count = builder.ctpop(builder.bitcast(flags, ir.IntType(first.lanes)))
         return builder.zext(count, ir.IntType(64))
 
@@ -536,7 +387,7 @@ def _common_vector(first: Any, second: Any) -> VectorType | None:
 def _apply(combine: Any, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     vector = signature.return_type
     operands = zip(values, signature.args, strict=True)
-    return combine(builder, vector, *(_broadcast(context, builder, *o, vector) for o in operands))
+    return combine(builder, vector, *(broadcast(context, builder, *o, vector) for o in operands))
 
 
 def _lanewise(combine: Callable[[Any, VectorType, Any, Any], Any]) -> Any:
@@ -547,8 +398,12 @@ def _lanewise(combine: Callable[[Any, VectorType, Any, Any], Any]) -> Any:
     return intrinsic(define)
 
 
-minimum = _lanewise(lambda builder, kind, a, b: builder.select(_less(builder, kind, a, b), a, b))
-maximum = _lanewise(lambda builder, kind, a, b: builder.select(_less(builder, kind, b, a), a, b))
+def _smaller(builder: Any, vector: VectorType, first: Any, second: Any) -> Any:
+    return builder.select(less(builder, vector, first, second), first, second)
+
+
+minimum = _lanewise(_smaller)
+maximum = _lanewise(lambda builder, kind, a, b: builder.select(less(builder, kind, b, a), a, b))
 
 
 @inline
@@ -576,8 +431,8 @@ def _reduction(combine: Callable[[Any, VectorType, Any, Any], Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             value = values[0]
             while (half := value.type.count // 2) >= 1:
-                value = combine(builder, vector, *_split(builder, value, half))
-            return builder.extract_element(value, _INT32(0))
+                value = combine(builder, vector, *split(builder, value, half))
+            return builder.extract_element(value, INT32(0))
 
         return vector.dtype(vector), generate
 
@@ -595,7 +450,7 @@ def _instruction(on_integers: str, on_floats: str = "") -> Callable[..., Any]:
 
 
 total = _reduction(_instruction("add", "fadd"))
-lowest = _reduction(lambda builder, kind, a, b: builder.select(_less(builder, kind, a, b), a, b))
+lowest = _reduction(_smaller)
 
 
 def _define_operator(symbol: Any, combine: Callable[..., Any]) -> None:
